@@ -25,17 +25,6 @@ import (
 
 const baseName = "the base system"
 
-// dpkgSettings leaves out what an agent does not read, but keeps each package's
-// licence and the folders that some packages put links in.
-const dpkgSettings = `force-unsafe-io
-path-exclude=/usr/share/doc/*
-path-include=/usr/share/doc/*/copyright
-path-exclude=/usr/share/info/*
-path-exclude=/usr/share/lintian/*
-path-exclude=/usr/share/locale/*
-path-exclude=/usr/share/man/*/*
-`
-
 // furnishScript makes what the guest has added to the build's sandbox part of
 // the image, so that a sandbox on it has nothing to write as it starts.
 const furnishScript = `set -eu
@@ -59,7 +48,7 @@ func (b *builder) debian(ctx context.Context, release, from string) (Image, erro
 	if err != nil {
 		return Image{}, err
 	}
-	return image, b.addPackages(ctx, &image, baseName, strings.Fields(basePackages))
+	return image, b.addPackages(ctx, &image, baseName, strings.Fields(basePackages), lean)
 }
 
 // bootstrap unpacks enough packages for dpkg to run, has dpkg install those
@@ -94,10 +83,10 @@ func (b *builder) bootstrap(ctx context.Context, system *apt.System) (Layer, err
 		files, present = append(files, "'./"+strings.ReplaceAll(p.Filename(), "'", `'\''`)+"'"), append(present, p.Name)
 	}
 	rest, err := b.put(ctx, []Layer{seed}, func(box Sandbox) error {
-		if err := b.runDpkg(ctx, box, baseName, "dpkg --force-depends --force-confnew --install "+strings.Join(files, " "), first, debs); err != nil {
+		if err := b.runDpkg(ctx, box, baseName, "dpkg "+strings.Join(leanOptions, " ")+" --force-depends --force-confnew --install "+strings.Join(files, " "), first, debs); err != nil {
 			return err
 		}
-		if err := b.install(ctx, box, "git and curl", strings.Fields(basePackages), present); err != nil {
+		if err := b.install(ctx, box, "git and curl", strings.Fields(basePackages), present, lean); err != nil {
 			return err
 		}
 		return box.Run(ctx, furnishScript, nil, io.Discard)
@@ -200,7 +189,7 @@ func unpackDeb(w io.Writer, deb string) error {
 	}
 }
 
-// excluded holds for all that dpkgSettings may leave out. Dpkg adds what it keeps of it.
+// excluded holds for all that leanOptions may leave out. Dpkg adds what it keeps of it.
 func excluded(name string) bool {
 	return slices.ContainsFunc([]string{"doc", "info", "lintian", "locale", "man"}, func(folder string) bool {
 		return strings.HasPrefix(name, "usr/share/"+folder+"/")
@@ -229,7 +218,7 @@ func (b *builder) writeSettings(w io.Writer) error {
 	maps.Copy(files, map[string][]byte{
 		"etc/resolv.conf":                []byte("nameserver 127.0.0.1\n"),
 		dpkgStatus:                       nil,
-		"etc/dpkg/dpkg.cfg.d/agentbox":   []byte(dpkgSettings),
+		"etc/dpkg/dpkg.cfg.d/agentbox":   []byte("force-unsafe-io\n"),
 		"etc/apt/apt.conf.d/10-agentbox": []byte("Acquire::Languages \"none\";\nAPT::Keep-Downloaded-Packages \"false\";\n"),
 		"usr/sbin/policy-rc.d":           []byte("#!/bin/sh\n# Installing a package starts no service.\nexit 101\n"),
 	})

@@ -4,6 +4,10 @@ set -eu
 share=/usr/share/agentbox
 mkdir -p $share /etc/xdg/openbox
 
+# The session bus wants a machine id, and programs derive names from it. Every build has the same.
+mkdir -p /var/lib/dbus
+echo 6167656e74626f786167656e74626f78 | tee /etc/machine-id >/var/lib/dbus/machine-id
+
 # Openbox: one desktop, nothing animated, new windows centred and focused, and
 # every chord but alt+Tab and alt+F4 left to the programs.
 echo '<openbox_menu xmlns="http://openbox.org/3.4/menu"/>' >$share/menu.xml

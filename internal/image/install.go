@@ -20,10 +20,13 @@ import (
 )
 
 // prelude starts each script. It unpacks standard input into an archive of
-// packages, and makes aptget an apt-get that knows no other.
+// packages, and makes aptget an apt-get that knows no other. It also overrules
+// any setting of the image that strips packages, as Debian's slim images have.
 const prelude = `set -eu
 export DEBIAN_FRONTEND=noninteractive LC_ALL=C PATH=/usr/sbin:/usr/bin:/sbin:/bin
 work=/var/cache/agentbox-build
+mkdir -p /etc/dpkg/dpkg.cfg.d
+echo 'path-include=*' >/etc/dpkg/dpkg.cfg.d/zz-agentbox
 mkdir -p $work/archive $work/lists/partial $work/cache/archives/partial
 cd $work/archive
 tar -x --no-same-owner
@@ -45,6 +48,30 @@ cd /
 rm -rf $work /var/cache/debconf/*-old /var/lib/dpkg/*-old /var/cache/ldconfig/aux-cache \
 	/var/log/dpkg.log /var/log/alternatives.log /var/log/apt/*`
 )
+
+// An extent says how much of each package is installed.
+type extent int
+
+const (
+	// lean is for the packages that agentbox chooses. It leaves out what an agent does not read.
+	lean extent = iota
+	// whole is for those that the user names. Some do not run, or even install, without their docs.
+	whole
+)
+
+// leanOptions keep each package's licence, and the folders that some packages put links in.
+var leanOptions = []string{
+	"--path-exclude='/usr/share/doc/*'", "--path-include='/usr/share/doc/*/copyright'", "--path-exclude='/usr/share/info/*'",
+	"--path-exclude='/usr/share/lintian/*'", "--path-exclude='/usr/share/locale/*'", "--path-exclude='/usr/share/man/*/*'",
+}
+
+// options returns apt-get's options for the extent.
+func (e extent) options() string {
+	if e == whole {
+		return "--reinstall " // a layer below may have the package, but lean
+	}
+	return "-o Dpkg::Options::=" + strings.Join(leanOptions, " -o Dpkg::Options::=") + " "
+}
 
 // A builder makes the layers of one image, and reads the archive's lists only once for them all.
 type builder struct {
@@ -105,8 +132,8 @@ func (b *builder) update(ctx context.Context, system *apt.System) (err error) {
 }
 
 // addPackages puts a layer with the named packages on image. What is their name in messages.
-func (b *builder) addPackages(ctx context.Context, image *Image, what string, names []string) error {
-	err := b.add(ctx, image, "install 1 "+strings.Join(names, " "), func(w io.Writer) error {
+func (b *builder) addPackages(ctx context.Context, image *Image, what string, names []string, e extent) error {
+	err := b.add(ctx, image, "install 2 "+e.options()+strings.Join(names, " "), func(w io.Writer) error {
 		present, err := b.examine(ctx, image.Layers)
 		if err != nil {
 			return err
@@ -114,7 +141,7 @@ func (b *builder) addPackages(ctx context.Context, image *Image, what string, na
 		if err := b.index.Check(names); err != nil {
 			return err
 		}
-		return b.changes(ctx, w, image.Layers, func(box Sandbox) error { return b.install(ctx, box, what, names, present) })
+		return b.changes(ctx, w, image.Layers, func(box Sandbox) error { return b.install(ctx, box, what, names, present, e) })
 	})
 	if err != nil {
 		return fmt.Errorf("install %s: %w", what, err)
@@ -153,8 +180,9 @@ func (b *builder) examine(ctx context.Context, layers []Layer) ([]string, error)
 }
 
 // install lets the sandbox's apt choose the packages, fetches those, and has it install them.
-func (b *builder) install(ctx context.Context, box Sandbox, what string, names, present []string) error {
+func (b *builder) install(ctx context.Context, box Sandbox, what string, names, present []string, e extent) error {
 	b.store.progress("Choosing packages", 0, 0)
+	arguments := e.options() + strings.Join(names, " ")
 	var chosen []*apt.Package
 	plan := &lines{each: func(line string) {
 		if rest, ok := strings.CutPrefix(line, "Inst "); ok {
@@ -167,7 +195,7 @@ func (b *builder) install(ctx context.Context, box Sandbox, what string, names, 
 	list := b.index.Candidates(slices.Concat(names, present))
 	err := layer.Piped(
 		func(w io.Writer) error { return writeTar(w, map[string][]byte{"Packages": list}) },
-		func(r io.Reader) error { return box.Run(ctx, planScript+strings.Join(names, " "), r, plan) })
+		func(r io.Reader) error { return box.Run(ctx, planScript+arguments, r, plan) })
 	if err != nil {
 		return fault.Hint(err, "apt said:\n"+plan.last())
 	}
@@ -175,7 +203,7 @@ func (b *builder) install(ctx context.Context, box Sandbox, what string, names, 
 	if err != nil {
 		return err
 	}
-	return b.runDpkg(ctx, box, what, "aptget install "+strings.Join(names, " ")+tidy, chosen, debs)
+	return b.runDpkg(ctx, box, what, "aptget install "+arguments+tidy, chosen, debs)
 }
 
 func (b *builder) download(ctx context.Context, what string, packages []*apt.Package) ([]string, error) {

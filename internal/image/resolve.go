@@ -25,7 +25,7 @@ const (
 	maxPackages    = 1000
 
 	basePackages    = "bash ca-certificates curl git"
-	desktopPackages = "fontconfig fonts-dejavu-core libgl1-mesa-dri openbox x11-xkb-utils xkb-data xvfb"
+	desktopPackages = "dbus-daemon fontconfig fonts-dejavu-core libgl1-mesa-dri openbox x11-xkb-utils xcompmgr xkb-data xvfb"
 )
 
 //go:embed desktop.sh
@@ -67,7 +67,7 @@ func (s *Store) Resolve(ctx context.Context, recipe Recipe, borrow Borrow) (Imag
 		err = b.desktop(ctx, &image)
 	}
 	if err == nil && len(packages) > 0 {
-		err = b.addPackages(ctx, &image, "packages", packages)
+		err = b.addPackages(ctx, &image, "packages", packages, whole)
 	}
 	return image, err
 }
@@ -103,7 +103,7 @@ func (b *builder) base(ctx context.Context, ref string) (Image, error) {
 		return Image{}, fault.Inputf("%.100q is not the name of a Debian release", release)
 	}
 	from := os.Getenv(debianImageVariable)
-	return b.store.cached(ctx, Key("base 1", runtime.GOARCH, release, from), func() (Image, error) {
+	return b.store.cached(ctx, Key("base 2", runtime.GOARCH, release, from), func() (Image, error) {
 		image, err := b.debian(ctx, release, from)
 		if err != nil {
 			return Image{}, fmt.Errorf("build the base image: %w", err)
@@ -114,7 +114,7 @@ func (b *builder) base(ctx context.Context, ref string) (Image, error) {
 }
 
 func (b *builder) desktop(ctx context.Context, image *Image) error {
-	if err := b.addPackages(ctx, image, "the desktop", strings.Fields(desktopPackages)); err != nil {
+	if err := b.addPackages(ctx, image, "the desktop", strings.Fields(desktopPackages), lean); err != nil {
 		return err
 	}
 	return b.add(ctx, image, desktopScript, func(w io.Writer) error {

@@ -16,7 +16,7 @@ import (
 	"github.com/agentbox/agentbox/internal/wire"
 )
 
-const stockPath = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+const stockPath = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/usr/local/games:/usr/games"
 
 // Environment returns what a user's commands start with, given the image's variables.
 func Environment(user string, image []string) []string {
