@@ -146,8 +146,12 @@ func (t *Trace) ReadJSON(name string, v any) error {
 	if err := jsonfile.Unmarshal(text, &head); err != nil {
 		return fault.Inputf("read %s: %w", t.path(name), err)
 	}
-	if head.Version != Version {
-		err := fault.Inputf("read %s: schema_version is %q, and this agentbox reads %q", t.path(name), head.Version, Version)
+	newest := Version
+	if name == RunFile {
+		newest = RunVersion
+	}
+	if head.Version != Version && head.Version != newest {
+		err := fault.Inputf("read %s: schema_version is %q, and this agentbox reads %q", t.path(name), head.Version, newest)
 		return fault.Hint(err, "if a newer agentbox wrote it, upgrade")
 	}
 	if err := jsonfile.Unmarshal(text, v); err != nil {

@@ -12,8 +12,13 @@ import (
 	"github.com/agentbox/agentbox/action"
 )
 
-// Version is the schema of the runs this build writes.
-const Version = "1"
+// The schemas that this build writes. It also reads runs of Version.
+const (
+	// RunVersion is that of run.json and the steps.
+	RunVersion = "2"
+	// Version is that of a run's other files.
+	Version = "1"
+)
 
 // Root is where runs are written, relative to the current folder.
 const Root = ".agentbox/runs"
@@ -74,6 +79,57 @@ type Run struct {
 	ExitCode *int `json:"exit_code,omitempty"`
 	// Files names what was collected into FilesDir.
 	Files []string `json:"files,omitempty"`
+	// Conditions are zero in a run of version 1, which had real time and the plain desktop.
+	Conditions Conditions `json:"conditions,omitzero"`
+	// Final is the screen a few seconds after the last step, if the run got that far.
+	Final *Observation `json:"final,omitempty"`
+	// Notices say what the user should know about how the application behaved.
+	Notices []string `json:"notices,omitempty"`
+}
+
+// TimeMode says which clock an application runs on.
+type TimeMode string
+
+// The clocks.
+const (
+	VirtualTime TimeMode = "virtual"
+	RealTime    TimeMode = "real"
+)
+
+// Conditions are what a replay must repeat, whichever host it runs on.
+type Conditions struct {
+	Time TimeMode `json:"time"`
+	// Reason says why the time is real.
+	Reason string `json:"reason,omitempty"`
+	// Scheduler is the version of the rules by which threads took turns.
+	Scheduler int `json:"scheduler,omitempty"`
+	// Date is when the virtual clock started, in the application's time zone.
+	Date time.Time `json:"date,omitzero"`
+	Seed uint64    `json:"seed,string,omitempty"`
+	// Desktop is the version of the desktop's settings. 0 is the plain desktop.
+	Desktop int `json:"desktop"`
+	// Release is Debian's, such as "bookworm".
+	Release string `json:"release,omitempty"`
+	// Window is when the application's window was ready.
+	Window Instant `json:"window_ms,omitempty"`
+}
+
+// Virtual reports whether the run was on the virtual clock.
+func (c Conditions) Virtual() bool { return c.Time == VirtualTime }
+
+// An Instant is a virtual time, in milliseconds since the clock started.
+type Instant int64
+
+// InstantOf converts a reading of the clock.
+func InstantOf(d time.Duration) Instant { return Instant(d.Milliseconds()) }
+
+// Duration returns the time since the clock started.
+func (i Instant) Duration() time.Duration { return time.Duration(i) * time.Millisecond }
+
+// An Input is an action, and when it was sent.
+type Input struct {
+	Instant Instant       `json:"instant_ms"`
+	Action  action.Action `json:"action"`
 }
 
 // Actor says who chose a step.
@@ -99,6 +155,11 @@ type Step struct {
 	Error string `json:"error,omitempty"`
 	// StartedAt is when the action was sent.
 	StartedAt time.Time `json:"started_at"`
+	// Instant is StartedAt in virtual time.
+	Instant Instant `json:"instant_ms,omitempty"`
+	// Inputs are what a person really sent, in virtual time. Action then only
+	// describes them, and a replay sends these in its place.
+	Inputs []Input `json:"inputs,omitzero"`
 	// Holding is set when the action left a key or a button down.
 	Holding bool `json:"holding,omitempty"`
 	// After is the screen that the action led to. It is nil when nothing was
@@ -138,6 +199,10 @@ type Observation struct {
 	Moving bool `json:"moving,omitempty"`
 	// Exited is set once the application has ended.
 	Exited bool `json:"exited,omitempty"`
+	// Instant is At in virtual time.
+	Instant Instant `json:"instant_ms,omitempty"`
+	// Film sums up, in virtual time, the frames since the observation before.
+	Film string `json:"film,omitempty"`
 }
 
 // Usage counts a model's tokens.

@@ -164,8 +164,8 @@ func TestKeptRunFindsItsApplicationAfterTheRepositoryMoves(t *testing.T) {
 
 func TestNewerSchemaIsRefused(t *testing.T) {
 	dir := t.TempDir()
-	check(t, os.WriteFile(filepath.Join(dir, RunFile), []byte(`{"schema_version":"2"}`), 0o600))
-	if _, err := Open(dir); err == nil || !strings.Contains(err.Error(), `schema_version is "2"`) {
+	check(t, os.WriteFile(filepath.Join(dir, RunFile), []byte(`{"schema_version":"3"}`), 0o600))
+	if _, err := Open(dir); err == nil || !strings.Contains(err.Error(), `schema_version is "3"`) {
 		t.Errorf("error is %v", err)
 	}
 }

@@ -44,7 +44,7 @@ func Create(root string, run Run) (*Writer, error) {
 	var suffix [2]byte
 	rand.Read(suffix[:])
 	run.ID = fmt.Sprintf("%s-%x", now.Format("20060102-150405"), suffix)
-	run.SchemaVersion, run.StartedAt, run.Status = Version, now, Running
+	run.SchemaVersion, run.StartedAt, run.Status = RunVersion, now, Running
 	w := &Writer{Run: run, Dir: filepath.Join(root, run.ID), Stdout: &Log{}, Stderr: &Log{}}
 	switch err := w.create(root); {
 	case errors.Is(err, fs.ErrExist) && IsRun(w.Dir):
