@@ -31,6 +31,7 @@ type Manifest struct {
 	GL          bool              `json:"gl"`
 	Files       Files             `json:"files,omitempty"`
 	Collect     []string          `json:"collect,omitempty"`
+	Timing
 }
 
 func defaults() Manifest { return Manifest{Screen: Screen{1280, 800}, GL: true} }
@@ -48,6 +49,9 @@ func parseManifest(name string, text []byte) (Manifest, error) {
 		"gl":           {Into: &m.GL, Want: "true or false"},
 		"files":        {Into: &m.Files, Want: `a list of paths, or an object such as {".game/save": "saves/level2"}`},
 		"collect":      {Into: &m.Collect, Want: list, Check: m.checkCollect},
+		"time":         {Into: &m.Mode, Want: `"virtual" or "real"`, Check: m.checkMode},
+		"date":         {Into: &m.Date, Want: `a string such as "2025-03-01"`, Check: m.checkTiming},
+		"seed":         {Into: &m.Seed, Want: `a whole number or "random"`, Check: m.checkTiming},
 	})
 	if err == nil && m.Command == "" {
 		err = fault.Hint(fault.Inputf(`%s: "command" is missing`, name), `the smallest manifest is {"command": "./my-program"}`)
@@ -86,6 +90,20 @@ func (m *Manifest) checkCollect() error {
 		if err := inside(strings.TrimPrefix(m.Collect[i], "/")); err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+func (m *Manifest) checkMode() error {
+	if err := m.SetMode(string(m.Mode)); err != nil {
+		return err
+	}
+	return m.checkTiming()
+}
+
+func (m *Manifest) checkTiming() error {
+	if err := m.Timing.Check(); err != nil {
+		return fmt.Errorf("conflicts with an earlier field: %w", err)
 	}
 	return nil
 }

@@ -33,6 +33,7 @@ type Run struct {
 	maxSteps                   int
 	windowTimeout              time.Duration
 	watch, json                bool
+	timing                     app.Timing
 
 	flags   *pflag.FlagSet
 	watcher *viewcmd.Watcher // once the desktop is being shown
@@ -47,6 +48,7 @@ func (r *Run) AddFlags(set *pflag.FlagSet) {
 	set.StringVar(&r.model, "model", "", "the `MODEL` of the openai or anthropic agent")
 	set.IntVar(&r.maxSteps, "max-steps", 0, fmt.Sprintf("stop after `N` steps (default %d, or the whole script)", defaultSteps))
 	set.DurationVar(&r.windowTimeout, "window-timeout", app.DefaultWindowTimeout, "how long the application's window may take, as a `DURATION`")
+	addTimingFlags(set, &r.timing)
 	set.BoolVar(&r.watch, "watch", false, "show the live desktop in the browser, where you can take over")
 	set.BoolVar(&r.json, "json", false, "print the finished run as JSON")
 }
@@ -60,7 +62,7 @@ func (r *Run) Run(ctx context.Context, con *console.Console, common *launch.Flag
 	if err != nil {
 		return err
 	}
-	if o.App, err = app.Load(path); err != nil {
+	if o.App, err = loadWithTiming(path, r.timing); err != nil {
 		return err
 	}
 	d, err := r.newDriver(con, o)
