@@ -91,6 +91,19 @@ type Frame struct {
 	Expected string `json:"expected,omitempty"`
 	Actual   string `json:"actual,omitempty"`
 	Diff     string `json:"diff,omitempty"`
+	// Boxes surround all that differs. There are at most MaxBoxes.
+	Boxes []Box `json:"boxes,omitempty"`
+}
+
+// MaxBoxes is how many Boxes a Frame may have.
+const MaxBoxes = 24
+
+// A Box is a rectangle of the screen, in pixels.
+type Box struct {
+	X      int `json:"x"`
+	Y      int `json:"y"`
+	Width  int `json:"width"`
+	Height int `json:"height"`
 }
 
 // Check is an expectation that is not about one screen.
