@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"time"
 
 	"github.com/agentbox/agentbox/action"
 	"github.com/agentbox/agentbox/internal/fault"
@@ -28,6 +30,7 @@ type Desktop interface {
 
 // Run lets the agent make up to maxSteps decisions. It returns nil once the
 // agent is done, whether it claims success or not: its last step says which.
+// A decision that a person overtook or cut short does not count.
 func Run(ctx context.Context, agent Agent, desktop Desktop, maxSteps int) error {
 	refusals := 0
 	for left := maxSteps; left > 0; left-- {
@@ -42,14 +45,16 @@ func Run(ctx context.Context, agent Agent, desktop Desktop, maxSteps int) error 
 		}
 		step := trace.Step{Actor: trace.Agent, Message: decision.Message, Error: decision.Invalid, Usage: decision.Usage}
 		if step.Error == "" {
-			step.Action = &decision.Action
+			step.Action = new(decision.Action)
 		}
 		switch step, err = desktop.Do(ctx, step); {
 		case err != nil:
 			return err
 		case step.Performed() && step.Action.Type == action.Done:
 			return nil
-		case step.Performed() || step.Error == trace.Overtaken:
+		case step.Error == trace.Overtaken || step.Performed() && step.Action.MS < decision.Action.MS:
+			left++
+		case step.Performed():
 			refusals = 0
 		default:
 			if refusals++; refusals == maxRefusals {
@@ -78,12 +83,27 @@ func giveUp(ctx context.Context, desktop Desktop, decision Decision, cause error
 	return cause
 }
 
-// overtaken reports whether the agent's latest decision must be made again.
-func (in Input) overtaken() bool {
-	for i := len(in.History) - 1; i >= 0; i-- {
-		if in.History[i].Actor == trace.Agent {
-			return in.History[i].Error == trace.Overtaken
+// latest returns the step of the agent's latest decision, or the zero Step.
+func (in Input) latest() trace.Step {
+	for _, step := range slices.Backward(in.History) {
+		if step.Actor == trace.Agent {
+			return step
 		}
 	}
-	return false
+	return trace.Step{}
+}
+
+// overtaken reports whether a person got in the way of the agent's latest
+// decision, or has acted since.
+func (in Input) overtaken() bool {
+	n := len(in.History)
+	return n > 0 && in.History[n-1].Actor == trace.Person || in.latest().Error == trace.Overtaken
+}
+
+// since returns how long ago a step began, on the application's clock.
+func (in Input) since(step trace.Step) time.Duration {
+	if in.Observation.Instant != 0 {
+		return (in.Observation.Instant - step.Instant).Duration()
+	}
+	return in.Observation.At.Sub(step.StartedAt)
 }

@@ -24,7 +24,9 @@ type stage struct {
 	now, held  int // milliseconds
 	down       bool
 	overtakeAt int
-	steps      []trace.Step
+	// The wait at step cutAt ends after 100 ms, and a person then has the desktop for keptMS.
+	cutAt, keptMS int
+	steps         []trace.Step
 }
 
 func (s *stage) Turn(context.Context) (Input, error) {
@@ -42,6 +44,11 @@ func (s *stage) Turn(context.Context) (Input, error) {
 func (s *stage) Do(_ context.Context, step trace.Step) (trace.Step, error) {
 	if len(s.steps)+1 == s.overtakeAt {
 		step.Error = trace.Overtaken
+	}
+	step.StartedAt = time.UnixMilli(int64(s.now))
+	if len(s.steps)+1 == s.cutAt {
+		step.Action = &action.Action{Type: action.Wait, MS: 100}
+		s.now += s.keptMS
 	}
 	if step.Performed() {
 		s.down = step.Action.Type == action.KeyDown || s.down && step.Action.Type != action.KeyUp

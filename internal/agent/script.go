@@ -9,6 +9,7 @@ import (
 	"github.com/agentbox/agentbox/action"
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/textfile"
+	"github.com/agentbox/agentbox/internal/trace"
 )
 
 // The limits of a script.
@@ -19,9 +20,10 @@ const (
 
 // Script is the agent that performs the actions of a file, in order.
 type Script struct {
-	path  string
-	lines []line
-	next  int
+	path    string
+	lines   []line
+	next    int
+	decided Decision // the latest
 }
 
 type line struct {
@@ -82,18 +84,27 @@ func (s *Script) Prepare(width, height int, lookup func(name string) (string, bo
 // Steps returns how many decisions the script needs at most.
 func (s *Script) Steps() int { return len(s.lines) + 1 }
 
-// Next returns the next line's action, and done after the last.
+// Next returns the next line's action, and done after the last. It repeats an
+// action that a person overtook, and goes on with a wait that they cut short
+// unless its time has passed meanwhile.
 func (s *Script) Next(_ context.Context, in Input) (Decision, error) {
-	if in.overtaken() {
-		s.next--
-	} else if n := len(in.History); n > 0 && in.History[n-1].Error != "" {
-		return Decision{}, s.errAt(s.lines[s.next-1].number, errors.New(in.History[n-1].Error))
+	switch last := in.latest(); {
+	case last.Error == trace.Overtaken:
+		return s.decided, nil
+	case last.Error != "":
+		return Decision{}, s.errAt(s.lines[s.next-1].number, errors.New(last.Error))
+	case last.Performed() && last.Action.MS < s.decided.Action.MS:
+		if s.decided.Action.MS -= max(int(in.since(last).Milliseconds()), last.Action.MS); s.decided.Action.MS > 0 {
+			return s.decided, nil
+		}
 	}
 	if s.next++; s.next > len(s.lines) {
-		return Decision{Action: action.Action{Type: action.Done, Success: true, Message: "The script ran to its end."}}, nil
+		s.decided = Decision{Action: action.Action{Type: action.Done, Success: true, Message: "The script ran to its end."}}
+	} else {
+		l := s.lines[s.next-1]
+		s.decided = Decision{Message: fmt.Sprintf("line %d", l.number), Action: l.action}
 	}
-	l := s.lines[s.next-1]
-	return Decision{Message: fmt.Sprintf("line %d", l.number), Action: l.action}, nil
+	return s.decided, nil
 }
 
 func (s *Script) errAt(number int, err error) error {

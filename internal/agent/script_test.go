@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -31,11 +32,28 @@ func TestScriptSucceedsWithoutDoneAndRepeatsWhatAPersonOvertook(t *testing.T) {
 		t.Fatal(err)
 	}
 	s := stage{overtakeAt: 2}
-	if err := Run(t.Context(), script, &s, 10); err != nil {
+	if err := Run(t.Context(), script, &s, script.Steps()); err != nil {
 		t.Fatal(err)
 	}
 	if len(s.steps) != 4 || s.steps[0].Action.Text != "opensesame" || s.steps[2].Action.MS != 5 || !s.last().Success {
 		t.Errorf("steps are %+v", s.steps)
+	}
+}
+
+func TestScriptGoesOnWithWhatIsLeftOfAWaitThatWasCutShort(t *testing.T) {
+	for keptMS, want := range map[int]string{
+		850:  "[wait 100 ms wait 4000 ms press x done (success)]",
+		9000: "[wait 100 ms press x done (success)]",
+	} {
+		script, err := load(t, `{"type":"wait","ms":5000}`+"\n"+`{"type":"press","keys":["x"]}`)
+		if err != nil {
+			t.Fatal(err)
+		}
+		s := stage{cutAt: 1, keptMS: keptMS}
+		err = Run(t.Context(), script, &s, script.Steps())
+		if got := fmt.Sprint(Input{History: s.steps}.Actions()); err != nil || strings.ReplaceAll(got, "for ", "") != want {
+			t.Errorf("after a person's %d ms: got %s, %v; want %s", keptMS, got, err, want)
+		}
 	}
 }
 

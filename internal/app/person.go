@@ -10,34 +10,54 @@ import (
 	"github.com/agentbox/agentbox/internal/trace"
 )
 
-// TakeOver gives the desktop to a person. It waits for the action in flight and
-// releases what the agent holds; the agent then waits until HandBack.
+// person is what a session knows of someone who watches it. Session.mu guards it.
+type person struct {
+	watching   bool
+	handedBack chan struct{} // not nil while they have the desktop, or have asked for it
+	overtaken  bool          // they had it since the agent last looked
+}
+
+// Watch tells a session that has been launched that a person may take it over.
+func (s *Session) Watch() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.person.watching = true
+}
+
+// TakeOver gives the desktop to a person. It cuts a wait short, lets any other
+// action in flight end, and releases what the agent holds. The agent then waits
+// until HandBack.
 func (s *Session) TakeOver(ctx context.Context) error {
-	return s.inTurn(ctx, func(ctx context.Context) error {
-		s.mu.Lock()
-		if s.overtaken = true; s.handedBack == nil {
-			s.handedBack = make(chan struct{})
-		}
-		s.mu.Unlock()
-		return s.letGo(ctx)
-	})
+	s.mu.Lock()
+	if s.person.overtaken = true; s.person.handedBack == nil {
+		s.person.handedBack = make(chan struct{})
+	}
+	s.mu.Unlock()
+	err := s.inTurn(ctx, s.letGo)
+	if err != nil {
+		s.resumeAgent()
+	}
+	return err
 }
 
 // HandBack releases what the person holds, and lets the agent go on.
 func (s *Session) HandBack(ctx context.Context) error {
-	err := s.inTurn(ctx, func(ctx context.Context) error {
+	defer s.resumeAgent()
+	return s.inTurn(ctx, func(ctx context.Context) error {
 		if _, err := s.look(ctx, agentbox.Settle{}); err != nil {
 			return err
 		}
 		return s.letGo(ctx)
 	})
+}
+
+func (s *Session) resumeAgent() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.handedBack != nil {
-		close(s.handedBack)
-		s.handedBack = nil
+	if s.person.handedBack != nil {
+		close(s.person.handedBack)
+		s.person.handedBack = nil
 	}
-	return err
 }
 
 // letGo releases keys and buttons as steps, so that a replay does too.
@@ -94,8 +114,8 @@ func (s *Session) Turn(ctx context.Context) (agent.Input, error) {
 	defer cancel()
 	for ctx.Err() == nil {
 		s.mu.Lock()
-		handedBack := s.handedBack
-		s.overtaken = handedBack != nil
+		handedBack := s.person.handedBack
+		s.person.overtaken = handedBack != nil
 		s.mu.Unlock()
 		if handedBack == nil {
 			in := agent.Input{Task: s.options.Run.Task, History: s.History(), Logs: s.Logs()}
@@ -114,7 +134,7 @@ func (s *Session) Turn(ctx context.Context) (agent.Input, error) {
 func (s *Session) tooLate() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	late := s.overtaken
-	s.overtaken = s.handedBack != nil
+	late := s.person.overtaken
+	s.person.overtaken = s.person.handedBack != nil
 	return late
 }

@@ -68,12 +68,11 @@ type Session struct {
 	turn     chan struct{}
 	restless bool // the screen did not come to rest after the last step
 
-	mu         sync.Mutex
-	steps      []trace.Step // only ever appended to
-	screen     trace.Observation
-	png        []byte
-	handedBack chan struct{} // not nil while a person has the desktop
-	overtaken  bool          // a person had it since the agent last looked
+	mu     sync.Mutex
+	steps  []trace.Step // only ever appended to
+	screen trace.Observation
+	png    []byte
+	person person
 }
 
 // Open begins the record of a run, whose sandbox is then made by Launch.

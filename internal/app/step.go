@@ -41,7 +41,12 @@ func (s *Session) do(ctx context.Context, step *trace.Step) error {
 	if step.Action.Secret != "" {
 		s.secrets.add(step.Action.Text)
 	}
-	err := s.Desktop.Act(ctx, *step.Action)
+	var err error
+	if s.mayBeCutShort(step) {
+		err = s.waitUntilTakenOver(ctx, step)
+	} else {
+		err = s.Desktop.Act(ctx, *step.Action)
+	}
 	switch {
 	case errors.Is(err, agentbox.ErrInvalidAction):
 		step.Error = err.Error()
