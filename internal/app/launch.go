@@ -78,6 +78,9 @@ func (s *Session) startApp(ctx context.Context, a *App) error {
 			return fmt.Errorf("put %s into the home folder: %w", a.Files[to], err)
 		}
 	}
+	if err := s.fixFileTimes(ctx); err != nil {
+		return err
+	}
 	if err := s.startProgram(a); err != nil {
 		return err
 	}
