@@ -39,6 +39,8 @@ type Settle struct {
 	Quiet time.Duration
 	// Limit is when to stop waiting for a screen that keeps moving: 1 s if zero.
 	Limit time.Duration
+	// PixelsOnly does not wait for programs that are at work behind a screen at rest.
+	PixelsOnly bool
 }
 
 // Screenshot returns the desktop as it is now.
@@ -48,9 +50,12 @@ func (d *Desktop) Screenshot(ctx context.Context) (Observation, error) {
 
 // Observe returns the desktop once the screen has settled. If the focused
 // program can be asked whether it has read its input, as most can, the waiting
-// starts when it has.
+// starts when it has. While a desktop program computes or waits for a short
+// timer, a screen at rest is given up to five times the limit more, and at most 5 s.
 func (d *Desktop) Observe(ctx context.Context, s Settle) (Observation, error) {
-	return d.observe(ctx, wire.Observe{Quiet: cmp.Or(s.Quiet, 100*time.Millisecond), Limit: cmp.Or(s.Limit, time.Second)})
+	return d.observe(ctx, wire.Observe{
+		Quiet: cmp.Or(s.Quiet, 100*time.Millisecond), Limit: cmp.Or(s.Limit, time.Second), PixelsOnly: s.PixelsOnly,
+	})
 }
 
 // WaitChange returns the desktop as soon as it differs from an earlier

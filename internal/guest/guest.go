@@ -20,6 +20,7 @@ import (
 
 	"github.com/agentbox/agentbox/internal/guest/desktop"
 	"github.com/agentbox/agentbox/internal/guest/files"
+	"github.com/agentbox/agentbox/internal/guest/idle"
 	"github.com/agentbox/agentbox/internal/guest/network"
 	"github.com/agentbox/agentbox/internal/guest/process"
 	"github.com/agentbox/agentbox/internal/guest/sudo"
@@ -47,7 +48,7 @@ func newGuest(place process.Enclosure) (*guest, error) {
 	for _, more := range []wire.Handlers{
 		table.Handlers(),
 		files.Handlers(place.As),
-		desktop.Handlers(table),
+		desktop.Handlers(table, idle.New(place.Proc).Busy),
 		network.Handlers(network.Guest{Host: g.session.Load, As: place.As, Setenv: table.Setenv}),
 	} {
 		maps.Copy(g.handlers, more)

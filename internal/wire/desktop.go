@@ -59,6 +59,8 @@ type Observe struct {
 	// Quiet waits until no pixel has changed for that long, or until Limit.
 	Quiet time.Duration `json:"quiet,omitempty"`
 	Limit time.Duration `json:"limit,omitempty"`
+	// PixelsOnly does not also wait for the programs to be idle.
+	PixelsOnly bool `json:"pixels_only,omitempty"`
 }
 
 // A View is the desktop at one moment.

@@ -28,8 +28,8 @@ type Workload interface {
 
 // Handlers returns the desktop's operations, for all of a guest's streams.
 // Nothing is started until the host asks.
-func Handlers(w Workload) wire.Handlers {
-	s := &service{workload: w}
+func Handlers(w Workload, busy Busy) wire.Handlers {
+	s := &service{workload: w, busy: busy}
 	return wire.Handlers{
 		wire.OpDesktop: wire.Unary(s.start),
 		wire.OpObserve: s.observe,
@@ -48,6 +48,7 @@ func Handlers(w Workload) wire.Handlers {
 
 type service struct {
 	workload Workload
+	busy     Busy
 	starting sync.Mutex
 	display  atomic.Pointer[display] // the latest, which may have stopped
 }
@@ -102,7 +103,7 @@ func (s *service) observe(ctx context.Context, c *wire.Call) error {
 		return err
 	}
 	return s.with(func(d *display) error {
-		view, strips, err := d.observe(c.Watch(ctx), request)
+		view, strips, err := d.observe(c.Watch(ctx), s.busy, request)
 		if err != nil {
 			return err
 		}

@@ -14,10 +14,10 @@ import (
 const lookPace = 10 * time.Millisecond
 
 // observe returns a view and the bytes of its strips.
-func (d *display) observe(ctx context.Context, request wire.Observe) (view wire.View, strips []byte, err error) {
+func (d *display) observe(ctx context.Context, busy Busy, request wire.Observe) (view wire.View, strips []byte, err error) {
 	moving := false
 	if request.Quiet > 0 {
-		if moving, err = d.settle(ctx, request.Quiet, request.Limit); err != nil {
+		if moving, err = d.finish(ctx, busy, request); err != nil {
 			return view, nil, err
 		}
 	}

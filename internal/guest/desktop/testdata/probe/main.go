@@ -1,5 +1,6 @@
 // Probe shows a blank window and prints the input that reaches it. It obeys
-// these lines on its stdin: "title TEXT", "paint RRGGBB", "glx" and "deaf".
+// these lines on its stdin: "title TEXT", "paint RRGGBB", "glx" and "deaf",
+// and "compute" and "sleep", which answer first and then hold up the next line.
 package main
 
 import (
@@ -12,6 +13,7 @@ import (
 	"strconv"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/jezek/xgb"
 	"github.com/jezek/xgb/xproto"
@@ -54,6 +56,13 @@ func main() {
 			}
 			x.Sync()
 			fmt.Println("ok")
+			switch lines.Text() {
+			case "compute":
+				for start := time.Now(); time.Since(start) < 200*time.Millisecond; {
+				}
+			case "sleep":
+				time.Sleep(90 * time.Millisecond)
+			}
 		}
 	}()
 	for {

@@ -1,0 +1,90 @@
+//go:build linux
+
+// Package idle tells whether programs that run in real time have finished
+// reacting: whether all their threads are blocked, with no short timer pending.
+//
+// It only reads procfs, and stops nothing. What it reads is the workload's to
+// choose, so the worst that a lie can do is to end a bounded wait early or late.
+package idle
+
+import (
+	"io/fs"
+	"os"
+	"sync"
+	"time"
+)
+
+const (
+	// shortTimer is the longest timer that counts as part of a reaction.
+	shortTimer = 100 * time.Millisecond
+	// standingTimer is how long a thread may go from one short timer to the next
+	// before that is taken to be its way of life, as in a game's loop.
+	standingTimer = 300 * time.Millisecond
+	// standingWork is the same for programs that are never all blocked.
+	standingWork = 5 * time.Second
+)
+
+// A Detector remembers which timers and work never end, so that only the first
+// wait pays for finding that out. It is safe for concurrent use.
+type Detector struct {
+	proc procfs
+
+	mu      sync.Mutex
+	threads map[int]history
+	busyFor time.Duration // since the programs were last seen idle
+}
+
+// A history is what earlier looks have shown of a thread.
+type history struct {
+	switches   string
+	tickingFor time.Duration
+}
+
+// New returns a detector for the processes in proc, other than the caller.
+func New(proc *os.File) *Detector { return newDetector(folder{proc}, selfIn(proc)) }
+
+func newDetector(proc fs.FS, self int) *Detector { return &Detector{proc: procfs{proc, self}} }
+
+// Busy reports whether any process is still at work that belongs to the same
+// command as one of clients, which are ids as the workload knows them. The
+// caller has waited for that long since it last asked, or 0 at the start of a wait.
+func (d *Detector) Busy(clients []int, waited time.Duration) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	processes := d.proc.commandsOf(clients)
+	busy, woke := d.look(processes, waited)
+	// A thread may wake one that was looked at earlier, and then block. Only two
+	// looks with no wake-up in between show that all were blocked at once.
+	if !busy && woke {
+		busy, woke = d.look(processes, 0)
+	}
+	if !busy && !woke {
+		d.busyFor = 0
+		return false
+	}
+	d.busyFor += waited
+	return d.busyFor < standingWork
+}
+
+// look reports whether a thread is running or waits for a short timer, and
+// whether one has run since the look before.
+func (d *Detector) look(processes []int, waited time.Duration) (busy, woke bool) {
+	threads := map[int]history{}
+	for _, t := range d.proc.threads(processes) {
+		h, known := d.threads[t.id]
+		ran := !known || h.switches != t.switches
+		switch {
+		case t.running:
+		case t.timer == short, t.timer == unknown && ran:
+			h.tickingFor += min(waited, standingTimer/10) // one stall of the machine proves nothing
+		case t.timer == longOrNone, waited > 0:
+			h.tickingFor = 0
+		}
+		standing := h.tickingFor >= standingTimer
+		busy = busy || t.running || t.timer == short && !standing
+		woke = woke || ran && !standing
+		threads[t.id] = history{t.switches, h.tickingFor}
+	}
+	d.threads = threads
+	return busy, woke
+}
