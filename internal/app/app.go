@@ -28,6 +28,9 @@ type App struct {
 	file string
 	// loader is the interpreter that the command names, if any.
 	loader string
+	// For a page in the application's folder, site is the folder of the sandbox
+	// that is served, and address is where the page is then found.
+	site, address string
 }
 
 // Load reads the application at path: an executable or script, a folder with a
@@ -88,12 +91,25 @@ func (a *App) loadFolder() error {
 			return fault.Hint(err, "in an object, the key is the place in the home folder and the value is the file beside the manifest")
 		}
 	}
+	switch {
+	case a.URL.isFile():
+		err = a.findPage(folder)
+	case a.URL == "":
+		err = a.findCommand(folder)
+	}
+	if err != nil {
+		return fault.Inputf("%s: %w", name, err)
+	}
+	return nil
+}
+
+func (a *App) findCommand(folder *os.Root) error {
 	switch _, err := folder.Stat(a.Command); {
 	case err == nil:
 		a.file = filepath.Join(a.source, a.Command)
 	case path.IsAbs(a.Command), errors.Is(err, fs.ErrNotExist) && !strings.ContainsAny(a.Command, "/ "):
 	default:
-		err = fault.Inputf(`%s: "command" names %q: %w`, name, a.Command, errors.Unwrap(err))
+		err = fmt.Errorf(`"command" names %q: %w`, a.Command, errors.Unwrap(err))
 		return fault.Hint(err, `agentbox runs a program that is already built and lies in the manifest's folder; its arguments go in "args"`)
 	}
 	return nil
@@ -106,6 +122,8 @@ func (a *App) shown() string {
 		return a.Path
 	case a.file != "":
 		return filepath.Join(a.Path, a.Command)
+	case a.URL != "":
+		return a.Path
 	}
 	return fmt.Sprintf("%s (%s)", a.Path, a.Command)
 }

@@ -65,6 +65,8 @@ func (s *Session) crash(a *App, result agentbox.Result) error {
 		err = fault.Hint(err, "allow more with --memory")
 	case result.OutOfProcesses:
 		err = fault.Hint(err, "allow more with --pids")
+	case a.serverFailure(result.ExitCode) != nil:
+		err = a.serverFailure(result.ExitCode)
 	case library != nil && result.Signal == "":
 		if names := s.missingLibraries(a, library[1]); len(names) > 1 {
 			err = a.lacks("the shared libraries", strings.Join(names, ", "))
@@ -120,6 +122,9 @@ func (a *App) window() string {
 func (a *App) windowHint() string {
 	if a.WindowTitle != "" {
 		return `"window_title" must match the whole title, with * for any text; a slow program needs a longer --window-timeout`
+	}
+	if a.URL != "" {
+		return "a slow server or a busy machine needs a longer --window-timeout"
 	}
 	return "the program must open an X11 window, and a slow one needs a longer --window-timeout; for a terminal program use `agentbox run shell`"
 }

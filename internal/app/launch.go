@@ -60,7 +60,7 @@ func (s *Session) request(a *App) agentbox.Request {
 	r := s.options.Request
 	r.Task, r.Image.Desktop = s.Trace.Run.Task, true
 	r.Network.OnDecision = func(d agentbox.NetworkDecision) { s.Trace.Network(d) }
-	r.Image.Packages = slices.Concat(r.Image.Packages, a.Packages)
+	r.Image.Packages = slices.Concat(r.Image.Packages, a.allPackages())
 	if a.source != "" {
 		mount := agentbox.Mount{Source: a.source, Target: appDir, Access: agentbox.CopyOnWrite}
 		if a.lone {

@@ -22,7 +22,10 @@ const maxManifest = 256 << 10
 // Manifest says how to run an application.
 type Manifest struct {
 	// Command is a file in the application's folder, or a program of the image.
-	Command     string            `json:"command"`
+	Command string `json:"command,omitempty"`
+	// URL is a page to show in Chromium, in the place of a command.
+	URL         Page              `json:"url,omitempty"`
+	Serve       Serve             `json:"serve,omitempty"`
 	Args        []string          `json:"args,omitempty"`
 	Env         map[string]string `json:"env,omitempty"`
 	WindowTitle string            `json:"window_title,omitempty"`
@@ -41,6 +44,8 @@ func parseManifest(name string, text []byte) (Manifest, error) {
 	m := defaults()
 	err := jsonfile.Decode(name, text, map[string]jsonfile.Field{
 		"command":      {Into: &m.Command, Want: `a string, with the arguments in "args"`, Check: m.checkCommand},
+		"url":          {Into: &m.URL, Want: `a string such as "http://localhost:3000" or "index.html"`},
+		"serve":        {Into: &m.Serve, Want: `a command line such as "npm start", or a list of strings`},
 		"args":         {Into: &m.Args, Want: list, Check: func() error { return noNUL(m.Args...) }},
 		"env":          {Into: &m.Env, Want: `an object of strings, such as {"LEVEL": "2"}`, Check: m.checkEnv},
 		"window_title": {Into: &m.WindowTitle, Want: "a string"},
@@ -53,10 +58,30 @@ func parseManifest(name string, text []byte) (Manifest, error) {
 		"date":         {Into: &m.Date, Want: `a string such as "2025-03-01"`, Check: m.checkTiming},
 		"seed":         {Into: &m.Seed, Want: `a whole number or "random"`, Check: m.checkTiming},
 	})
-	if err == nil && m.Command == "" {
-		err = fault.Hint(fault.Inputf(`%s: "command" is missing`, name), `the smallest manifest is {"command": "./my-program"}`)
+	if err != nil {
+		return m, err
 	}
-	return m, err
+	if err := m.checkWhatStarts(); err != nil {
+		return m, fault.Inputf("%s: %w", name, err)
+	}
+	return m, nil
+}
+
+// checkWhatStarts checks that "command", "url" and "serve" fit together.
+func (m *Manifest) checkWhatStarts() error {
+	const webApp = `a web app's manifest is like {"url": "http://localhost:3000", "serve": "npm start"}`
+	switch {
+	case m.Command != "" && m.URL != "":
+		return fault.Hint(errors.New(`"command" and "url" cannot both be given`), webApp)
+	case m.Serve != nil && !m.URL.isLocal():
+		return fault.Hint(errors.New(`"serve" needs a "url" on localhost, with the port that the server listens on`), webApp)
+	case m.Serve == nil && m.URL.isLocal():
+		return fault.Hint(errors.New(`"url" is on localhost, which is the sandbox itself, and there is no "serve" to start a server there`),
+			webApp+"; to reach a server on this machine, give it a name with --add-host and --allow that name")
+	case m.Command == "" && m.URL == "":
+		return fault.Hint(errors.New(`"command" is missing`), `the smallest manifest is {"command": "./my-program"}, or {"url": "index.html"} for a web app`)
+	}
+	return nil
 }
 
 func (m *Manifest) checkCommand() error {

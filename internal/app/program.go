@@ -1,6 +1,7 @@
 package app
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"path"
@@ -22,7 +23,7 @@ type program struct {
 func (s *Session) startProgram(a *App) (err error) {
 	stdout, stderr := s.secrets.filter(s.Trace.Stdout), s.secrets.filter(s.Trace.Stderr)
 	command := agentbox.Command{
-		Args:    append([]string{a.inSandbox()}, a.Args...),
+		Args:    a.commandLine(cmp.Or(s.options.WindowTimeout, DefaultWindowTimeout)),
 		Streams: agentbox.Streams{Stdout: stdout, Stderr: stderr},
 	}
 	for _, name := range slices.Sorted(maps.Keys(a.Env)) {
