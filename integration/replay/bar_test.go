@@ -113,6 +113,9 @@ func record(t *testing.T, dir string, o app.Options) *trace.Trace {
 	session, err := app.Start(t.Context(), o)
 	must(t, err)
 	err = agent.Run(t.Context(), script, session, script.Steps())
+	if err == nil {
+		err = session.WatchEnd(t.Context())
+	}
 	must(t, session.Close(session.Outcome(err)))
 	must(t, err)
 	run, err := trace.Open(session.Trace.Dir)

@@ -18,7 +18,7 @@ import (
 )
 
 // A stage is a desktop with a clock of its own, whose screen is a function of
-// the time and of how long Right has been down.
+// the time and of how long a key has been down.
 type stage struct {
 	paint      func(box func(x, y int, c color.Color), now, held int)
 	now, held  int // milliseconds
@@ -27,6 +27,7 @@ type stage struct {
 	// The wait at step cutAt ends after 100 ms, and a person then has the desktop for keptMS.
 	cutAt, keptMS int
 	steps         []trace.Step
+	task          string
 }
 
 func (s *stage) Turn(context.Context) (Input, error) {
@@ -38,7 +39,7 @@ func (s *stage) Turn(context.Context) (Input, error) {
 	}
 	var file bytes.Buffer
 	err := png.Encode(&file, screen)
-	return Input{Screenshot: file.Bytes(), Observation: trace.Observation{At: time.UnixMilli(int64(s.now))}, History: s.steps}, err
+	return Input{Task: s.task, Screenshot: file.Bytes(), Observation: trace.Observation{At: time.UnixMilli(int64(s.now))}, History: s.steps}, err
 }
 
 func (s *stage) Do(_ context.Context, step trace.Step) (trace.Step, error) {
@@ -113,9 +114,10 @@ func TestDeterministicAgentTellsAResponseFromAnAnimation(t *testing.T) {
 			b(10+held/5, 80+now/100%3, orange)
 			b(now/7, 0, orange)
 		}, true, "to the right"},
-		"a still screen":     {func(b box, _, _ int) { b(10, 50, orange) }, false, "no pixel changed"},
-		"a ball that flies":  {func(b box, now, _ int) { b(now/7, 50, orange) }, false, "moved anyway"},
-		"a ball that creeps": {func(b box, now, _ int) { b(now/50, 50, orange) }, false, "moved anyway"},
+		"a figure that goes the wrong way": {func(b box, _, held int) { b(200-held/5, 50, orange) }, false, "not the key's direction"},
+		"a still screen":                   {func(b box, _, _ int) { b(10, 50, orange) }, false, "no pixel changed"},
+		"a ball that flies":                {func(b box, now, _ int) { b(now/7, 50, orange) }, false, "moved anyway"},
+		"a ball that creeps":               {func(b box, now, _ int) { b(now/50, 50, orange) }, false, "moved anyway"},
 		"a lamp that goes out": {func(b box, now, _ int) {
 			if now < 800 {
 				b(10, 50, orange)
@@ -123,11 +125,11 @@ func TestDeterministicAgentTellsAResponseFromAnAnimation(t *testing.T) {
 		}, false, "moved anyway"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := stage{paint: c.paint}
+			s := stage{paint: c.paint, task: "Walk right"}
 			if err := Run(t.Context(), new(Deterministic), &s, 10); err != nil {
 				t.Fatal(err)
 			}
-			if done := s.last(); done.Success != c.moved || !strings.Contains(done.Message, c.says) || !strings.Contains(done.Message, "--agent") {
+			if done := s.last(); done.Success != c.moved || !strings.Contains(done.Message, c.says) {
 				t.Errorf("success is %v: %s", done.Success, done.Message)
 			}
 		})

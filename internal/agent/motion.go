@@ -8,9 +8,9 @@ import (
 	"math"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/agentbox/agentbox/internal/picture"
+	"github.com/agentbox/agentbox/internal/trace"
 )
 
 const (
@@ -21,7 +21,15 @@ const (
 
 type look struct {
 	*image.RGBA
-	at time.Time
+	seen trace.Observation
+}
+
+// secondsSince is by the application's clock.
+func (l look) secondsSince(earlier look) float64 {
+	if l.seen.Instant > 0 {
+		return (l.seen.Instant - earlier.seen.Instant).Duration().Seconds()
+	}
+	return l.seen.At.Sub(earlier.seen.At).Seconds()
 }
 
 // A shape is the pixels of one colour that left some places and came to others.
@@ -31,26 +39,38 @@ type shape struct {
 	area         image.Rectangle
 }
 
-// measure compares the screens before and after some input, and reports
-// whether the input moved something. From start to before, and from after to
-// end, there was no input.
-func measure(start, before, after, end look) (finding string, moved bool) {
+// measure compares the screens before and after a key was held, and reports
+// whether that moved something in the key's direction. From start to before,
+// and from after to end, there was no input.
+func measure(way direction, start, before, after, end look) (finding string, moved bool) {
 	anyway := picture.Diff(start.RGBA, before.RGBA, 0).Add(picture.Diff(after.RGBA, end.RGBA, 0))
 	changed := picture.Diff(before.RGBA, after.RGBA, 0)
 	total := changed.Count()
+	// The shape that went farthest decides, since the ground that it uncovers
+	// seems to go a little the other way.
+	var farthest float64
 	for _, s := range shapes(before, after, changed.Remove(anyway)) {
 		from, to := s.centre(before), s.centre(after)
-		speed := max(s.speed(start, before), s.speed(after, end))
-		if distance(from, to) >= 2*speed*after.at.Sub(before.at).Seconds()+minTravel {
-			return fmt.Sprintf("While Right was held, a %s shape moved %s, from (%d, %d) to (%d, %d). Without input, %d pixels changed.",
-				s.color, direction(to.Sub(from)), from.X, from.Y, to.X, to.Y, anyway.Count()), true
+		least := 2*max(s.speed(start, before), s.speed(after, end))*after.secondsSince(before) + minTravel
+		if distance(from, to) < least || distance(from, to) <= farthest {
+			continue
+		}
+		farthest = distance(from, to)
+		finding = fmt.Sprintf("While %s was held, a %s shape moved %s, from (%d, %d) to (%d, %d).",
+			way.key, s.color, describeTravel(to.Sub(from)), from.X, from.Y, to.X, to.Y)
+		along := float64((to.X-from.X)*way.step.X + (to.Y-from.Y)*way.step.Y)
+		if moved = along >= max(least, farthest/2); !moved {
+			finding += " That is not the key's direction."
 		}
 	}
-	if total == 0 {
-		return "Nothing moved: no pixel changed while Right was held.", false
+	switch {
+	case finding != "":
+		return fmt.Sprintf("%s Without input, %d pixels changed.", finding, anyway.Count()), moved
+	case total == 0:
+		return fmt.Sprintf("Nothing moved: no pixel changed while %s was held.", way.key), false
 	}
-	return fmt.Sprintf("Nothing moved that would not have moved anyway: %d pixels changed while Right was held, and %d without input.",
-		total, anyway.Count()), false
+	return fmt.Sprintf("Nothing moved that would not have moved anyway: %d pixels changed while %s was held, and %d without input.",
+		total, way.key, anyway.Count()), false
 }
 
 // shapes returns what may have moved, with the things before their ground.
@@ -82,12 +102,12 @@ func (s shape) centre(l look) image.Point {
 
 // speed is in pixels a second.
 func (s shape) speed(from, to look) float64 {
-	return distance(s.centre(from), s.centre(to)) / to.at.Sub(from.at).Seconds()
+	return distance(s.centre(from), s.centre(to)) / to.secondsSince(from)
 }
 
 func distance(p, q image.Point) float64 { return math.Hypot(float64(q.X-p.X), float64(q.Y-p.Y)) }
 
-func direction(d image.Point) string {
+func describeTravel(d image.Point) string {
 	var parts []string
 	add := func(n int, way string) {
 		if n > 0 {

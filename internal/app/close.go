@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/agentbox/agentbox"
@@ -11,6 +12,10 @@ import (
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/trace"
 )
+
+// FinalWatch is how long a run and its replays go on after the last step, since
+// a crash or a wrong result may come a moment late.
+const FinalWatch = 3 * time.Second
 
 // closeTimeout bounds the last screenshot and the collecting of files.
 const closeTimeout = time.Minute
@@ -39,6 +44,32 @@ func (s *Session) Outcome(err error) (trace.Status, string) {
 	return trace.Succeeded, ""
 }
 
+// WatchEnd lets the application run for FinalWatch after the agent is done, and
+// stores the screen that it then shows. It returns an error that matches
+// ErrCrashed if the application has crashed by then.
+func (s *Session) WatchEnd(ctx context.Context) error {
+	if s.program == nil {
+		return nil
+	}
+	s.turn <- struct{}{} // not inTurn, since the done action has ended the session's context
+	defer func() { <-s.turn }()
+	if err := s.Desktop.Act(ctx, action.Action{Type: action.Wait, MS: int(FinalWatch.Milliseconds())}); err != nil {
+		return s.explain(ctx, err)
+	}
+	final, err := s.look(ctx, agentbox.Settle{})
+	if err != nil {
+		return s.explain(ctx, err)
+	}
+	if s.Trace.Run.Final = &final; !s.HasExited() {
+		return nil
+	}
+	result, err := s.program.process.Wait()
+	if err == nil && result.Err() != nil {
+		return fmt.Errorf("after the last step: %w", s.crash(s.options.App, result))
+	}
+	return s.explain(ctx, err)
+}
+
 // Close records the final screen, collects the application's files, removes the
 // sandbox and ends the trace. Only the first call does anything.
 func (s *Session) Close(status trace.Status, message string) error {
@@ -51,7 +82,7 @@ func (s *Session) Close(status trace.Status, message string) error {
 
 		var problems []error
 		if s.Desktop != nil && (s.Lease == nil || s.Lease.Err() == nil) {
-			problems = append(problems, s.lastLook(ctx), s.Artifacts(ctx, s.Trace.Collect))
+			problems = append(problems, s.lastLook(ctx), s.collect(ctx))
 		}
 		if s.HasExited() {
 			s.Trace.Run.ExitCode = s.program.exitCode
@@ -71,6 +102,9 @@ func (s *Session) Close(status trace.Status, message string) error {
 // lastLook lets go of all input, and sees to it that the last step has a
 // screenshot of the final state.
 func (s *Session) lastLook(ctx context.Context) error {
+	if s.Trace.Run.Final != nil {
+		return nil
+	}
 	if s.Desktop.Release(ctx) != nil {
 		return nil // the desktop is gone, and whoever was using it has been told
 	}

@@ -26,6 +26,18 @@ const findFiles = `shopt -s nullglob globstar; IFS=; for p in ./$1; do [ ! -e "$
 // Artifacts calls keep with the name and content of each file that the
 // manifest's "collect" matches at this moment.
 func (s *Session) Artifacts(ctx context.Context, keep func(name string, content io.Reader) error) error {
+	return s.eachArtifact(ctx, keep, func(string) {})
+}
+
+// collect stores the files in the run, with a notice for each pattern that
+// matches none.
+func (s *Session) collect(ctx context.Context) error {
+	return s.eachArtifact(ctx, s.Trace.Collect, func(pattern string) {
+		s.Trace.Run.Notices = append(s.Trace.Run.Notices, fmt.Sprintf(`"collect" has %q, which matches no file`, pattern))
+	})
+}
+
+func (s *Session) eachArtifact(ctx context.Context, keep func(name string, content io.Reader) error, unmatched func(pattern string)) error {
 	a := s.options.App
 	if a == nil {
 		return nil
@@ -35,6 +47,9 @@ func (s *Session) Artifacts(ctx context.Context, keep func(name string, content 
 		runner, names, err := s.match(ctx, pattern)
 		if err != nil {
 			return fmt.Errorf("collect %s: %w", pattern, err)
+		}
+		if len(names) == 0 {
+			unmatched(pattern)
 		}
 		for _, name := range names {
 			if seen[name] {

@@ -58,7 +58,8 @@ func Root(con *console.Console) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "agentbox",
 		Short: "Give an AI agent a disposable Linux computer, under rules you can prove",
-		Example: `  agentbox run ./my-game --task "Start a new game and walk right"
+		Example: `  agentbox run ./my-game --agent anthropic --task "Start a new game and open the map"
+  agentbox runs keep latest tests/map
   agentbox run claude --allow github.com
   agentbox run shell --rm --package make -- make test`,
 		Version:      version(),

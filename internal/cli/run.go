@@ -35,6 +35,8 @@ With WORKLOAD, a built-in name such as shell or claude, a kit's folder or an OCI
 reference, that runs on the folders named, or on the current one. Its sandbox
 is kept for the next time, unless --rm is given.`,
 		Example: `  agentbox run ./examples/mover --task "Move the character to the right"
+  agentbox run ./my-game --agent anthropic --task "Start a new game and open the map"
+  agentbox run ./examples/order --script examples/order/script.jsonl
   agentbox run claude --clone --allow github.com
   agentbox run shell --rm --package make -- make test`,
 		Args: cobra.MinimumNArgs(1),

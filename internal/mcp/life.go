@@ -1,7 +1,6 @@
 package mcp
 
 import (
-	"cmp"
 	"context"
 	"errors"
 
@@ -87,7 +86,10 @@ func (s *Server) finish(cause error) error {
 	if s.session = nil; session == nil {
 		return nil
 	}
-	return session.Close(session.Outcome(cmp.Or(context.Cause(session.Context()), cause)))
+	if ended := context.Cause(session.Context()); ended != nil && !errors.Is(cause, app.ErrCrashed) {
+		cause = ended
+	}
+	return session.Close(session.Outcome(cause))
 }
 
 func ended(session *app.Session) reply {

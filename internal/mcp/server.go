@@ -158,6 +158,11 @@ func inSandbox[In any](s *Server, serve func(context.Context, *app.Session, In) 
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		if s.session == session {
+			if errors.Is(cause, app.ErrFinished) {
+				if late := session.WatchEnd(ctx); late != nil {
+					cause = late
+				}
+			}
 			err = s.finish(cause)
 		}
 		if !errors.Is(cause, app.ErrFinished) {

@@ -5,11 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"path"
 	"slices"
 	"time"
 
+	"github.com/agentbox/agentbox/action"
 	"github.com/agentbox/agentbox/internal/app"
 	"github.com/agentbox/agentbox/internal/trace"
 )
@@ -22,22 +21,14 @@ const recheck = 200 * time.Millisecond
 // hold or the time is up.
 func (t *trial) checkEnd(ctx context.Context, stopped bool) error {
 	if stopped {
-		checks := t.judge(nil, nil)
+		checks := slices.Concat(t.judge(nil, nil), t.compareFiles(nil))
 		for i := range checks {
 			checks[i].Verdict, checks[i].Reason = trace.Skipped, trace.NotReached
 		}
 		t.report.Checks = append(t.report.Checks, checks...)
 		return nil
 	}
-	var (
-		checks []trace.Check
-		err    error
-	)
-	for deadline := time.Now().Add(t.Settings.timeout()); err == nil; err = sleep(ctx, recheck) {
-		if checks, err = t.checkOnce(ctx); err != nil || time.Now().After(deadline) || !slices.ContainsFunc(checks, pending) {
-			break
-		}
-	}
+	checks, err := t.awaitChecks(ctx)
 	if err = t.player.outcome(ctx, err); errors.Is(err, app.ErrCrashed) {
 		checks, err = []trace.Check{{Name: "the application does not crash", Verdict: trace.Crashed, Reason: describe(err)}}, nil
 	}
@@ -45,10 +36,37 @@ func (t *trial) checkEnd(ctx context.Context, stopped bool) error {
 	return err
 }
 
-func pending(c trace.Check) bool { return c.Verdict != trace.Same }
+func (t *trial) awaitChecks(ctx context.Context) ([]trace.Check, error) {
+	virtual := t.run.Conditions.Virtual()
+	var compared []trace.Check
+	for waited := time.Duration(0); ; waited += recheck {
+		logs, err := t.readLogs()
+		if err != nil {
+			return nil, err
+		}
+		files, err := t.readFiles(ctx)
+		if err != nil {
+			return nil, err
+		}
+		if waited == 0 || !virtual { // in virtual time, the first look is at the recorded instant
+			compared = t.compareFiles(files)
+		}
+		checks := t.judge(logs, files)
+		t.onlyFilesDiffer = !slices.ContainsFunc(checks, fails) && slices.ContainsFunc(compared, differs)
+		filesMayFollow := !virtual && t.knowsFiles() && slices.ContainsFunc(compared, differs)
+		if waited >= t.Settings.timeout() || !filesMayFollow && !slices.ContainsFunc(checks, differs) {
+			return append(checks, compared...), nil
+		}
+		if err := t.player.Desktop.Act(ctx, action.Action{Type: action.Wait, MS: int(recheck.Milliseconds())}); err != nil {
+			return nil, err
+		}
+	}
+}
 
-func (t *trial) checkOnce(ctx context.Context) ([]trace.Check, error) {
-	var logs [][]byte
+func fails(c trace.Check) bool   { return c.Verdict.Fails() }
+func differs(c trace.Check) bool { return c.Verdict == trace.Differs || c.Verdict == trace.Updated }
+
+func (t *trial) readLogs() (logs [][]byte, err error) {
 	for _, log := range []*trace.Log{t.player.Trace.Stdout, t.player.Trace.Stderr} {
 		kept, err := log.Kept()
 		if err != nil {
@@ -56,19 +74,10 @@ func (t *trial) checkOnce(ctx context.Context) ([]trace.Check, error) {
 		}
 		logs = append(logs, kept)
 	}
-	files := map[string][]byte{}
-	if len(t.Settings.ExpectFile) == 0 {
-		return t.judge(logs, files), nil
-	}
-	err := t.player.Artifacts(ctx, func(name string, content io.Reader) (err error) {
-		if slices.ContainsFunc(t.Settings.ExpectFile, func(f File) bool { return f.name == name }) {
-			files[name], err = io.ReadAll(content)
-		}
-		return err
-	})
-	return t.judge(logs, files), err
+	return logs, nil
 }
 
+// judge checks the application's exit, and the expectations in the settings.
 func (t *trial) judge(logs [][]byte, files map[string][]byte) (checks []trace.Check) {
 	add := func(name string, holds bool, otherwise string) {
 		if holds {
@@ -93,6 +102,9 @@ func (t *trial) judge(logs [][]byte, files map[string][]byte) (checks []trace.Ch
 	}
 	for _, f := range t.Settings.ExpectFile {
 		content, collected := files[f.name]
+		if early, ok := t.early[f.name]; ok && (!collected || f.pattern.re != nil && f.pattern.re.Match(early)) {
+			content, collected = early, true
+		}
 		name := fmt.Sprintf("%s matches %#q", f.name, f.pattern.text)
 		if f.pattern.re == nil {
 			name = f.name + " is as recorded"
@@ -103,8 +115,7 @@ func (t *trial) judge(logs [][]byte, files map[string][]byte) (checks []trace.Ch
 		case f.pattern.re != nil:
 			add(name, f.pattern.re.Match(content), "nothing in it does")
 		default:
-			recorded, err := t.run.ReadFile(path.Join(trace.FilesDir, f.name))
-			add(name, err == nil && bytes.Equal(recorded, content), "its content differs")
+			add(name, bytes.Equal(t.recorded[f.name], content) || t.earlyHas(f.name), "its content differs")
 			t.acceptLast(checks)
 		}
 	}

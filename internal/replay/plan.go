@@ -27,6 +27,8 @@ type beat struct {
 	screen *trace.Observation
 	// timed is set when the screen was caught in passing, with something held.
 	timed bool
+	// final is set for the watch that follows the last step.
+	final bool
 }
 
 // input reports whether the beat sends something to the application.

@@ -6,6 +6,9 @@ import (
 	"github.com/agentbox/agentbox/internal/trace"
 )
 
+// canFail names the first check of a report.
+const canFail = "the replay can fail"
+
 // A cue is a beat with what can be known of its comparison beforehand.
 type cue struct {
 	beat
@@ -29,12 +32,18 @@ func (c cue) compared() bool { return c.screen != nil && c.skip == "" }
 
 // cues works out, from the recording alone, what the replay will be able to
 // see. The check fails if that is nothing.
-func (r *Replay) cues() ([]cue, trace.Check, error) {
+func (r *Replay) cues(accept bool) ([]cue, trace.Check, error) {
 	cues := make([]cue, len(r.beats))
-	var before *frame
 	for i, b := range r.beats {
-		c := &cues[i]
-		if c.beat = b; b.screen == nil {
+		cues[i].beat = b
+	}
+	if r.run.Final == nil {
+		cues = append(cues, r.unrecordedWatch(accept))
+	}
+	var before *frame
+	for i := range cues {
+		c, b := &cues[i], cues[i].beat
+		if b.screen == nil || c.skip != "" {
 			continue
 		}
 		if b.timed {
@@ -49,6 +58,8 @@ func (r *Replay) cues() ([]cue, trace.Check, error) {
 			c.skip = "not among the chosen steps"
 		} else if c.masked = f.hidden.Share(); f.compared() <= f.allowed {
 			c.blind = "the masks and the tolerance leave nothing to compare"
+		} else if before != nil && b.final {
+			c.visible = effectOf(before, f).visible // what else changes in the watch is no step's doing
 		} else if before != nil {
 			c.effect = effectOf(before, f)
 			c.awaited = c.visible && !f.moving && b.action != nil && b.action.Type == action.Wait
@@ -107,7 +118,7 @@ func judgePower(cues []cue) trace.Check {
 	}
 	endInput()
 
-	check := trace.Check{Name: "the replay can fail", Verdict: trace.Blind}
+	check := trace.Check{Name: canFail, Verdict: trace.Blind}
 	switch {
 	case !compared:
 		check.Reason = "nothing was compared"

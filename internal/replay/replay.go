@@ -32,6 +32,8 @@ type Options struct {
 	// the secrets that the run typed. Root, if set, gets the replay's folder in
 	// the place of the run's own.
 	Sandbox app.Options
+	// Remember makes a replay that passes store its findings in the run.
+	Remember bool
 	// OnFrame, if set, is told of each frame once it is judged.
 	OnFrame func(trace.Frame)
 	// OnCalibrate, if set, is told how many of a calibration's replays have ended.
@@ -47,6 +49,10 @@ type Replay struct {
 	beats       []beat
 	calibration calibration
 	drift       []string
+	findings    findings
+	// reference, if set, has the files of an earlier run of the same build, from
+	// which the replay learns what varies in them.
+	reference *trace.Trace
 }
 
 // New checks that the run can be replayed with these options. It starts nothing.
@@ -75,6 +81,12 @@ func New(run *trace.Trace, o Options) (_ *Replay, err error) {
 	if r.beats, err = plan(run.Steps, o.Sandbox.LookupEnv); err != nil {
 		return nil, err
 	}
+	if run.Final != nil {
+		r.beats = append(r.beats, finalBeat(run, run.Final))
+	}
+	if r.findings, err = loadFindings(run); err != nil {
+		return nil, err
+	}
 	if r.calibration, err = loadCalibration(run); err != nil {
 		return nil, err
 	}
@@ -92,16 +104,6 @@ func New(run *trace.Trace, o Options) (_ *Replay, err error) {
 // Calibrated reports whether the run has been calibrated.
 func (r *Replay) Calibrated() bool { return r.calibration.Replays > 0 }
 
-// Run replays once, and stores the report in a new folder. A replay that
-// differs or crashes is no error: the report says so.
-func (r *Replay) Run(ctx context.Context) (*trace.Report, error) {
-	t, err := r.try(ctx, false)
-	if err != nil {
-		return nil, err
-	}
-	return t.report, nil
-}
-
 // open begins the record of one replay under root.
 func (r *Replay) open(root string) (*player, error) {
 	o := r.Sandbox
@@ -113,7 +115,11 @@ func (r *Replay) open(root string) (*player, error) {
 
 // try makes one replay, from a fresh sandbox to the stored report.
 func (r *Replay) try(ctx context.Context, accept bool) (*trial, error) {
-	cues, power, err := r.cues()
+	cues, power, err := r.cues(accept)
+	if err != nil {
+		return nil, err
+	}
+	files, err := r.newFileState()
 	if err != nil {
 		return nil, err
 	}
@@ -128,7 +134,7 @@ func (r *Replay) try(ctx context.Context, accept bool) (*trial, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &trial{Replay: r, player: p, accept: accept, changes: map[string]trace.Observation{}, result: &trace.Trace{Dir: p.Trace.Dir}}
+	t := &trial{Replay: r, player: p, accept: accept, fileState: files, changes: map[string]trace.Observation{}, result: &trace.Trace{Dir: p.Trace.Dir}}
 	t.report = &trace.Report{
 		SchemaVersion: trace.Version, Run: r.run.ID, Application: r.app.Path, StartedAt: p.Trace.Run.StartedAt,
 		Checks: []trace.Check{power},

@@ -25,8 +25,8 @@ func stored() *trace.Trace { return must(trace.Open("testdata/v1")) }
 func TestRunOfVersion1CanStillBeReplayed(t *testing.T) {
 	run := stored()
 	settings := must(LoadSettings(run))
-	cues, power, err := must(New(run, Options{Settings: settings})).cues()
-	if err != nil || len(cues) != 8 || power.Verdict != trace.Same {
+	cues, power, err := must(New(run, Options{Settings: settings})).cues(false)
+	if err != nil || len(cues) != 9 || power.Verdict != trace.Same {
 		t.Fatalf("%d cues, %+v, %v", len(cues), power, err)
 	}
 	if clock, withMask := cues[5].masked, cues[3].masked; clock == 0 || withMask < clock+0.008 || len(settings.ExpectFile) != 1 {
@@ -39,7 +39,7 @@ func TestRunOfVersion1CanStillBeReplayed(t *testing.T) {
 
 func TestReplayOfNoScreenIsBlind(t *testing.T) {
 	for _, text := range []string{`{"masks": ["0,0,640,480"]}`, `{"tolerance": "100%"}`, `{"regions": ["0,0,20,20"]}`, `{"color_tolerance": 254, "steps": "6"}`} {
-		_, power, err := must(New(stored(), Options{Settings: must(parseSettings("f", []byte(text)))})).cues()
+		_, power, err := must(New(stored(), Options{Settings: must(parseSettings("f", []byte(text)))})).cues(false)
 		if err != nil || power.Verdict != trace.Blind {
 			t.Errorf("%s: %+v, %v", text, power, err)
 		}
@@ -47,7 +47,7 @@ func TestReplayOfNoScreenIsBlind(t *testing.T) {
 }
 
 func TestDamagedScreenshotIsBadInput(t *testing.T) {
-	run := must(stored().Keep(filepath.Join(t.TempDir(), "copy")))
+	run := must(stored().Keep(filepath.Join(t.TempDir(), "copy"), func(*trace.Trace) error { return nil }))
 	if err := os.WriteFile(filepath.Join(run.Dir, "screenshots/0004.png"), []byte("version https://git-lfs"), 0o600); err != nil {
 		t.Fatal(err)
 	}

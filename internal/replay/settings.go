@@ -51,6 +51,8 @@ type Settings struct {
 	ExpectLog  []Pattern `json:"expect_log,omitempty"`
 	RejectLog  []Pattern `json:"reject_log,omitempty"`
 	ExpectFile []File    `json:"expect_file,omitempty"`
+	// IgnoreFiles match the names of collected files that are not compared.
+	IgnoreFiles []Pattern `json:"ignore_files,omitempty"`
 }
 
 // LoadSettings returns the settings stored beside a run, or the zero ones.
@@ -87,6 +89,7 @@ func parseSettings(name string, text []byte) (s Settings, err error) {
 		"expect_log":      listField(&s.ExpectLog, maxExpected),
 		"reject_log":      listField(&s.RejectLog, maxExpected),
 		"expect_file":     listField(&s.ExpectFile, maxExpected),
+		"ignore_files":    listField(&s.IgnoreFiles, maxExpected),
 	})
 	return s, err
 }
@@ -143,7 +146,7 @@ func (s Settings) check(t *trace.Trace, screen image.Rectangle) error {
 			return fmt.Errorf("area %s: %w", a, err)
 		}
 	}
-	if n := max(len(s.ExpectLog), len(s.RejectLog), len(s.ExpectFile)); n > maxExpected {
+	if n := max(len(s.ExpectLog), len(s.RejectLog), len(s.ExpectFile), len(s.IgnoreFiles)); n > maxExpected {
 		return fmt.Errorf("expectations: %d of one kind are over the limit of %d", n, maxExpected)
 	}
 	for _, f := range s.ExpectFile {

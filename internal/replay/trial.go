@@ -24,6 +24,8 @@ type trial struct {
 	accept  bool
 	changes map[string]trace.Observation // by the name of the recorded screenshot
 
+	fileState
+
 	result *trace.Trace // the replay's own folder
 	report *trace.Report
 }
@@ -65,6 +67,9 @@ func (t *trial) step(ctx context.Context, c cue, result *trace.Frame) error {
 	if len(t.changes) > 0 {
 		timeout = min(timeout, acceptTimeout)
 	}
+	if err := t.beforeWatch(ctx, c); err != nil {
+		return err
+	}
 	if c.awaited {
 		timeout += milliseconds(c.action.MS)
 		t.player.sent = time.Now()
@@ -100,6 +105,9 @@ func (t *trial) step(ctx context.Context, c cue, result *trace.Frame) error {
 		if t.accept {
 			seen := *c.screen
 			seen.Title, seen.Moving, seen.Exited = t.player.Hide(last.Title), last.Moving, exited
+			if c.final && t.run.Final == nil {
+				seen.Screenshot, result.Screenshot = addedFinal, addedFinal
+			}
 			result.Verdict, t.changes[seen.Screenshot] = trace.Updated, seen
 		}
 	}

@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"path"
+	"path/filepath"
 	"slices"
 
 	"github.com/agentbox/agentbox/internal/trace"
@@ -13,22 +15,37 @@ import (
 
 // Update replays once and makes what the application now shows and writes the
 // run's new expectation. If the application crashes or quits early, or misses
-// an expectation that the user wrote, the report fails and nothing is changed.
+// an expectation that the user wrote, or if the updated run could not fail, the
+// report fails and nothing is changed.
 //
 // A calibration is of the frames that it was made with, so one that exists is
 // made again if any of them changed. With calibrations other than 0, one of
 // that many replays is made in any case.
 func (r *Replay) Update(ctx context.Context, calibrations int) (*trace.Report, error) {
-	t, err := r.try(ctx, true)
+	r.findings = findings{} // they are about what is being replaced
+	t, err := r.tryFiles(ctx, true)
 	if err != nil {
 		return nil, err
+	}
+	if t.report.Passed {
+		if err := t.proveUpdate(ctx); err != nil {
+			return nil, err
+		}
 	}
 	if !t.report.Passed {
 		return t.report, nil
 	}
-	if err := t.adopt(); err != nil {
+	if err := t.adopt(r.run); err != nil {
 		return nil, fmt.Errorf("update %s: %w", r.run.Dir, err)
 	}
+	if err := t.found.save(r.run); err != nil {
+		return nil, err
+	}
+	updated, err := New(r.run, r.Options)
+	if err != nil {
+		return nil, err
+	}
+	*r = *updated
 	if calibrations == 0 && len(t.changes) > 0 {
 		calibrations = r.calibration.Replays
 	}
@@ -40,9 +57,27 @@ func (r *Replay) Update(ctx context.Context, calibrations int) (*trace.Report, e
 	return t.report, nil
 }
 
-// adopt writes the trial's results into the run. Each file is replaced
+// proveUpdate makes the update on a copy of the run, to see whether the inputs
+// would still matter.
+func (t *trial) proveUpdate(ctx context.Context) error {
+	scratch, err := os.MkdirTemp("", "agentbox-update-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(scratch)
+	draft, err := t.run.CopyTo(filepath.Join(scratch, "run"))
+	if err != nil {
+		return err
+	}
+	if err := t.adopt(draft); err != nil {
+		return err
+	}
+	return t.proveInputs(ctx, draft)
+}
+
+// adopt writes the trial's results into a run. Each file is replaced
 // atomically and run.json last, so an interrupted update can be repeated.
-func (t *trial) adopt() error {
+func (t *trial) adopt(run *trace.Trace) error {
 	copies := map[string]string{trace.PackagesFile: trace.PackagesFile}
 	for _, f := range t.report.Frames {
 		if f.Verdict == trace.Updated {
@@ -55,25 +90,41 @@ func (t *trial) adopt() error {
 	for to, from := range copies {
 		data, err := t.result.ReadFile(from)
 		if err == nil {
-			err = t.run.WriteFile(to, data)
+			err = run.WriteFile(to, data)
 		}
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 	}
-	for i := range t.run.Steps {
-		for _, seen := range []*trace.Observation{&t.run.Steps[i].Observation, t.run.Steps[i].After} {
+	for i := range run.Steps {
+		for _, seen := range []*trace.Observation{&run.Steps[i].Observation, run.Steps[i].After} {
 			if seen != nil && t.changes[seen.Screenshot].Screenshot != "" {
 				*seen = t.changes[seen.Screenshot]
 			}
 		}
 	}
-	t.run.Manifest, t.run.Digest, t.run.ExitCode, t.drift = t.result.Manifest, t.result.Digest, t.result.ExitCode, nil
-	t.run.Files = slices.Compact(slices.Sorted(slices.Values(slices.Concat(t.run.Files, t.result.Files))))
+	finalName := addedFinal
+	if run.Final != nil {
+		finalName = run.Final.Screenshot
+	}
+	if final, changed := t.changes[finalName]; changed {
+		run.Final = &final
+	}
+	run.Manifest, run.Digest, run.ExitCode = t.result.Manifest, t.result.Digest, t.result.ExitCode
+	gone := slices.DeleteFunc(slices.Clone(run.Files), func(name string) bool { return slices.Contains(t.result.Files, name) })
+	run.Files = t.result.Files
 	if t.Path != "" {
-		if err := t.run.SetApplication(t.Path); err != nil {
+		if err := run.SetApplication(t.Path); err != nil {
 			return err
 		}
 	}
-	return t.run.Rewrite()
+	if err := run.Rewrite(); err != nil {
+		return err
+	}
+	for _, name := range gone {
+		if err := run.Remove(path.Join(trace.FilesDir, name)); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -46,6 +46,19 @@ func (t *Trace) WriteJSON(name string, v any) error {
 	return t.WriteFile(name, append(data, '\n'))
 }
 
+// Remove deletes a file of the run, if it is there.
+func (t *Trace) Remove(name string) error {
+	root, err := os.OpenRoot(t.Dir)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	if err := root.Remove(name); !errors.Is(err, os.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
 // Rewrite stores Run and Steps as they now stand.
 func (t *Trace) Rewrite() error {
 	var steps bytes.Buffer

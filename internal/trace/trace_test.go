@@ -54,9 +54,9 @@ func TestInAFolderOfTheUsersGitIgnoresTheRunAloneUntilItIsKept(t *testing.T) {
 	t.Chdir(t.TempDir())
 	w := must(Create(".", Run{Task: "t"}))
 	check(t, w.Finish(Succeeded, ""))
-	must(must(Open(w.Dir)).Keep("kept"))
+	must(must(Open(w.Dir)).Keep("kept", approve))
 	for dir, want := range map[string]bool{".": false, w.Dir: true, "kept": false} {
-		if _, err := os.Stat(dir + "/.gitignore"); (err == nil) != want {
+		if rules, err := os.ReadFile(dir + "/.gitignore"); (string(rules) == "*\n") != want {
 			t.Errorf("that git ignores all of %s should be %v: %v", dir, want, err)
 		}
 	}
@@ -146,8 +146,8 @@ func TestKeptRunFindsItsApplicationAfterTheRepositoryMoves(t *testing.T) {
 	check(t, w.Finish(Succeeded, ""))
 	run := must(Open(w.Dir))
 	check(t, run.WriteFile(ReplaysDir+"/old/file", nil))
-	must(run.Keep("tests/login"))
-	if _, err := run.Keep("tests/login"); err == nil {
+	must(run.Keep("tests/login", approve))
+	if _, err := run.Keep("tests/login", approve); err == nil {
 		t.Error("a kept run was overwritten")
 	}
 
@@ -169,3 +169,5 @@ func TestNewerSchemaIsRefused(t *testing.T) {
 		t.Errorf("error is %v", err)
 	}
 }
+
+func approve(*Trace) error { return nil }

@@ -2,7 +2,7 @@
 
 # A run that is quick to replay, where a page leaves open which.
 record() {
-	echo '{"type": "wait", "ms": 1}' >"$desk/script.jsonl"
+	echo '{"type": "hold", "keys": ["Left"], "ms": 1500}' >"$desk/script.jsonl"
 	agentbox run ./my-game --script "$desk/script.jsonl"
 }
 

@@ -94,7 +94,7 @@ func (r *replayer) run(ctx context.Context, ref, path string) (err error) {
 
 // prepare checks all the input, and stores the settings if that is asked for.
 func (r *replayer) prepare(run *trace.Trace, path string) (_ *replay.Replay, err error) {
-	o := replay.Options{Path: path}
+	o := replay.Options{Path: path, Remember: r.calibrations != 0}
 	if o.Sandbox, err = sandboxOptions(&r.common); err != nil {
 		return nil, err
 	}

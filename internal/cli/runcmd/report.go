@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/replay"
 	"github.com/agentbox/agentbox/internal/trace"
 )
 
@@ -27,7 +28,10 @@ func printFrame(w io.Writer, f trace.Frame) {
 func printReport(w io.Writer, report *trace.Report, hint string) error {
 	var b strings.Builder
 	for _, c := range report.Checks[1:] { // the first is the replay's check of itself
-		fmt.Fprintf(&b, "      %-8s %s\n", c.Verdict, c.Name)
+		if fmt.Fprintf(&b, "      %-8s %s", c.Verdict, c.Name); c.Verdict == trace.Skipped {
+			fmt.Fprintf(&b, " (%s)", c.Reason)
+		}
+		b.WriteString("\n")
 	}
 	b.WriteString("\n")
 	for _, line := range report.Drift {
@@ -62,6 +66,8 @@ func printReport(w io.Writer, report *trace.Report, hint string) error {
 func advice(report *trace.Report, calibrated bool) string {
 	f := report.FirstFailure()
 	switch {
+	case replay.InputsProveNothing(report):
+		return "look at the run with `agentbox view`, and record one whose input changes the screen, a collected file or a log that is expected"
 	case f == nil && report.Checks[0].Verdict == trace.Blind, f != nil && f.Verdict == trace.Blind:
 		return "a regression could pass unseen: mask or tolerate less, or leave the step out with --steps"
 	case f == nil || f.Verdict != trace.Differs:

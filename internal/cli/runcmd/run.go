@@ -43,7 +43,7 @@ type Run struct {
 func (r *Run) AddFlags(set *pflag.FlagSet) {
 	r.flags = set
 	set.StringVar(&r.task, "task", "", "what the agent is to do, as `TEXT`")
-	set.StringVar(&r.agent, "agent", "", "who decides: `NAME` is "+strings.Join(agentNames(), ", ")+" (default deterministic)")
+	set.StringVar(&r.agent, "agent", "", "who decides: `NAME` is "+strings.Join(agentNames(), ", ")+" (default deterministic, which can only move left, right, up or down)")
 	set.StringVar(&r.script, "script", "", "perform the actions in `FILE`, one a line")
 	set.StringVar(&r.model, "model", "", "the `MODEL` of the openai or anthropic agent")
 	set.IntVar(&r.maxSteps, "max-steps", 0, fmt.Sprintf("stop after `N` steps (default %d, or the whole script)", defaultSteps))
@@ -80,6 +80,9 @@ func (r *Run) Run(ctx context.Context, con *console.Console, common *launch.Flag
 		return fault.Hint(err, "runs are written below the current folder, so start from one that you can write to")
 	}
 	failure := r.drive(ctx, con, session, d)
+	if failure == nil {
+		failure = session.WatchEnd(ctx)
+	}
 	if err := session.Close(session.Outcome(failure)); err != nil {
 		con.Warn(err)
 		failure = cmp.Or(failure, fault.Exit(fault.Status(err), nil))
@@ -150,6 +153,9 @@ func (r *Run) report(con *console.Console, dir string, failure error) error {
 	run, err := trace.Open(dir)
 	if err != nil {
 		return errors.Join(failure, err)
+	}
+	for _, notice := range run.Notices {
+		con.Notify("agentbox: " + notice)
 	}
 	if r.json {
 		err = con.JSON(run)

@@ -61,7 +61,7 @@ func keepCommand(con *console.Console) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if run, err = run.Keep(args[1]); err != nil {
+			if run, err = run.Keep(args[1], func(*trace.Trace) error { return nil }); err != nil {
 				return err
 			}
 			con.Notify("Look through its screenshots and logs before you commit it.")

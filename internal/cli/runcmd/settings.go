@@ -33,6 +33,8 @@ func (f *settingFlags) add(set *pflag.FlagSet) {
 	setting(f, set, "reject-log", "fail if the output matches `PATTERN`", func(s settings, p replay.Pattern) { s.RejectLog = appendNew(s.RejectLog, p) })
 	setting(f, set, "expect-file", "fail unless the collected file `NAME[=PATTERN]` is as recorded, or matches",
 		func(s settings, v replay.File) { s.ExpectFile = appendNew(s.ExpectFile, v) })
+	setting(f, set, "ignore-files", "do not compare the collected files whose names match `PATTERN`",
+		func(s settings, p replay.Pattern) { s.IgnoreFiles = appendNew(s.IgnoreFiles, p) })
 }
 
 func (f settingFlags) apply(s *replay.Settings) {

@@ -1,0 +1,46 @@
+package replay
+
+import (
+	"strings"
+
+	"github.com/agentbox/agentbox/action"
+	"github.com/agentbox/agentbox/internal/app"
+	"github.com/agentbox/agentbox/internal/trace"
+)
+
+// addedFinal is the screenshot that an update adds to a run that had no final screen.
+const addedFinal = trace.ScreenshotsDir + "/final.png"
+
+// finalBeat is the watch that follows a run's last step, at whose end the screen is expected.
+func finalBeat(run *trace.Trace, screen *trace.Observation) beat {
+	wait := action.Action{Type: action.Wait, MS: int(app.FinalWatch.Milliseconds())}
+	return beat{step: len(run.Steps), name: "after the last step", action: &wait, screen: screen, final: true}
+}
+
+// unrecordedWatch is the watch for a run that has no final screen. It always
+// catches a crash, and expects the last screen to stay where it had come to rest.
+// What the recorded build itself does late, such as showing a tooltip, is no
+// regression, so there only an update looks at it.
+func (r *Replay) unrecordedWatch(accept bool) cue {
+	last := r.beats[len(r.beats)-1]
+	c := cue{beat: finalBeat(r.run, last.screen)}
+	switch {
+	case last.screen == nil:
+	case last.screen.Moving || len(last.screen.HeldKeys)+len(last.screen.HeldButtons) > 0:
+		c.skip = "not recorded, and the last screen was not at rest"
+	case !accept && r.recordedBuild():
+		c.skip = "not recorded; watched only for a crash"
+	}
+	return c
+}
+
+// recordedBuild reports whether the application's files, its manifest and the
+// names of its variables are the recorded ones.
+func (r *Replay) recordedBuild() bool {
+	names := map[string]bool{}
+	for _, pair := range r.Sandbox.Env {
+		name, _, _ := strings.Cut(pair, "=")
+		names[name] = true
+	}
+	return len(names) == len(r.run.Env) && len(r.drift) == 0 && r.run.Digest == r.app.Digest()
+}
