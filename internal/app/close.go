@@ -83,6 +83,7 @@ func (s *Session) Close(status trace.Status, message string) error {
 		var problems []error
 		if s.Desktop != nil && (s.Lease == nil || s.Lease.Err() == nil) {
 			problems = append(problems, s.lastLook(ctx), s.collect(ctx))
+			s.noteMissingFonts(ctx)
 		}
 		if s.HasExited() {
 			s.Trace.Run.ExitCode = s.program.exitCode
