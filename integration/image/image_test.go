@@ -78,3 +78,18 @@ func TestAptWorksInASandboxOnceTheMirrorIsAllowed(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 }
+
+// XTerm registers its manual with update-alternatives. Curl is in the base already, without its docs.
+func TestNamedPackagesAreWholeAndTheBaseIsLean(t *testing.T) {
+	image := agentbox.Image{Packages: []string{"bsdgames", "curl", "hello", "xterm"}}
+	runner := sandboxtest.Acquire(t, nil, agentbox.Request{Image: image}).Runner()
+	for _, name := range []string{
+		"man/man1/x-terminal-emulator.1.gz", "man/man1/curl.1.gz", "doc/hello/NEWS.gz", "info/hello.info.gz", "locale/de/LC_MESSAGES/hello.mo",
+	} {
+		sandboxtest.Sh(t, runner, `ls -L "/usr/share/$1"`, name)
+	}
+	sandboxtest.Sh(t, runner, `! test -e /usr/share/man/man1/git.1.gz && test -z "$(dpkg --audit)"`)
+	if got := sandboxtest.Sh(t, runner, "command -v worm"); strings.TrimSpace(got) != "/usr/games/worm" {
+		t.Errorf("the game is at %q", got)
+	}
+}
