@@ -51,7 +51,7 @@ func (d *Desktop) Screenshot(ctx context.Context) (Observation, error) {
 // Observe returns the desktop once the screen has settled. If the focused
 // program can be asked whether it has read its input, as most can, the waiting
 // starts when it has. While a desktop program computes or waits for a short
-// timer, a screen at rest is given up to five times the limit more, and at most 5 s.
+// timer, a screen at rest is given up to 15 times the limit more, and at most 15 s.
 func (d *Desktop) Observe(ctx context.Context, s Settle) (Observation, error) {
 	return d.observe(ctx, wire.Observe{
 		Quiet: cmp.Or(s.Quiet, 100*time.Millisecond), Limit: cmp.Or(s.Limit, time.Second), PixelsOnly: s.PixelsOnly,

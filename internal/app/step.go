@@ -65,7 +65,7 @@ func (s *Session) conclude(ctx context.Context, step *trace.Step) error {
 	}
 	var how agentbox.Settle
 	if step.Actor == trace.Person { // who has paused already, and is kept waiting
-		how = agentbox.Settle{Quiet: 40 * time.Millisecond, Limit: 100 * time.Millisecond}
+		how = agentbox.Settle{Quiet: 40 * time.Millisecond, Limit: 100 * time.Millisecond, PixelsOnly: true}
 	}
 	after, err := s.look(ctx, how)
 	if err != nil {

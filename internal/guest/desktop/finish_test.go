@@ -21,3 +21,11 @@ func TestScreenIsNotFinishedWhileItsProgramIsAtWork(t *testing.T) {
 		}
 	}
 }
+
+func TestScreenSettlesWhenAPingIsAnsweredAsQtDoes(t *testing.T) {
+	s := newStage(t, small)
+	s.show("Probe").tell("qt")
+	if must(s.Observe(s.ctx, agentbox.Settle{Limit: time.Minute}))(t).Moving {
+		t.Error("the answer was not heard")
+	}
+}

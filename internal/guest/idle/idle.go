@@ -20,8 +20,11 @@ const (
 	// standingTimer is how long a thread may go from one short timer to the next
 	// before that is taken to be its way of life, as in a game's loop.
 	standingTimer = 300 * time.Millisecond
-	// standingWork is the same for programs that are never all blocked.
-	standingWork = 5 * time.Second
+	// standingWork is the same for programs that are never all blocked. It must
+	// also have passed in processor time, which a busy machine is slow to give,
+	// unless they have been at it for longestWork.
+	standingWork = 4 * time.Second
+	longestWork  = 15 * time.Second
 )
 
 // A Detector remembers which timers and work never end, so that only the first
@@ -31,7 +34,10 @@ type Detector struct {
 
 	mu      sync.Mutex
 	threads map[int]history
-	busyFor time.Duration // since the programs were last seen idle
+	// Since the programs were last seen idle: how long they were waited for, and
+	// how much processor time they took meanwhile.
+	busyFor, worked time.Duration
+	processorTime   time.Duration // at the latest look
 }
 
 // A history is what earlier looks have shown of a thread.
@@ -48,27 +54,35 @@ func newDetector(proc fs.FS, self int) *Detector { return &Detector{proc: procfs
 // Busy reports whether any process is still at work that belongs to the same
 // command as one of clients, which are ids as the workload knows them. The
 // caller has waited for that long since it last asked, or 0 at the start of a wait.
-func (d *Detector) Busy(clients []int, waited time.Duration) bool {
+//
+// Timers and work that never end do not count. unsure says that there are some,
+// behind which a reaction may hide.
+func (d *Detector) Busy(clients []int, waited time.Duration) (busy, unsure bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	processes := d.proc.commandsOf(clients)
-	busy, woke := d.look(processes, waited)
+	busy, woke, unsure := d.look(processes, waited)
 	// A thread may wake one that was looked at earlier, and then block. Only two
 	// looks with no wake-up in between show that all were blocked at once.
 	if !busy && woke {
-		busy, woke = d.look(processes, 0)
+		busy, woke, _ = d.look(processes, 0)
 	}
 	if !busy && !woke {
-		d.busyFor = 0
-		return false
+		d.busyFor, d.worked = 0, 0
+		return false, unsure
 	}
-	d.busyFor += waited
-	return d.busyFor < standingWork
+	earlier := d.processorTime
+	if d.processorTime = d.proc.processorTime(processes); waited > 0 {
+		d.busyFor += waited
+		d.worked += max(d.processorTime-earlier, 0)
+	}
+	standing := min(d.busyFor, d.worked) >= standingWork || d.busyFor >= longestWork
+	return !standing, standing
 }
 
-// look reports whether a thread is running or waits for a short timer, and
-// whether one has run since the look before.
-func (d *Detector) look(processes []int, waited time.Duration) (busy, woke bool) {
+// look reports whether a thread is running or waits for a short timer,
+// whether one has run since the look before, and whether one has a standing timer.
+func (d *Detector) look(processes []int, waited time.Duration) (busy, woke, ticking bool) {
 	threads := map[int]history{}
 	for _, t := range d.proc.threads(processes) {
 		h, known := d.threads[t.id]
@@ -82,9 +96,9 @@ func (d *Detector) look(processes []int, waited time.Duration) (busy, woke bool)
 		}
 		standing := h.tickingFor >= standingTimer
 		busy = busy || t.running || t.timer == short && !standing
-		woke = woke || ran && !standing
+		woke, ticking = woke || ran && !standing, ticking || standing
 		threads[t.id] = history{t.switches, h.tickingFor}
 	}
 	d.threads = threads
-	return busy, woke
+	return busy, woke, ticking
 }

@@ -22,11 +22,13 @@ const (
 // A machine has a desktop program with a helper process, and a build beside them.
 type machine struct {
 	*Detector
-	files fstest.MapFS
+	files        fstest.MapFS
+	share, ticks float64 // of a core that the program gets, and what it has had
+	unsure       bool    // as the latest wait ended
 }
 
 func newMachine() *machine {
-	m := &machine{files: fstest.MapFS{}}
+	m := &machine{files: fstest.MapFS{}, share: 1}
 	m.Detector = newDetector(m.files, guest)
 	for pid, mark := range map[int]int{guest: 7, client: 7, helper: 7, build: 8} {
 		m.write(fmt.Sprintf("%d/limits", pid), fmt.Sprintf("Limit\nMax resident set %d %[1]d bytes\n", mark))
@@ -45,8 +47,13 @@ func (m *machine) set(pid int, state, call string, switches int) {
 
 // wait returns how long a wait lasts.
 func (m *machine) wait() (length time.Duration) {
-	for waited := time.Duration(0); m.Busy([]int{innerClient}, waited) && length < time.Minute; waited = pace {
-		length += pace
+	for waited := time.Duration(0); length < time.Minute; waited, length = pace, length+pace {
+		m.ticks += m.share
+		m.write(fmt.Sprintf("%d/stat", client), fmt.Sprintf("%d (a) 9 9) R 1 1 1 0 -1 0 0 0 0 0 %d 0 0 0 20", client, int(m.ticks)))
+		var busy bool
+		if busy, m.unsure = m.Busy([]int{innerClient}, waited); !busy {
+			break
+		}
 	}
 	return length
 }
@@ -76,13 +83,24 @@ func TestWhatHoldsUpAWaitDoesSoOnlyOnce(t *testing.T) {
 	} {
 		m := newMachine()
 		m.set(c.pid, c.state, c.call, 0)
-		if first, second := m.wait(), m.wait(); first != c.want || second != 0 {
-			t.Errorf("%s: the waits took %v and %v, want %v and none", c.name, first, second, c.want)
+		if first, second := m.wait(), m.wait(); first != c.want || second != 0 || m.unsure != (c.want > 0) {
+			t.Errorf("%s: the waits took %v and %v, want %v and none; unsure: %t", c.name, first, second, c.want, m.unsure)
 		}
 		m.set(c.pid, "S", poll(-1), 1)
 		m.wait()
 		if m.set(c.pid, c.state, c.call, 2); m.wait() != c.want {
 			t.Errorf("%s: it was still excused after it had come to rest", c.name)
+		}
+	}
+}
+
+func TestWorkIsGivenLongerOnABusyMachine(t *testing.T) {
+	for share, want := range map[float64]time.Duration{2: standingWork, 0.5: 2 * standingWork, 0: longestWork} {
+		m := newMachine()
+		m.share = share
+		m.set(client, "R", "running", 0)
+		if got := m.wait(); got.Round(10*pace) != want {
+			t.Errorf("with %v of a core the wait took %v, want %v", share, got, want)
 		}
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -79,6 +80,20 @@ func (p procfs) thread(pid, id int) thread {
 			return p.words(fmt.Sprintf("%d/task/%d/mem", pid, id), address)
 		}),
 	}
+}
+
+// processorTime returns what the processes and their ended children have used.
+func (p procfs) processorTime(processes []int) (sum time.Duration) {
+	const firstTime, times, tick = 11, 4, 10 * time.Millisecond // in the fields after the name
+	for _, pid := range processes {
+		stat := p.read("%d/stat", pid)
+		fields := strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:])
+		for i := firstTime; i < min(firstTime+times, len(fields)); i++ {
+			ticks, _ := strconv.Atoi(fields[i])
+			sum += time.Duration(ticks) * tick
+		}
+	}
+	return sum
 }
 
 // list returns the numbers among the names in a folder.

@@ -19,6 +19,7 @@ const AtomName Atom = 39
 
 const (
 	eventMaskAttribute   = 0x800
+	structureNotify      = 0x2_0000
 	substructureNotify   = 0x8_0000
 	substructureRedirect = 0x10_0000
 	propertyChange       = 0x40_0000
@@ -69,7 +70,7 @@ func (b *Batch) Watch(w Window) *Batch {
 	const changeWindowAttributes = 2
 	mask := uint32(propertyChange)
 	if w == b.conn.Root {
-		mask |= substructureNotify
+		mask |= substructureNotify | structureNotify // Qt answers pings with the second
 	}
 	return b.add(changeWindowAttributes, 0, w, uint32(eventMaskAttribute), mask)
 }

@@ -1,5 +1,5 @@
 // Probe shows a blank window and prints the input that reaches it. It obeys
-// these lines on its stdin: "title TEXT", "paint RRGGBB", "glx" and "deaf",
+// these lines on its stdin: "title TEXT", "paint RRGGBB", "glx", "qt", "deaf",
 // and "compute" and "sleep", which answer first and then hold up the next line.
 package main
 
@@ -41,6 +41,8 @@ func main() {
 	xproto.MapWindow(x, window)
 
 	var deaf atomic.Bool
+	var pongMask atomic.Uint32
+	pongMask.Store(xproto.EventMaskSubstructureNotify)
 	go func() {
 		for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
 			switch command, argument, _ := strings.Cut(lines.Text(), " "); command {
@@ -51,6 +53,8 @@ func main() {
 				xproto.PolyFillRectangle(x, xproto.Drawable(window), pen, []xproto.Rectangle{{X: 10, Y: 20, Width: 30, Height: 40}})
 			case "glx":
 				fmt.Println("glx", must(xproto.QueryExtension(x, 3, "GLX").Reply()).Present)
+			case "qt":
+				pongMask.Store(xproto.EventMaskStructureNotify)
 			case "deaf":
 				deaf.Store(true)
 			}
@@ -79,7 +83,7 @@ func main() {
 			fmt.Printf("-b%d@%d,%d\n", e.Detail, e.RootX, e.RootY)
 		case xproto.ClientMessageEvent:
 			if e.Window = root; !deaf.Load() {
-				xproto.SendEvent(x, false, root, xproto.EventMaskSubstructureNotify, string(e.Bytes()))
+				xproto.SendEvent(x, false, root, pongMask.Load(), string(e.Bytes()))
 			}
 		}
 	}
