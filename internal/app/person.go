@@ -1,12 +1,15 @@
 package app
 
 import (
+	"bytes"
 	"context"
+	"path/filepath"
 	"time"
 
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/action"
 	"github.com/agentbox/agentbox/internal/agent"
+	"github.com/agentbox/agentbox/internal/atomicfile"
 	"github.com/agentbox/agentbox/internal/trace"
 )
 
@@ -78,20 +81,36 @@ func (s *Session) letGo(ctx context.Context) error {
 	return nil
 }
 
-// Record adds steps that a person has already sent to the Desktop, each with
-// its Action, StartedAt and Holding. The last gets a screenshot of the result.
-// A done action ends the run.
+// A SentStep is a step that a person has already sent to the Desktop, with its
+// Action, StartedAt and Holding.
+type SentStep struct {
+	trace.Step
+	// Aim, if set, is the screen that they pointed at, as PNG.
+	Aim []byte
+	// Pointer, if set, is where they had moved the pointer to by then.
+	Pointer *action.Point
+}
+
+// Record adds a person's steps. The last gets a screenshot of the result. A done
+// action ends the run.
 //
 // It works until Close, since the input that crashed the application matters most.
-func (s *Session) Record(ctx context.Context, steps []trace.Step) error {
+func (s *Session) Record(ctx context.Context, steps []SentStep) error {
 	s.turn <- struct{}{}
 	defer func() { <-s.turn }()
 	if s.Trace.Run.Status != trace.Running {
 		return ErrFinished
 	}
-	for i, step := range steps {
+	for i, sent := range steps {
+		if err := s.storeAim(sent.Aim); err != nil {
+			return err
+		}
+		step := sent.Step
 		step.Actor = trace.Person
 		step.Observation, _ = s.Screen()
+		if sent.Pointer != nil {
+			step.Observation.Pointer = *sent.Pointer
+		}
 		if step.StartedAt.IsZero() {
 			step.StartedAt = time.Now().UTC()
 		}
@@ -106,6 +125,14 @@ func (s *Session) Record(ctx context.Context, steps []trace.Step) error {
 		}
 	}
 	return nil
+}
+
+// storeAim stores the screen that the next step points at, if it is a new one.
+func (s *Session) storeAim(png []byte) error {
+	if _, recorded := s.Screen(); png == nil || bytes.Equal(png, recorded) {
+		return nil
+	}
+	return atomicfile.Write(filepath.Join(s.Trace.Dir, trace.AimScreenshot(s.Trace.Run.StepCount+1)), png, 0o600)
 }
 
 // Turn waits while a person has the desktop, and returns what an agent is told.

@@ -161,7 +161,7 @@ func TestPersonTakesOverAndHandsBack(t *testing.T) {
 	if _, err := s.Turn(short); err == nil {
 		t.Error("the agent had a turn meanwhile")
 	}
-	must(t, s.Record(t.Context(), []trace.Step{{Action: &action.Action{Type: action.Click}}}))
+	must(t, s.Record(t.Context(), []SentStep{{Step: trace.Step{Action: &action.Action{Type: action.Click}}}}))
 	must(t, s.HandBack(t.Context()))
 	if step := do(t, s, down); step.Error != trace.Overtaken {
 		t.Errorf("a decision from before the takeover gives %+v", step)

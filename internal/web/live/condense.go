@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/agentbox/agentbox/action"
+	"github.com/agentbox/agentbox/internal/app"
 	"github.com/agentbox/agentbox/internal/trace"
 )
 
@@ -30,14 +31,16 @@ type event struct {
 	// the pointer is wherever the program has put it, and nil here.
 	pointer *action.Point
 	holding bool
+	// aim, if the event is aimed with the pointer, is the frame that the page had.
+	aim []byte
 }
 
 // condense turns a person's events into the steps that an agent would have
 // taken: clicks, drags, typing, chords and holds. What fits none of them stays
 // as it is, and a replay keeps its timing. held says whether anything was down
 // before the first event.
-func condense(events []event, held bool) []trace.Step {
-	var steps []trace.Step
+func condense(events []event, held bool) []app.SentStep {
+	var steps []app.SentStep
 	for len(events) > 0 {
 		n, a := 0, action.Action{}
 		if !held {
@@ -49,7 +52,13 @@ func condense(events []event, held bool) []trace.Step {
 			n, a = 1, events[0].Action
 		}
 		held = events[n-1].holding
-		step := trace.Step{Action: &a, StartedAt: events[0].at, Holding: held}
+		step := app.SentStep{Step: trace.Step{Action: &a, StartedAt: events[0].at, Holding: held}}
+		if events[0].Button != "" {
+			step.Pointer = events[0].pointer
+		}
+		if i := slices.IndexFunc(events[:n], func(e event) bool { return e.aim != nil }); i >= 0 {
+			step.Aim = events[i].aim
+		}
 		if len(steps) == 0 || !merge(&steps[len(steps)-1], step) {
 			steps = append(steps, step)
 		}
@@ -107,6 +116,12 @@ func isModifier(key string) bool {
 	return slices.Contains([]string{"shift", "ctrl", "alt", "super"}, key)
 }
 
+// steers reports whether games commonly time the key.
+func steers(key string) bool {
+	r, isCharacter := character(key)
+	return isCharacter && strings.ContainsRune(steering, r) || slices.Contains([]string{"Left", "Right", "Up", "Down"}, key)
+}
+
 // gesture reads one key or button going down and up, inside any modifiers.
 func gesture(events []event) (n int, a action.Action) {
 	n = 1 + slices.IndexFunc(events, func(e event) bool { return !e.holding })
@@ -144,11 +159,8 @@ func gesture(events []event) (n int, a action.Action) {
 
 // stroke keeps how long a key was down wherever a game might mind.
 func stroke(keys []string, length time.Duration) action.Action {
-	key := keys[len(keys)-1]
-	r, isCharacter := character(key)
-	steers := isCharacter && strings.ContainsRune(steering, r) || slices.Contains([]string{"Left", "Right", "Up", "Down"}, key)
 	shortcut := slices.ContainsFunc(keys, func(key string) bool { return isModifier(key) && key != "shift" })
-	if length > longestTap || steers && !shortcut {
+	if length > longestTap || steers(keys[len(keys)-1]) && !shortcut {
 		return action.Action{Type: action.Hold, Keys: keys, MS: int(length.Milliseconds())}
 	}
 	return action.Action{Type: action.Press, Keys: keys}
@@ -184,7 +196,7 @@ func pointing(events []event, keys []string, length time.Duration) action.Action
 }
 
 // merge makes last do the work of next too, if one step can.
-func merge(last *trace.Step, next trace.Step) bool {
+func merge(last *app.SentStep, next app.SentStep) bool {
 	a, b, gap := *last.Action, *next.Action, next.StartedAt.Sub(last.StartedAt)
 	sameChord := a.Type == b.Type && a.Button == b.Button && slices.Equal(a.Keys, b.Keys)
 	switch points := b.Points(); {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/agentbox/agentbox/action"
 	"github.com/agentbox/agentbox/internal/app"
+	"github.com/agentbox/agentbox/internal/trace"
 )
 
 const (
@@ -24,41 +25,52 @@ const (
 // A hand sends a person's input to the desktop at once, and records it in
 // bursts. It is for one goroutine at a time.
 type hand struct {
-	session *app.Session
-	pointer *action.Point
-	held    []action.Action // the actions that would release what is down
+	session  *app.Session
+	frame    func() []byte // the latest that the page was sent
+	pointer  *action.Point
+	held     []action.Action // the actions that would release what is down
+	repeater repeater
 
 	burst   []event
 	wasHeld bool // something was down when the burst began
 }
 
-// send performs an elementary action.
+func newHand(session *app.Session, frame func() []byte) *hand {
+	screen, _ := session.Screen()
+	return &hand{session: session, frame: frame, pointer: &screen.Pointer}
+}
+
+// send performs an elementary action that the page asked for.
 func (h *hand) send(ctx context.Context, a action.Action) error {
-	if key, err := action.ParseKey(a.Key); err == nil {
-		a.Key = key.String()
-	}
-	release := action.Action{Type: action.KeyUp, Key: a.Key, Button: a.Button}
-	if a.Button != "" {
-		release.Type = action.ButtonUp
-	}
-	index := slices.IndexFunc(h.held, func(r action.Action) bool { return r.Key == a.Key && r.Button == a.Button })
-	held := slices.Clone(h.held)
 	switch a.Type {
-	case action.KeyDown, action.ButtonDown:
-		if index >= 0 {
-			return nil
-		}
-		held = append(held, release)
-	case action.KeyUp, action.ButtonUp:
-		if index < 0 {
-			return nil
-		}
-		held = slices.Delete(held, index, index+1)
-	case action.Move, action.MoveBy, action.Scroll, action.TypeText:
+	case action.KeyDown, action.KeyUp, action.ButtonDown, action.ButtonUp, action.Move, action.MoveBy, action.Scroll, action.TypeText:
 	default:
 		return fmt.Errorf("%.40q is not an elementary action", a.Type)
 	}
-	at := time.Now().UTC()
+	if key, err := action.ParseKey(a.Key); err == nil {
+		a.Key = key.String()
+	}
+	if err := h.perform(ctx, a); err != nil {
+		return err
+	}
+	h.repeater.follow(a)
+	return nil
+}
+
+// perform sends an action and adds it to the burst, unless it changes nothing.
+func (h *hand) perform(ctx context.Context, a action.Action) error {
+	held, changes := heldAfter(h.held, a)
+	if !changes {
+		return nil
+	}
+	e := event{Action: a, at: time.Now().UTC(), holding: len(held) > 0}
+	var previous event
+	if len(h.burst) > 0 {
+		previous = h.burst[len(h.burst)-1]
+	}
+	if a.Type == action.ButtonDown || a.Type == action.Scroll && previous.Type != action.Scroll {
+		e.aim = h.frame()
+	}
 	if err := h.session.Desktop.Act(ctx, a); err != nil {
 		return err
 	}
@@ -67,15 +79,30 @@ func (h *hand) send(ctx context.Context, a action.Action) error {
 	} else if a.Type == action.MoveBy {
 		h.pointer = nil
 	}
-	if last := len(h.burst) - 1; a.Type == action.Move && last >= 0 && h.burst[last].Type == action.Move &&
-		at.Sub(h.burst[last].at) < hover && !slices.ContainsFunc(held, isButton) {
-		h.burst = h.burst[:last] // the pointer only passed through
+	if a.Type == action.Move && previous.Type == action.Move && e.at.Sub(previous.at) < hover && !slices.ContainsFunc(held, isButton) {
+		h.burst = h.burst[:len(h.burst)-1] // the pointer only passed through
 	}
-	h.held, h.burst = held, append(h.burst, event{a, at, h.pointer, len(held) > 0})
+	e.pointer = h.pointer
+	h.held, h.burst = held, append(h.burst, e)
 	if len(h.burst) >= maxBurst {
 		return h.record(ctx)
 	}
 	return nil
+}
+
+// heldAfter returns the releases that are due after an action. Pressing what is
+// down, or releasing what is not, changes nothing.
+func heldAfter(held []action.Action, a action.Action) (_ []action.Action, changes bool) {
+	index := slices.IndexFunc(held, func(r action.Action) bool { return r.Key == a.Key && r.Button == a.Button })
+	switch {
+	case a.Type == action.KeyDown && index < 0:
+		return append(slices.Clip(held), action.Action{Type: action.KeyUp, Key: a.Key}), true
+	case a.Type == action.ButtonDown && index < 0:
+		return append(slices.Clip(held), action.Action{Type: action.ButtonUp, Button: a.Button}), true
+	case (a.Type == action.KeyUp || a.Type == action.ButtonUp) && index >= 0:
+		return slices.Delete(slices.Clone(held), index, index+1), true
+	}
+	return held, a.Key == "" && a.Button == ""
 }
 
 func isButton(a action.Action) bool { return a.Button != "" }
@@ -83,7 +110,7 @@ func isButton(a action.Action) bool { return a.Button != "" }
 // rested records the burst, unless something is still down or the pointer only
 // wandered to no effect.
 func (h *hand) rested(ctx context.Context) error {
-	if len(h.burst) == 0 || len(h.held) > 0 {
+	if len(h.burst) == 0 || len(h.held) > 0 || h.repeater.due != nil {
 		return nil
 	}
 	if !slices.ContainsFunc(h.burst, func(e event) bool { return e.Type != action.Move }) {
@@ -96,13 +123,50 @@ func (h *hand) rested(ctx context.Context) error {
 	return h.record(ctx)
 }
 
+// leave takes back the moves that only led the pointer off the screen, to one of
+// the page's buttons. It puts the pointer where the steps leave it, so that the
+// next screenshot has the same thing lit up under it as a replay's.
+func (h *hand) leave(ctx context.Context) error {
+	kept := len(h.burst)
+	for kept > 0 && h.burst[kept-1].Type == action.Move {
+		kept--
+	}
+	screen, _ := h.session.Screen()
+	back := &screen.Pointer
+	if kept > 0 {
+		back = h.burst[kept-1].pointer
+	}
+	if kept == len(h.burst) || back == nil || slices.ContainsFunc(h.held, isButton) {
+		return nil
+	}
+	if err := h.perform(ctx, action.Action{Type: action.Move}.At(back.X, back.Y)); err != nil {
+		return err
+	}
+	h.burst = h.burst[:min(kept, len(h.burst))]
+	return nil
+}
+
 // letGo releases what is down, and records all that is left.
 func (h *hand) letGo(ctx context.Context) error {
+	h.repeater = repeater{}
 	var err error
 	for len(h.held) > 0 && err == nil {
-		err = h.send(ctx, h.held[len(h.held)-1])
+		err = h.perform(ctx, h.held[len(h.held)-1])
 	}
-	return errors.Join(err, h.record(ctx))
+	recordErr := h.record(ctx) // also after a failure: that input may have been its cause
+	return errors.Join(err, recordErr)
+}
+
+// finish ends the run.
+func (h *hand) finish(ctx context.Context, success bool) error {
+	if err := h.leave(ctx); err != nil {
+		return err
+	}
+	if err := h.letGo(ctx); err != nil {
+		return err
+	}
+	done := trace.Step{Action: &action.Action{Type: action.Done, Success: success}, Message: "Finished by hand."}
+	return h.session.Record(ctx, []app.SentStep{{Step: done}})
 }
 
 func (h *hand) record(ctx context.Context) error {

@@ -21,14 +21,19 @@ import (
 	"github.com/agentbox/agentbox/internal/app"
 )
 
-// framePace caps the picture at 30 frames a second.
-const framePace = time.Second / 30
+const (
+	// framePace caps the picture at 30 frames a second.
+	framePace = time.Second / 30
+	// exitPace is how often the windows of an application that has exited are counted.
+	exitPace = time.Second / 4
+)
 
 // A request is from the page, and has one of its fields set.
 type request struct {
 	Shown  bool            `json:"shown"` // the last frame was drawn, so another may come
 	Take   *bool           `json:"take"`
 	Input  json.RawMessage `json:"input"`
+	Leave  bool            `json:"leave"`  // the pointer has gone off the screen
 	Finish *bool           `json:"finish"` // whether the run succeeded
 }
 
@@ -36,6 +41,7 @@ type request struct {
 type notice struct {
 	Pointer *action.Point `json:"pointer,omitempty"`
 	Control *bool         `json:"control,omitempty"` // whether this page has the desktop
+	Exited  bool          `json:"exited,omitempty"`  // the application has quit
 	Error   string        `json:"error,omitempty"`
 }
 
@@ -76,10 +82,12 @@ func (d *Desktop) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	ctx, cancel := context.WithCancel(d.ctx)
 	requests, shown := make(chan request, maxBurst), make(chan struct{}, 1)
 
+	p := &page{Desktop: d, conn: conn}
 	var tasks sync.WaitGroup
-	tasks.Go(func() { defer cancel(); d.stream(ctx, conn, shown) })
+	tasks.Go(func() { defer cancel(); p.stream(ctx, shown) })
+	tasks.Go(func() { p.announceExit(ctx) })
 	tasks.Go(func() { defer close(requests); receive(ctx, conn, requests, shown) })
-	(&page{Desktop: d, conn: conn}).serve(ctx, requests)
+	p.serve(ctx, requests)
 	cancel()
 	tasks.Wait()
 	_ = conn.CloseNow()
@@ -109,15 +117,16 @@ func receive(ctx context.Context, conn *websocket.Conn, requests chan<- request,
 
 // stream sends the screen whenever it has changed. It waits for the page to show
 // each frame, so a slow page skips frames and does not fall behind.
-func (d *Desktop) stream(ctx context.Context, conn *websocket.Conn, shown <-chan struct{}) {
+func (p *page) stream(ctx context.Context, shown <-chan struct{}) {
 	var sent agentbox.Observation
 	for pace := time.Tick(framePace); ; <-pace {
-		now, err := d.session.Desktop.WaitChange(ctx, sent)
-		if err != nil || wsjson.Write(ctx, conn, notice{Pointer: &now.Pointer}) != nil {
+		now, err := p.session.Desktop.WaitChange(ctx, sent)
+		if err != nil || wsjson.Write(ctx, p.conn, notice{Pointer: &now.Pointer}) != nil {
 			return
 		}
 		if !bytes.Equal(now.PNG, sent.PNG) {
-			if conn.Write(ctx, websocket.MessageBinary, now.PNG) != nil {
+			p.frame.Store(&now.PNG)
+			if p.conn.Write(ctx, websocket.MessageBinary, now.PNG) != nil {
 				return
 			}
 			select {
@@ -127,5 +136,31 @@ func (d *Desktop) stream(ctx context.Context, conn *websocket.Conn, shown <-chan
 			}
 		}
 		sent = now
+	}
+}
+
+// announceExit tells the page once the application's command has ended and no
+// window is left. A launcher ends at once, and its program goes on.
+func (p *page) announceExit(ctx context.Context) {
+	select {
+	case <-p.session.Exited():
+	case <-ctx.Done():
+		return
+	}
+	// No event says that a window has left the list.
+	for again := time.Tick(exitPace); ; {
+		windows, err := p.session.Desktop.Windows(ctx)
+		if err != nil {
+			return
+		}
+		if len(windows) == 0 {
+			_ = wsjson.Write(ctx, p.conn, notice{Exited: true})
+			return
+		}
+		select {
+		case <-again:
+		case <-ctx.Done():
+			return
+		}
 	}
 }

@@ -3,13 +3,13 @@ package live
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"github.com/coder/websocket"
 	"github.com/coder/websocket/wsjson"
 
 	"github.com/agentbox/agentbox/action"
-	"github.com/agentbox/agentbox/internal/trace"
 )
 
 // partingTimeout bounds the recording of input that is left when a page goes.
@@ -20,6 +20,15 @@ type page struct {
 	*Desktop
 	conn *websocket.Conn
 	hand *hand // nil while the page only watches
+
+	frame atomic.Pointer[[]byte] // the latest that was sent
+}
+
+func (p *page) latestFrame() []byte {
+	if frame := p.frame.Load(); frame != nil {
+		return *frame
+	}
+	return nil
 }
 
 // serve carries out requests until there are no more or ctx ends.
@@ -33,8 +42,16 @@ func (p *page) serve(ctx context.Context, requests <-chan request) {
 	work := p.session.Context()
 	var rested <-chan time.Time
 	for {
-		var err error
+		var (
+			err    error
+			repeat <-chan time.Time
+		)
+		if p.hand != nil && len(requests) == 0 { // the key's release may be among them
+			repeat = p.hand.repeater.due
+		}
 		select {
+		case <-repeat:
+			err = p.hand.repeat(work)
 		case req, ok := <-requests:
 			if !ok {
 				return
@@ -66,11 +83,9 @@ func (p *page) do(ctx context.Context, req request) error {
 	case p.hand == nil:
 		return errors.New("take over the desktop first")
 	case req.Finish != nil:
-		if err := p.hand.letGo(ctx); err != nil {
-			return err
-		}
-		done := action.Action{Type: action.Done, Success: *req.Finish}
-		return p.session.Record(ctx, []trace.Step{{Action: &done, Message: "Finished by hand."}})
+		return p.hand.finish(ctx, *req.Finish)
+	case req.Leave:
+		return p.hand.leave(ctx)
 	}
 	a, err := action.Parse(req.Input)
 	if err != nil {
@@ -90,7 +105,7 @@ func (p *page) takeOver(ctx context.Context) error {
 		p.taken.Unlock()
 		return err
 	}
-	p.hand = &hand{session: p.session}
+	p.hand = newHand(p.session, p.latestFrame)
 	return nil
 }
 
@@ -101,5 +116,6 @@ func (p *page) handBack(ctx context.Context) error {
 	defer p.taken.Unlock()
 	err := p.hand.letGo(ctx)
 	p.hand = nil
-	return errors.Join(err, p.session.HandBack(ctx))
+	handBackErr := p.session.HandBack(ctx) // also after a failure, or the agent would wait for ever
+	return errors.Join(err, handBackErr)
 }
