@@ -165,7 +165,7 @@ func TestPersonTakesOverFromAModelAndHandsBack(t *testing.T) {
 	page.shows(".message", "Thanks for the help.")
 	s.mustExit(t, 0)
 	_, steps := u.steps()
-	wantMatch(t, steps, `^person: hold Right for \d+ ms\n(person: move .*\n)?agent: done \(success\)\n$`)
+	wantMatch(t, steps, `^person: hold Right for \d+ ms\nagent: done \(success\)\n$`)
 }
 
 func TestRunRecordedByHandReplays(t *testing.T) {

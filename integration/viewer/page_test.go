@@ -5,16 +5,13 @@ package viewer_test
 import (
 	"fmt"
 	"image/color"
-	"io"
 	"net/http/httptest"
 	"os"
-	"path/filepath"
 	"testing"
 
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
-	"github.com/agentbox/agentbox/internal/atomicfile"
 	"github.com/agentbox/agentbox/internal/web"
 	"github.com/agentbox/agentbox/internal/web/viewer"
 	"github.com/agentbox/agentbox/internal/web/viewer/viewertest"
@@ -44,14 +41,11 @@ func TestExportedFileShowsTheWholeRun(t *testing.T) {
 	_, _ = run.Stdout.Write([]byte("saved to " + viewertest.Markup))
 	run.Network(map[string]any{"time": run.Run.StartedAt, "kind": "dns", "host": "telemetry.example", "reason": "no rule allows it"})
 	run.Differs(2, red)
-	saved, file := run.End(), filepath.Join(t.TempDir(), "run.html")
-	if err := atomicfile.Stream(file, 0o600, func(w io.Writer) error { return viewer.WriteHTML(w, saved) }); err != nil {
-		t.Fatal(err)
-	}
+	url := export(t, run.End())
 	if err := os.RemoveAll(run.Dir); err != nil {
 		t.Fatal(err)
 	}
-	page := open(t, "file://"+file)
+	page := open(t, url)
 	sees := func(x, y int, c color.RGBA) { t.Helper(); page.sees(x, y, viewertest.Width, c) }
 
 	// It opens at what broke the replay.
@@ -77,6 +71,7 @@ func TestExportedFileShowsTheWholeRun(t *testing.T) {
 	page.click("[role=option]", "I drag.")
 	sees(150, 200, marker)
 	page.press("2")
+	page.click("button", "Of the recording")
 	page.shows("pre", "saved to "+viewertest.Markup)
 	page.click("[role=tab]", "Network")
 	page.shows("tr", "denieddns telemetry.example")

@@ -49,6 +49,9 @@ func (s *snapshot) imageNames() (names []string) {
 	for _, step := range s.Steps {
 		names = append(names, step.Observation.Screenshot, step.Last().Screenshot)
 	}
+	if s.Run.Final != nil {
+		names = append(names, s.Run.Final.Screenshot)
+	}
 	if s.Replay != nil {
 		for _, frame := range s.Replay.Frames {
 			for _, name := range []string{frame.Expected, frame.Actual, frame.Diff} {

@@ -34,7 +34,7 @@ func WriteGIF(ctx context.Context, w io.Writer, t *trace.Trace) error {
 		return err
 	}
 	out := animation{w: w}
-	for _, step := range t.Steps {
+	for _, step := range asAimed(t, t.Steps) {
 		delay := stepDelay
 		if step.After == nil {
 			delay = burstDelay

@@ -70,7 +70,11 @@ func (s *slides) step(step trace.Step) (*image.RGBA, error) {
 
 func (s *slides) end() (*image.RGBA, error) {
 	t := s.trace
-	return s.compose(t.Steps[len(t.Steps)-1].Last(), strings.ReplaceAll(string(t.Status), "_", " "), t.Message)
+	last := t.Steps[len(t.Steps)-1].Last()
+	if t.Final != nil {
+		last = *t.Final
+	}
+	return s.compose(last, strings.ReplaceAll(string(t.Status), "_", " "), t.Message)
 }
 
 func (s *slides) compose(seen trace.Observation, title, detail string) (*image.RGBA, error) {

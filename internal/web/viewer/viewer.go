@@ -9,6 +9,9 @@ import (
 	"bytes"
 	_ "embed"
 	"encoding/json"
+	"os"
+	"path"
+	"path/filepath"
 	"regexp"
 	"strings"
 
@@ -35,9 +38,9 @@ type snapshot struct {
 	Steps  []trace.Step  `json:"steps"`
 	Replay *trace.Report `json:"replay"`
 
-	Stdout  string            `json:"stdout"`
-	Stderr  string            `json:"stderr"`
-	Network []json.RawMessage `json:"network"`
+	Logs logs `json:"logs"`
+	// ReplayLogs are those of Replay, if there is one.
+	ReplayLogs *logs `json:"replay_logs"`
 	// Problems names the parts of the run that could not be read.
 	Problems []string `json:"problems"`
 
@@ -47,21 +50,53 @@ type snapshot struct {
 	Live bool `json:"live"`
 }
 
+// logs are the ends of a run's logs, or of a replay's.
+type logs struct {
+	Stdout  string            `json:"stdout"`
+	Stderr  string            `json:"stderr"`
+	Network []json.RawMessage `json:"network"`
+}
+
 func snapshotOf(t *trace.Trace, known int) *snapshot {
 	known = min(known, len(t.Steps))
-	s := &snapshot{Run: t.Run, Known: known, Steps: t.Steps[known:], Network: []json.RawMessage{}, Problems: []string{}}
+	s := &snapshot{Run: t.Run, Known: known, Steps: asAimed(t, t.Steps[known:]), Logs: logsIn(t, "."), Problems: []string{}}
 	s.Run.Manifest = nil // its env is nobody's business who is sent the page
 	var err error
 	if s.Replay, err = t.LastReplay(); err != nil {
 		s.Problems = append(s.Problems, strings.ReplaceAll(err.Error(), t.Dir+"/", ""))
 	}
-	s.Stdout, s.Stderr = readable(tail(t, trace.StdoutFile)), readable(tail(t, trace.StderrFile))
-	for line := range bytes.Lines(tail(t, trace.NetworkFile)) {
-		if bytes.HasPrefix(line, []byte("{")) && json.Valid(line) {
-			s.Network = append(s.Network, line)
-		}
+	if s.Replay != nil {
+		s.ReplayLogs = new(logsIn(t, s.Replay.Dir))
 	}
 	return s
+}
+
+// asAimed returns the steps, each with the screen that its actor really had.
+func asAimed(t *trace.Trace, steps []trace.Step) []trace.Step {
+	shown := append([]trace.Step{}, steps...)
+	for i, step := range shown {
+		shown[i].Inputs = nil // the page shows the Action that describes them
+		if step.Actor != trace.Person {
+			continue
+		}
+		name := trace.AimScreenshot(step.Number)
+		if _, err := os.Lstat(filepath.Join(t.Dir, name)); err == nil {
+			shown[i].Observation.Screenshot = name
+		}
+	}
+	return shown
+}
+
+// logsIn reads the logs in a folder of the run.
+func logsIn(t *trace.Trace, dir string) logs {
+	read := func(name string) []byte { return tail(t, path.Join(dir, name)) }
+	l := logs{readable(read(trace.StdoutFile)), readable(read(trace.StderrFile)), []json.RawMessage{}}
+	for line := range bytes.Lines(read(trace.NetworkFile)) {
+		if bytes.HasPrefix(line, []byte("{")) && json.Valid(line) {
+			l.Network = append(l.Network, line)
+		}
+	}
+	return l
 }
 
 // tail returns the end of a log, or nothing for a run that was kept without it.

@@ -8,8 +8,8 @@ import { shape } from "./stage";
 import { onChange, state, update } from "./state";
 import type { Action, Point } from "./types";
 
-type Request = { shown: true } | { take: boolean } | { input: Action } | { finish: boolean };
-type Notice = { pointer?: Point; control?: boolean; error?: string };
+type Request = { shown: true } | { take: boolean } | { input: Action } | { leave: true } | { finish: boolean };
+type Notice = { pointer?: Point; control?: boolean; exited?: boolean; error?: string };
 
 export function connect(path: string): WebSocket {
   return new WebSocket(new URL(path, location.href.replace(/^http/, "ws")));
@@ -17,7 +17,7 @@ export function connect(path: string): WebSocket {
 
 export function desktop(): { frame: HTMLElement; controls: HTMLElement } {
   const canvas = h("canvas", { role: "img", "aria-label": "The live desktop" });
-  const field = h("textarea.keyboard", { "aria-label": "Keyboard of the live desktop. F8 hands it back.", tabindex: -1, autocapitalize: "off" });
+  const field = h("textarea.keyboard", { "aria-label": "Keyboard of the live desktop. F8 hands it back.", tabindex: -1, autocapitalize: "off", disabled: true });
   const pointer = cursor();
   const frame = h("div.frame.desktop", {}, canvas, h("div.overlay", {}, pointer), field);
   const controls = h("div.controls");
@@ -25,17 +25,24 @@ export function desktop(): { frame: HTMLElement; controls: HTMLElement } {
   const socket = connect("desktop");
   const ask = (request: Request) => socket.readyState === WebSocket.OPEN && socket.send(JSON.stringify(request));
   const act = (input: Action) => state.control && ask({ input });
-  const toggle = () => (field.blur(), ask({ take: !state.control }));
+  const toggle = () => {
+    field.blur();
+    if (state.asking || socket.readyState !== WebSocket.OPEN) return;
+    ask({ take: !state.control });
+    if (!state.control) update({ asking: true, following: true, playing: false });
+  };
   let pointerAt: Point = { x: 0, y: 0 };
 
-  socket.addEventListener("open", () => state.run.agent === "person" && ask({ take: true }));
-  socket.addEventListener("close", () => update({ live: false, control: false }));
+  socket.addEventListener("open", () => state.run.agent === "person" && toggle());
+  socket.addEventListener("close", () => update({ live: false, control: false, asking: false }));
   socket.addEventListener("message", async ({ data }: MessageEvent<Blob | string>) => {
     if (typeof data === "string") {
       const notice: Notice = JSON.parse(data);
       pointerAt = notice.pointer ?? pointerAt;
       if (notice.error) toast(notice.error);
-      if (notice.control !== undefined) update({ control: notice.control, following: true, playing: false });
+      if (notice.exited) update({ exited: true });
+      if (notice.control !== undefined) update({ control: notice.control, asking: false, following: true, playing: false });
+      if (notice.control && state.enlarged === "panel") update({ enlarged: null });
     } else {
       const picture = await createImageBitmap(data).finally(() => ask({ shown: true }));
       if (canvas.width !== picture.width || canvas.height !== picture.height) {
@@ -47,7 +54,7 @@ export function desktop(): { frame: HTMLElement; controls: HTMLElement } {
     place(pointer, pointerAt, canvas);
   });
 
-  capture(canvas, field, act);
+  capture(canvas, field, act, () => state.control && ask({ leave: true }));
   canvas.addEventListener("click", () => state.control || toast("Take over the desktop to use it: F8."));
   addEventListener("keydown", (event) => {
     if (event.key !== "F8" || event.repeat) return;
@@ -55,14 +62,14 @@ export function desktop(): { frame: HTMLElement; controls: HTMLElement } {
     toggle();
   });
 
-  onChange(whenChanged(() => [state.live, state.control, state.following], () => {
+  onChange(whenChanged(() => [state.live, state.control, state.asking, state.following], () => {
     frame.classList.toggle("controlled", state.control);
     field.disabled = !state.control;
     if (!state.control) {
       if (document.pointerLockElement) document.exitPointerLock();
       return void fill(controls,
         state.live && !state.following && button("button", {}, () => update({ following: true, playing: false }), "Back to live"),
-        state.live && button("button.primary", { title: "F8" }, toggle, icon("person"), "Take over"));
+        state.live && button("button.primary", { title: "F8", disabled: state.asking }, toggle, icon("person"), state.asking ? "Taking over…" : "Take over"));
     }
     const lock = () => (field.focus(), canvas.requestPointerLock());
     fill(controls,
@@ -71,7 +78,7 @@ export function desktop(): { frame: HTMLElement; controls: HTMLElement } {
       button("button.bad", { title: "End the run as failed" }, () => ask({ finish: false }), "Fail"),
       button("button.good", { title: "End the run as succeeded" }, () => ask({ finish: true }), icon("check"), "Finish"),
       button("button.primary.person", { title: "F8" }, toggle, state.run.agent === "person" ? "Pause" : "Hand back"));
-    field.focus();
+    queueMicrotask(() => field.focus()); // once the stage has shown the desktop: what is hidden takes no focus
   }));
   return { frame, controls };
 }

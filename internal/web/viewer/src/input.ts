@@ -10,11 +10,19 @@ const localKeys = /^(Dead|Process|Unidentified|Compose|AltGraph|CapsLock|NumLock
 const plainKeys = /^[a-z0-9 `\-=[\]\\;',./]$/;
 const notch = 100; // pixels of a browser's wheel
 
+const hasSelection = () => getSelection()?.isCollapsed === false;
+
+/** Reports whether a key is part of copying text that is selected on the page, such as a log's. */
+function copies(event: KeyboardEvent): boolean {
+  return hasSelection() && (event.ctrlKey || event.metaKey) && /^(Control|Meta|c)$/.test(event.key);
+}
+
 /**
  * Listens on the screen for the pointer, and on a hidden text field for keys,
- * since only a text field gets the result of dead keys and input methods.
+ * since only a text field gets the result of dead keys and input methods. While
+ * the field is enabled, it takes the keys wherever the focus has gone.
  */
-export function capture(screen: HTMLCanvasElement, field: HTMLTextAreaElement, send: (action: Action) => void): void {
+export function capture(screen: HTMLCanvasElement, field: HTMLTextAreaElement, send: (action: Action) => void, leave: () => void): void {
   const down = new Map<string, Action>(); // how to release each thing that is down
   const press = (id: string, action: Action) => {
     if (down.has(id)) return;
@@ -35,8 +43,12 @@ export function capture(screen: HTMLCanvasElement, field: HTMLTextAreaElement, s
   };
   const type = (text: string) => (matchModifiers(), send({ type: "type", text }));
 
-  field.addEventListener("keydown", (event) => {
+  // An input method needs the focus before its first key.
+  addEventListener("click", () => hasSelection() || field.focus());
+  addEventListener("keydown", (event) => {
     const { key } = event;
+    if (field.disabled || document.querySelector("dialog[open]") || copies(event)) return;
+    field.focus();
     if (event.isComposing || localKeys.test(key) || key === "F8") return;
     event.preventDefault();
     const isCharacter = [...key].length === 1;
@@ -79,9 +91,11 @@ export function capture(screen: HTMLCanvasElement, field: HTMLTextAreaElement, s
     if (x !== at?.x || y !== at.y) send({ type: "move", ...(at = { x, y }) });
   };
   screen.addEventListener("pointermove", follow);
+  screen.addEventListener("pointerleave", () => ((at = undefined), leave()));
   // Positions come from pointer events, which have fractions of a pixel. Buttons
   // come from mouse events, which report each one of several.
   screen.addEventListener("pointerdown", (event) => {
+    getSelection()?.removeAllRanges();
     field.focus();
     follow(event);
     if (!document.pointerLockElement) screen.setPointerCapture(event.pointerId); // a drag may leave the screen

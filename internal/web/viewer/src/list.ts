@@ -3,7 +3,8 @@
 import { fill, h, set, whenChanged } from "../../src/dom";
 import { icon } from "../../src/icons";
 import { fails, frameAt, onChange, select, showStep, state, stepAt, update } from "./state";
-import { between, clock, headline, messageOf, verbOf } from "./words";
+import type { Step } from "./types";
+import { clock, headline, messageOf, startOf } from "./words";
 
 const rowHeight = 52;
 const spareRows = 6;
@@ -26,7 +27,7 @@ export function list(): HTMLElement {
   const refilter = whenChanged(() => [state.steps, filter.value], () => {
     const words = filter.value.toLowerCase().split(/\s+/).filter(Boolean);
     shown = Array.from({ length: state.steps.length + 1 }, (_, i) => i);
-    if (words.length > 0) shown = shown.filter((i) => matches(i, words));
+    if (words.length > 0) shown = shown.filter((i) => words.every((word) => textAt(i).includes(word)));
     rows.style.height = `${shown.length * rowHeight}px`;
   });
   const reveal = whenChanged(() => [state.index, filter.value], () => {
@@ -41,6 +42,7 @@ export function list(): HTMLElement {
     set(scroller, { "aria-activedescendant": inSight.includes(state.index) && `step-${state.index}` || undefined });
   });
   onChange(() => (refilter(), reveal(), draw()));
+  onChange(() => (filter.disabled = state.control)); // every key is the desktop's then
 
   scroller.addEventListener("scroll", draw, { passive: true });
   new ResizeObserver(draw).observe(scroller);
@@ -56,12 +58,18 @@ export function list(): HTMLElement {
   return h("nav.steps", {}, h("div.search", {}, filter, h("kbd", {}, "/")), scroller);
 }
 
-function matches(index: number, words: string[]): boolean {
+const searchable = new WeakMap<Step, string>();
+
+/** Returns the words of a step's row, and those of the step that the row leaves out or puts otherwise. */
+function textAt(index: number): string {
   const step = stepAt(index);
-  const action = step?.action;
-  const parts = [index, step?.actor, step?.message, step?.error && `refused ${step.error}`, frameAt(index)?.verdict];
-  const text = [...parts, action && verbOf(action), ...Object.values(action ?? {})].join(" ").toLowerCase();
-  return words.every((word) => text.includes(word));
+  let text = step && searchable.get(step);
+  if (text) return text;
+  const inRow = [...row(index).children].map((cell) => cell.textContent);
+  const behind = [step?.actor, step?.message, step?.error && `refused ${step.error}`, frameAt(index)?.verdict, ...Object.values(step?.action ?? {})];
+  text = [...inRow, ...behind].join(" ").toLowerCase();
+  if (step) searchable.set(step, text);
+  return text;
 }
 
 function row(index: number): HTMLElement {
@@ -75,7 +83,7 @@ function row(index: number): HTMLElement {
     h("span.clip", {}, ...words),
     h("span.when.number", {}, step ? `${index}` : ""),
     h("span.clip.faint.below", {}, frame && fails(frame) && h("em", {}, `Replay ${frame.verdict} `), below?.slice(0, 200)),
-    h("span.when.number", {}, step && clock(between(state.run.started_at, step.started_at))));
+    h("span.when.number", {}, step && clock(startOf(step))));
   // Not on click: the rows of a run that goes on may be replaced between down and up.
   element.addEventListener("mousedown", () => showStep(index));
   return element;

@@ -1,23 +1,25 @@
-import { h, whenChanged } from "../../src/dom";
+import { h, set, whenChanged } from "../../src/dom";
 import { connect, desktop } from "./desktop";
 import { header } from "./header";
 import { list } from "./list";
 import { panel } from "./panel";
 import { listenForShortcuts } from "./shortcuts";
 import { stage } from "./stage";
-import { fails, imageURL, onChange, picturesAt, showStep, state, update } from "./state";
+import { imageURL, onChange, picturesAt, showFailure, showStep, sideAt, state, update } from "./state";
 import { timeline } from "./timeline";
 import type { Snapshot } from "./types";
 
 document.body.append(header(), list(), h("main", {}, stage(state.live ? desktop() : undefined), timeline(), panel()));
 listenForShortcuts();
+onChange(() => set(document.body, { "data-enlarged": state.enlarged ?? undefined }));
 
 // The page opens at the step in its address, at the present, or at what went wrong.
 const goesOn = state.run.status === "running" && !state.images;
 const linked = () => /^#\d+$/.test(location.hash) && (showStep(Number(location.hash.slice(1))), true);
 if (!linked()) {
   if (goesOn) update({ following: true });
-  else showStep(state.replay?.frames?.find(fails)?.step ?? (state.run.status === "succeeded" ? 1 : state.steps.length));
+  else if (state.replay?.passed === false) showFailure();
+  else showStep(state.run.status === "succeeded" ? 1 : state.steps.length);
 }
 addEventListener("hashchange", linked);
 
@@ -30,6 +32,7 @@ onChange(whenChanged(() => [state.index, state.following], () => {
 
 if (goesOn) {
   const socket = connect(`updates?known=${state.steps.length}`);
+  socket.addEventListener("close", () => update({ disconnected: state.run.status === "running" }));
   socket.addEventListener("message", ({ data }: MessageEvent<string>) => {
     const news: Snapshot = JSON.parse(data);
     const steps = news.steps.length > 0 ? state.steps.slice(0, news.known).concat(news.steps) : state.steps;
@@ -37,7 +40,7 @@ if (goesOn) {
     if (news.run.status === "running") return;
     if (state.following) update({ following: false, side: "after" });
     // The server may stop once the page hangs up.
-    const last = h("img", { src: imageURL([...picturesAt(steps.length).values()].at(-1)) });
+    const last = h("img", { src: imageURL(picturesAt(steps.length).get(sideAt(steps.length) ?? "after")) });
     last.onload = last.onerror = () => socket.close();
   });
 }

@@ -2,7 +2,7 @@ import { dialog, h } from "../../src/dom";
 import { filter, moveBy } from "./list";
 import { tabs } from "./panel";
 import { flip } from "./stage";
-import { seekProblem, select, state, update } from "./state";
+import { seekProblem, select, state, toggleEnlarged, update } from "./state";
 import { togglePlay } from "./timeline";
 import { keycaps } from "./words";
 
@@ -22,7 +22,8 @@ const shortcuts: Shortcut[] = [
   { keys: [" "], does: "Play or pause", run: () => togglePlay() },
   { keys: ["f"], does: "Flip between a step's pictures", run: () => flip() },
   { keys: ["m"], does: "Hide or show the marks", run: () => update({ marks: !state.marks }) },
-  { keys: ["z"], does: "Enlarge the screen", run: () => update({ enlarged: !state.enlarged }) },
+  { keys: ["z"], does: "Enlarge the screen", run: () => toggleEnlarged("screen") },
+  { keys: ["l"], does: "Enlarge the logs and other tabs", run: () => toggleEnlarged("panel") },
   { keys: [..."123456"], does: "Open a tab", run: (key) => update({ tab: tabs()[Number(key) - 1] ?? state.tab }) },
   { keys: ["/"], does: "Filter the steps", run: () => filter.focus() },
   { keys: ["?"], does: "This list", run: () => showHelp() },
@@ -35,7 +36,7 @@ export function showHelp(): void {
 
 export function listenForShortcuts(): void {
   addEventListener("keydown", (event) => {
-    if (event.ctrlKey || event.metaKey || event.altKey || state.control || belongsTo(event.target as Element, event.key)) return;
+    if (event.ctrlKey || event.metaKey || event.altKey || state.control || state.asking || belongsTo(event.target as Element, event.key)) return;
     const shortcut = shortcuts.find(({ keys }) => keys.includes(event.key));
     if (!shortcut) return;
     event.preventDefault();
@@ -46,6 +47,7 @@ export function listenForShortcuts(): void {
 /** Reports whether the focused element has a use of its own for a key. */
 function belongsTo(target: Element, key: string): boolean {
   if (target.closest("input, textarea, dialog")) return true;
+  if (target.matches("[role=separator]")) return /^Arrow(Up|Down)/.test(key);
   if (target.closest("button")) return key === " ";
   return target.matches(".pane") && /^(Arrow(Up|Down)|Page|Home|End)/.test(key);
 }

@@ -36,6 +36,8 @@ export interface Observation {
   pointer: Point;
   held_keys: string[] | null;
   title?: string;
+  exited?: boolean;
+  instant_ms?: number;
 }
 
 export interface Usage {
@@ -52,6 +54,7 @@ export interface Step {
   action: Action | null;
   error?: string;
   started_at: string;
+  instant_ms?: number;
   after?: Observation;
   usage?: Usage;
 }
@@ -70,12 +73,29 @@ export interface Run {
   usage?: Usage;
   exit_code?: number;
   files?: string[];
+  conditions?: Conditions;
+  final?: Observation;
+  notices?: string[];
+}
+
+export interface Conditions {
+  time: "virtual" | "real";
+  reason?: string;
+  date?: string;
+  seed?: string;
+  release?: string;
+  window_ms?: number;
 }
 
 export interface Check {
   name: string;
   verdict: "same" | "differs" | "crashed" | "blind" | "skipped" | "updated";
   reason?: string;
+}
+
+export interface Box extends Point {
+  width: number;
+  height: number;
 }
 
 export interface Frame extends Check {
@@ -85,6 +105,7 @@ export interface Frame extends Check {
   expected?: string;
   actual?: string;
   diff?: string;
+  boxes?: Box[];
 }
 
 export interface Replay {
@@ -109,14 +130,19 @@ export interface Connection {
   reason?: string;
 }
 
+export interface Logs {
+  stdout: string;
+  stderr: string;
+  network: Connection[];
+}
+
 export interface Snapshot {
   run: Run;
   known: number;
   steps: Step[];
   replay: Replay | null;
-  stdout: string;
-  stderr: string;
-  network: Connection[];
+  logs: Logs;
+  replay_logs: Logs | null;
   problems: string[];
   images: Record<string, string> | null;
   live: boolean;

@@ -2,8 +2,8 @@
 
 import { type Child, h } from "../../src/dom";
 import type { Icon } from "../../src/icons";
-import { fails, frameAt, stepAt } from "./state";
-import type { Action, Check, Run, Step, Usage } from "./types";
+import { fails, frameAt, state, stepAt } from "./state";
+import type { Action, Check, Observation, Run, Step, Usage } from "./types";
 
 const keyLabels: Record<string, string> = {
   left: "←", right: "→", up: "↑", down: "↓", return: "Enter", escape: "Esc", backspace: "Backspace",
@@ -30,6 +30,19 @@ export function duration(ms: number): string {
 
 export function clock(ms: number): string {
   return `${Math.floor(ms / 60_000)}:${(Math.floor((ms % 60_000) / 100) / 10).toFixed(1).padStart(4, "0")}`;
+}
+
+const isVirtual = (): boolean => state.run.conditions?.time === "virtual";
+
+/** Returns when in the run a step began, on the application's clock. */
+export function startOf(step: Step): number {
+  if (!isVirtual()) return between(state.run.started_at, step.started_at);
+  return Math.max(0, (step.instant_ms ?? step.observation.instant_ms ?? 0) - (state.run.conditions?.window_ms ?? 0));
+}
+
+/** Returns how long a step took until its screenshot, on the application's clock. */
+export function lengthOf(step: Step, after: Observation): number {
+  return isVirtual() ? Math.max(0, (after.instant_ms ?? 0) - (step.instant_ms ?? 0)) : between(step.started_at, after.at);
 }
 
 export function tokens(usage: Usage): string {

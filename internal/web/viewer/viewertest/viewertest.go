@@ -39,7 +39,7 @@ func Start(t testing.TB, task string) *Run {
 	r := &Run{Writer: w, t: t}
 	r.must(err)
 	for n := range 5 {
-		name, err := w.Screenshot(picture(Shade(n)))
+		name, err := w.Screenshot(Picture(Shade(n)))
 		r.must(err)
 		r.screens = append(r.screens, trace.Observation{Screenshot: name, Width: Width, Height: Height, Title: task})
 	}
@@ -66,14 +66,22 @@ func (r *Run) End() *trace.Trace {
 
 // Differs stores a replay that failed at a step, with a difference image of colour c.
 func (r *Run) Differs(step int, c color.RGBA) {
+	r.Replayed(trace.Report{
+		Drift:  []string{"libfoo 1 is now 2"},
+		Frames: []trace.Frame{{Step: 0, Verdict: trace.Same}, {Step: step, Verdict: trace.Differs, Pixels: 77, Masked: 0.25, Diff: "diff.png"}},
+	}, map[string][]byte{"diff.png": Picture(c)})
+}
+
+// Replayed stores a replay's report, and other files in its folder.
+func (r *Run) Replayed(report trace.Report, files map[string][]byte) {
 	dir := filepath.Join(r.Dir, trace.ReplaysDir, "1")
 	r.must(os.MkdirAll(dir, 0o700))
-	r.must(os.WriteFile(filepath.Join(dir, "diff.png"), picture(c), 0o600))
+	for name, content := range files {
+		r.must(os.WriteFile(filepath.Join(dir, name), content, 0o600))
+	}
+	report.SchemaVersion, report.Application = trace.Version, "./game-2"
 	r.must(atomicfile.WriteJSON(filepath.Join(dir, trace.RunFile), r.Run, 0o600))
-	r.must(atomicfile.WriteJSON(filepath.Join(dir, trace.ReportFile), trace.Report{
-		SchemaVersion: trace.Version, Application: "./game-2", Drift: []string{"libfoo 1 is now 2"},
-		Frames: []trace.Frame{{Step: 0, Verdict: trace.Same}, {Step: step, Verdict: trace.Differs, Pixels: 77, Masked: 0.25, Diff: "diff.png"}},
-	}, 0o600))
+	r.must(atomicfile.WriteJSON(filepath.Join(dir, trace.ReportFile), report, 0o600))
 }
 
 func (r *Run) must(err error) {
@@ -82,7 +90,8 @@ func (r *Run) must(err error) {
 	}
 }
 
-func picture(c color.RGBA) []byte {
+// Picture returns a screenshot of one colour.
+func Picture(c color.RGBA) []byte {
 	screen := image.NewRGBA(image.Rect(0, 0, Width, Height))
 	draw.Draw(screen, screen.Rect, image.NewUniform(c), image.Point{}, draw.Src)
 	var out bytes.Buffer
