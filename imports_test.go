@@ -31,7 +31,7 @@ var importRules = []struct {
 	{from: `.*`, except: `~/internal/agent/openai`, banned: `github.com/openai/.*`, reason: "only an adapter imports its vendor's client"},
 	{from: `.*`, except: `~/internal/agent/anthropic`, banned: `github.com/anthropics/.*`, reason: "only an adapter imports its vendor's client"},
 	{
-		from: `~/internal/(agent|replay|app|workload|workspace|kit)(/.*)?`, except: `.*test`, indirectly: true, banned: `~/provider/.*`,
+		from: `~/internal/(agent|replay|suite|app|workload|workspace|kit)(/.*)?`, except: `.*test`, indirectly: true, banned: `~/provider/.*`,
 		reason: "what is done in a sandbox is written once, above the stream",
 	},
 	{from: `~/internal/task(/.*)?`, indirectly: true, banned: `~/internal/forge/.+|~/provider/.*`, reason: "tasks see only the neutral contracts"},

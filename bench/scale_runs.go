@@ -13,9 +13,9 @@ import (
 	"github.com/agentbox/agentbox/internal/trace"
 )
 
-// twoSteps replay exactly. How far a key moves the mover would depend on timing.
-const twoSteps = `{"type": "move", "x": 400, "y": 300}
-{"type": "click", "x": 600, "y": 400}
+// twoSteps each change the screen, or their replay would be blind.
+const twoSteps = `{"type": "press", "keys": ["Right"]}
+{"type": "press", "keys": ["Left"]}
 `
 
 func (b *bench) scaleRuns() error {

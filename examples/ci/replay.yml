@@ -1,4 +1,4 @@
-# Replays a kept run on every push. Copy this to .github/workflows/.
+# Replays every kept run on every push. Copy this to .github/workflows/.
 name: Replay
 on: [push, pull_request]
 permissions:
@@ -8,8 +8,8 @@ jobs:
     runs-on: ubuntu-24.04
     timeout-minutes: 20
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-go@v5
+      - uses: actions/checkout@v7
+      - uses: actions/setup-go@v7
         with:
           go-version: "1.26"
           cache: false
@@ -20,11 +20,11 @@ jobs:
         # Ubuntu keeps them for programs with an AppArmor profile. This machine ends with the job.
         run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
       # Build your application here.
-      - name: Replay
-        run: agentbox replay tests/order --out replays --junit replays/junit.xml
-      - name: Keep the images of what differs
+      - name: Test
+        run: agentbox test tests --out replays --junit replays/junit.xml
+      - name: Keep report.html, which shows what differs
         if: failure()
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v7
         with:
           name: replays
           path: replays

@@ -59,7 +59,7 @@ func Root(con *console.Console) *cobra.Command {
 		Use:   "agentbox",
 		Short: "Give an AI agent a disposable Linux computer, under rules you can prove",
 		Example: `  agentbox run ./my-game --agent anthropic --task "Start a new game and open the map"
-  agentbox runs keep latest tests/map
+  agentbox runs keep latest tests/map && agentbox test
   agentbox run claude --allow github.com
   agentbox run shell --rm --package make -- make test`,
 		Version:      version(),

@@ -25,11 +25,6 @@ const (
 // the time that the screen took in the recording.
 const controlTimeout = Duration(2 * time.Second)
 
-// InputsProveNothing reports whether a replay failed because its inputs make no difference.
-func InputsProveNothing(report *trace.Report) bool {
-	return slices.Contains([]string{noInput, exitedFirst, noEffect}, report.Checks[0].Reason)
-}
-
 // proveInputs replays the run with its inputs left out, and fails the trial as
 // blind if that passes too. The recording alone cannot tell: a caret or an
 // animation changes the screen from step to step, whatever the input.

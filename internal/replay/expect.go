@@ -107,7 +107,7 @@ func (t *trial) judge(logs [][]byte, files map[string][]byte) (checks []trace.Ch
 		}
 		name := fmt.Sprintf("%s matches %#q", f.name, f.pattern.text)
 		if f.pattern.re == nil {
-			name = f.name + " is as recorded"
+			name = f.name + asRecorded
 		}
 		switch {
 		case !collected:

@@ -7,10 +7,22 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"strings"
 
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/trace"
 )
+
+// The parts of the names of the checks on files.
+const (
+	asRecorded = " is as recorded"
+	noSuchFile = "there is no "
+)
+
+// isChangedFile reports whether a check found that the files are not the recorded ones.
+func isChangedFile(c trace.Check) bool {
+	return c.Verdict == trace.Differs && (strings.HasSuffix(c.Name, asRecorded) || strings.HasPrefix(c.Name, noSuchFile))
+}
 
 // A fileVariation is what differs in the collected files between two real-time
 // runs of one build.
@@ -116,7 +128,7 @@ func (t *trial) compareWithRecorded(files map[string][]byte) (checks []trace.Che
 	missing, extra := namesOnlyIn(recorded, files), namesOnlyIn(files, recorded)
 	renamed := len(missing) == len(extra) && len(missing) <= varies.Renamed
 	for _, name := range slices.Sorted(maps.Keys(recorded)) {
-		check, v := name+" is as recorded", varies.Content[name]
+		check, v := name+asRecorded, varies.Content[name]
 		switch content, collected := files[name]; {
 		case !collected && renamed:
 			add(check, trace.Skipped, "its name varies by itself")
@@ -134,7 +146,7 @@ func (t *trial) compareWithRecorded(files map[string][]byte) (checks []trace.Che
 	}
 	for _, name := range extra {
 		if !renamed {
-			add("there is no "+name, trace.Differs, "the application has written it")
+			add(noSuchFile+name, trace.Differs, "the application has written it")
 		}
 	}
 	return checks

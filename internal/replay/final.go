@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/agentbox/agentbox/action"
@@ -37,10 +38,21 @@ func (r *Replay) unrecordedWatch(accept bool) cue {
 // recordedBuild reports whether the application's files, its manifest and the
 // names of its variables are the recorded ones.
 func (r *Replay) recordedBuild() bool {
-	names := map[string]bool{}
-	for _, pair := range r.Sandbox.Env {
+	recorded := Variables(r.run)
+	added := slices.ContainsFunc(r.Sandbox.Env, func(pair string) bool {
 		name, _, _ := strings.Cut(pair, "=")
-		names[name] = true
+		return !slices.Contains(recorded, name)
+	})
+	return !added && len(r.drift) == 0 && r.run.Digest == r.app.Digest()
+}
+
+// Variables returns the names that a replay of the run must be given with -e.
+func Variables(run *trace.Trace) []string {
+	names := slices.Clone(run.Env)
+	for _, step := range run.Steps {
+		if step.Performed() && step.Action.Secret != "" {
+			names = append(names, step.Action.Secret)
+		}
 	}
-	return len(names) == len(r.run.Env) && len(r.drift) == 0 && r.run.Digest == r.app.Digest()
+	return names
 }

@@ -74,7 +74,7 @@ func TestJUnitKeepsTextAsText(t *testing.T) {
 	var read struct {
 		Suite junitSuite `xml:"testsuite"`
 	}
-	if err := xml.Unmarshal(must(JUnit("run", report)), &read); err != nil {
+	if err := xml.Unmarshal(must(JUnit(JUnitRun{Name: "run", Report: report})), &read); err != nil {
 		t.Fatal(err)
 	}
 	if c := read.Suite.Cases[0]; read.Suite.Failures != 1 || c.Name != `step 0: type "<b>"` || !strings.HasPrefix(c.Failure.Text, "</failure>]]> & ") {

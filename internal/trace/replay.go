@@ -60,6 +60,12 @@ func (r *Report) FirstFailure() (first *Frame) {
 	return first
 }
 
+// Updated reports whether anything differed and was accepted.
+func (r *Report) Updated() bool {
+	return slices.ContainsFunc(r.Frames, func(f Frame) bool { return f.Verdict == Updated }) ||
+		slices.ContainsFunc(r.Checks, func(c Check) bool { return c.Verdict == Updated })
+}
+
 // Failure says why the replay failed, and is empty if it did not.
 func (r *Report) Failure() string {
 	if f := r.FirstFailure(); f != nil {

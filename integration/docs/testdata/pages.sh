@@ -101,6 +101,8 @@ before:tasks.md() {
 }
 after:tasks.md() { git apply --check fix.patch; }
 
+after:testing.md() { grep 'failures="0"' report.xml; }
+
 before:viewer.md() {
 	record
 	agentbox create shell --desktop --name dev

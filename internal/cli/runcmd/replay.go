@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"strconv"
 
@@ -81,9 +80,12 @@ func (r *replayer) run(ctx context.Context, ref, path string) (err error) {
 	if r.json {
 		err = r.con.JSON(report)
 	} else {
-		err = printReport(r.con.Out, report, advice(report, test.Calibrated()))
+		err = printReport(r.con.Out, report, test.Advice(report, ref))
 	}
-	if err := errors.Join(err, r.writeJUnit(filepath.Base(run.Dir), report)); err != nil {
+	if err != nil {
+		return err
+	}
+	if err := r.writeJUnit(filepath.Base(run.Dir), report); err != nil {
 		return err
 	}
 	if !report.Passed {
@@ -140,12 +142,9 @@ func (r *replayer) writeJUnit(name string, report *trace.Report) error {
 	if r.junit == "" {
 		return nil
 	}
-	xml, err := replay.JUnit(name, report)
+	xml, err := replay.JUnit(replay.JUnitRun{Name: name, Report: report})
 	if err != nil {
 		return err
 	}
-	if err = os.MkdirAll(filepath.Dir(r.junit), 0o777); err == nil {
-		err = os.WriteFile(r.junit, xml, 0o666)
-	}
-	return fault.Input(err)
+	return writeResult(r.junit, xml)
 }

@@ -3,11 +3,11 @@ package runcmd
 import (
 	"fmt"
 	"io"
+	"os"
 	"path/filepath"
 	"strings"
 
 	"github.com/agentbox/agentbox/internal/fault"
-	"github.com/agentbox/agentbox/internal/replay"
 	"github.com/agentbox/agentbox/internal/trace"
 )
 
@@ -44,16 +44,11 @@ func printReport(w io.Writer, report *trace.Report, hint string) error {
 	switch {
 	case !report.Passed:
 		fmt.Fprintf(&b, "failed: %s\n", report.Failure())
-	case verdicts[trace.Updated] > 0:
+		b.WriteString(evidence(report))
+	case report.Updated():
 		fmt.Fprintf(&b, "updated: %s accepted, %d unchanged\n", count(verdicts[trace.Updated], "screen"), verdicts[trace.Same])
 	default:
 		fmt.Fprintf(&b, "passed: %s as recorded\n", count(verdicts[trace.Same], "screen"))
-	}
-	if f := report.FirstFailure(); f != nil && f.Diff != "" {
-		fmt.Fprintf(&b, "  expected    %s\n  actual      %s\n  difference  %s\n",
-			filepath.Join(report.Dir, f.Expected), filepath.Join(report.Dir, f.Actual), filepath.Join(report.Dir, f.Diff))
-	} else if !report.Passed {
-		fmt.Fprintf(&b, "  logs and files are in %s\n", report.Dir)
 	}
 	if hint != "" {
 		fmt.Fprintf(&b, "hint: %s\n", hint)
@@ -62,18 +57,20 @@ func printReport(w io.Writer, report *trace.Report, hint string) error {
 	return err
 }
 
-// advice says what to do about a report that failed.
-func advice(report *trace.Report, calibrated bool) string {
+// evidence says where to look at a replay that failed.
+func evidence(report *trace.Report) string {
 	f := report.FirstFailure()
-	switch {
-	case replay.InputsProveNothing(report):
-		return "look at the run with `agentbox view`, and record one whose input changes the screen, a collected file or a log that is expected"
-	case f == nil && report.Checks[0].Verdict == trace.Blind, f != nil && f.Verdict == trace.Blind:
-		return "a regression could pass unseen: mask or tolerate less, or leave the step out with --steps"
-	case f == nil || f.Verdict != trace.Differs:
-		return ""
-	case !calibrated && len(report.Drift) == 0:
-		return "the build is the recorded one; if something on its screen varies by itself, find it with --calibrate"
+	if f == nil || f.Diff == "" {
+		return fmt.Sprintf("  logs and files are in %s\n", report.Dir)
 	}
-	return "if the change is intended, accept it with --update"
+	return fmt.Sprintf("  expected    %s\n  actual      %s\n  difference  %s\n",
+		filepath.Join(report.Dir, f.Expected), filepath.Join(report.Dir, f.Actual), filepath.Join(report.Dir, f.Diff))
+}
+
+// writeResult writes a file that the user asked for, and the folders above it.
+func writeResult(name string, content []byte) error {
+	if err := os.MkdirAll(filepath.Dir(name), 0o777); err != nil {
+		return fault.Input(err)
+	}
+	return fault.Input(os.WriteFile(name, content, 0o666))
 }

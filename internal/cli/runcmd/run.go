@@ -1,5 +1,5 @@
 // Package runcmd has the commands for applications and their runs: that half of
-// run, and runs, inspect and replay.
+// run, and runs, inspect, replay and test.
 package runcmd
 
 import (
@@ -24,7 +24,7 @@ import (
 
 // Commands returns the commands that read runs.
 func Commands(con *console.Console) []*cobra.Command {
-	return []*cobra.Command{runsCommand(con), inspectCommand(con), replayCommand(con)}
+	return []*cobra.Command{runsCommand(con), inspectCommand(con), replayCommand(con), testCommand(con)}
 }
 
 // Run is the half of the run command that drives an application.

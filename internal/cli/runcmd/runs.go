@@ -1,14 +1,12 @@
 package runcmd
 
 import (
-	"fmt"
 	"strconv"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/agentbox/agentbox/internal/cli/console"
-	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/trace"
 )
 
@@ -45,33 +43,5 @@ func runsCommand(con *console.Console) *cobra.Command {
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	cmd.AddCommand(keepCommand(con))
-	return cmd
-}
-
-func keepCommand(con *console.Console) *cobra.Command {
-	var asJSON bool
-	cmd := &cobra.Command{
-		Use:     "keep RUN DIR",
-		Short:   "Copy a run to a folder that can be committed and replayed as a test",
-		Long:    "Copy a run, which is private and ignored by git, to a new folder that can be\ncommitted and replayed from any checkout.\n\n" + aboutRun,
-		Example: "  agentbox runs keep latest tests/login\n  agentbox replay tests/login",
-		Args:    cobra.ExactArgs(2),
-		RunE: func(_ *cobra.Command, args []string) error {
-			run, err := trace.Find(trace.Root, args[0])
-			if err != nil {
-				return err
-			}
-			if run, err = run.Keep(args[1], func(*trace.Trace) error { return nil }); err != nil {
-				return err
-			}
-			con.Notify("Look through its screenshots and logs before you commit it.")
-			if asJSON {
-				return con.JSON(run)
-			}
-			_, err = fmt.Fprintln(con.Out, fault.Printable(run.Dir))
-			return err
-		},
-	}
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print the copy as inspect does, in JSON")
 	return cmd
 }
