@@ -41,7 +41,12 @@ func manifestDrift(recorded json.RawMessage, now app.Manifest) []string {
 	if err != nil || recorded == nil {
 		return nil
 	}
-	return differences("the manifest's %q", members(recorded), members(current))
+	was, is := members(recorded), members(current)
+	for _, name := range []string{"time", "date", "seed"} { // a replay takes these from the run
+		delete(was, name)
+		delete(is, name)
+	}
+	return differences("the manifest's %q", was, is)
 }
 
 // members returns the values of a JSON object, each in one spelling.
