@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/app"
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/replay"
@@ -108,6 +109,9 @@ func (o Options) replay(ctx context.Context, test Test, needed []string) (a atte
 	}
 	options := replay.Options{Sandbox: o.Sandbox}
 	options.Sandbox.Request.Wait = true
+	if test.run.Conditions.Virtual() { // it was recorded without a network, which is for the others
+		options.Sandbox.Request.Network = agentbox.Network{}
+	}
 	options.Sandbox.Env = envFor(o.Sandbox.Env, replay.Variables(test.run), needed)
 	if o.Sandbox.Root != "" {
 		options.Sandbox.Root = filepath.Join(o.Sandbox.Root, folderName(test.Name))
