@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/agentbox/agentbox/internal/guest/x11"
 	"github.com/agentbox/agentbox/internal/wire"
 )
 
@@ -18,7 +19,8 @@ const (
 
 // Busy reports whether the commands of the X server's clients are still at work
 // in real time, or else whether that cannot be told since they never rest.
-// waited is the time since the same wait last asked.
+// Without clients, every command counts. waited is the time since the same
+// wait last asked.
 type Busy func(clients []int, waited time.Duration) (busy, unsure bool)
 
 // An idleWait is what one observation has left for waiting on programs.
@@ -57,7 +59,12 @@ func (d *display) finish(ctx context.Context, busy Busy, request wire.Observe) (
 // awaitIdle waits until the programs are idle, the screen is no longer that of
 // serial, or the time is up. It reports whether they were seen at work.
 func (d *display) awaitIdle(ctx context.Context, wait *idleWait, serial uint64) (drew, worked bool, err error) {
-	clients, err := d.x.ClientProcesses(ctx)
+	// While there is no window, as after a splash, any command may be about to show one.
+	var clients []int
+	windows, err := x11.List[x11.Window](ctx, d.x, d.x.Root, d.atoms.clientList, 1)
+	if len(windows) > 0 {
+		clients, err = d.x.ClientProcesses(ctx)
+	}
 	if unlessGone(err) != nil {
 		return false, false, err
 	}

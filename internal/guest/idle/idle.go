@@ -52,8 +52,9 @@ func New(proc *os.File) *Detector { return newDetector(folder{proc}, selfIn(proc
 func newDetector(proc fs.FS, self int) *Detector { return &Detector{proc: procfs{proc, self}} }
 
 // Busy reports whether any process is still at work that belongs to the same
-// command as one of clients, which are ids as the workload knows them. The
-// caller has waited for that long since it last asked, or 0 at the start of a wait.
+// command as one of clients, which are ids as the workload knows them, or to
+// any command if there are none. The caller has waited for that long since it
+// last asked, or 0 at the start of a wait.
 //
 // Timers and work that never end do not count. unsure says that there are some,
 // behind which a reaction may hide.

@@ -94,6 +94,14 @@ func TestWhatHoldsUpAWaitDoesSoOnlyOnce(t *testing.T) {
 	}
 }
 
+func TestWithoutClientsEveryCommandCounts(t *testing.T) {
+	m := newMachine()
+	m.set(build, "R", "running", 0)
+	if busy, _ := m.Busy(nil, 0); !busy {
+		t.Error("a command that has yet to show its window counts as idle")
+	}
+}
+
 func TestWorkIsGivenLongerOnABusyMachine(t *testing.T) {
 	for share, want := range map[float64]time.Duration{2: standingWork, 0.5: 2 * standingWork, 0: longestWork} {
 		m := newMachine()

@@ -37,7 +37,8 @@ type thread struct {
 	timer    timer
 }
 
-// commandsOf returns every process of the commands that clients belong to.
+// commandsOf returns every process of the commands that clients belong to,
+// or of all commands if there are no clients.
 func (p procfs) commandsOf(clients []int) []int {
 	// The guest marks each command's processes with a limit that they cannot change.
 	marks, wanted := map[int]string{}, map[string]bool{}
@@ -48,7 +49,7 @@ func (p procfs) commandsOf(clients []int) []int {
 		if ids := strings.Fields(field(p.read("%d/status", pid), "NSpid:")); len(ids) > 1 {
 			inner, _ = strconv.Atoi(ids[1])
 		}
-		if slices.Contains(clients, inner) {
+		if clients == nil || slices.Contains(clients, inner) {
 			wanted[marks[pid]] = true
 		}
 	}
