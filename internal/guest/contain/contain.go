@@ -12,7 +12,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"runtime"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -66,7 +65,8 @@ func Build(config *boot.Container) (place process.Enclosure, err error) {
 		return place, err
 	}
 	u.giveHome(config.Targets)
-	reserveThreads()
+	// The guest shares the workload's limit on processes, and dies if it is refused a thread.
+	spawn.ReserveThreads(boot.GuestThreads)
 	return place, nil
 }
 
@@ -85,22 +85,4 @@ func cgroupFile(v2, v1 string) *os.File {
 	unified, _ := os.Open("/sys/fs/cgroup/" + v2)
 	legacy, _ := os.Open("/sys/fs/cgroup/" + v1)
 	return cmp.Or(unified, legacy)
-}
-
-// reserveThreads has Go start now all the threads that it will want. The guest
-// shares the workload's limit on processes, and dies if it is refused one.
-func reserveThreads() {
-	release := make(chan struct{})
-	defer close(release)
-	for holding := make(chan struct{}); ; <-holding {
-		if threads, _ := runtime.ThreadCreateProfile(nil); threads >= boot.GuestThreads {
-			return
-		}
-		go func() {
-			runtime.LockOSThread()
-			defer runtime.UnlockOSThread() // which leaves the thread to Go
-			holding <- struct{}{}
-			<-release
-		}()
-	}
 }

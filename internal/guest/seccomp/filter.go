@@ -123,3 +123,13 @@ func PretendSetuid() []unix.SockFilter {
 		unix.SYS_SETGROUPS, unix.SYS_SETUID, unix.SYS_SETREUID, unix.SYS_SETRESUID, unix.SYS_SETGID, unix.SYS_SETREGID, unix.SYS_SETRESGID,
 	), fail(0)), allow())
 }
+
+// Trace returns a filter that hands the calls with these numbers to the process's tracer.
+func Trace(numbers []uint32) []unix.SockFilter {
+	return slices.Concat(on(numbers, answer(unix.SECCOMP_RET_TRACE)), allow())
+}
+
+// TraceDescriptor is Trace for calls whose first argument is fd.
+func TraceDescriptor(numbers []uint32, fd uint32) []unix.SockFilter {
+	return slices.Concat(on(numbers, ifEqual(argument(0), list(fd), answer(unix.SECCOMP_RET_TRACE))), allow())
+}

@@ -1,0 +1,205 @@
+//go:build linux
+
+// Package scheduler runs programs on a virtual clock, one thread at a time.
+//
+// It traces every thread with ptrace, and a seccomp filter hands it the system
+// calls that wait or that would tell one run from another. A thread runs until
+// it would block. It is then parked, and the kernel never sees the wait: the
+// scheduler itself checks whether the wait is over. The clock moves only when
+// every thread is parked, and then straight to the next deadline. So the same
+// programs, given the same input at the same instants, take the same course on
+// any machine and under any load.
+//
+// It is a process of the workload, with no more rights than those it traces,
+// and no part of the sandbox's wall. Any change to the order of events needs a
+// new wire.SchedulerVersion.
+package scheduler
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agentbox/agentbox/internal/guest/clock/vdso"
+)
+
+const (
+	// never is the deadline of a wait that has none.
+	never = time.Duration(math.MaxInt64)
+	// checkEvery is how many turns may pass before the parked threads are looked at.
+	checkEvery = 32
+)
+
+// A scheduler is used from one goroutine, locked to the thread that traces.
+type scheduler struct {
+	settings Settings
+	library  *vdso.Library
+	now      time.Duration // since the clock started
+
+	// Both lists are in order of birth. That order breaks every tie, since it
+	// does not depend on how often the X server has been asked for a picture.
+	processes []*process
+	threads   []*thread
+	byID      map[int]*thread
+	// early has the new threads that stopped before their parent told of them.
+	early map[int]bool
+
+	queue   []*thread // those whose turn has come, in order
+	turns   int       // since the parked threads were looked at
+	futexes []*thread // those that wait on one, oldest first
+	timers  []*timer
+	polled  []unix.PollFd
+
+	commands []*command
+	files    fileTimes
+	outside  outside
+	windows  map[uint32]bool // every X window that was made
+	cpu      cpuChoice
+
+	// progress counts what may have ended a wait that cannot be checked from outside.
+	progress  int
+	clientRan bool // a thread other than the X server's has, since all were parked
+	drawn     bool // the X server has served one since the last frame
+	report    Reply
+}
+
+// A process is a group of threads.
+type process struct {
+	pid     int
+	pidfd   int
+	command *command
+	threads []*thread
+	library uint64 // where the vDSO is
+
+	// key seeds its random numbers, and the counts derive its threads' and children's keys.
+	key               uint64
+	children, streams uint64
+
+	randomFDs []int  // descriptors whose reads are trapped
+	displays  []int  // descriptors that lead to the X server
+	signalfd  uint64 // signals that it reads from a descriptor
+	vforker   *thread
+}
+
+// settle runs threads until all are parked, with the clock standing still.
+func (s *scheduler) settle() {
+	for {
+		if s.turns++; len(s.queue) == 0 || s.turns >= checkEvery {
+			s.checkParked()
+		}
+		if len(s.queue) == 0 && !s.lastResort() {
+			s.clientRan = false
+			return
+		}
+		t := s.queue[0]
+		s.queue = slices.Delete(s.queue, 0, 1)
+		s.run(t)
+	}
+}
+
+// checkParked queues the threads that a signal or a descriptor has woken.
+func (s *scheduler) checkParked() {
+	s.turns = 0
+	s.checkSignals()
+	s.polled = s.polled[:0]
+	for _, t := range s.threads {
+		if t.parked() {
+			s.polled = append(s.polled, t.wait.fds...)
+		}
+	}
+	if !poll(s.polled, 0) {
+		return
+	}
+	results := s.polled
+	for _, t := range s.threads {
+		if t.parked() {
+			own := results[:len(t.wait.fds)]
+			if results = results[len(own):]; slices.ContainsFunc(own, func(fd unix.PollFd) bool { return fd.Revents != 0 }) {
+				s.wake(t, ready)
+			}
+		}
+	}
+}
+
+// lastResort tries the slower ways to find a thread that can run.
+func (s *scheduler) lastResort() bool {
+	if s.outside.await() {
+		s.checkParked()
+	}
+	for _, t := range s.threads {
+		if len(s.queue) == 0 && t.parked() && t.wait.retry && t.wait.progress != s.progress {
+			s.wake(t, ready)
+		}
+	}
+	return len(s.queue) > 0
+}
+
+// advance moves the clock to an instant, by way of every deadline before it. It
+// stops short at the end of a frame in which something may have been drawn.
+func (s *scheduler) advance(to time.Duration) {
+	for s.now < to {
+		next := min(to, s.nextDeadline())
+		if s.drawn {
+			next = min(next, s.now.Truncate(Frame)+Frame)
+		}
+		s.setClock(max(next, s.now))
+		s.fireTimers()
+		for _, t := range s.threads {
+			if t.parked() && t.wait.deadline <= s.now {
+				s.wake(t, timedOut)
+			}
+		}
+		s.settle()
+		if s.drawn && s.now%Frame == 0 {
+			s.drawn, s.report.Drawn = false, true
+			return
+		}
+	}
+}
+
+func (s *scheduler) nextDeadline() time.Duration {
+	next := never
+	for _, t := range s.threads {
+		if t.parked() {
+			next = min(next, t.wait.deadline)
+		}
+	}
+	for _, timer := range s.timers {
+		next = min(next, timer.due)
+	}
+	return next
+}
+
+func (s *scheduler) setClock(to time.Duration) {
+	s.files.endInstant(s.read(unix.CLOCK_REALTIME))
+	s.now = to
+	s.library.SetTime(s.read)
+	for _, t := range s.threads {
+		t.pace.newInstant(t.parked() && !t.wait.imposed)
+	}
+}
+
+// wake ends a thread's wait, and gives it a place in the queue.
+func (s *scheduler) wake(t *thread, why outcome) {
+	if t.wait.futex != nil {
+		s.futexes = remove(s.futexes, t)
+	}
+	t.outcome = why
+	s.queue = append(s.queue, t)
+}
+
+// notify tells the user something, once.
+func (s *scheduler) notify(text string) {
+	if !slices.Contains(s.report.Notices, text) && len(s.report.Notices) < MaxNotices {
+		s.report.Notices = append(s.report.Notices, text)
+	}
+}
+
+func remove[T comparable](list []T, item T) []T {
+	if i := slices.Index(list, item); i >= 0 {
+		return slices.Delete(list, i, i+1)
+	}
+	return list
+}

@@ -1,0 +1,161 @@
+//go:build linux
+
+package scheduler
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"runtime"
+	"runtime/debug"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agentbox/agentbox/internal/fdpass"
+	"github.com/agentbox/agentbox/internal/guest/clock/vdso"
+	"github.com/agentbox/agentbox/internal/guest/spawn"
+)
+
+const (
+	// Frame is the interval at which the clock stops to let the screen be looked at.
+	Frame = 10 * time.Millisecond
+	// MaxNotices is how many a run can have.
+	MaxNotices = 20
+)
+
+// Settings are the first message to the scheduler.
+type Settings struct {
+	Date time.Time
+	Seed uint64
+}
+
+// A Request is carried out in the order of its fields. Whatever it is, the
+// threads then run until all are parked.
+type Request struct {
+	// Start comes with its three streams.
+	Start  *Command `json:",omitempty"`
+	Signal *Signal  `json:",omitempty"`
+	// Until is the instant to advance the clock to.
+	Until time.Duration `json:",omitempty"`
+}
+
+// A Command is a program to run on the clock.
+type Command struct {
+	ID        int
+	Path, Dir string
+	Args, Env []string
+	// Server marks the X server, which also runs whenever the screen is looked at.
+	Server bool
+	// Aligned gives it a round process id, for when other processes may have been started before it.
+	Aligned bool
+}
+
+// A Signal is sent to a command.
+type Signal struct {
+	ID     int
+	Signal unix.Signal
+}
+
+// A Reply answers the Settings and each Request.
+type Reply struct {
+	Now time.Duration
+	// Drawn is set when Now is the end of a Frame in which the screen may have
+	// changed. The clock stops there, even if that is short of Until.
+	Drawn bool `json:",omitempty"`
+	// PID is that of the command that was started, and Errno why it was not.
+	PID   int        `json:",omitempty"`
+	Errno unix.Errno `json:",omitempty"`
+	Exits []Exit     `json:",omitempty"`
+	// Notices are all so far.
+	Notices []string `json:",omitempty"`
+	// Untraceable says why virtual time cannot work here, or for a program.
+	Untraceable string `json:",omitempty"`
+}
+
+// An Exit is the end of a command's first process.
+type Exit struct {
+	ID     int
+	Status unix.WaitStatus
+}
+
+// Serve is the scheduler's process. Its standard input is a socket to the
+// guest, at whose end it exits and every program on the clock is killed.
+func Serve() error {
+	runtime.LockOSThread()
+	conn, err := fdpass.Conn(0)
+	if err != nil {
+		return err
+	}
+	s := &scheduler{byID: map[int]*thread{}, early: map[int]bool{}, windows: map[uint32]bool{}}
+	if _, err := fdpass.Receive(conn, &s.settings, 0); err != nil {
+		return err
+	}
+	ticks, err := s.prepare()
+	if err != nil {
+		return fdpass.Send(conn, Reply{Untraceable: err.Error()}, nil)
+	}
+	for {
+		if err := fdpass.Send(conn, s.report, nil); err != nil {
+			return err
+		}
+		var request Request
+		stdio, err := fdpass.Receive(conn, &request, 3)
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		ticks.set(lookEvery)
+		s.serve(request, stdio)
+		ticks.set(0)
+	}
+}
+
+func (s *scheduler) prepare() (_ *ticker, err error) {
+	const noRandomAddresses = 0x40000
+	// A thread that Go started later would take a process id from among the programs'.
+	runtime.GOMAXPROCS(1)
+	debug.SetGCPercent(400)
+	spawn.ReserveThreads(10)
+	if _, _, errno := unix.RawSyscall(unix.SYS_PERSONALITY, noRandomAddresses, 0, 0); errno != 0 {
+		return nil, fmt.Errorf("turn off random addresses: %w", errno)
+	}
+	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
+		return nil, fmt.Errorf("adopt orphans: %w", err)
+	}
+	if err := unix.SchedGetaffinity(0, &s.cpu.allowed); err != nil {
+		return nil, fmt.Errorf("list the processors: %w", err)
+	}
+	if s.library, err = vdso.New(); err != nil {
+		return nil, err
+	}
+	s.library.SetTime(s.read)
+	if err := s.files.begin(s.read(unix.CLOCK_REALTIME)); err != nil {
+		return nil, err
+	}
+	return newTicker()
+}
+
+func (s *scheduler) serve(request Request, stdio []*os.File) {
+	s.report = Reply{Notices: s.report.Notices, Untraceable: s.report.Untraceable}
+	// Something outside, such as the kernel when memory runs out, may have killed a process.
+	if tid, status, errno := wait4(-1, unix.WNOHANG); errno == 0 && tid > 0 && !status.Stopped() {
+		s.reaped(tid, status)
+		s.buryDead()
+	}
+	if request.Start != nil {
+		var err error
+		if s.report.PID, err = s.launch(*request.Start, stdio); err != nil && !errors.As(err, &s.report.Errno) {
+			s.report.Errno = unix.EPERM
+		}
+	}
+	fdpass.Close(stdio)
+	if request.Signal != nil {
+		s.signal(request.Signal.ID, request.Signal.Signal)
+	}
+	s.settle()
+	s.advance(request.Until)
+	s.report.Now = s.now
+}

@@ -1,0 +1,10 @@
+package vdso
+
+import "debug/elf"
+
+const machine = elf.EM_AARCH64
+
+var names = [...]string{"__kernel_clock_gettime", "__kernel_gettimeofday"}
+
+// functions points to the code of each name. It is filled in by the assembly.
+var functions [len(names)]*[functionSize]byte
