@@ -33,6 +33,9 @@ type Command struct {
 	Background bool
 	// Terminal gives the command a terminal of this size. All its output is then stdout.
 	Terminal *Size
+	// OnClock runs the command, and all that it starts, on the desktop's virtual
+	// [Clock]. It is then the agent's, and has no Terminal and no Stdin.
+	OnClock bool
 
 	Streams
 }
@@ -152,10 +155,14 @@ func (r *Runner) request(command Command) (wire.Command, error) {
 	if len(command.Args) == 0 || command.Timeout < 0 {
 		return wire.Command{}, fault.Inputf("start command: it needs a program, and a timeout that is not negative")
 	}
+	var clock wire.OnClock
+	if command.OnClock {
+		clock = wire.AsApplication
+	}
 	return wire.Command{
 		Args: command.Args, Dir: r.abs(command.Dir), Env: command.Env, CleanEnv: command.CleanEnv,
 		User: string(cmp.Or(command.User, r.user)), Timeout: r.lease.bound(command.Timeout), Terminal: (*wire.Size)(command.Terminal),
-		Input: command.Stdin != nil, Background: command.Background,
+		Input: command.Stdin != nil, Background: command.Background, Clock: clock,
 	}, nil
 }
 

@@ -33,14 +33,21 @@ type DesktopOptions struct {
 	NoGL bool
 	// Existing only joins a running desktop, and fails with ErrNoDesktop otherwise.
 	Existing bool
+	// Plain leaves out the session bus and the compositor, starts the pointer in
+	// the middle of the screen, and takes a splash screen for a window like any other.
+	Plain bool
+	// Clock, if set, puts the desktop on a virtual clock. Where there can be
+	// none, the error matches ErrNoVirtualTime.
+	Clock *Clock
 }
 
 // A Desktop is a sandbox's screen, keyboard and pointer. It is safe for
 // concurrent use: actions take turns, and looking never waits for one.
 type Desktop struct {
-	runner *Runner
-	screen wire.Screen
-	latest atomic.Pointer[picture]
+	runner  *Runner
+	screen  wire.Screen
+	virtual bool
+	latest  atomic.Pointer[picture]
 }
 
 // Desktop starts the sandbox's desktop, or joins the one that is running. The
@@ -55,14 +62,26 @@ func (r *Runner) Desktop(ctx context.Context, o DesktopOptions) (*Desktop, error
 	if !asked.Valid() {
 		return nil, fault.Inputf("start desktop: a screen has %d to %d pixels a side, not %dx%d", MinScreen, MaxScreen, o.Width, o.Height)
 	}
-	d := &Desktop{runner: r}
-	switch err := r.session().Do(ctx, wire.OpDesktop, wire.Desktop{Screen: asked, NoGL: o.NoGL, Existing: o.Existing}, &d.screen); {
+	if o.Clock != nil {
+		if err := r.lease.forgoNetwork(ctx); err != nil {
+			return nil, err
+		}
+	}
+	var started wire.Started
+	request := wire.Desktop{Screen: asked, NoGL: o.NoGL, Existing: o.Existing, Plain: o.Plain, Clock: (*wire.Clock)(o.Clock)}
+	err := r.session().Do(ctx, wire.OpDesktop, request, &started)
+	d := &Desktop{runner: r, screen: started.Screen, virtual: started.Virtual}
+	switch {
 	case err != nil:
 		return nil, fmt.Errorf("start desktop: %w", err)
+	case started.NoClock != "":
+		return nil, noVirtualTime(started.NoClock)
 	case d.screen == wire.Screen{}:
 		return nil, ErrNoDesktop
 	case !d.screen.Valid(), sized && d.screen != asked:
 		return nil, fmt.Errorf("start desktop: one of %dx%d is running already", d.screen.Width, d.screen.Height)
+	case o.Clock != nil && !d.virtual:
+		return nil, noVirtualTime("a desktop is running in real time already")
 	}
 	d.latest.Store(&picture{})
 	return d, nil
@@ -78,23 +97,31 @@ func (d *Desktop) Size() (width, height int) { return d.screen.Width, d.screen.H
 // [ErrInvalidAction] and changes nothing. After any other failure, the end of
 // ctx included, every key and button has been released.
 func (d *Desktop) Act(ctx context.Context, a action.Action) error {
-	_, err := action.Expand(a)
-	if err == nil {
+	_, err := d.Perform(ctx, a)
+	return err
+}
+
+// Perform is Act, and in virtual time also returns the instant at which the action began.
+func (d *Desktop) Perform(ctx context.Context, a action.Action) (began time.Duration, err error) {
+	if _, err = action.Expand(a); err == nil {
 		err = a.Within(d.Size())
 	}
 	if err != nil {
-		return fault.Input(fmt.Errorf("%w: %w", ErrInvalidAction, err))
+		return 0, fault.Input(fmt.Errorf("%w: %w", ErrInvalidAction, err))
 	}
 	unmarked := a
 	unmarked.Secret = "" // or its text would be left out
-	if err := d.runner.session().Do(ctx, wire.OpAct, unmarked, nil); err != nil {
+	if err := d.runner.session().Do(ctx, wire.OpAct, unmarked, &began); err != nil {
 		// The guest lets go by itself; this waits until it has.
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
 		defer cancel()
 		_ = d.Release(ctx)
-		return fmt.Errorf("%s: %w", a.Type, err)
+		return 0, fmt.Errorf("%s: %w", a.Type, err)
 	}
-	return nil
+	if !d.virtual {
+		return 0, nil
+	}
+	return began, nil
 }
 
 // Release lets go of every key and button that is down.
@@ -124,13 +151,27 @@ func printableTitle(title string) string {
 
 // WaitWindow waits until a window is mapped, painted and focused, or ctx ends.
 // The title must match whole, with * standing for any text; the empty title
-// matches every window. A matching window is given the focus if it lacks it.
+// matches every window. A matching window is given the focus if it lacks it. A
+// splash screen counts only once it has stayed for some seconds.
 func (d *Desktop) WaitWindow(ctx context.Context, title string) (Window, error) {
-	var w wire.Window
-	if err := d.runner.session().Do(ctx, wire.OpAwaitWindow, title, &w); err != nil {
-		return Window{}, fmt.Errorf("wait for a window: %w", err)
+	w, _, err := d.WaitWindowFor(ctx, title, 0)
+	return w, err
+}
+
+// WaitWindowFor is WaitWindow with a limit by the desktop's own clock, after which
+// the error matches [ErrTimeout]. In virtual time it also returns the instant. A
+// program that cannot run on the virtual clock ends it with [ErrNoVirtualTime].
+func (d *Desktop) WaitWindowFor(ctx context.Context, title string, limit time.Duration) (_ Window, ready time.Duration, err error) {
+	var found wire.Awaited
+	switch err := d.runner.session().Do(ctx, wire.OpAwaitWindow, wire.AwaitWindow{Title: title, Limit: limit}, &found); {
+	case err != nil:
+		return Window{}, 0, fmt.Errorf("wait for a window: %w", err)
+	case found.Clock.Untraceable != "":
+		return Window{}, 0, noVirtualTime(found.Clock.Untraceable)
+	case found.Late:
+		return Window{}, 0, fmt.Errorf("wait for a window: %w", ErrTimeout)
 	}
-	return newWindow(w), nil
+	return newWindow(found.Window), found.Clock.Now, nil
 }
 
 // Windows lists the windows that are shown, oldest first.

@@ -18,6 +18,7 @@ type Lease struct {
 	secrets  redact.Secrets
 	info     atomic.Pointer[LeaseInfo]
 	session  atomic.Pointer[wire.Session] // replaced on reconnecting
+	seeded   atomic.Bool                  // it has been given a virtual clock
 	life     context.Context
 	end      context.CancelCauseFunc // the first cause is the one that counts
 }

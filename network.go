@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 
+	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/gateway"
 	"github.com/agentbox/agentbox/internal/gateway/netlog"
 	"github.com/agentbox/agentbox/internal/wire"
@@ -89,6 +90,9 @@ func (n Network) settings() gateway.Settings {
 // SetNetwork replaces all of the request's Network but OnDecision. It returns
 // once the connections that are now forbidden have been cut.
 func (l *Lease) SetNetwork(ctx context.Context, network Network) error {
+	if l.seeded.Load() && !closedOff(network.settings()) {
+		return fault.Inputf("change the network: %s", seededKeys)
+	}
 	return l.withGateway("change the network", func(g gateway.Control) error { return g.Replace(ctx, network.settings()) })
 }
 

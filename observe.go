@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/agentbox/agentbox/action"
+	"github.com/agentbox/agentbox/internal/film"
 	"github.com/agentbox/agentbox/internal/pngstrip"
 	"github.com/agentbox/agentbox/internal/wire"
 )
@@ -30,14 +31,25 @@ type Observation struct {
 	// Moving is set when the screen had not settled within the limit.
 	Moving bool
 
+	// The rest is set in virtual time. Instant is the time since the clock started.
+	Instant time.Duration
+	// Film stands for every frame so far: runs that showed the same have the same.
+	Film string
+	// Exited has the IDs of the processes on the clock that have ended.
+	Exited []int
+	// Notices name the programs that never rest, hang or cannot be traced. They are safe to print.
+	Notices []string
+
 	digest uint64
 }
 
 // Settle says when a screen counts as being at rest.
 type Settle struct {
-	// Quiet is how long no pixel may change: 100 ms if zero.
+	// Quiet is how long no pixel may change: 100 ms if zero. In virtual time a
+	// caret is no change, and zero is 250 ms of quiet and 500 ms in all.
 	Quiet time.Duration
-	// Limit is when to stop waiting for a screen that keeps moving: 1 s if zero.
+	// Limit is when to stop waiting for a screen that keeps moving: 1 s if zero, or
+	// in virtual time 2 s.
 	Limit time.Duration
 	// PixelsOnly does not wait for programs that are at work behind a screen at rest.
 	PixelsOnly bool
@@ -53,6 +65,13 @@ func (d *Desktop) Screenshot(ctx context.Context) (Observation, error) {
 // starts when it has. While a desktop program computes or waits for a short
 // timer, a screen at rest is given up to 15 times the limit more, and at most 15 s.
 func (d *Desktop) Observe(ctx context.Context, s Settle) (Observation, error) {
+	if d.virtual {
+		request := wire.Observe{Quiet: s.Quiet, Limit: cmp.Or(s.Limit, 2*time.Second)}
+		if s.Quiet == 0 {
+			request.Quiet, request.Least = 250*time.Millisecond, min(500*time.Millisecond, request.Limit)
+		}
+		return d.observe(ctx, request)
+	}
 	return d.observe(ctx, wire.Observe{
 		Quiet: cmp.Or(s.Quiet, 100*time.Millisecond), Limit: cmp.Or(s.Limit, time.Second), PixelsOnly: s.PixelsOnly,
 	})
@@ -69,11 +88,18 @@ func (d *Desktop) observe(ctx context.Context, request wire.Observe) (Observatio
 	if err != nil {
 		return Observation{}, fmt.Errorf("observe the desktop: %w", err)
 	}
-	return Observation{
+	o := Observation{
 		PNG: p.png, Width: d.screen.Width, Height: d.screen.Height, At: time.Now().UTC(),
 		Pointer: view.Pointer, HeldKeys: append([]string{}, view.Keys...), HeldButtons: view.Buttons,
 		Title: printableTitle(view.Title), Moving: view.Moving, digest: view.Digest,
-	}, nil
+	}
+	if clock := view.Clock; d.virtual && clock != nil {
+		if _, err := film.Parse(view.Film, film.Tiles(o.Width, o.Height)); err != nil {
+			return Observation{}, fmt.Errorf("observe the desktop: %w", errBadView)
+		}
+		o.Instant, o.Film, o.Exited, o.Notices = clock.Now, view.Film, clock.Exited, clockNotices(*clock)
+	}
+	return o, nil
 }
 
 // A picture is the screen as the guest last sent it. It never changes.

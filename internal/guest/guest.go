@@ -48,7 +48,7 @@ func newGuest(place process.Enclosure) (*guest, error) {
 	for _, more := range []wire.Handlers{
 		table.Handlers(),
 		files.Handlers(place.As),
-		desktop.Handlers(table, idle.New(place.Proc).Busy),
+		desktop.Handlers(desktopWorkload{table}, idle.New(place.Proc).Busy),
 		network.Handlers(network.Guest{Host: g.session.Load, As: place.As, Setenv: table.Setenv}),
 	} {
 		maps.Copy(g.handlers, more)

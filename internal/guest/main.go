@@ -14,6 +14,7 @@ import (
 
 	"github.com/agentbox/agentbox/internal/boot"
 	"github.com/agentbox/agentbox/internal/fdpass"
+	"github.com/agentbox/agentbox/internal/guest/clock/scheduler"
 	"github.com/agentbox/agentbox/internal/guest/enclose"
 	"github.com/agentbox/agentbox/internal/guest/sudo"
 	"github.com/agentbox/agentbox/internal/scratch"
@@ -34,6 +35,8 @@ func Main(args []string) int {
 		err = runPod()
 	case "fill":
 		err = runFill()
+	case "scheduler":
+		err = scheduler.Serve()
 	case "join":
 		err = join()
 	case "wait": // holds a namespace open

@@ -8,9 +8,10 @@ import (
 
 const (
 	// OpDesktop takes a Desktop, starts one unless one is running, and answers
-	// with the Screen. That is zero if there is none and none was to be started.
+	// with Started. Its Screen is zero if there is none and none was to be started.
 	OpDesktop Op = "desktop.start"
-	// OpAct takes an action.Action, and replies once the X server has all of it.
+	// OpAct takes an action.Action, and replies once the X server has all of it,
+	// with the time that had passed on the desktop's clock when it began.
 	// If it fails or the call is closed, everything held is released.
 	OpAct Op = "desktop.act"
 	// OpRelease lets go of every key and button, with an empty reply.
@@ -18,7 +19,7 @@ const (
 	// OpObserve takes an Observe and answers with a View. If that lists strips,
 	// their bytes follow as one byte stream.
 	OpObserve Op = "desktop.observe"
-	// OpAwaitWindow takes a title, and answers with a Window once one is ready.
+	// OpAwaitWindow takes an AwaitWindow, and answers with Awaited.
 	OpAwaitWindow Op = "desktop.await"
 	// OpWindows answers with Windows.
 	OpWindows Op = "desktop.windows"
@@ -37,6 +38,31 @@ type Desktop struct {
 	Screen
 	NoGL     bool `json:"no_gl,omitempty"`
 	Existing bool `json:"existing,omitempty"`
+	Plain    bool `json:"plain,omitempty"`
+	// Clock, if set, puts the desktop on a virtual clock.
+	Clock *Clock `json:"clock,omitempty"`
+}
+
+// Started describes the desktop that is running.
+type Started struct {
+	Screen
+	Virtual bool `json:"virtual,omitempty"`
+	// NoClock says why none was started, if there can be no virtual clock.
+	NoClock string `json:"no_clock,omitempty"`
+}
+
+// AwaitWindow asks for a window whose title matches.
+type AwaitWindow struct {
+	Title string `json:"title"`
+	// Limit, if not 0, is how long to wait by the desktop's clock.
+	Limit time.Duration `json:"limit,omitempty"`
+}
+
+// Awaited is the window that is ready, unless Late is set.
+type Awaited struct {
+	Window
+	Late  bool       `json:"late,omitempty"`
+	Clock ClockState `json:"clock,omitzero"`
 }
 
 // A Screen is a size in pixels.
@@ -59,6 +85,8 @@ type Observe struct {
 	// Quiet waits until no pixel has changed for that long, or until Limit.
 	Quiet time.Duration `json:"quiet,omitempty"`
 	Limit time.Duration `json:"limit,omitempty"`
+	// Least is how long to wait in any case, in virtual time.
+	Least time.Duration `json:"least,omitempty"`
 	// PixelsOnly does not also wait for the programs to be idle.
 	PixelsOnly bool `json:"pixels_only,omitempty"`
 }
@@ -74,6 +102,9 @@ type View struct {
 	Buttons []action.Button `json:"buttons,omitempty"`
 	Title   string          `json:"title,omitempty"`
 	Moving  bool            `json:"moving,omitempty"`
+	// Clock and Film, a film.Film of all frames so far, are set in virtual time.
+	Clock *ClockState `json:"clock,omitempty"`
+	Film  string      `json:"film,omitempty"`
 	// Strips are the parts of the picture that changed after Have.
 	Strips []Strip `json:"strips,omitempty"`
 }

@@ -47,6 +47,8 @@ type Command struct {
 	Background bool          `json:"background,omitempty"`
 	// Detached ends the call after Process, and so keeps all output for OpAttach.
 	Detached bool `json:"detached,omitempty"`
+	// Clock puts it on the desktop's virtual clock.
+	Clock OnClock `json:"clock,omitempty"`
 }
 
 // An Env is a list of NAME=value.

@@ -40,7 +40,7 @@ func Build(config *boot.Container) (place process.Enclosure, err error) {
 	}
 	u := &users{uid: config.UID, gid: config.GID}
 	place = process.Enclosure{
-		Confine: u.confine, As: u.as, MakeDir: u.makeDir, Env: config.Env,
+		Confine: u.confine, As: u.as, MakeDir: u.makeDir, Env: config.Env, Program: boot.ContainerProgram,
 		MemoryEvents: cgroupFile("memory.events", "memory/memory.oom_control"), ProcessEvents: cgroupFile("pids.events", "pids/pids.events"),
 	}
 	if place.Proc, err = os.Open("/proc"); err != nil {

@@ -1,5 +1,5 @@
 // Package desktop is the guest's screen, keyboard and pointer. It starts Xvfb
-// and Openbox as part of the workload, and then talks X11 itself.
+// and Openbox as part of the workload, in real or virtual time, and then talks X11 itself.
 //
 // It touches no file, and trusts nothing that the X server says.
 package desktop
@@ -11,6 +11,7 @@ import (
 	"io"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/agentbox/agentbox/action"
 	"github.com/agentbox/agentbox/internal/guest/x11"
@@ -20,8 +21,10 @@ import (
 // A Workload runs programs in the sandbox. They must share the caller's network
 // and IPC namespaces.
 type Workload interface {
-	// Run runs c until it exits. The end of ctx kills it.
-	Run(ctx context.Context, c wire.Command, stdout, stderr io.Writer) (wire.Exit, error)
+	// Start starts c, and returns a way to wait for its exit. The end of ctx kills it.
+	Start(ctx context.Context, c wire.Command, stdout, stderr io.Writer) (wait func() wire.Exit, err error)
+	// StartClock starts the virtual clock that later commands can ask for, until life ends.
+	StartClock(life context.Context, settings wire.Clock) (Clock, error)
 	// Setenv adds NAME=value pairs to the environment of later commands.
 	Setenv(env []string)
 }
@@ -33,9 +36,11 @@ func Handlers(w Workload, busy Busy) wire.Handlers {
 	return wire.Handlers{
 		wire.OpDesktop: wire.Unary(s.start),
 		wire.OpObserve: s.observe,
-		wire.OpAct: unary(s, func(d *display, ctx context.Context, a action.Action) (any, error) {
-			return nil, d.input.act(ctx, a)
+		wire.OpAct: unary(s, func(d *display, ctx context.Context, a action.Action) (time.Duration, error) {
+			return d.input.act(ctx, a)
 		}),
+		wire.OpAdvance: unary(s, (*display).advanceTo),
+		wire.OpPace:    unary(s, (*display).setPace),
 		wire.OpRelease: unary(s, func(d *display, ctx context.Context, _ struct{}) (any, error) {
 			return nil, d.input.release(ctx)
 		}),
@@ -53,24 +58,27 @@ type service struct {
 	display  atomic.Pointer[display] // the latest, which may have stopped
 }
 
-func (s *service) start(ctx context.Context, request wire.Desktop) (wire.Screen, error) {
+func (s *service) start(ctx context.Context, request wire.Desktop) (wire.Started, error) {
 	s.starting.Lock()
 	defer s.starting.Unlock()
 	d := s.display.Load()
 	if d == nil || closed(d.x.Done()) {
 		if request.Existing {
-			return wire.Screen{}, nil
+			return wire.Started{}, nil
 		}
 		if !request.Valid() {
-			return wire.Screen{}, fmt.Errorf("no screen can be %dx%d", request.Width, request.Height)
+			return wire.Started{}, fmt.Errorf("no screen can be %dx%d", request.Width, request.Height)
 		}
 		var err error
-		if d, err = launch(ctx, s.workload, request); err != nil {
-			return wire.Screen{}, err
+		d, err = launch(ctx, s.workload, request)
+		if refused, is := errors.AsType[refusal](err); is {
+			return wire.Started{NoClock: refused.Error()}, nil
+		} else if err != nil {
+			return wire.Started{}, err
 		}
 		s.display.Store(d)
 	}
-	return wire.Screen{Width: d.x.Width, Height: d.x.Height}, nil
+	return wire.Started{Screen: wire.Screen{Width: d.x.Width, Height: d.x.Height}, Virtual: d.virtual != nil}, nil
 }
 
 // with runs f on the display, and says why if that has stopped.

@@ -5,11 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"image"
+	"maps"
 	"net"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/agentbox/agentbox/internal/film"
 	"github.com/agentbox/agentbox/internal/guest/x11"
 	"github.com/agentbox/agentbox/internal/wire"
 )
@@ -21,6 +24,9 @@ type display struct {
 	atoms           atoms
 	screen          *screen
 	input           *input
+	plain           bool
+	started         time.Time
+	virtual         *virtualTime // nil in real time
 
 	// changed fires at every event and every input.
 	changed signal
@@ -33,27 +39,34 @@ type display struct {
 
 type atoms struct {
 	clientList, activeWindow, name, protocols, ping, requestExtents x11.Atom
+	windowType, splash, motifHints, state, skipTaskbar              x11.Atom
 }
 
 // connect returns once the window manager is at work.
-func connect(ctx context.Context, conn net.Conn, size wire.Screen, server, manager *program) (d *display, err error) {
-	d = &display{server: server, manager: manager}
+func (d *display) connect(ctx context.Context, conn net.Conn, request wire.Desktop, clock Clock) (err error) {
+	size := request.Screen
+	if d.plain = request.Plain; clock != nil {
+		d.virtual, conn = &virtualTime{Clock: clock, film: film.NewRecorder(size.Width, size.Height)}, clockedConn{conn, clock}
+	}
 	if d.x, err = x11.Open(ctx, conn, d.notify); err != nil {
-		return nil, err
+		return err
 	}
 	if d.x.Width != size.Width || d.x.Height != size.Height {
-		return nil, fmt.Errorf("the screen is %dx%d, not %dx%d", d.x.Width, d.x.Height, size.Width, size.Height)
+		return fmt.Errorf("the screen is %dx%d, not %dx%d", d.x.Width, d.x.Height, size.Width, size.Height)
 	}
-	for name, atom := range map[string]*x11.Atom{
+	wanted := map[string]*x11.Atom{
 		"_NET_CLIENT_LIST": &d.atoms.clientList, "_NET_ACTIVE_WINDOW": &d.atoms.activeWindow, "_NET_WM_NAME": &d.atoms.name,
 		"WM_PROTOCOLS": &d.atoms.protocols, "_NET_WM_PING": &d.atoms.ping, "_NET_REQUEST_FRAME_EXTENTS": &d.atoms.requestExtents,
-	} {
-		if *atom, err = d.x.Atom(ctx, name); err != nil {
-			return nil, err
+		"_NET_WM_WINDOW_TYPE": &d.atoms.windowType, "_NET_WM_WINDOW_TYPE_SPLASH": &d.atoms.splash, "_MOTIF_WM_HINTS": &d.atoms.motifHints,
+		"_NET_WM_STATE": &d.atoms.state, "_NET_WM_STATE_SKIP_TASKBAR": &d.atoms.skipTaskbar,
+	}
+	for _, name := range slices.Sorted(maps.Keys(wanted)) { // so that each has the same number in every run
+		if *wanted[name], err = d.x.Atom(ctx, name); err != nil {
+			return err
 		}
 	}
 	if d.screen, err = newScreen(ctx, d.x); err != nil {
-		return nil, err
+		return err
 	}
 	d.input = newInput(d)
 
@@ -66,11 +79,18 @@ func connect(ctx context.Context, conn net.Conn, size wire.Screen, server, manag
 	const unusedKey = 8
 	b.Key(unusedKey, true)
 	b.Key(unusedKey, false)
-	b.Move(image.Pt(size.Width/2, size.Height/2))
-	if err := d.x.Do(ctx, b); err != nil {
-		return nil, err
+	if d.plain {
+		b.Move(image.Pt(size.Width/2, size.Height/2))
+	} else {
+		b.Move(image.Pt(size.Width-1, size.Height-1)) // where it raises no tooltip
 	}
-	return d, d.awaitManager(ctx)
+	if err := d.x.Do(ctx, b); err != nil {
+		return err
+	}
+	if d.virtual != nil {
+		return nil // it has done all that it can
+	}
+	return d.awaitManager(ctx)
 }
 
 func (d *display) notify(e x11.Event) {

@@ -22,34 +22,39 @@ type input struct {
 	shown  uint64        // the screen's serial before the first of them
 
 	clickedAt      image.Point
-	clicked, moved time.Time
+	clicked, moved time.Duration // by the desktop's clock
 }
 
 func newInput(d *display) *input {
-	return &input{display: d, turn: make(chan struct{}, 1), batch: d.x.Batch(), typed: map[slot]bool{}}
+	return &input{display: d, turn: make(chan struct{}, 1), batch: d.x.Batch(), typed: map[slot]bool{}, clicked: -time.Hour, moved: -time.Hour}
 }
 
-// take runs f in its turn and sends what it batched. If anything fails, nothing
-// stays held.
-func (in *input) take(ctx context.Context, f func() error) error {
+// inTurn runs f once no action is under way, and nothing else moves the virtual clock.
+func (in *input) inTurn(ctx context.Context, f func() error) error {
 	select {
 	case in.turn <- struct{}{}:
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	defer func() {
-		in.layout = nil
-		<-in.turn
-	}()
-	err := f()
-	if err == nil {
-		err = in.flush(ctx)
-	}
-	if err != nil {
-		in.held.releaseAll(in.batch)
-		_ = in.flush(context.WithoutCancel(ctx)) // the first error says more
-	}
-	return err
+	defer func() { <-in.turn }()
+	return f()
+}
+
+// take runs f in its turn and sends what it batched. If anything fails, nothing
+// stays held.
+func (in *input) take(ctx context.Context, f func() error) error {
+	return in.inTurn(ctx, func() error {
+		defer func() { in.layout = nil }()
+		err := f()
+		if err == nil {
+			err = in.flush(ctx)
+		}
+		if err != nil {
+			in.held.releaseAll(in.batch)
+			_ = in.flush(context.WithoutCancel(ctx)) // the first error says more
+		}
+		return err
+	})
 }
 
 func (in *input) flush(ctx context.Context) error {
@@ -67,23 +72,28 @@ func (in *input) release(ctx context.Context) error {
 	})
 }
 
-func (in *input) act(ctx context.Context, a action.Action) error {
+// act performs an action, and returns when it began by the desktop's clock.
+func (in *input) act(ctx context.Context, a action.Action) (began time.Duration, err error) {
 	steps, err := action.Expand(a)
 	if err != nil {
-		return err
+		return 0, err
 	}
-	return in.take(ctx, func() error {
+	err = in.take(ctx, func() error {
+		began = in.display.now()
 		if len(a.Keys) > 0 {
 			// A key that was down before the chord stays down after it.
 			steps = slices.DeleteFunc(steps, func(step action.Action) bool {
 				return step.Key != "" && in.held.index(keyOf(step)) >= 0
 			})
 		}
+		if in.display.virtual != nil {
+			steps = slowDown(a, steps)
+		}
 		if a.Type == action.Click || a.Type == action.Drag {
 			if err := in.keepApart(ctx, a); err != nil {
 				return err
 			}
-			defer func() { in.clicked = time.Now() }()
+			defer func() { in.clicked = in.display.now() }()
 		}
 		for _, step := range steps {
 			if err := in.step(ctx, step); err != nil {
@@ -92,6 +102,7 @@ func (in *input) act(ctx context.Context, a action.Action) error {
 		}
 		return nil
 	})
+	return began, err
 }
 
 // step performs one of the elementary actions.
@@ -117,7 +128,7 @@ func (in *input) step(ctx context.Context, a action.Action) error {
 		if err := in.flush(ctx); err != nil {
 			return err
 		}
-		return sleep(ctx, time.Duration(a.MS)*time.Millisecond)
+		return in.display.sleep(ctx, time.Duration(a.MS)*time.Millisecond)
 	}
 	return nil
 }

@@ -102,6 +102,8 @@ func (in *input) drain(ctx context.Context) error {
 	}
 	w, err := in.display.pingable(ctx)
 	switch {
+	case in.display.virtual != nil:
+		err = in.display.sleep(ctx, 250*time.Millisecond)
 	case w != 0:
 		_, err = within(ctx, 30*time.Second, in.display.syncProgram)
 	case err == nil:
@@ -144,11 +146,8 @@ func (in *input) typeText(ctx context.Context, text string) error {
 		if err := in.storeLayout(ctx); err != nil {
 			return err
 		}
-		for chunk := range slices.Chunk(strokes, 500) {
-			in.strike(chunk)
-			if err := in.flush(ctx); err != nil {
-				return err
-			}
+		if err := in.strikeAll(ctx, keys, strokes); err != nil {
+			return err
 		}
 		if keys = keys[len(strokes):]; len(keys) == 0 {
 			return nil
@@ -192,8 +191,23 @@ func (in *input) plan(keys []action.Key) (strokes []stroke) {
 	return strokes
 }
 
+// strikeAll types the strokes, which are those of the first keys.
+func (in *input) strikeAll(ctx context.Context, keys []action.Key, strokes []stroke) error {
+	if in.display.virtual != nil {
+		return in.strikeSlowly(ctx, keys, strokes)
+	}
+	for chunk := range slices.Chunk(strokes, 500) {
+		in.strike(chunk, func() {})
+		if err := in.flush(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // strike types strokes whatever is held or locked, and leaves that as it was.
-func (in *input) strike(strokes []stroke) {
+// It calls whileDown in the middle of each.
+func (in *input) strike(strokes []stroke, whileDown func()) {
 	l, b := in.layout, in.batch
 	var lifted []byte
 	for code := range byte(255) {
@@ -216,6 +230,7 @@ func (in *input) strike(strokes []stroke) {
 		enter(s.state, s.shift)
 		down := in.held.down(s.code)
 		b.Key(s.code, !down)
+		whileDown()
 		b.Key(s.code, down)
 	}
 	enter(l.Locked, false)

@@ -3,6 +3,7 @@ package desktop
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -14,7 +15,19 @@ import (
 
 const startTimeout = time.Minute
 
-// launch starts the X server and the window manager. They run until the
+// A launcher starts the programs of one desktop.
+type launcher struct {
+	workload Workload
+	request  wire.Desktop
+	life     context.Context         // of the programs
+	fail     context.CancelCauseFunc // ends the launch
+	clock    Clock                   // nil in real time
+}
+
+// A refusal says why there can be no virtual time.
+type refusal struct{ error }
+
+// launch starts the X server and the rest of the desktop. They run until the
 // connection to the server ends.
 func launch(ctx context.Context, w Workload, request wire.Desktop) (d *display, err error) {
 	life, stop := context.WithCancel(context.Background())
@@ -22,23 +35,57 @@ func launch(ctx context.Context, w Workload, request wire.Desktop) (d *display, 
 	defer fail(nil)
 	timeout := time.AfterFunc(startTimeout, func() { fail(fmt.Errorf("it was not ready within %s", startTimeout)) })
 	defer timeout.Stop()
+	l := &launcher{workload: w, request: request, life: life, fail: fail}
 	defer func() {
-		if err != nil {
-			err = cmp.Or(context.Cause(ctx), err)
-			stop()
+		if err == nil {
+			return
 		}
+		if err = cmp.Or(context.Cause(ctx), err); l.clock != nil && l.clock.State().Untraceable != "" {
+			err = refusal{errors.New(l.clock.State().Untraceable)}
+		}
+		stop()
 	}()
-
-	ready := &readiness{done: make(chan struct{})}
-	server := start(fail, func(p *program) { p.run(life, w, serverCommand(request), ready) })
-	// Openbox takes longer to load than the server takes to listen, so they can
-	// start together. If it is too early for once, it tries again.
-	manager := start(fail, func(p *program) {
-		if p.run(life, w, managerCommand(), io.Discard).Code == 1 && ready.wait(life) == nil {
-			p.run(life, w, managerCommand(), io.Discard)
+	if request.Clock != nil {
+		if l.clock, err = w.StartClock(life, *request.Clock); err != nil {
+			return nil, refusal{err}
 		}
-	})
-	if err := ready.wait(ctx); err != nil {
+	}
+	if d, err = l.startDisplay(ctx); err != nil {
+		return nil, err
+	}
+	go func() {
+		<-d.x.Done()
+		select {
+		case <-d.server.done:
+		case <-time.After(time.Second): // for it to give its own reason
+		}
+		stop()
+	}()
+	return d, nil
+}
+
+func (l *launcher) startDisplay(ctx context.Context) (*display, error) {
+	env := []string{
+		"DISPLAY=:0",
+		"SDL_AUDIODRIVER=dummy", "ALSOFT_DRIVERS=null", // ALSA's silent device is in the image
+		"NO_AT_BRIDGE=1", "GTK_A11Y=none", // there is no accessibility bus
+	}
+	if clock := l.request.Clock; clock != nil {
+		env = append(env, zoneVariable(clock.Date)...)
+	}
+	ready := newReadiness()
+	server := l.start(serverCommand(l.request), ready, wire.AsServer)
+	go l.failWith(server)
+	manager, err := l.startManager(ctx, ready)
+	if err != nil {
+		return nil, err
+	}
+	go l.failWith(manager)
+	var bus *sessionBus
+	if !l.request.Plain {
+		bus = l.startBus(env)
+	}
+	if err := l.await(ctx, ready.done, nil); err != nil {
 		return nil, err
 	}
 
@@ -47,24 +94,73 @@ func launch(ctx context.Context, w Workload, request wire.Desktop) (d *display, 
 	if err != nil {
 		return nil, err
 	}
-	context.AfterFunc(life, func() { conn.Close() })
-	if d, err = connect(ctx, conn, request.Screen, server, manager); err != nil {
+	context.AfterFunc(l.life, func() { conn.Close() })
+	d := &display{server: server, manager: manager, started: time.Now()}
+	if err := d.connect(ctx, conn, l.request, l.clock); err != nil {
 		return nil, err
 	}
-	go func() {
-		<-d.x.Done()
-		select {
-		case <-server.done:
-		case <-time.After(time.Second): // for it to give its own reason
+	if bus != nil {
+		if err := l.startCompositor(ctx, d); err != nil {
+			return nil, err
 		}
-		stop()
-	}()
-	w.Setenv([]string{
-		"DISPLAY=:0",
-		"SDL_AUDIODRIVER=dummy", "ALSOFT_DRIVERS=null", // ALSA's silent device is in the image
-		"NO_AT_BRIDGE=1", "GTK_A11Y=none", // there is no bus to find
-	})
+		if env, err = bus.await(ctx, l); err != nil {
+			return nil, err
+		}
+	}
+	l.workload.Setenv(env)
 	return d, nil
+}
+
+func (l *launcher) startManager(ctx context.Context, server *readiness) (*program, error) {
+	if l.clock != nil {
+		if err := l.await(ctx, server.done, nil); err != nil {
+			return nil, err
+		}
+		return l.start(managerCommand(), io.Discard, wire.AsService), nil
+	}
+	// Openbox takes longer to load than the server takes to listen, so they can
+	// start together. If it is too early for once, it tries again.
+	manager, attempt := &program{done: make(chan struct{})}, l.start(managerCommand(), io.Discard, 0)
+	go func() {
+		defer close(manager.done)
+		if <-attempt.done; attempt.exit.Code == 1 && l.await(l.life, server.done, nil) == nil {
+			attempt = l.start(managerCommand(), io.Discard, 0)
+			<-attempt.done
+		}
+		manager.failure = attempt.failure
+	}()
+	return manager, nil
+}
+
+// failWith ends the launch, if that is still going on, when a program ends.
+func (l *launcher) failWith(p *program) {
+	<-p.done
+	l.fail(p.failure)
+}
+
+// await waits for either channel. What the desktop's programs do as they start takes no virtual time.
+func (l *launcher) await(ctx context.Context, ready, failed <-chan struct{}) error {
+	if l.clock != nil {
+		if err := l.clock.Do(ctx, nil); err != nil {
+			return err
+		}
+	}
+	select {
+	case <-ready:
+	case <-failed:
+	case <-ctx.Done():
+	}
+	return ctx.Err()
+}
+
+// zoneVariable names a date's zone in the way that needs no zone files. It is nil for UTC.
+func zoneVariable(date time.Time) []string {
+	_, offset := date.Zone()
+	if offset == 0 {
+		return nil
+	}
+	westward := date.In(time.FixedZone("", -offset)) // as the variable counts
+	return []string{"TZ=<" + date.Format("-0700") + ">" + westward.Format("-07:00")}
 }
 
 func serverCommand(request wire.Desktop) wire.Command {
@@ -76,6 +172,9 @@ func serverCommand(request wire.Desktop) wire.Command {
 	}
 	if request.NoGL {
 		args = append(args, "-extension", "GLX")
+	}
+	if request.Clock != nil {
+		args = append(args, "-dumbSched") // no client's time can run out, so spare it the timer
 	}
 	return wire.Command{Args: args, CleanEnv: true}
 }
@@ -94,16 +193,9 @@ type readiness struct {
 	done chan struct{}
 }
 
+func newReadiness() *readiness { return &readiness{done: make(chan struct{})} }
+
 func (r *readiness) Write(b []byte) (int, error) {
 	r.once.Do(func() { close(r.done) })
 	return len(b), nil
-}
-
-func (r *readiness) wait(ctx context.Context) error {
-	select {
-	case <-r.done:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }

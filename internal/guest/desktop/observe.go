@@ -16,11 +16,27 @@ const lookPace = 10 * time.Millisecond
 // observe returns a view and the bytes of its strips.
 func (d *display) observe(ctx context.Context, busy Busy, request wire.Observe) (view wire.View, strips []byte, err error) {
 	moving := false
-	if request.Quiet > 0 {
-		if moving, err = d.finish(ctx, busy, request); err != nil {
-			return view, nil, err
-		}
+	switch {
+	case request.Quiet == 0:
+	case d.virtual == nil:
+		moving, err = d.finish(ctx, busy, request)
+	default: // the picture is taken in the same turn, or the clock might have moved on
+		err = d.input.inTurn(ctx, func() (err error) {
+			if moving, err = d.rest(ctx, request); err == nil {
+				view, strips, err = d.capture(ctx, request, moving)
+			}
+			return err
+		})
+		return view, strips, err
 	}
+	if err != nil {
+		return view, nil, err
+	}
+	return d.capture(ctx, request, moving)
+}
+
+// capture returns a view as soon as there is one unlike the request's.
+func (d *display) capture(ctx context.Context, request wire.Observe, moving bool) (view wire.View, strips []byte, err error) {
 	err = d.until(ctx, lookPace, func() (bool, time.Duration, error) {
 		if view, err = d.describe(ctx); err != nil {
 			return false, 0, err
@@ -31,6 +47,9 @@ func (d *display) observe(ctx context.Context, busy Busy, request wire.Observe) 
 			d.screen.writeHashes(&h)
 			fmt.Fprint(&h, view.Pointer, view.Keys, view.Buttons, view.Title)
 			view.Serial, view.Digest, view.Moving = d.screen.serial, h.Sum64()|1, moving
+			if v := d.virtual; v != nil {
+				view.Clock, view.Film = new(v.State()), v.film.Film().String()
+			}
 			if view.Digest != request.Unlike {
 				view.Strips, strips = d.screen.since(request.Have)
 			}

@@ -10,7 +10,8 @@ import (
 )
 
 // Programs read their events in order. So the answer to a message shows that all
-// earlier input has been dealt with, however busy the machine is.
+// earlier input has been dealt with, however busy the machine is. In virtual time
+// nobody is asked, since every program has had its turn after each input.
 
 // firstStamp keeps our pings apart from the window manager's.
 const firstStamp = 1 << 30
@@ -61,7 +62,7 @@ func (d *display) awaitManager(ctx context.Context) error {
 
 // syncManager waits until the window manager has caught up.
 func (d *display) syncManager(ctx context.Context) error {
-	if closed(d.manager.done) {
+	if closed(d.manager.done) || d.virtual != nil {
 		return nil
 	}
 	answered, err := d.askManager(ctx)
@@ -90,6 +91,9 @@ func (d *display) pingable(ctx context.Context) (x11.Window, error) {
 // syncProgram waits until the focused program has caught up, if it is one that
 // answers pings, or has lost the focus.
 func (d *display) syncProgram(ctx context.Context) error {
+	if d.virtual != nil {
+		return nil
+	}
 	w, err := d.pingable(ctx)
 	if w == 0 {
 		return err

@@ -32,7 +32,7 @@ func (in *input) keepApart(ctx context.Context, a action.Action) error {
 	if in.clickedAt = at; err != nil || !near {
 		return err
 	}
-	return sleep(ctx, interval-time.Since(in.clicked))
+	return in.display.sleep(ctx, in.clicked+interval-in.display.now())
 }
 
 // moveBy spreads a relative motion evenly over a time.
@@ -43,11 +43,12 @@ func (in *input) moveBy(ctx context.Context, delta image.Point, length time.Dura
 		return err
 	}
 	var sent image.Point
-	for start, last := time.Now(), false; !last; {
-		if err := sleep(ctx, max(min(stride, length-time.Since(start)), gap-time.Since(in.moved))); err != nil {
+	d := in.display
+	for start, last := d.now(), false; !last; {
+		if err := d.sleep(ctx, max(min(stride, start+length-d.now()), in.moved+gap-d.now())); err != nil {
 			return err
 		}
-		due, elapsed := delta, time.Since(start)
+		due, elapsed := delta, d.now()-start
 		if last = elapsed >= length; !last {
 			due = delta.Mul(int(elapsed.Microseconds())).Div(int(length.Microseconds()))
 		}
@@ -58,7 +59,7 @@ func (in *input) moveBy(ctx context.Context, delta image.Point, length time.Dura
 		if err := in.flush(ctx); err != nil {
 			return err
 		}
-		sent, in.moved = due, time.Now()
+		sent, in.moved = due, d.now()
 	}
 	return nil
 }

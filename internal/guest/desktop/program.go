@@ -1,7 +1,6 @@
 package desktop
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -14,35 +13,36 @@ import (
 
 // A program is one that should run for as long as the desktop does.
 type program struct {
-	done    chan struct{}
-	failure error // why it ended, once done
+	done chan struct{}
+	// These say how it ended, once done.
+	exit    wire.Exit
+	failure error
 }
 
-// start runs a program in the background, and reports its end.
-func start(ended func(error), run func(*program)) *program {
-	p := &program{done: make(chan struct{})}
+// start starts a program, which in virtual time has that part.
+func (l *launcher) start(c wire.Command, stdout io.Writer, part wire.OnClock) *program {
+	if l.clock != nil {
+		c.Clock = part
+	}
+	p, name, stderr := &program{done: make(chan struct{})}, c.Args[0], &capture.Buffer{Limit: 2048}
+	wait, err := l.workload.Start(l.life, c, stdout, stderr)
+	if err != nil {
+		if p.failure = fmt.Errorf("run %s: %w", name, err); errors.Is(err, fs.ErrNotExist) {
+			p.failure = fmt.Errorf("the image has no desktop: %w", err)
+		}
+		close(p.done)
+		return p
+	}
 	go func() {
 		defer close(p.done)
-		run(p)
-		ended(p.failure)
+		switch p.exit = wait(); {
+		case p.exit.OutOfMemory:
+			p.failure = fmt.Errorf("%s ran out of memory", name)
+		case p.exit.Signal != "":
+			p.failure = fmt.Errorf("%s was ended by %s", name, p.exit.Signal)
+		default:
+			p.failure = errors.New(strings.TrimSpace(fmt.Sprintf("%s exited with status %d\n%s", name, p.exit.Code, stderr.Bytes())))
+		}
 	}()
 	return p
-}
-
-func (p *program) run(ctx context.Context, w Workload, c wire.Command, stdout io.Writer) wire.Exit {
-	stderr := &capture.Buffer{Limit: 2048}
-	exit, err := w.Run(ctx, c, stdout, stderr)
-	switch name := c.Args[0]; {
-	case errors.Is(err, fs.ErrNotExist):
-		p.failure = fmt.Errorf("the image has no desktop: %w", err)
-	case err != nil:
-		p.failure = fmt.Errorf("run %s: %w", name, err)
-	case exit.OutOfMemory:
-		p.failure = fmt.Errorf("%s ran out of memory", name)
-	case exit.Signal != "":
-		p.failure = fmt.Errorf("%s was ended by %s", name, exit.Signal)
-	default:
-		p.failure = errors.New(strings.TrimSpace(fmt.Sprintf("%s exited with status %d\n%s", name, exit.Code, stderr.Bytes())))
-	}
-	return exit
 }

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/agentbox/agentbox/internal/film"
 	"github.com/agentbox/agentbox/internal/guest/x11"
 	"github.com/agentbox/agentbox/internal/pngstrip"
 	"github.com/agentbox/agentbox/internal/wire"
@@ -26,6 +27,7 @@ type screen struct {
 	strips   []strip
 	serial   uint64
 	changed  time.Time
+	filmed   uint64              // the serial of the last frame that was filmed
 	encoders [4]pngstrip.Encoder // more would cost memory and save little
 }
 
@@ -85,6 +87,20 @@ func (s *screen) writeHashes(h *maphash.Hash) {
 	for _, strip := range s.strips {
 		maphash.WriteComparable(h, strip.hash)
 	}
+}
+
+// addTo adds the picture to a film, and returns the bounds of what differs from its last frame.
+func (s *screen) addTo(recorder *film.Recorder) (changed image.Rectangle) {
+	isNew := func(strip strip) bool { return strip.serial > s.filmed }
+	if first := slices.IndexFunc(s.strips, isNew); first >= 0 {
+		end := len(s.strips)
+		for !isNew(s.strips[end-1]) {
+			end--
+		}
+		changed = recorder.Add(s.capture.Pixels, first*pngstrip.Rows, end*pngstrip.Rows)
+	}
+	s.filmed = s.serial
+	return changed
 }
 
 // since returns the strips that changed after a serial, and their bytes.

@@ -6,18 +6,9 @@ import (
 	"image"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/agentbox/agentbox/internal/guest/x11"
 	"github.com/agentbox/agentbox/internal/wire"
-)
-
-const (
-	// paintGrace is how long a window can be of one colour before that is taken
-	// to be its content: X does not say whether a program has finished drawing.
-	paintGrace = 5 * time.Second
-	// focusGrace is how long a window has to take the focus. A clock never will.
-	focusGrace = time.Second
 )
 
 type window struct {
@@ -103,45 +94,6 @@ func (d *display) listWindows(ctx context.Context) (list wire.Windows, err error
 	defer d.titlesMu.Unlock()
 	list.Titles = slices.Clone(d.titles)
 	return list, err
-}
-
-// awaitWindow waits for a window whose title matches to be shown, focused and painted.
-func (d *display) awaitWindow(ctx context.Context, pattern string) (wire.Window, error) {
-	var w window
-	var since time.Time // when w was first seen
-	err := d.until(ctx, 2*time.Millisecond, func() (bool, time.Duration, error) {
-		shown, err := d.windows(ctx)
-		shown = slices.DeleteFunc(shown, func(w window) bool { return !matches(pattern, w.title) })
-		if err != nil || len(shown) == 0 {
-			return false, 0, err
-		}
-		earlier := w.id
-		if w = shown[max(slices.IndexFunc(shown, func(w window) bool { return w.focused }), 0)]; w.id != earlier {
-			if err := d.activate(ctx, w); err != nil {
-				return false, 0, err
-			}
-			since = time.Now()
-		}
-		if left := focusGrace - time.Since(since); !w.focused && left > 0 {
-			return false, left, nil
-		}
-		blank := false
-		err = d.screen.look(func() { blank = d.screen.blank(w.bounds) })
-		left := paintGrace - time.Since(since)
-		return !blank || left <= 0, left, err
-	})
-	return w.describe(), err
-}
-
-func (d *display) activate(ctx context.Context, w window) error {
-	const onTheUsersBehalf = 2
-	if w.focused {
-		return nil
-	}
-	if err := d.x.Do(ctx, d.x.Batch().TellManager(w.id, d.atoms.activeWindow, [5]uint32{onTheUsersBehalf})); err != nil {
-		return err
-	}
-	return d.syncManager(ctx)
 }
 
 // matches reports whether title is pattern, in which * stands for any text.

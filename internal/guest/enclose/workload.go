@@ -29,7 +29,7 @@ type workload struct {
 func startWorkload(config *boot.Config, proc *os.File) (place process.Enclosure, _ <-chan struct{}, err error) {
 	w := &workload{config: config}
 	place = process.Enclosure{
-		Confine: w.confine, Proc: proc, Env: config.Env,
+		Confine: w.confine, Proc: proc, Env: config.Env, Program: programPath,
 		As:           func(_ string, do func() error) error { return do() },
 		MakeDir:      func(name string) error { return os.MkdirAll(name, 0o755) },
 		MemoryEvents: config.File(config.MemoryEvents), ProcessEvents: config.File(config.ProcessEvents),

@@ -50,7 +50,9 @@ func (t *Table) serveStart(_ context.Context, call *wire.Call) error {
 		t.keep(c, request.Timeout)
 		return call.Send(c.Process)
 	}
-	c.PID = t.innerPID(c.child.PID)
+	if c.PID = c.child.PID; c.clock == nil {
+		c.PID = t.innerPID(c.child.PID)
+	}
 	// The caller may name the command as soon as it has heard of it, and no
 	// output may pass before that.
 	c.output.attach(call, func(int64) {
@@ -122,6 +124,9 @@ func (t *Table) signal(_ context.Context, request wire.Signal) (none, error) {
 	c, err := t.find(request.Target)
 	if err != nil || c.exited() {
 		return none{}, err
+	}
+	if c.clock != nil { // whose process ids are the workload's word, and not to be trusted
+		return none{}, c.clock.Signal(c.ID, signal)
 	}
 	return none{}, unix.Kill(-c.child.PID, signal)
 }

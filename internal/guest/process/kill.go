@@ -40,6 +40,9 @@ func markOf(pid int) uint64 {
 
 // kill returns once every process of a command is dead.
 func (t *Table) kill(id int) error {
+	if clock := t.clock.Load(); clock != nil && clock.Has(id) {
+		return clock.Signal(id, unix.SIGKILL)
+	}
 	for pause, began := 200*time.Microsecond, time.Now(); ; pause = min(2*pause, 50*time.Millisecond) {
 		found, err := t.killAll(tagOf(id))
 		if err != nil || !found {

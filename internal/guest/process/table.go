@@ -14,10 +14,12 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/agentbox/agentbox/internal/guest/clock"
 	"github.com/agentbox/agentbox/internal/guest/spawn"
 	"github.com/agentbox/agentbox/internal/wire"
 )
@@ -40,11 +42,14 @@ type Enclosure struct {
 	MemoryEvents, ProcessEvents *os.File
 	// Env is the image's environment.
 	Env []string
+	// Program is the guest's own, as the workload finds it.
+	Program string
 }
 
 // A Table holds a sandbox's commands.
 type Table struct {
 	place Enclosure
+	clock atomic.Pointer[clock.Clock] // the latest
 
 	mu       sync.Mutex
 	env      []string
@@ -61,6 +66,7 @@ type command struct {
 	wire.Process
 	background bool
 	child      *spawn.Child
+	clock      *clock.Clock // nil in real time
 	streams    *streams
 	output     output
 	pressure   pressure // as it was at the start
@@ -76,17 +82,26 @@ func (t *Table) Setenv(env []string) {
 	t.env = merge(t.env, env)
 }
 
-// Run runs a command of the guest's own, which no call can see or attach to.
-// When ctx ends, it is killed.
-func (t *Table) Run(ctx context.Context, request wire.Command, stdout, stderr io.Writer) (wire.Exit, error) {
+// Start starts a command of the guest's own, which no call can see or attach to.
+// The caller must wait for it. When ctx ends, it is killed.
+func (t *Table) Start(ctx context.Context, request wire.Command, stdout, stderr io.Writer) (wait func() wire.Exit, err error) {
 	c, err := t.start(request)
 	if err != nil {
-		return wire.Exit{}, err
+		return nil, err
 	}
 	c.output.attach(writers{stdout, stderr}, nil)
-	defer context.AfterFunc(ctx, func() { _ = t.kill(c.ID) })()
-	t.see(c, request.Timeout)
-	return c.exit, nil
+	return func() wire.Exit {
+		defer context.AfterFunc(ctx, func() { _ = t.kill(c.ID) })()
+		t.see(c, request.Timeout)
+		return c.exit
+	}, nil
+}
+
+func (t *Table) newID() int {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.lastID++
+	return t.lastID
 }
 
 // start starts a command, whose end the caller must see to.
@@ -96,10 +111,7 @@ func (t *Table) start(request wire.Command) (*command, error) {
 		return nil, err
 	}
 	c := &command{background: request.Background, done: make(chan struct{})}
-	t.mu.Lock()
-	t.lastID++
-	c.ID, c.Program = t.lastID, request.Args[0]
-	t.mu.Unlock()
+	c.ID, c.Program = t.newID(), request.Args[0]
 
 	// The user must own the streams, to open them again as /dev/stdout.
 	if err := t.place.As(request.User, func() (err error) {
@@ -111,7 +123,12 @@ func (t *Table) start(request wire.Command) (*command, error) {
 	defer c.streams.closeTheirs()
 	program.Stdio, program.Terminal = c.streams.theirs, request.Terminal != nil
 	c.pressure = t.pressure()
-	if c.child, err = t.spawn(program, request.User, tagOf(c.ID)); err != nil {
+	if request.Clock != 0 {
+		c.child, err = t.startOnClock(c, program, request)
+	} else {
+		c.child, err = t.spawn(program, request.User, tagOf(c.ID))
+	}
+	if err != nil {
 		c.streams.closeOurs()
 		return nil, err
 	}
@@ -126,20 +143,24 @@ func (t *Table) spawn(program spawn.Program, user string, tag uint64) (*spawn.Ch
 		t.place.Confine(plan, user)
 	}
 	child, err := t.place.Spawner.Start(program)
+	return child, explainStart(err, program)
+}
+
+func explainStart(err error, program spawn.Program) error {
 	step, _ := errors.AsType[*spawn.StepError](err)
 	switch {
 	case errors.Is(err, unix.EAGAIN):
-		return nil, wire.ErrProcessLimit
+		return wire.ErrProcessLimit
 	case step == nil:
-		return child, err
+		return err
 	case step.Step == spawn.Enter: // must not pass for a missing program
-		return nil, fmt.Errorf("enter %s: %s", program.Dir, step.Err.Error())
+		return fmt.Errorf("enter %s: %s", program.Dir, step.Err.Error())
 	case step.Step == spawn.Execute && step.Err == unix.ENOENT:
-		return nil, fmt.Errorf("its interpreter or loader is missing: %w", fs.ErrNotExist)
+		return fmt.Errorf("its interpreter or loader is missing: %w", fs.ErrNotExist)
 	case step.Step == spawn.Execute:
-		return nil, step.Err
+		return step.Err
 	}
-	return nil, errors.New(err.Error())
+	return errors.New(err.Error())
 }
 
 // see passes on a command's output and returns at its end.

@@ -14,8 +14,11 @@ type (
 	Atom uint32
 )
 
-// AtomName is WM_NAME, which every server has.
-const AtomName Atom = 39
+// The atoms that every server has.
+const (
+	AtomName        Atom = 39 // WM_NAME
+	AtomNormalHints Atom = 40 // WM_NORMAL_HINTS
+)
 
 const (
 	eventMaskAttribute   = 0x800
@@ -97,8 +100,8 @@ func (c *Conn) property(ctx context.Context, w Window, name Atom, limit int) (pa
 	return value[:min(uint64(p.u32(16))*uint64(p.u8(1)/8), uint64(min(limit, len(value))))], err
 }
 
-// List returns the first limit items of a property that holds windows or atoms.
-func List[Item Window | Atom](ctx context.Context, c *Conn, w Window, name Atom, limit int) ([]Item, error) {
+// List returns the first limit items of a property that holds windows, atoms or numbers.
+func List[Item ~uint32](ctx context.Context, c *Conn, w Window, name Atom, limit int) ([]Item, error) {
 	value, err := c.property(ctx, w, name, 4*limit)
 	items := make([]Item, len(value)/4)
 	for i := range items {
@@ -138,5 +141,12 @@ func (c *Conn) Bounds(ctx context.Context, w Window) (image.Rectangle, error) {
 // Has reports whether w has a property, even an empty one.
 func (c *Conn) Has(ctx context.Context, w Window, name Atom) (bool, error) {
 	p, err := c.ask(ctx, c.Batch().add(getProperty, 0, w, name, pad(12)))
+	return p.u32(8) != 0, err
+}
+
+// Owned reports whether a selection has an owner.
+func (c *Conn) Owned(ctx context.Context, selection Atom) (bool, error) {
+	const getSelectionOwner = 23
+	p, err := c.ask(ctx, c.Batch().add(getSelectionOwner, 0, selection))
 	return p.u32(8) != 0, err
 }

@@ -23,6 +23,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/agentbox/agentbox/internal/guest/clock/vdso"
+	"github.com/agentbox/agentbox/internal/wire"
 )
 
 const (
@@ -34,7 +35,7 @@ const (
 
 // A scheduler is used from one goroutine, locked to the thread that traces.
 type scheduler struct {
-	settings Settings
+	settings wire.Clock
 	library  *vdso.Library
 	now      time.Duration // since the clock started
 
@@ -142,7 +143,7 @@ func (s *scheduler) advance(to time.Duration) {
 	for s.now < to {
 		next := min(to, s.nextDeadline())
 		if s.drawn {
-			next = min(next, s.now.Truncate(Frame)+Frame)
+			next = min(next, s.now.Truncate(frame)+frame)
 		}
 		s.setClock(max(next, s.now))
 		s.fireTimers()
@@ -152,7 +153,7 @@ func (s *scheduler) advance(to time.Duration) {
 			}
 		}
 		s.settle()
-		if s.drawn && s.now%Frame == 0 {
+		if s.drawn && s.now%frame == 0 {
 			s.drawn, s.report.Drawn = false, true
 			return
 		}
@@ -192,7 +193,7 @@ func (s *scheduler) wake(t *thread, why outcome) {
 
 // notify tells the user something, once.
 func (s *scheduler) notify(text string) {
-	if !slices.Contains(s.report.Notices, text) && len(s.report.Notices) < MaxNotices {
+	if !slices.Contains(s.report.Notices, text) && len(s.report.Notices) < wire.MaxNotices {
 		s.report.Notices = append(s.report.Notices, text)
 	}
 }

@@ -18,21 +18,11 @@ import (
 	"github.com/agentbox/agentbox/internal/guest/spawn"
 )
 
-const (
-	// Frame is the interval at which the clock stops to let the screen be looked at.
-	Frame = 10 * time.Millisecond
-	// MaxNotices is how many a run can have.
-	MaxNotices = 20
-)
+// frame is the interval at which the clock stops to let the screen be looked at.
+const frame = 10 * time.Millisecond
 
-// Settings are the first message to the scheduler.
-type Settings struct {
-	Date time.Time
-	Seed uint64
-}
-
-// A Request is carried out in the order of its fields. Whatever it is, the
-// threads then run until all are parked.
+// A Request is each message to the scheduler after the first, which is a wire.Clock.
+// Unless it starts a command, the threads then run until all are parked.
 type Request struct {
 	// Start comes with its three streams.
 	Start  *Command `json:",omitempty"`
@@ -58,10 +48,10 @@ type Signal struct {
 	Signal unix.Signal
 }
 
-// A Reply answers the Settings and each Request.
+// A Reply answers each message.
 type Reply struct {
 	Now time.Duration
-	// Drawn is set when Now is the end of a Frame in which the screen may have
+	// Drawn is set when Now is the end of a frame in which the screen may have
 	// changed. The clock stops there, even if that is short of Until.
 	Drawn bool `json:",omitempty"`
 	// PID is that of the command that was started, and Errno why it was not.
@@ -139,19 +129,20 @@ func (s *scheduler) prepare() (_ *ticker, err error) {
 }
 
 func (s *scheduler) serve(request Request, stdio []*os.File) {
-	s.report = Reply{Notices: s.report.Notices, Untraceable: s.report.Untraceable}
+	s.report = Reply{Now: s.now, Notices: s.report.Notices, Untraceable: s.report.Untraceable}
 	// Something outside, such as the kernel when memory runs out, may have killed a process.
 	if tid, status, errno := wait4(-1, unix.WNOHANG); errno == 0 && tid > 0 && !status.Stopped() {
 		s.reaped(tid, status)
 		s.buryDead()
 	}
-	if request.Start != nil {
+	defer fdpass.Close(stdio)
+	if request.Start != nil { // it must not run until the guest reads its output
 		var err error
 		if s.report.PID, err = s.launch(*request.Start, stdio); err != nil && !errors.As(err, &s.report.Errno) {
 			s.report.Errno = unix.EPERM
 		}
+		return
 	}
-	fdpass.Close(stdio)
 	if request.Signal != nil {
 		s.signal(request.Signal.ID, request.Signal.Signal)
 	}

@@ -1,0 +1,109 @@
+package agentbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/agentbox/agentbox/internal/gateway"
+	"github.com/agentbox/agentbox/internal/policy"
+	"github.com/agentbox/agentbox/internal/wire"
+)
+
+// A Clock is a virtual one, which the desktop shares with every [Command] that
+// asks for it. Those programs run one thread at a time, with seeded random
+// numbers, and so do the same on every run.
+//
+// Time passes only in [Desktop.Act], [Desktop.Observe], [Desktop.Advance] and
+// while waiting for a window. The sandbox can have no network.
+type Clock struct {
+	// Date is when it starts. Its zone becomes the programs'.
+	Date time.Time
+	Seed uint64
+}
+
+// A Pace says how virtual time relates to the wall's. It never changes what the programs do.
+type Pace int
+
+const (
+	// PaceFast lets time pass as fast as the programs can run. It is the default.
+	PaceFast = Pace(wire.PaceFast)
+	// PaceWall lets it pass no faster than the wall's, for someone who watches.
+	PaceWall = Pace(wire.PaceWall)
+	// PaceFree is PaceWall, and lets it pass between calls too.
+	PaceFree = Pace(wire.PaceFree)
+)
+
+// ErrNoVirtualTime means that the sandbox, or a program in it, cannot run on a virtual clock.
+var ErrNoVirtualTime = errors.New("no virtual time")
+
+const seededKeys = "a sandbox with a virtual clock can have no network, since keys made from its random numbers could be guessed"
+
+func noVirtualTime(reason string) error {
+	return fmt.Errorf("%w: %s", ErrNoVirtualTime, printableTitle(reason))
+}
+
+// Virtual reports whether the desktop is on a virtual clock.
+func (d *Desktop) Virtual() bool { return d.virtual }
+
+// Advance lets virtual time pass until an instant, unless that is past.
+func (d *Desktop) Advance(ctx context.Context, to time.Duration) error {
+	if err := d.runner.session().Do(ctx, wire.OpAdvance, to, nil); err != nil {
+		return fmt.Errorf("advance the clock: %w", err)
+	}
+	return nil
+}
+
+// Pace sets the pace of virtual time.
+func (d *Desktop) Pace(ctx context.Context, pace Pace) error {
+	if err := d.runner.session().Do(ctx, wire.OpPace, pace, nil); err != nil {
+		return fmt.Errorf("pace the clock: %w", err)
+	}
+	return nil
+}
+
+func clockNotices(state wire.ClockState) (notices []string) {
+	for _, text := range state.Notices[:min(len(state.Notices), wire.MaxNotices)] {
+		notices = append(notices, printableTitle(text))
+	}
+	if state.Untraceable != "" {
+		notices = append(notices, printableTitle(state.Untraceable)+", which needs real time")
+	}
+	return notices
+}
+
+// Reaches reports whether a sandbox with that network would now reach anything,
+// or could be reached. One that does can have no virtual [Clock].
+func (p *Pool) Reaches(network Network) (bool, error) {
+	inherits := network.Inherit && network.Mode != NetworkNone
+	if network.Inherit = false; !closedOff(network.settings()) {
+		return true, nil
+	}
+	if !inherits {
+		return false, nil
+	}
+	global, err := policy.FileIn(p.dirs.Config).Load()
+	return slices.ContainsFunc(global, func(r policy.Rule) bool { return r.Effect == policy.Allow }), err
+}
+
+// closedOff reports whether settings let nothing in or out, whatever the global rules come to be.
+func closedOff(s gateway.Settings) bool {
+	return len(s.Ports) == 0 && (s.Mode == gateway.None || s.Mode != gateway.Full && !s.Inherit && len(s.Allow)+len(s.Secrets)+len(s.Grants) == 0)
+}
+
+// forgoNetwork makes sure that the sandbox has no network, and is given none later.
+func (l *Lease) forgoNetwork(ctx context.Context) error {
+	return l.withGateway("start desktop", func(g gateway.Control) error {
+		status, err := g.Status(ctx)
+		if err != nil {
+			return err
+		}
+		if !closedOff(status.Settings) {
+			return noVirtualTime(seededKeys)
+		}
+		l.seeded.Store(true)
+		return nil
+	})
+}

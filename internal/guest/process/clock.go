@@ -1,0 +1,66 @@
+//go:build linux
+
+package process
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agentbox/agentbox/internal/fdpass"
+	"github.com/agentbox/agentbox/internal/guest/clock"
+	"github.com/agentbox/agentbox/internal/guest/spawn"
+	"github.com/agentbox/agentbox/internal/wire"
+)
+
+// StartClock starts the virtual clock that later commands can ask for. It lasts until life ends.
+func (t *Table) StartClock(life context.Context, settings wire.Clock) (*clock.Clock, error) {
+	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	conn, err := fdpass.Conn(ends[0])
+	if err != nil {
+		unix.Close(ends[1])
+		return nil, err
+	}
+	err = t.startScheduler(ends[1])
+	unix.Close(ends[1])
+	if err != nil {
+		conn.Close()
+		return nil, fmt.Errorf("start the scheduler: %w", err)
+	}
+	c, err := clock.New(conn, settings)
+	if err != nil {
+		return nil, err
+	}
+	context.AfterFunc(life, c.Close)
+	t.clock.Store(c)
+	return c, nil
+}
+
+func (t *Table) startScheduler(socket int) error {
+	null, err := unix.Open(os.DevNull, unix.O_WRONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(null)
+	program := spawn.Program{Path: t.place.Program, Args: []string{"agentbox-guest", "scheduler"}, Dir: "/", Stdio: [3]int{socket, null, null}}
+	_, err = t.spawn(program, wire.Agent, tagOf(t.newID()))
+	return err
+}
+
+// startOnClock is spawn for a command that asks for the virtual clock.
+func (t *Table) startOnClock(c *command, program spawn.Program, request wire.Command) (*spawn.Child, error) {
+	switch c.clock = t.clock.Load(); {
+	case c.clock == nil:
+		return nil, errors.New("the desktop has no virtual clock")
+	case request.User == wire.Root || request.Terminal != nil || request.Input:
+		return nil, errors.New("a command on the virtual clock is the agent's, and has no terminal and no input")
+	}
+	child, err := c.clock.Start(c.ID, program, request.Clock)
+	return child, explainStart(err, program)
+}

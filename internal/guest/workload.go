@@ -1,0 +1,22 @@
+//go:build linux
+
+package guest
+
+import (
+	"context"
+
+	"github.com/agentbox/agentbox/internal/guest/desktop"
+	"github.com/agentbox/agentbox/internal/guest/process"
+	"github.com/agentbox/agentbox/internal/wire"
+)
+
+// desktopWorkload is the table of commands as the desktop uses it.
+type desktopWorkload struct{ *process.Table }
+
+func (w desktopWorkload) StartClock(life context.Context, settings wire.Clock) (desktop.Clock, error) {
+	clock, err := w.Table.StartClock(life, settings)
+	if err != nil {
+		return nil, err
+	}
+	return clock, nil
+}
