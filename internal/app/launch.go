@@ -3,6 +3,7 @@ package app
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"path"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/trace"
 )
 
 // The places in the sandbox.
@@ -19,41 +21,101 @@ const (
 	appDir  = homeDir + "/app"
 )
 
-// launcherGrace is how long a window may still come after the command has
-// exited with status 0, as a launcher does that leaves the program running.
-const launcherGrace = 5 * time.Second
+const (
+	// launcherGrace is how long a window may still come after the command has
+	// exited with status 0, as a launcher does that leaves the program running.
+	launcherGrace = 5 * time.Second
+	// slowMachine is how many times the window's timeout may pass in real time,
+	// while that timeout is counted in virtual time.
+	slowMachine = 20
+)
 
 // Launch makes the sandbox, starts the application, waits for its window and
 // takes the first screenshot.
 func (s *Session) Launch(ctx context.Context) error {
 	return s.inTurn(ctx, func(ctx context.Context) (err error) {
+		if s.Trace.Run.Conditions, err = s.chooseConditions(); err != nil {
+			return err
+		}
 		a := cmp.Or(s.options.App, &App{Manifest: defaults()})
-		request := s.request(a)
-		if s.Lease, err = s.options.Pool.Acquire(ctx, request); err != nil {
+		request, err := s.start(ctx, a)
+		if errors.Is(err, agentbox.ErrNoVirtualTime) {
+			if err := s.fallBackOnRealTime(err); err != nil {
+				return err
+			}
+			if err := s.abandon(ctx); err != nil {
+				return err
+			}
+			request, err = s.start(ctx, a)
+		}
+		if err != nil {
 			return err
 		}
-		go func() {
-			<-s.Lease.Done()
-			s.end(s.Lease.Err())
-		}()
-		s.Runner, s.Trace.Run.Provider = s.Lease.Runner(), s.Lease.Info().Provider
-		if err := s.Runner.Setenv(ctx, s.options.Env...); err != nil {
-			return err
-		}
-		screen := agentbox.DesktopOptions{Width: a.Screen.Width, Height: a.Screen.Height, NoGL: !a.GL}
-		if s.Desktop, err = s.Runner.Desktop(ctx, screen); err != nil {
-			return err
-		}
-		if s.options.App != nil {
-			if err := s.startApp(ctx, a); err != nil {
+		if s.options.Conditions == nil || !s.Desktop.Virtual() {
+			if _, err := s.look(ctx, agentbox.Settle{}); err != nil {
 				return err
 			}
 		}
-		if _, err := s.look(ctx, agentbox.Settle{}); err != nil {
-			return err
-		}
 		return s.describeBuild(ctx, request.Image)
 	})
+}
+
+// start makes a sandbox under the run's conditions, and waits for the application's window.
+func (s *Session) start(ctx context.Context, a *App) (request agentbox.Request, err error) {
+	conditions := &s.Trace.Run.Conditions
+	request = s.request(a)
+	applyConditions(&request, *conditions)
+	lease, err := s.options.Pool.Acquire(ctx, request)
+	if err != nil {
+		return request, err
+	}
+	abandoned := make(chan struct{})
+	s.Lease, s.abandoned = lease, abandoned
+	go func() {
+		select {
+		case <-lease.Done():
+			if !isClosed(abandoned) {
+				s.end(lease.Err())
+			}
+		case <-abandoned:
+		}
+	}()
+	s.Runner, s.Trace.Run.Provider = lease.Runner(), lease.Info().Provider
+	if err := s.Runner.Setenv(ctx, s.options.Env...); err != nil {
+		return request, err
+	}
+	if conditions.Release, err = s.release(ctx); err != nil {
+		return request, err
+	}
+	screen := agentbox.DesktopOptions{Width: a.Screen.Width, Height: a.Screen.Height, NoGL: !a.GL, Plain: conditions.Desktop == 0}
+	if conditions.Virtual() {
+		screen.Clock = &agentbox.Clock{Date: conditions.Date, Seed: conditions.Seed}
+	}
+	if s.Desktop, err = s.Runner.Desktop(ctx, screen); err != nil || s.options.App == nil {
+		return request, err
+	}
+	return request, s.startApp(ctx, a)
+}
+
+// abandon removes the sandbox, so that another can take its place.
+func (s *Session) abandon(ctx context.Context) error {
+	close(s.abandoned)
+	if s.program != nil {
+		s.program.kill()
+		<-s.program.ended
+	}
+	lease := s.Lease
+	s.Lease, s.Desktop, s.program = nil, nil, nil
+	return lease.Release(ctx)
+}
+
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
 }
 
 func (s *Session) request(a *App) agentbox.Request {
@@ -78,8 +140,10 @@ func (s *Session) startApp(ctx context.Context, a *App) error {
 			return fmt.Errorf("put %s into the home folder: %w", a.Files[to], err)
 		}
 	}
-	if err := s.fixFileTimes(ctx); err != nil {
-		return err
+	if c := s.Trace.Run.Conditions; !c.Virtual() && c.Desktop > 0 {
+		if err := s.fixFileTimes(ctx); err != nil {
+			return err
+		}
 	}
 	if err := s.startProgram(a); err != nil {
 		return err
@@ -93,15 +157,36 @@ func (s *Session) awaitWindow(ctx context.Context, a *App) error {
 	early := fault.Exit(fault.StatusNo, fmt.Errorf("%s exited with status 0 and showed no %s", a.shown(), a.window()))
 	wait, giveUp := context.WithCancelCause(ctx)
 	defer giveUp(nil)
-	defer time.AfterFunc(limit, func() { giveUp(late) }).Stop()
-	go func() {
-		select {
-		case <-s.program.ended:
-			time.AfterFunc(launcherGrace, func() { giveUp(early) })
-		case <-wait.Done():
+	if !s.Desktop.Virtual() {
+		go func(ended <-chan struct{}) {
+			select {
+			case <-ended:
+				time.AfterFunc(launcherGrace, func() { giveUp(early) })
+			case <-wait.Done():
+			}
+		}(s.program.ended)
+	}
+	defer time.AfterFunc(slowMachine*limit, func() { giveUp(late) }).Stop()
+	_, ready, err := s.Desktop.WaitWindowFor(wait, a.WindowTitle, limit)
+	if errors.Is(err, agentbox.ErrNoVirtualTime) {
+		return err
+	}
+	s.Trace.Run.Conditions.Window = trace.InstantOf(ready)
+	s.program.mayCrash()
+	if errors.Is(err, agentbox.ErrTimeout) && s.Desktop.Virtual() {
+		if o, err := s.Desktop.Screenshot(ctx); err == nil {
+			_, _ = s.heed(o) // only to learn whether it has exited
 		}
-	}()
-	_, err := s.Desktop.WaitWindow(wait, a.WindowTitle)
+		if s.HasExited() {
+			giveUp(early)
+		}
+	}
+	if errors.Is(err, agentbox.ErrTimeout) {
+		giveUp(late)
+	}
+	if s.life.Err() != nil {
+		return context.Cause(s.life)
+	}
 	if cause := context.Cause(wait); err != nil && cause != nil && ctx.Err() == nil {
 		return fault.Hint(failure{ErrNoWindow, s.withEvidence(cause)}, a.windowHint())
 	}

@@ -18,6 +18,9 @@ type program struct {
 	// session's context has ended.
 	ended    chan struct{}
 	exitCode *int // set before ended is closed, unless the program was killed
+	// mayCrash lets a crash end the run. In virtual time that waits for the window,
+	// since a program that cannot be traced is started again.
+	mayCrash func()
 }
 
 func (s *Session) startProgram(a *App) (err error) {
@@ -25,6 +28,7 @@ func (s *Session) startProgram(a *App) (err error) {
 	command := agentbox.Command{
 		Args:    a.commandLine(cmp.Or(s.options.WindowTimeout, DefaultWindowTimeout)),
 		Streams: agentbox.Streams{Stdout: stdout, Stderr: stderr},
+		OnClock: s.Desktop.Virtual(),
 	}
 	for _, name := range slices.Sorted(maps.Keys(a.Env)) {
 		if !slices.Contains(s.Trace.Run.Env, name) { // -e wins
@@ -35,7 +39,11 @@ func (s *Session) startProgram(a *App) (err error) {
 		command.Dir = path.Dir(a.inSandbox())
 	}
 	ctx, kill := context.WithCancel(context.Background())
-	p := &program{kill: kill, ended: make(chan struct{})}
+	counts, mayCrash := context.WithCancel(ctx)
+	p, abandoned := &program{kill: kill, mayCrash: mayCrash, ended: make(chan struct{})}, s.abandoned
+	if !command.OnClock {
+		mayCrash()
+	}
 	if p.process, err = s.Runner.Start(ctx, command); err != nil {
 		kill()
 		return a.notStarted(err)
@@ -46,6 +54,9 @@ func (s *Session) startProgram(a *App) (err error) {
 		result, err := p.process.Wait()
 		stdout.Close()
 		stderr.Close()
+		if <-counts.Done(); isClosed(abandoned) {
+			return
+		}
 		if err != nil {
 			s.end(s.explain(ctx, err))
 			return

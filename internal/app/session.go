@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/agentbox/agentbox"
+	"github.com/agentbox/agentbox/internal/film"
 	"github.com/agentbox/agentbox/internal/trace"
 )
 
@@ -24,6 +25,9 @@ type Options struct {
 	Env []string
 	// WindowTimeout is how long the window may take: DefaultWindowTimeout if zero.
 	WindowTimeout time.Duration
+	// Conditions, if set, are those of a run that is being replayed. In virtual
+	// time, Launch then leaves the clock where the window became ready.
+	Conditions *trace.Conditions
 
 	// Root is where the run's folder is made: trace.Root if empty.
 	Root string
@@ -56,17 +60,19 @@ type Session struct {
 	Runner  *agentbox.Runner
 	Desktop *agentbox.Desktop
 
-	options Options
-	life    context.Context
-	end     context.CancelCauseFunc
-	program *program // nil without an application
-	secrets secrets
-	closing sync.Once
-	closed  error
+	options   Options
+	life      context.Context
+	end       context.CancelCauseFunc
+	program   *program      // nil without an application
+	abandoned chan struct{} // closed if the sandbox is given up for one in real time
+	secrets   secrets
+	closing   sync.Once
+	closed    error
 
-	// turn is held by whoever acts, writes the trace or uses restless.
-	turn     chan struct{}
-	restless bool // the screen did not come to rest after the last step
+	// turn is held by whoever acts, writes the trace or uses the fields below it.
+	turn      chan struct{}
+	restless  bool      // the screen did not come to rest after the last step
+	firstFilm film.Film // up to the first screenshot, in virtual time
 
 	mu     sync.Mutex
 	steps  []trace.Step // only ever appended to

@@ -8,6 +8,7 @@ import (
 
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/action"
+	"github.com/agentbox/agentbox/internal/film"
 	"github.com/agentbox/agentbox/internal/trace"
 )
 
@@ -16,6 +17,7 @@ const (
 	restlessLimit = 400 * time.Millisecond
 	// lastLookTimeout bounds the screenshot of a step that was cut short.
 	lastLookTimeout = 5 * time.Second
+	maxNotices      = 100
 )
 
 // Do performs the step's action, waits for the screen to settle, and records
@@ -31,7 +33,7 @@ func (s *Session) Do(ctx context.Context, step trace.Step) (trace.Step, error) {
 
 func (s *Session) do(ctx context.Context, step *trace.Step) error {
 	step.Observation, _ = s.Screen()
-	step.StartedAt = time.Now().UTC()
+	step.StartedAt, step.Instant = time.Now().UTC(), step.Observation.Instant
 	if step.Action != nil && step.Actor != trace.Person && s.tooLate() {
 		step.Error = trace.Overtaken
 	}
@@ -45,7 +47,9 @@ func (s *Session) do(ctx context.Context, step *trace.Step) error {
 	if s.mayBeCutShort(step) {
 		err = s.waitUntilTakenOver(ctx, step)
 	} else {
-		err = s.Desktop.Act(ctx, *step.Action)
+		var began time.Duration
+		began, err = s.Desktop.Perform(ctx, *step.Action)
+		step.Instant = max(step.Instant, trace.InstantOf(began))
 	}
 	switch {
 	case errors.Is(err, agentbox.ErrInvalidAction):
@@ -102,17 +106,62 @@ func (s *Session) look(ctx context.Context, how agentbox.Settle) (trace.Observat
 	if err != nil {
 		return trace.Observation{}, err
 	}
+	frames, err := s.heed(o)
+	if err != nil {
+		return trace.Observation{}, err
+	}
 	seen := trace.Observation{
-		At: o.At, Width: o.Width, Height: o.Height, Pointer: o.Pointer, HeldKeys: o.HeldKeys, HeldButtons: o.HeldButtons,
+		Instant: trace.InstantOf(o.Instant), At: o.At, Width: o.Width, Height: o.Height, Pointer: o.Pointer, HeldKeys: o.HeldKeys, HeldButtons: o.HeldButtons,
 		Title: s.secrets.hide(o.Title), Moving: o.Moving, Exited: s.HasExited(),
 	}
 	if seen.Screenshot, err = s.Trace.Screenshot(o.PNG); err != nil {
 		return trace.Observation{}, err
 	}
+	if frames != nil {
+		if seen.Film, err = s.Trace.Film(frames.String()); err != nil {
+			return trace.Observation{}, err
+		}
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.screen, s.png = seen, o.PNG
 	return seen, nil
+}
+
+// Screenshot returns the screen as it is, without recording it. In virtual time
+// it also returns the film of the frames since the first screenshot.
+func (s *Session) Screenshot(ctx context.Context) (o agentbox.Observation, frames film.Film, err error) {
+	err = s.inTurn(ctx, func(ctx context.Context) (err error) {
+		if o, err = s.Desktop.Screenshot(ctx); err == nil {
+			frames, err = s.heed(o)
+		}
+		return err
+	})
+	return o, frames, err
+}
+
+// heed takes in what the virtual clock says with an observation, and returns the
+// film since the first. Afterwards HasExited is true to that instant.
+func (s *Session) heed(o agentbox.Observation) (film.Film, error) {
+	if !s.Desktop.Virtual() {
+		return nil, nil
+	}
+	if s.program != nil && slices.Contains(o.Exited, s.program.process.ID()) {
+		select {
+		case <-s.program.ended:
+		case <-time.After(lastLookTimeout): // the guest's word is not to be waited on for ever
+		}
+	}
+	for _, notice := range o.Notices {
+		if run := &s.Trace.Run; !slices.Contains(run.Notices, notice) && len(run.Notices) < maxNotices {
+			run.Notices = append(run.Notices, notice)
+		}
+	}
+	frames, err := film.Parse(o.Film, film.Tiles(o.Width, o.Height))
+	if s.firstFilm == nil {
+		s.firstFilm = frames
+	}
+	return frames.Since(s.firstFilm), err
 }
 
 // settle returns the screen once it is at rest. While a key that repeats is

@@ -44,7 +44,7 @@ func (b *builder) debian(ctx context.Context, release, from string) (Image, erro
 		l, err := b.bootstrap(ctx, b.host.Retarget(release))
 		return Image{Layers: []Layer{l}}, err
 	}
-	image, err := b.store.Pull(ctx, cmp.Or(from, "debian:"+cmp.Or(release, defaultRelease)+"-slim"), true)
+	image, err := b.store.Pull(ctx, cmp.Or(from, "debian:"+release+"-slim"), true)
 	if err != nil {
 		return Image{}, err
 	}

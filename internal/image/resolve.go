@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agentbox/agentbox/internal/apt"
 	"github.com/agentbox/agentbox/internal/fault"
 )
 
@@ -103,6 +104,14 @@ func (b *builder) base(ctx context.Context, ref string) (Image, error) {
 		return Image{}, fault.Inputf("%.100q is not the name of a Debian release", release)
 	}
 	from := os.Getenv(debianImageVariable)
+	if from != "" {
+		release = "" // the image has its own
+	} else if release == "" {
+		release = defaultRelease
+		if id, codename := apt.Distribution(os.DirFS("/")); id == "debian" && isName(codename) {
+			release = codename
+		}
+	}
 	return b.store.cached(ctx, Key("base 2", runtime.GOARCH, release, from), func() (Image, error) {
 		image, err := b.debian(ctx, release, from)
 		if err != nil {

@@ -83,13 +83,20 @@ func runCommand(ctx context.Context, session *app.Session, in commandInput) (rep
 	}
 	if in.Background {
 		command.Stdout, command.Stderr = io.Discard, io.Discard
+		if command.OnClock = session.Desktop.Virtual() && !in.Root && in.Stdin == ""; command.OnClock {
+			command.Stdin = nil
+		}
 		if _, err := session.Runner.Start(session.Context(), command); err != nil {
 			return nil, note(ctx, session, "", err)
 		}
 		return say("It is running in the background, and its output is dropped."), nil
 	}
 	command.Timeout = time.Duration(cmp.Or(in.Timeout, defaultTimeout)) * time.Second
-	result, err := session.Runner.Run(ctx, command)
+	var result agentbox.Result
+	err := session.Flow(ctx, func() (err error) {
+		result, err = session.Runner.Run(ctx, command)
+		return err
+	})
 	if err != nil {
 		return nil, note(ctx, session, "", err)
 	}

@@ -23,6 +23,8 @@ type beat struct {
 	gap time.Duration
 	// held is set when a key or a button was down during that gap.
 	held bool
+	// inputs take the place of the action and its gap, in virtual time.
+	inputs []trace.Input
 
 	screen *trace.Observation
 	// timed is set when the screen was caught in passing, with something held.

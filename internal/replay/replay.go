@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"image"
 	"os"
 	"slices"
@@ -17,6 +18,7 @@ import (
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/app"
 	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/film"
 	"github.com/agentbox/agentbox/internal/trace"
 )
 
@@ -78,7 +80,14 @@ func New(run *trace.Trace, o Options) (_ *Replay, err error) {
 			return nil, fault.Hint(fault.Inputf("the run was recorded with -e %s", name), supplyHint(name))
 		}
 	}
-	if r.beats, err = plan(run.Steps, o.Sandbox.LookupEnv); err != nil {
+	if err := app.CheckConditions(run.Conditions); err != nil {
+		return nil, fmt.Errorf("replay run %s: %w", run.ID, err)
+	}
+	makePlan := plan
+	if run.Conditions.Virtual() {
+		makePlan = planVirtually
+	}
+	if r.beats, err = makePlan(run.Steps, o.Sandbox.LookupEnv); err != nil {
 		return nil, err
 	}
 	if run.Final != nil {
@@ -108,6 +117,7 @@ func (r *Replay) Calibrated() bool { return r.calibration.Replays > 0 }
 func (r *Replay) open(root string) (*player, error) {
 	o := r.Sandbox
 	o.App, o.Root, o.Run = r.app, root, trace.Run{Task: "Replay run " + r.run.ID, Agent: "replay"}
+	o.Conditions = &r.run.Conditions
 	o.WindowTimeout = max(o.WindowTimeout, app.DefaultWindowTimeout, r.Settings.timeout())
 	session, err := app.Open(o)
 	return &player{Session: session}, err
@@ -135,6 +145,7 @@ func (r *Replay) try(ctx context.Context, accept bool) (*trial, error) {
 		return nil, err
 	}
 	t := &trial{Replay: r, player: p, accept: accept, fileState: files, changes: map[string]trace.Observation{}, result: &trace.Trace{Dir: p.Trace.Dir}}
+	t.newFilms = map[string]film.Film{}
 	t.report = &trace.Report{
 		SchemaVersion: trace.Version, Run: r.run.ID, Application: r.app.Path, StartedAt: p.Trace.Run.StartedAt,
 		Checks: []trace.Check{power},

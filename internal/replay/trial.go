@@ -9,6 +9,7 @@ import (
 
 	"github.com/agentbox/agentbox/internal/app"
 	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/film"
 	"github.com/agentbox/agentbox/internal/trace"
 )
 
@@ -25,6 +26,9 @@ type trial struct {
 	changes map[string]trace.Observation // by the name of the recorded screenshot
 
 	fileState
+
+	films    films
+	newFilms map[string]film.Film // for an update, by the name of the recorded one
 
 	result *trace.Trace // the replay's own folder
 	report *trace.Report
@@ -70,6 +74,9 @@ func (t *trial) step(ctx context.Context, c cue, result *trace.Frame) error {
 	if err := t.beforeWatch(ctx, c); err != nil {
 		return err
 	}
+	if t.run.Conditions.Virtual() {
+		return t.stepVirtually(ctx, c, result)
+	}
 	if c.awaited {
 		timeout += milliseconds(c.action.MS)
 		t.player.sent = time.Now()
@@ -91,6 +98,11 @@ func (t *trial) step(ctx context.Context, c cue, result *trace.Frame) error {
 	if err != nil {
 		return err
 	}
+	return t.judgeScreen(c, f, last, result)
+}
+
+// judgeScreen gives a step its verdict, from the last look at its screen.
+func (t *trial) judgeScreen(c cue, f *frame, last sight, result *trace.Frame) error {
 	result.Pixels = last.wrong.Count()
 	switch exited := t.player.HasExited(); {
 	case result.Pixels <= f.allowed && c.blind == "":

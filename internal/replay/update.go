@@ -96,6 +96,11 @@ func (t *trial) adopt(run *trace.Trace) error {
 			return err
 		}
 	}
+	for name, frames := range t.newFilms {
+		if err := run.WriteFile(name, []byte(frames.String()+"\n")); err != nil {
+			return err
+		}
+	}
 	for i := range run.Steps {
 		for _, seen := range []*trace.Observation{&run.Steps[i].Observation, run.Steps[i].After} {
 			if seen != nil && t.changes[seen.Screenshot].Screenshot != "" {

@@ -33,6 +33,7 @@ const (
 	NetworkFile    = "network.jsonl"
 	PackagesFile   = "packages.json"
 	ScreenshotsDir = "screenshots"
+	FilmsDir       = "films"
 	FilesDir       = "files"
 	ReplaysDir     = "replays"
 )
@@ -201,7 +202,7 @@ type Observation struct {
 	Exited bool `json:"exited,omitempty"`
 	// Instant is At in virtual time.
 	Instant Instant `json:"instant_ms,omitempty"`
-	// Film sums up, in virtual time, the frames since the observation before.
+	// Film names a file that sums up, in virtual time, every frame since the first screenshot.
 	Film string `json:"film,omitempty"`
 }
 

@@ -136,6 +136,15 @@ func (w *Writer) Screenshot(png []byte) (string, error) {
 	return name, atomicfile.Write(filepath.Join(w.Dir, name), png, 0o600)
 }
 
+// Film stores the film that ends with the latest screenshot, and returns its name.
+func (w *Writer) Film(text string) (string, error) {
+	name := path.Join(FilmsDir, fmt.Sprintf("%04d.txt", w.screenshots))
+	if err := os.MkdirAll(filepath.Join(w.Dir, FilmsDir), 0o700); err != nil {
+		return "", err
+	}
+	return name, atomicfile.Write(filepath.Join(w.Dir, name), []byte(text+"\n"), 0o600)
+}
+
 // Append numbers the step and stores it, and its action if that was performed.
 func (w *Writer) Append(step *Step) error {
 	step.Number = w.Run.StepCount + 1
