@@ -127,7 +127,7 @@ func (m *Manifest) checkMode() error {
 }
 
 func (m *Manifest) checkTiming() error {
-	if err := m.Timing.Check(); err != nil {
+	if err := m.CheckClock(); err != nil {
 		return fmt.Errorf("conflicts with an earlier field: %w", err)
 	}
 	return nil

@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	defaultDate Date = "2026-01-05"
-	defaultSeed      = 1
+	defaultDate = "2026-01-05"
+	defaultSeed = 1
 
 	firstYear, lastYear = 1971, 2199
 	maxZoneOffset       = 14 * 60 * 60
@@ -40,8 +40,8 @@ func (t Timing) Or(other Timing) Timing {
 	return Timing{cmp.Or(t.Mode, other.Mode), cmp.Or(t.Date, other.Date), cmp.Or(t.Seed, other.Seed)}
 }
 
-// Check refuses a date or a seed in real time, where neither would have any effect.
-func (t Timing) Check() error {
+// CheckClock refuses a date or a seed in real time, where neither would have any effect.
+func (t Timing) CheckClock() error {
 	if t.Mode != trace.RealTime || t.Date == "" && t.Seed == "" {
 		return nil
 	}

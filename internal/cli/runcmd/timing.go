@@ -19,5 +19,5 @@ func loadWithTiming(path string, flags app.Timing) (*app.App, error) {
 		return nil, err
 	}
 	a.Timing = flags.Or(a.Timing)
-	return a, a.Timing.Check()
+	return a, a.CheckClock()
 }
