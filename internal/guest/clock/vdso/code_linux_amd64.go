@@ -2,7 +2,10 @@ package vdso
 
 import "debug/elf"
 
-const machine = elf.EM_X86_64
+const (
+	machine              = elf.EM_X86_64
+	version, versionHash = "LINUX_2.6", 0x3ae75f6
+)
 
 var names = [...]string{"__vdso_clock_gettime", "__vdso_gettimeofday", "__vdso_time"}
 

@@ -84,18 +84,35 @@ func (l *Library) Stage(content []byte) uint64 {
 	return scratchOffset
 }
 
+// A definition is ELF's of a version, followed by its name. The first stands for the library itself.
+type definition struct {
+	revision, flags, index, count uint16
+	hash, toName, toNext          uint32
+	name, _                       uint32
+}
+
 // headers returns the start of an ELF library that exports the functions.
 func headers() []byte {
 	const (
-		programOffset = 64
-		dynamicOffset = 192
-		hashOffset    = 320
-		symbolOffset  = 384
-		stringOffset  = 640
+		programOffset     = 64
+		dynamicOffset     = 192
+		hashOffset        = 384
+		symbolOffset      = 448
+		versionsOffset    = 576
+		definitionsOffset = 640
+		stringOffset      = 768
+
+		soname = "linux-vdso.so.1"
 	)
-	strings, symbols := []byte("\x00linux-vdso.so.1\x00"), []elf.Sym64{{}}
+	strings, symbols := []byte("\x00"+soname+"\x00"+version+"\x00"), []elf.Sym64{{}}
 	hash := []uint32{1, uint32(len(names) + 1), uint32(len(names)), 0} // one bucket, whose chain has every symbol
+	definitions := []definition{
+		{revision: 1, flags: 1, index: 1, count: 1, toName: 20, toNext: 28, name: 1},
+		{revision: 1, index: 2, count: 1, hash: versionHash, toName: 20, name: uint32(len(soname)) + 2},
+	}
+	versions := []uint16{0}
 	for i, name := range names {
+		versions = append(versions, 2)
 		symbols = append(symbols, elf.Sym64{
 			Name: uint32(len(strings)), Info: elf.ST_INFO(elf.STB_GLOBAL, elf.STT_FUNC), Shndx: 1,
 			Value: uint64(codeOffset + i*functionSize), Size: functionSize,
@@ -105,7 +122,8 @@ func headers() []byte {
 	dynamic := []elf.Dyn64{
 		{Tag: int64(elf.DT_SONAME), Val: 1}, {Tag: int64(elf.DT_HASH), Val: hashOffset},
 		{Tag: int64(elf.DT_SYMTAB), Val: symbolOffset}, {Tag: int64(elf.DT_SYMENT), Val: elf.Sym64Size},
-		{Tag: int64(elf.DT_STRTAB), Val: stringOffset}, {Tag: int64(elf.DT_STRSZ), Val: uint64(len(strings))}, {},
+		{Tag: int64(elf.DT_STRTAB), Val: stringOffset}, {Tag: int64(elf.DT_STRSZ), Val: uint64(len(strings))},
+		{Tag: int64(elf.DT_VERSYM), Val: versionsOffset}, {Tag: int64(elf.DT_VERDEF), Val: definitionsOffset}, {Tag: int64(elf.DT_VERDEFNUM), Val: 2}, {},
 	}
 	dynamicSize := uint64(binary.Size(dynamic))
 	file := make([]byte, codeOffset)
@@ -123,6 +141,7 @@ func headers() []byte {
 			},
 		},
 		dynamicOffset: dynamic, hashOffset: hash, symbolOffset: symbols, stringOffset: strings,
+		versionsOffset: versions, definitionsOffset: definitions,
 	} {
 		if _, err := binary.Encode(file[offset:], binary.LittleEndian, part); err != nil {
 			panic(err) // the parts are constant
