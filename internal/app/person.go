@@ -2,8 +2,11 @@ package app
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"fmt"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/agentbox/agentbox"
@@ -21,22 +24,37 @@ type person struct {
 }
 
 // Watch tells a session that has been launched that a person may take it over.
-func (s *Session) Watch() {
+// Virtual time then passes no faster than the wall's.
+func (s *Session) Watch(ctx context.Context) error {
 	s.mu.Lock()
-	defer s.mu.Unlock()
 	s.person.watching = true
+	s.mu.Unlock()
+	return s.explain(ctx, s.pace(ctx, agentbox.PaceWall))
+}
+
+// pace sets how virtual time passes, if the desktop is on it.
+func (s *Session) pace(ctx context.Context, pace agentbox.Pace) error {
+	if !s.Desktop.Virtual() {
+		return nil
+	}
+	return s.Desktop.Pace(ctx, pace)
 }
 
 // TakeOver gives the desktop to a person. It cuts a wait short, lets any other
 // action in flight end, and releases what the agent holds. The agent then waits
-// until HandBack.
+// until HandBack, and meanwhile virtual time passes by itself.
 func (s *Session) TakeOver(ctx context.Context) error {
 	s.mu.Lock()
 	if s.person.overtaken = true; s.person.handedBack == nil {
 		s.person.handedBack = make(chan struct{})
 	}
 	s.mu.Unlock()
-	err := s.inTurn(ctx, s.letGo)
+	err := s.inTurn(ctx, func(ctx context.Context) error {
+		if err := s.letGo(ctx); err != nil {
+			return err
+		}
+		return s.pace(ctx, agentbox.PaceFree)
+	})
 	if err != nil {
 		s.resumeAgent()
 	}
@@ -47,6 +65,9 @@ func (s *Session) TakeOver(ctx context.Context) error {
 func (s *Session) HandBack(ctx context.Context) error {
 	defer s.resumeAgent()
 	return s.inTurn(ctx, func(ctx context.Context) error {
+		if err := s.pace(ctx, agentbox.PaceWall); err != nil {
+			return err
+		}
 		if _, err := s.look(ctx, agentbox.Settle{}); err != nil {
 			return err
 		}
@@ -82,7 +103,7 @@ func (s *Session) letGo(ctx context.Context) error {
 }
 
 // A SentStep is a step that a person has already sent to the Desktop, with its
-// Action, StartedAt and Holding.
+// Action, StartedAt and Holding, and in virtual time its Instant and Inputs.
 type SentStep struct {
 	trace.Step
 	// Aim, if set, is the screen that they pointed at, as PNG.
@@ -117,7 +138,13 @@ func (s *Session) Record(ctx context.Context, steps []SentStep) error {
 		if step.Action != nil && step.Action.Secret != "" {
 			s.secrets.add(step.Action.Text)
 		}
-		if i == len(steps)-1 || step.Performed() && step.Action.Type == action.Done {
+		step.Instant = max(step.Instant, step.Observation.Instant)
+		s.withholdSecrets(&step)
+		done := step.Performed() && step.Action.Type == action.Done
+		if done {
+			_ = s.pace(ctx, agentbox.PaceWall) // if that fails, so does the look
+		}
+		if i == len(steps)-1 || done {
 			return s.explain(ctx, s.conclude(ctx, &step))
 		}
 		if err := s.record(&step); err != nil {
@@ -125,6 +152,35 @@ func (s *Session) Record(ctx context.Context, steps []SentStep) error {
 		}
 	}
 	return nil
+}
+
+// withholdSecrets takes out of a step's Inputs what record takes out of its Action.
+func (s *Session) withholdSecrets(step *trace.Step) {
+	if len(step.Inputs) == 0 {
+		return
+	}
+	inputs := slices.Clone(step.Inputs)
+	name := s.variableWith(step.Action.Text)
+	whole := func(in trace.Input) bool { return in.Action.Text == step.Action.Text }
+	if name != "" && !slices.ContainsFunc(inputs, whole) {
+		// The keys would spell it out.
+		inputs = slices.DeleteFunc(inputs, func(in trace.Input) bool { return in.Action.Type != action.Move })
+		inputs = append(inputs, trace.Input{Instant: step.Instant, Action: *step.Action})
+		slices.SortStableFunc(inputs, func(a, b trace.Input) int { return cmp.Compare(a.Instant, b.Instant) })
+		s.Trace.Run.Notices = append(s.Trace.Run.Notices, fmt.Sprintf(
+			"step %d typed the value of %s key by key. The keys are not stored, so a replay types it at another pace and may differ: use the viewer's \"Type text\" for it",
+			s.Trace.Run.StepCount+1, name))
+	}
+	for i := range inputs {
+		a := &inputs[i].Action
+		if a.Secret == "" {
+			a.Secret = s.variableWith(a.Text)
+		}
+		if a.Secret != "" {
+			a.Text = ""
+		}
+	}
+	step.Inputs = inputs
 }
 
 // storeAim stores the screen that the next step points at, if it is a new one.

@@ -24,7 +24,8 @@ func (s *Session) mayBeCutShort(step *trace.Step) bool {
 //
 // It waits in slices, since cancelling an action would release what is held.
 func (s *Session) waitUntilTakenOver(ctx context.Context, step *trace.Step) error {
-	for began, passed := time.Now(), 0; passed < step.Action.MS; passed = int(time.Since(began).Milliseconds()) {
+	began := time.Now()
+	for passed := 0; passed < step.Action.MS; {
 		if passed > 0 && s.takenOver() {
 			step.Action = &action.Action{Type: action.Wait, MS: passed}
 			step.Message = strings.TrimSpace(step.Message + " (cut short: a person took over)")
@@ -33,6 +34,9 @@ func (s *Session) waitUntilTakenOver(ctx context.Context, step *trace.Step) erro
 		slice := action.Action{Type: action.Wait, MS: min(step.Action.MS-passed, waitSliceMS)}
 		if err := s.Desktop.Act(ctx, slice); err != nil {
 			return err
+		}
+		if passed += slice.MS; !s.Desktop.Virtual() {
+			passed = int(time.Since(began).Milliseconds()) // with the round trips
 		}
 	}
 	return nil

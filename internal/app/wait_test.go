@@ -10,7 +10,7 @@ import (
 func TestTakingOverCutsAWaitShortAndLeavesKeysDown(t *testing.T) {
 	t.Parallel()
 	s := start(t, map[string]string{ManifestFile: plainMover})
-	s.Watch()
+	must(t, s.Watch(t.Context()))
 	do(t, s, action.Action{Type: action.KeyDown, Key: "shift"})
 
 	step := trace.Step{Action: &action.Action{Type: action.Wait, MS: action.MaxMS}}

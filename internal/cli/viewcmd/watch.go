@@ -26,6 +26,9 @@ type Watcher struct {
 // Watch shows a session that has been launched. The caller must call Detach
 // before it closes the session, and Close after.
 func Watch(con *console.Console, session *app.Session) (*Watcher, error) {
+	if err := session.Watch(session.Context()); err != nil {
+		return nil, err
+	}
 	server, err := web.Listen("")
 	if err != nil {
 		return nil, err

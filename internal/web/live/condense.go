@@ -33,6 +33,9 @@ type event struct {
 	holding bool
 	// aim, if the event is aimed with the pointer, is the frame that the page had.
 	aim []byte
+	// inputs, in virtual time, are what was sent since the event before: the moves
+	// that no event describes, and last its own.
+	inputs []trace.Input
 }
 
 // condense turns a person's events into the steps that an agent would have
@@ -53,6 +56,12 @@ func condense(events []event, held bool) []app.SentStep {
 		}
 		held = events[n-1].holding
 		step := app.SentStep{Step: trace.Step{Action: &a, StartedAt: events[0].at, Holding: held}}
+		for _, e := range events[:n] {
+			step.Inputs = append(step.Inputs, e.inputs...)
+		}
+		if first := events[0].inputs; len(first) > 0 {
+			step.Instant = first[len(first)-1].Instant
+		}
 		if events[0].Button != "" {
 			step.Pointer = events[0].pointer
 		}
@@ -201,6 +210,7 @@ func merge(last *app.SentStep, next app.SentStep) bool {
 	sameChord := a.Type == b.Type && a.Button == b.Button && slices.Equal(a.Keys, b.Keys)
 	switch points := b.Points(); {
 	case a.Type == action.Move && b.Type != action.Move && len(points) > 0 && a.Points()[0] == points[0]:
+		next.Inputs = append(last.Inputs, next.Inputs...)
 		*last = next
 		return true
 	case sameChord && a.Type == action.Click && gap <= doubleClick*time.Duration(max(a.Count, 1)) && a.Points()[0] == points[0]:
@@ -217,6 +227,6 @@ func merge(last *app.SentStep, next app.SentStep) bool {
 	if a.Validate() != nil {
 		return false
 	}
-	last.Action = &a
+	last.Action, last.Inputs = &a, append(last.Inputs, next.Inputs...)
 	return true
 }

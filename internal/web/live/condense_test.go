@@ -10,6 +10,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/agentbox/agentbox/action"
+	"github.com/agentbox/agentbox/internal/trace"
 )
 
 // play reads input such as "+ctrl +s -s -ctrl @3,4 +left 300 -left": keys and the
@@ -48,7 +49,7 @@ func play(input string) (events []event) {
 			a = action.Action{Type: action.Type(strings.Replace(string(a.Type), "key", "button", 1)), Button: action.Button(a.Key)}
 		}
 		now = now.Add(10 * time.Millisecond)
-		events = append(events, event{Action: a, at: now, pointer: pointer, holding: down > 0})
+		events = append(events, event{Action: a, at: now, pointer: pointer, holding: down > 0, inputs: []trace.Input{{Instant: trace.Instant(len(events)), Action: a}}})
 	}
 	return events
 }
@@ -83,7 +84,8 @@ func TestInputBecomesTheStepsAnAgentWouldTake(t *testing.T) {
 }
 
 // checkCondensed plays the input that choices stand for, cut in two at a point.
-// The steps must be valid, lose no click, and leave down exactly what it did.
+// The steps must be valid, lose no click, leave down exactly what it did, and have
+// every input once and in order.
 func checkCondensed(t interface{ Fatalf(string, ...any) }, choices []byte, cut int) {
 	names := []string{"shift", "ctrl", "a", "x", "Return", "Left", "left", "right", "@1,1", "@90,9", "~2,2", "^0,1", `"é`, "300"}
 	var (
@@ -103,7 +105,13 @@ func checkCondensed(t interface{ Fatalf(string, ...any) }, choices []byte, cut i
 	}
 	events := play(strings.Join(input, " "))
 	cut = min(cut, len(events))
+	var inputs trace.Instant
 	for _, step := range append(condense(events[:cut], false), condense(events[cut:], cut > 0 && events[cut-1].holding)...) {
+		for _, in := range step.Inputs {
+			if inputs++; in.Instant != inputs-1 {
+				t.Fatalf("%s: input %d comes in the place of %d", input, in.Instant, inputs-1)
+			}
+		}
 		parts, err := action.Expand(*step.Action)
 		if err != nil {
 			t.Fatalf("%s: %v", input, err)
@@ -118,6 +126,9 @@ func checkCondensed(t interface{ Fatalf(string, ...any) }, choices []byte, cut i
 				held[name]++
 			}
 		}
+	}
+	if int(inputs) != len(events) {
+		t.Fatalf("%s: the steps have %d of %d inputs", input, inputs, len(events))
 	}
 	for name, n := range held {
 		if n != 0 || clicks != 0 {

@@ -33,6 +33,9 @@ type hand struct {
 
 	burst   []event
 	wasHeld bool // something was down when the burst began
+	// In virtual time a replay needs every input. loose has the moves since the
+	// last event that the burst leaves out.
+	loose []trace.Input
 }
 
 func newHand(session *app.Session, frame func() []byte) *hand {
@@ -53,7 +56,9 @@ func (h *hand) send(ctx context.Context, a action.Action) error {
 	if err := h.perform(ctx, a); err != nil {
 		return err
 	}
-	h.repeater.follow(a)
+	if !h.session.Desktop.Virtual() { // where the X server's own repeats are exact
+		h.repeater.follow(a)
+	}
 	return nil
 }
 
@@ -71,7 +76,8 @@ func (h *hand) perform(ctx context.Context, a action.Action) error {
 	if a.Type == action.ButtonDown || a.Type == action.Scroll && previous.Type != action.Scroll {
 		e.aim = h.frame()
 	}
-	if err := h.session.Desktop.Act(ctx, a); err != nil {
+	instant, err := h.session.Desktop.Perform(ctx, a)
+	if err != nil {
 		return err
 	}
 	if points := a.Points(); len(points) > 0 {
@@ -80,14 +86,26 @@ func (h *hand) perform(ctx context.Context, a action.Action) error {
 		h.pointer = nil
 	}
 	if a.Type == action.Move && previous.Type == action.Move && e.at.Sub(previous.at) < hover && !slices.ContainsFunc(held, isButton) {
-		h.burst = h.burst[:len(h.burst)-1] // the pointer only passed through
+		h.cutBurst(len(h.burst) - 1) // the pointer only passed through
+	}
+	if h.session.Desktop.Virtual() {
+		e.inputs, h.loose = append(h.loose, trace.Input{Instant: trace.InstantOf(instant), Action: a}), nil
 	}
 	e.pointer = h.pointer
 	h.held, h.burst = held, append(h.burst, e)
-	if len(h.burst) >= maxBurst {
+	if len(h.burst) >= maxBurst || len(e.inputs) >= maxBurst {
 		return h.record(ctx)
 	}
 	return nil
+}
+
+// cutBurst keeps the first n events. The inputs of the others become loose.
+func (h *hand) cutBurst(n int) {
+	var inputs []trace.Input
+	for _, e := range h.burst[n:] {
+		inputs = append(inputs, e.inputs...)
+	}
+	h.burst, h.loose = h.burst[:n], append(inputs, h.loose...)
 }
 
 // heldAfter returns the releases that are due after an action. Pressing what is
@@ -116,7 +134,10 @@ func (h *hand) rested(ctx context.Context) error {
 	if !slices.ContainsFunc(h.burst, func(e event) bool { return e.Type != action.Move }) {
 		now, err := h.session.Desktop.Screenshot(ctx)
 		if _, before := h.session.Screen(); err != nil || bytes.Equal(now.PNG, before) {
-			h.burst = h.burst[len(h.burst)-1:]
+			last := h.burst[len(h.burst)-1]
+			h.cutBurst(0)
+			last.inputs, h.loose = h.loose, nil
+			h.burst = append(h.burst, last)
 			return err
 		}
 	}
@@ -142,19 +163,29 @@ func (h *hand) leave(ctx context.Context) error {
 	if err := h.perform(ctx, action.Action{Type: action.Move}.At(back.X, back.Y)); err != nil {
 		return err
 	}
-	h.burst = h.burst[:min(kept, len(h.burst))]
+	h.cutBurst(min(kept, len(h.burst)))
 	return nil
 }
 
 // letGo releases what is down, and records all that is left.
 func (h *hand) letGo(ctx context.Context) error {
-	h.repeater = repeater{}
-	var err error
-	for len(h.held) > 0 && err == nil {
-		err = h.perform(ctx, h.held[len(h.held)-1])
+	err := h.release(ctx)
+	if len(h.burst) == 0 && len(h.loose) > 0 { // no other step will have them
+		move := h.loose[len(h.loose)-1].Action
+		h.burst, h.loose = []event{{Action: move, at: time.Now().UTC(), inputs: h.loose}}, nil
 	}
 	recordErr := h.record(ctx) // also after a failure: that input may have been its cause
 	return errors.Join(err, recordErr)
+}
+
+func (h *hand) release(ctx context.Context) error {
+	h.repeater = repeater{}
+	for len(h.held) > 0 {
+		if err := h.perform(ctx, h.held[len(h.held)-1]); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // finish ends the run.
@@ -162,15 +193,27 @@ func (h *hand) finish(ctx context.Context, success bool) error {
 	if err := h.leave(ctx); err != nil {
 		return err
 	}
-	if err := h.letGo(ctx); err != nil {
+	if err := h.release(ctx); err != nil {
+		return err
+	}
+	if err := h.record(ctx); err != nil {
 		return err
 	}
 	done := trace.Step{Action: &action.Action{Type: action.Done, Success: success}, Message: "Finished by hand."}
+	if h.session.Desktop.Virtual() {
+		done.Inputs, h.loose = append([]trace.Input{}, h.loose...), nil
+	}
+	if n := len(done.Inputs); n > 0 {
+		done.Instant = done.Inputs[n-1].Instant
+	}
 	return h.session.Record(ctx, []app.SentStep{{Step: done}})
 }
 
 func (h *hand) record(ctx context.Context) error {
 	steps := condense(h.burst, h.wasHeld)
+	if n := len(steps); n > 0 { // the loose inputs come before its screenshot
+		steps[n-1].Inputs, h.loose = append(steps[n-1].Inputs, h.loose...), nil
+	}
 	h.burst, h.wasHeld = nil, len(h.held) > 0
 	return h.session.Record(ctx, steps)
 }

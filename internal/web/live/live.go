@@ -59,7 +59,6 @@ type Desktop struct {
 
 // New returns the handler for a session that has been launched. It must be closed.
 func New(session *app.Session) *Desktop {
-	session.Watch()
 	ctx, stop := context.WithCancel(session.Context())
 	return &Desktop{session: session, ctx: ctx, stop: stop}
 }
