@@ -52,7 +52,7 @@ func (s *Session) Launch(ctx context.Context) error {
 			return err
 		}
 		if s.options.Conditions == nil || !s.Desktop.Virtual() {
-			if _, err := s.look(ctx, agentbox.Settle{}); err != nil {
+			if _, err := s.look(ctx, agentbox.Settle{PixelsOnly: s.Trace.Run.Conditions.Desktop == 0}); err != nil {
 				return err
 			}
 		}

@@ -15,11 +15,12 @@ import (
 )
 
 const (
-	// shortTimer is the longest timer that counts as part of a reaction.
-	shortTimer = 100 * time.Millisecond
+	// shortTimer is the longest timer that counts as part of a reaction. GTK shows
+	// a button pressed for this long before a key sets it off.
+	shortTimer = 250 * time.Millisecond
 	// standingTimer is how long a thread may go from one short timer to the next
 	// before that is taken to be its way of life, as in a game's loop.
-	standingTimer = 300 * time.Millisecond
+	standingTimer = 600 * time.Millisecond
 	// standingWork is the same for programs that are never all blocked. It must
 	// also have passed in processor time, which a busy machine is slow to give,
 	// unless they have been at it for longestWork.

@@ -135,7 +135,7 @@ func TestEveryFormOfTimeoutIsUnderstood(t *testing.T) {
 	const address, waitBitset, private, realTime = 0x7f00, 9, 128, 256
 	clocks := map[int32]time.Duration{unix.CLOCK_MONOTONIC: time.Hour, unix.CLOCK_REALTIME: 500_000 * time.Hour}
 	rapid.Check(t, func(t *rapid.T) {
-		ms := rapid.OneOf(rapid.Int32Range(0, 200), rapid.Int32Min(0)).Draw(t, "ms")
+		ms := rapid.OneOf(rapid.Int32Range(0, 500), rapid.Int32Min(0)).Draw(t, "ms")
 		left, want := time.Duration(ms)*time.Millisecond, short
 		if left > shortTimer {
 			want = longOrNone
