@@ -1,7 +1,7 @@
 //go:build integration
 
-// Package replay proves that a calibrated replay is both steady and sharp, on
-// two real Tk programs. The full proof is:
+// Package replay proves that a calibrated replay in real time is both steady and
+// sharp, on real Tk programs. The full proof is:
 //
 //	go test -tags integration ./integration/replay -v -timeout 30m -replays 50 -busy
 package replay
@@ -52,6 +52,9 @@ func TestGame(t *testing.T) {
 		{"a wrong digit", "incr ::score 10", "incr ::score [expr {$::score ? 20 : 10}]", 3, trace.Differs},
 		{"a moved button", "-x 240 -y 180", "-x 243 -y 180", 7, trace.Differs},
 		{"a dead key", "foreach key {Left Right}", "foreach key {Right}", 6, trace.Differs},
+		{"a flickering ship", "after 25 draw", ".c itemconfigure ship -state [lindex {normal hidden} [expr {[incr ::frames] % 2}]]; after 25 draw", 0, trace.Differs},
+		{"a flickering comet", "after 25 draw", ".c itemconfigure comet -state [lindex {normal hidden} [expr {[incr ::frames] % 2}]]; after 25 draw", 0, trace.Differs},
+		{"a block that jumps about", "after 25 draw", "set x [expr {rand() * 580}]; .c delete block; .c create rectangle $x 320 [expr {$x + 20}] 340 -fill green -tags block; after 25 draw", 0, trace.Differs},
 		{"a crash", "place forget .restart", "exec sh -c {kill -SEGV $PPID}", 8, trace.Crashed},
 	})
 }
@@ -59,7 +62,7 @@ func TestGame(t *testing.T) {
 func prove(t *testing.T, example string, regressions []regression) {
 	t.Parallel()
 	dir := filepath.Join(sandboxtest.Root(), "examples", example)
-	sandbox := app.Options{Pool: sandboxtest.Pool(t, agentbox.Config{}), Root: t.TempDir(), WindowTimeout: 2 * time.Minute}
+	sandbox := newSandbox(t)
 	run := record(t, dir, sandbox)
 	prepare := func(path string) *replay.Replay {
 		r, err := replay.New(run, replay.Options{Path: path, Sandbox: sandbox})
@@ -105,11 +108,17 @@ func prove(t *testing.T, example string, regressions []regression) {
 	t.Logf("%d of %d replays of the unchanged program passed", passed.Load(), *replays)
 }
 
+func newSandbox(t *testing.T) app.Options {
+	return app.Options{Pool: sandboxtest.Pool(t, agentbox.Config{}), Root: t.TempDir(), WindowTimeout: 2 * time.Minute}
+}
+
+// record runs a folder's script in real time.
 func record(t *testing.T, dir string, o app.Options) *trace.Trace {
 	script, err := agent.LoadScript(filepath.Join(dir, "script.jsonl"))
 	must(t, err)
 	o.App, err = app.Load(dir)
 	must(t, err)
+	o.App.Timing.Mode = trace.RealTime
 	session, err := app.Start(t.Context(), o)
 	must(t, err)
 	err = agent.Run(t.Context(), script, session, script.Steps())

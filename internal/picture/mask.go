@@ -98,9 +98,22 @@ func (m *Mask) Count() int {
 	return n
 }
 
-// Share returns the part of the screen, from 0 to 1, that is in m.
-func (m *Mask) Share() float64 {
-	return float64(m.Count()) / float64(m.screen.Dx()*m.screen.Dy())
+// Share returns the part of an area of the screen, from 0 to 1, that is in m.
+func (m *Mask) Share(area image.Rectangle) float64 {
+	return float64(NewMask(m.screen).Fill(area).Keep(m).Count()) / float64(max(area.Dx()*area.Dy(), 1))
+}
+
+// Touches reports whether any pixel of an area is in m.
+func (m *Mask) Touches(area image.Rectangle) bool {
+	area = area.Intersect(m.screen)
+	for y := area.Min.Y; y < area.Max.Y; y++ {
+		for x := area.Min.X; x < area.Max.X; x++ {
+			if m.Has(x, y) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // All yields the x and y of each pixel in m, row by row.

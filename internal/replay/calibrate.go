@@ -3,17 +3,13 @@ package replay
 import (
 	"context"
 	"errors"
-	"fmt"
+	"image"
 	"io/fs"
-	"os"
-	"runtime"
-	"sync/atomic"
-	"time"
-
-	"golang.org/x/sync/errgroup"
+	"slices"
 
 	"github.com/agentbox/agentbox/action"
 	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/picture"
 	"github.com/agentbox/agentbox/internal/trace"
 )
 
@@ -29,12 +25,27 @@ const (
 type calibration struct {
 	SchemaVersion string `json:"schema_version"`
 	Replays       int    `json:"replays"`
-	// Frames has those that vary, by the name of their screenshot.
+	// Frames has each frame by the name of its screenshot.
 	Frames map[string]variation `json:"frames"`
+
+	// While a calibration is being made: the frames that it is going to replace.
+	surveying    bool
+	replacements map[string]ending
+}
+
+// patient reports whether the calibration's replays waited for the program to be
+// idle. Those of the first version did not.
+func (c calibration) patient() bool {
+	for _, v := range c.Frames {
+		return v.measured()
+	}
+	return c.surveying
 }
 
 // A variation is what differs in one frame from one replay to the next.
 type variation struct {
+	// Window is around the application's windows. The first version did not store it.
+	Window Area `json:"window,omitzero"`
 	// Animated is set when the screen changes while nothing is done.
 	Animated bool `json:"animated,omitempty"`
 	// Swept is set when all that differs from the frame before lies where the
@@ -44,6 +55,17 @@ type variation struct {
 	Ambient []Area `json:"ambient,omitempty"`
 	// Outcomes come to rest differently each time, like a figure after a timed hold.
 	Outcomes []Area `json:"outcomes,omitempty"`
+	// Sliding is text that must be as recorded, but may lie further along its line.
+	Sliding []Area  `json:"sliding,omitempty"`
+	Traffic traffic `json:"traffic,omitzero"`
+}
+
+// measured reports whether a calibration has looked at what moves in the frame.
+func (v variation) measured() bool { return !v.Window.rect.Empty() }
+
+// masks returns all that the calibration leaves out.
+func (v variation) masks(screen image.Rectangle) *picture.Mask {
+	return picture.NewMask(screen).Fill(rectangles(slices.Concat(v.Ambient, v.Outcomes), 0, 0)...)
 }
 
 func loadCalibration(run *trace.Trace) (c calibration, err error) {
@@ -53,115 +75,104 @@ func loadCalibration(run *trace.Trace) (c calibration, err error) {
 	return c, fault.Hint(err, "delete the file and calibrate again")
 }
 
-// Calibrate replays the run n times to find what varies by itself, and stores
-// that beside the run in the place of an earlier calibration.
-//
-// It does not wait for chance to show what depends on timing: one replay idles
-// at every frame, and the others lengthen and shorten the holds by the slack.
+// Calibrate replays a real-time run n times to find what varies by itself, and
+// stores that beside the run in the place of an earlier calibration. It replaces
+// the frames on which no replay comes to rest, and then starts over. If the
+// replays take different courses it fails, and changes nothing.
 func (r *Replay) Calibrate(ctx context.Context, n int) error {
 	if n < 2 || n > maxCalibrations {
 		return fault.Inputf("calibrate: want 2 to %d replays, not %d", maxCalibrations, n)
 	}
-	scratch, err := os.MkdirTemp("", "agentbox-calibrate-")
+	if r.run.Conditions.Virtual() {
+		r.notify("nothing to calibrate: the run is in virtual time, where nothing varies by itself")
+		return nil
+	}
+	// Nothing is masked meanwhile, so that the result does not depend on the settings.
+	bare := *r
+	bare.calibration, bare.Settings = calibration{surveying: true}, Settings{ColorTolerance: r.Settings.ColorTolerance, Timeout: r.Settings.Timeout, Slack: r.Settings.Slack}
+	tallies, err := bare.survey(ctx, n)
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(scratch)
-
-	// Nothing is masked meanwhile, so that the result does not depend on the settings.
-	bare := *r
-	bare.calibration, bare.Settings = calibration{}, Settings{ColorTolerance: r.Settings.ColorTolerance, Timeout: r.Settings.Timeout}
-	tallies := make([]tally, len(r.beats))
-	group, groupCtx := errgroup.WithContext(ctx)
-	group.SetLimit(max(runtime.NumCPU()/2, 3)) // they idle most of the time
-	var done atomic.Int32
-	progress := func(more int32) {
-		if r.OnCalibrate != nil {
-			r.OnCalibrate(int(done.Add(more)), n)
+	// In another build, what the replays agree on may be a regression.
+	if r.recordedBuild() {
+		if bare.calibration.replacements, err = bare.findReplacements(tallies); err != nil {
+			return err
 		}
 	}
-	progress(0)
-	for round := range n {
-		group.Go(func() error {
-			defer progress(1)
-			p, err := bare.open(scratch)
-			if err != nil {
-				return err
-			}
-			p.stretch = stretcher(round, r.Settings.slack())
-			err = bare.survey(groupCtx, p, tallies, round == 0)
-			return errors.Join(err, p.Close(p.Outcome(err)))
-		})
+	if len(bare.calibration.replacements) > 0 {
+		if tallies, err = bare.survey(ctx, n); err != nil {
+			return err
+		}
 	}
-	if err := group.Wait(); err != nil {
+	chosen := bare
+	chosen.Settings = r.Settings
+	if err := chosen.checkCourses(tallies); err != nil {
 		return err
 	}
 	frames, err := bare.conclude(tallies)
 	if err != nil {
 		return err
 	}
-	r.calibration = calibration{trace.Version, n, frames}
+	if err := r.storeReplacements(bare.calibration.replacements); err != nil {
+		return err
+	}
+	r.findings.FailsWithoutInput = "" // that was with other masks
+	r.calibration = calibration{SchemaVersion: trace.Version, Replays: n, Frames: frames}
 	return r.run.WriteJSON(calibrationFile, r.calibration)
 }
 
-// stretcher returns how one round changes its holds: not at all, all longer,
-// all shorter, and then by turns, since two holds may undo each other.
-func stretcher(round int, slack time.Duration) func(time.Duration) time.Duration {
-	signs := [][2]time.Duration{{0, 0}, {+1, +1}, {-1, -1}, {+1, -1}, {-1, +1}}[round%DefaultCalibrations]
-	holds := 0
-	return func(length time.Duration) time.Duration {
-		sign := signs[holds%2]
-		holds++
-		return length + sign*min(slack, length*2/5)
+func (r *Replay) notify(text string) {
+	if r.OnNotice != nil {
+		r.OnNotice(text)
 	}
-}
-
-// survey plays the run once and adds what it sees to each beat's tally.
-func (r *Replay) survey(ctx context.Context, p *player, tallies []tally, idle bool) error {
-	if err := p.Launch(ctx); err != nil {
-		return err
-	}
-	ctx, cancel := p.Bind(ctx)
-	defer cancel()
-	for i, b := range r.beats {
-		err := p.perform(ctx, b)
-		if err == nil && b.screen != nil && !b.timed {
-			var f *frame
-			if f, err = r.frame(b); err == nil {
-				err = tallies[i].watch(ctx, p.Desktop, f, idle && len(b.screen.HeldKeys)+len(b.screen.HeldButtons) == 0)
-			}
-		}
-		if err := p.outcome(ctx, err); err != nil {
-			return fmt.Errorf("step %d (%s): %w", b.step, b.name, err)
-		}
-	}
-	return nil
 }
 
 // conclude turns the tallies into masks.
 func (r *Replay) conclude(tallies []tally) (map[string]variation, error) {
-	// What every replay shows alike, but not as recorded, is the date if the build
-	// is the recorded one. In another build it may be a regression, and must stay.
-	m := masker{sameBuild: r.run.Digest == r.app.Digest() && len(r.drift) == 0}
+	// What every replay shows alike, but not as recorded, is a sprite that the
+	// recording caught if the build is the recorded one. In another build it must stay.
+	m := masker{sameBuild: r.recordedBuild()}
 	for i := range tallies {
 		m.learnClocks(&tallies[i])
 	}
+	first, err := r.frame(r.beats[0])
+	if err != nil {
+		return nil, err
+	}
+	for i, b := range r.beats {
+		if tallies[i].changed != nil {
+			f, err := r.frame(b)
+			if err != nil {
+				return nil, err
+			}
+			m.learnAnswers(first, f, &tallies[i])
+		}
+	}
 	frames := map[string]variation{}
 	for i, b := range r.beats {
-		m.timed = m.timed || b.held || b.action != nil && b.action.Type == action.Hold
-		if tallies[i].exact && tallies[i].changed == nil {
-			m.before = nil
-		}
-		if tallies[i].changed == nil {
+		t := &tallies[i]
+		if m.timed = m.timed || b.holds(); len(t.endings) == 0 {
 			continue
 		}
-		f, err := r.frame(b)
-		if err != nil {
-			return nil, err
+		var v variation
+		if t.changed == nil {
+			m.before = nil
+		} else {
+			f, err := r.frame(b)
+			if err != nil {
+				return nil, err
+			}
+			f.variation = m.variation(f, t)
+			f.hidden = f.masks(r.screen)
+			v = f.variation
+			v.Traffic = measureTraffic(f, t)
 		}
-		if v := m.variation(f, &tallies[i]); v.Animated || v.Swept || v.Ambient != nil || v.Outcomes != nil {
-			frames[b.screen.Screenshot] = v
-		}
+		v.Window = Area{rect: t.window}
+		frames[b.screen.Screenshot] = v
 	}
 	return frames, nil
 }
+
+// holds reports whether something is held for a length of time up to the beat.
+func (b beat) holds() bool { return b.held || b.action != nil && b.action.Type == action.Hold }

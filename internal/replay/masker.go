@@ -20,6 +20,7 @@ type masker struct {
 	sameBuild bool
 	timed     bool              // something has been held by now
 	clocks    []image.Rectangle // where screens at rest keep changing
+	answers   *picture.Mask     // what inputs change on the lines where something varies
 
 	// The frame before, if it was lively, and all that moved on it.
 	before *image.RGBA
@@ -34,21 +35,24 @@ func (m *masker) learnClocks(t *tally) {
 	}
 }
 
+// varying returns what changes by itself, what comes to rest differently, and all that is to be masked.
+func (m *masker) varying(f *frame, t *tally) (restless, outcome, all *picture.Mask) {
+	restless = t.restless
+	if !t.lively { // a timer may tick only once while the first frames are watched
+		restless = picture.NewMask(f.expected.Rect).Fill(m.clocks...).Keep(t.changed).Add(restless)
+	}
+	outcome = t.outcomes().Remove(restless)
+	if all = restless.Clone().Add(outcome); m.sameBuild {
+		all.Add(t.steady)
+	}
+	// What differs only in the idle replay goes by the clock.
+	return restless, outcome.Keep(t.prompt), all
+}
+
 func (m *masker) variation(f *frame, t *tally) variation {
 	screen := f.expected.Rect
-	restless := t.restless
-	if !t.lively { // a timer may tick only once while the first frames are watched
-		restless = picture.NewMask(screen).Fill(m.clocks...).Keep(t.changed).Add(restless)
-	}
-	outcome := t.steady.Clone().Remove(restless)
-	if !t.exact {
-		outcome.Keep(t.disputed)
-	}
-	varying := restless.Clone().Add(outcome)
-	if m.sameBuild {
-		varying.Add(t.steady)
-	}
-
+	restless, outcome, varying := m.varying(f, t)
+	var lines []image.Rectangle
 	unsteady := restless.Clone().Add(t.disputed)
 	ambient, outcomes := picture.NewMask(screen), picture.NewMask(screen)
 	for _, c := range varying.Clusters(nearby) {
@@ -61,6 +65,7 @@ func (m *masker) variation(f *frame, t *tally) variation {
 				room := image.Pt(min(bounds.Dy(), 2*nearby), 0) // for a longer text
 				bounds = bounds.Add(room).Union(bounds.Sub(room))
 			}
+			lines = append(lines, bounds.Inset(-margin))
 		}
 		switch {
 		case isOutcome:
@@ -79,7 +84,11 @@ func (m *masker) variation(f *frame, t *tally) variation {
 			outcomes.Fill(c.Bounds.Inset(-timedMargin))
 		}
 	}
-	v := variation{Animated: restless.Count() > 0 || t.lively, Ambient: areas(ambient), Outcomes: areas(outcomes)}
+	spared, sliding := m.spare(lines, f, t, varying)
+	v := variation{
+		Animated: restless.Count() > 0 || t.lively,
+		Ambient:  areas(ambient.Remove(spared)), Outcomes: areas(outcomes.Remove(spared)), Sliding: sliding,
+	}
 	swept := ambient.Add(t.changed)
 	v.Swept = m.before != nil && picture.Diff(m.before, f.expected, 0).Remove(m.swept).Remove(swept).Count() == 0
 	if m.before, m.swept = nil, swept; t.lively {

@@ -8,16 +8,25 @@ import (
 	"time"
 )
 
-// calibrated returns the frame with the masks that watching the scenes gives.
-func calibrated(t *testing.T, m masker, f *frame, boxes []image.Rectangle, scenes ...func() scene) *frame {
+// watched returns what replays see of a frame, of which the first is the idle one.
+func watched(t *testing.T, f *frame, scenes ...func() scene) *tally {
 	t.Helper()
-	var seen tally
+	seen := &tally{}
 	for round, s := range scenes {
 		if err := seen.watch(t.Context(), s(), f, round == 0); err != nil {
 			t.Fatal(err)
 		}
 	}
-	return recorded(f.moving, m.variation(f, &seen), boxes...)
+	return seen
+}
+
+// calibrated returns the frame with the masks that watching the scenes gives.
+func calibrated(t *testing.T, m masker, f *frame, boxes []image.Rectangle, scenes ...func() scene) *frame {
+	t.Helper()
+	seen := watched(t, f, scenes...)
+	f = recorded(f.moving, m.variation(f, seen), boxes...)
+	f.Window, f.Traffic = Area{rect: stage}, measureTraffic(f, seen)
+	return f
 }
 
 // digit draws n in the given place of a line of text, as a shape that is not solid.

@@ -4,11 +4,13 @@ import (
 	"context"
 	"fmt"
 	"image"
+	"slices"
 	"time"
 
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/picture"
+	"github.com/agentbox/agentbox/internal/trace"
 )
 
 const (
@@ -32,23 +34,35 @@ type screen interface {
 type frame struct {
 	png      []byte
 	expected *image.RGBA
-	region   *picture.Mask // what the user chose to compare
-	hidden   *picture.Mask // all that is left out
+	region   *picture.Mask   // what the user chose to compare
+	hidden   *picture.Mask   // all that is left out
+	window   image.Rectangle // what masks are measured against
 	shade    int
 	allowed  int  // differing pixels
 	moving   bool // it was recorded before the screen came to rest
 	animated bool // something on it changes by itself
+	holding  bool // a key or a button is down
+	// lenient is set where it is enough for each pixel to be right at some moment.
+	lenient bool
+	// final is set for the run's last screen, and pixelsOnly for a run whose
+	// recording did not wait for its program to be idle.
+	final, pixelsOnly bool
 	variation
 }
 
 func (r *Replay) frame(b beat) (*frame, error) {
 	name, last := b.screen.Screenshot, len(r.run.Steps)
 	f := &frame{shade: r.Settings.ColorTolerance, moving: b.screen.Moving, variation: r.calibration.Frames[name]}
-	f.animated = f.moving || f.Animated
+	f.holding, f.final = len(b.screen.HeldKeys)+len(b.screen.HeldButtons) > 0, b.final
+	f.pixelsOnly = r.run.SchemaVersion == trace.Version && !r.calibration.patient()
+	f.lenient = f.pixelsOnly || f.holding || r.hurriesAfter(b)
 	var err error
-	if f.png, err = r.run.ReadFile(name); err != nil {
+	if e, replaced := r.calibration.replacements[name]; replaced {
+		f.png, f.moving = e.PNG, e.Moving
+	} else if f.png, err = r.run.ReadFile(name); err != nil {
 		return nil, err
 	}
+	f.animated = f.moving || f.Animated
 	if f.expected, err = picture.Decode(f.png); err == nil && f.expected.Rect != r.screen {
 		err = fmt.Errorf("it is not of the run's %dx%d screen", r.screen.Dx(), r.screen.Dy())
 	}
@@ -56,26 +70,53 @@ func (r *Replay) frame(b beat) (*frame, error) {
 		return nil, fault.Hint(fault.Inputf("read %s of %s: %w", name, r.run.Dir, err), "if the run is kept in Git LFS, fetch its files")
 	}
 	regions := rectangles(r.Settings.Regions, b.step, last)
+	if f.window = f.Window.rect.Intersect(r.screen); f.window.Empty() {
+		f.window = r.screen
+	}
+	for _, region := range regions {
+		f.window = f.window.Union(region.Intersect(r.screen))
+	}
 	if regions == nil {
 		regions = append(regions, r.screen)
 	}
 	f.region = picture.NewMask(r.screen).Fill(regions...)
 	f.hidden = picture.NewMask(r.screen).Fill(r.screen).Remove(f.region)
-	for _, areas := range [][]Area{r.Settings.Masks, f.Ambient, f.Outcomes} {
-		f.hidden.Fill(rectangles(areas, b.step, last)...)
+	byUser := f.hidden.Fill(rectangles(r.Settings.Masks, b.step, last)...).Count()
+	f.hidden.Add(f.masks(r.screen))
+	f.allowed = r.Settings.Tolerance.pixels(r.screen.Dx()*r.screen.Dy() - f.hidden.Count())
+	if byUser > 0 || f.allowed > 0 {
+		f.Traffic.Least = 0 // what seems to be missing may only be left out
 	}
-	f.allowed = r.Settings.Tolerance.pixels(f.compared())
 	return f, nil
 }
 
-// compared returns the number of pixels that count.
-func (f *frame) compared() int { return f.expected.Rect.Dx()*f.expected.Rect.Dy() - f.hidden.Count() }
+// hurriesAfter reports whether the input after a beat is due too soon to watch its screen.
+func (r *Replay) hurriesAfter(b beat) bool {
+	later := r.beats[slices.IndexFunc(r.beats, func(other beat) bool { return other.screen == b.screen })+1:]
+	next := slices.IndexFunc(later, beat.input)
+	return next >= 0 && later[next].gap > 0 && later[next].gap < 2*restTime
+}
+
+// compared returns the number of the window's pixels that count.
+func (f *frame) compared() int {
+	return picture.NewMask(f.expected.Rect).Fill(f.window).Remove(f.hidden).Count()
+}
 
 // A sight is one look at the replay's screen.
 type sight struct {
 	agentbox.Observation
 	actual *image.RGBA
 	wrong  *picture.Mask // the pixels that count and differ
+	// unsteady, if not empty, says why they are wrong although they were right at some moment.
+	unsteady string
+}
+
+func (s sight) describe() string {
+	text := fmt.Sprintf("%d pixels differ, within %s", s.wrong.Count(), Area{rect: s.wrong.Bounds()})
+	if s.unsteady != "" {
+		text += ": " + s.unsteady
+	}
+	return text
 }
 
 func (f *frame) see(o agentbox.Observation, err error) (sight, error) {
@@ -86,29 +127,50 @@ func (f *frame) see(o agentbox.Observation, err error) (sight, error) {
 	if err != nil {
 		return sight{}, fmt.Errorf("read the screenshot: %w", err)
 	}
-	return sight{o, actual, picture.Diff(f.expected, actual, f.shade).Remove(f.hidden)}, nil
+	wrong := picture.Diff(f.expected, actual, f.shade).Remove(f.hidden)
+	for _, area := range f.Sliding {
+		if _, found := picture.Shift(f.expected, actual, area.rect, slideReach); found {
+			wrong.Remove(picture.NewMask(f.expected.Rect).Fill(area.rect))
+		}
+	}
+	return sight{Observation: o, actual: actual, wrong: wrong}, nil
 }
 
 // settled looks at the screen the way that the recording did.
 func (f *frame) settled(ctx context.Context, s screen) (sight, error) {
+	how := agentbox.Settle{PixelsOnly: f.pixelsOnly}
 	if f.moving {
-		return f.see(s.Observe(ctx, agentbox.Settle{Limit: movingLimit}))
+		how.Limit = movingLimit
 	}
-	return f.see(s.Observe(ctx, agentbox.Settle{}))
+	return f.see(s.Observe(ctx, how))
 }
 
 // await waits up to timeout for the screen to show the frame. It returns the
 // last look, whose wrong pixels are no more than allowed if it did.
+func (f *frame) await(ctx context.Context, s screen, timeout time.Duration) (sight, error) {
+	last, wavered, err := f.match(ctx, s, timeout)
+	if err != nil || last.wrong.Count() > f.allowed || f.lenient {
+		return last, err
+	}
+	if wavered || last.Moving || f.moving || f.final || f.Traffic.Most > 0 {
+		return f.holds(ctx, s, last, timeout)
+	}
+	return last, nil
+}
+
+// match waits for the screen to be right, and reports whether more than a caret
+// was wrong before that.
 //
 // In an animated frame something may always be passing in front of the rest. So
 // its pixels need not all be right at once: each must be right at some moment,
 // and then each once more, which rules out a mixture of an old and a new state.
 // Its neighbours must be right with it, or a sprite of its colour would do.
-func (f *frame) await(ctx context.Context, s screen, timeout time.Duration) (sight, error) {
+func (f *frame) match(ctx context.Context, s screen, timeout time.Duration) (last sight, wavered bool, err error) {
 	deadline := time.Now().Add(timeout)
-	last, err := f.settled(ctx, s)
+	last, err = f.settled(ctx, s)
 	var neverRight *picture.Mask
 	for looks, rounds := 1, 0; err == nil && last.wrong.Count() > f.allowed; looks++ {
+		wavered = wavered || !caret(last.wrong.Bounds())
 		if suspect := last.wrong.Grown(); f.animated && neverRight != nil {
 			last.wrong.Keep(neverRight.Keep(suspect))
 		} else {
@@ -125,14 +187,15 @@ func (f *frame) await(ctx context.Context, s screen, timeout time.Duration) (sig
 		o, changed, waitErr := next(ctx, s, last.Observation, deadline)
 		switch {
 		case waitErr == nil && !changed:
-			return f.see(last.Observation, nil)
+			last, err = f.see(last.Observation, nil)
+			return last, wavered, err
 		case waitErr == nil && !f.animated:
 			last, err = f.settled(ctx, s)
 		default:
 			last, err = f.see(o, waitErr)
 		}
 	}
-	return last, err
+	return last, wavered, err
 }
 
 // next waits for the screen to differ from an earlier look, until the deadline.

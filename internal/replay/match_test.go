@@ -11,7 +11,7 @@ func TestAwaitEndsAsSoonAsTheFrameComes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		button := box(10, 10, 40, 20)
 		late := play(func(ms int) []image.Rectangle { return []image.Rectangle{box(10, 10, min(ms/20, 40), 20)} })
-		if !matches(t, recorded(false, variation{}, button), late) || time.Since(late.start) > 1100*time.Millisecond {
+		if !matches(t, recorded(false, variation{}, button), late) || time.Since(late.start) > 1100*time.Millisecond+restTime {
 			t.Errorf("a frame that is complete after 800 ms was given up on, or took %v", time.Since(late.start))
 		}
 	})
@@ -35,10 +35,11 @@ func TestAnimatedFrameSeesPastASpriteButNotPastAWrongScore(t *testing.T) {
 		with := func(shown image.Rectangle) scene {
 			return play(func(ms int) []image.Rectangle { return []image.Rectangle{shown, box(ms/10%220, 25, 20, 20)} })
 		}
-		if !matches(t, recorded(true, variation{}, score), with(score)) {
+		f := recorded(true, variation{Traffic: traffic{Most: 400}}, score)
+		if !matches(t, f, with(score)) {
 			t.Error("a sprite that never leaves the screen failed the frame")
 		}
-		if matches(t, recorded(true, variation{}, score), with(box(100, 30, 8, 11))) {
+		if matches(t, f, with(box(100, 30, 8, 11))) {
 			t.Error("a wrong score passed")
 		}
 	})

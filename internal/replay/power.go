@@ -56,7 +56,7 @@ func (r *Replay) cues(accept bool) ([]cue, trace.Check, error) {
 		}
 		if !r.Settings.Steps.has(b.step, len(r.run.Steps)) {
 			c.skip = "not among the chosen steps"
-		} else if c.masked = f.hidden.Share(); f.compared() <= f.allowed {
+		} else if c.masked = f.hidden.Share(f.window); f.compared() <= f.allowed {
 			c.blind = "the masks and the tolerance leave nothing to compare"
 		} else if before != nil && b.final {
 			c.visible = effectOf(before, f).visible // what else changes in the watch is no step's doing
@@ -78,7 +78,7 @@ func effectOf(before, after *frame) effect {
 		scenery.Add(after.ambient())
 	}
 	// Where half of the screen moves, that is no longer scenery but the subject.
-	subject := max(before.ambient().Share(), after.ambient().Share()) >= 0.5
+	subject := max(before.ambient().Share(before.window), after.ambient().Share(after.window)) >= 0.5
 	if !subject {
 		changed.Remove(scenery)
 	}

@@ -40,6 +40,8 @@ type Options struct {
 	OnFrame func(trace.Frame)
 	// OnCalibrate, if set, is told how many of a calibration's replays have ended.
 	OnCalibrate func(done, total int)
+	// OnNotice, if set, is told what a calibration did that the user should know.
+	OnNotice func(text string)
 }
 
 // A Replay is a run that is ready to be replayed, any number of times.

@@ -65,7 +65,7 @@ func recorded(moving bool, v variation, boxes ...image.Rectangle) *frame {
 	f := &frame{png: paint(boxes...), moving: moving, animated: moving || v.Animated, variation: v}
 	f.expected, _ = picture.Decode(f.png)
 	f.region = picture.NewMask(stage).Fill(stage)
-	f.hidden = f.ambient().Fill(rectangles(v.Outcomes, 0, 0)...)
+	f.hidden, f.window = v.masks(stage), stage
 	return f
 }
 

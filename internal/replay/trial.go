@@ -3,7 +3,6 @@ package replay
 import (
 	"context"
 	"errors"
-	"fmt"
 	"strings"
 	"time"
 
@@ -113,7 +112,7 @@ func (t *trial) judgeScreen(c cue, f *frame, last sight, result *trace.Frame) er
 	case exited && !c.screen.Exited:
 		result.Verdict, result.Reason = trace.Differs, "the application has exited, which it had not in the recording"
 	default:
-		result.Verdict, result.Reason = trace.Differs, fmt.Sprintf("%d pixels differ, within %s", result.Pixels, Area{rect: last.wrong.Bounds()})
+		result.Verdict, result.Reason = trace.Differs, last.describe()
 		if t.accept {
 			seen := *c.screen
 			seen.Title, seen.Moving, seen.Exited = t.player.Hide(last.Title), last.Moving, exited

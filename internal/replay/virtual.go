@@ -138,7 +138,7 @@ func (t *trial) judgeFrames(c cue, f *frame, last sight, differing []image.Recta
 	}
 	last.wrong = picture.NewMask(t.screen)
 	for _, tile := range differing {
-		if !touches(f.hidden, tile) {
+		if !f.hidden.Touches(tile) {
 			last.wrong.Fill(tile)
 		}
 	}
@@ -151,15 +151,4 @@ func (t *trial) judgeFrames(c cue, f *frame, last sight, differing []image.Recta
 		result.Verdict, t.changes[c.screen.Screenshot] = trace.Updated, *c.screen
 	}
 	return t.illustrate(result, f, last)
-}
-
-func touches(m *picture.Mask, r image.Rectangle) bool {
-	for y := r.Min.Y; y < r.Max.Y; y++ {
-		for x := r.Min.X; x < r.Max.X; x++ {
-			if m.Has(x, y) {
-				return true
-			}
-		}
-	}
-	return false
 }

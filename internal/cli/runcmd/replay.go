@@ -115,6 +115,7 @@ func (r *replayer) prepare(run *trace.Trace, path string) (_ *replay.Replay, err
 }
 
 func (r *replayer) play(ctx context.Context, test *replay.Replay) (*trace.Report, error) {
+	test.OnNotice = r.con.Notify
 	test.OnCalibrate = func(done, total int) {
 		step := fmt.Sprintf("Calibrating with %d replays", total)
 		r.con.Progress(agentbox.Progress{Step: step, Done: int64(done), Total: int64(total), Finished: done == total})

@@ -1,0 +1,133 @@
+package replay
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"image"
+	"maps"
+	"os"
+	"runtime"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// survey replays the run n times, and returns what they saw at each beat.
+//
+// It does not wait for chance to show what depends on time. One replay idles at
+// every frame, in a time zone where the date and the hour are others. The rest
+// lengthen and shorten the holds by the slack.
+func (r *Replay) survey(ctx context.Context, n int) ([]tally, error) {
+	scratch, err := os.MkdirTemp("", "agentbox-calibrate-")
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(scratch)
+
+	tallies := make([]tally, len(r.beats))
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(max(runtime.NumCPU()/2, 3)) // they idle most of the time
+	var done atomic.Int32
+	progress := func(more int32) {
+		if r.OnCalibrate != nil {
+			r.OnCalibrate(int(done.Add(more)), n)
+		}
+	}
+	progress(0)
+	for round := range n {
+		group.Go(func() error {
+			defer progress(1)
+			r, idle := r, round == 0
+			if idle {
+				r = r.inZone(farZone(time.Now()))
+			}
+			p, err := r.open(scratch)
+			if err != nil {
+				return err
+			}
+			p.stretch = stretcher(round, r.Settings.slack())
+			err = r.surveyOnce(ctx, p, tallies, idle)
+			return errors.Join(err, p.Close(p.Outcome(err)))
+		})
+	}
+	return tallies, group.Wait()
+}
+
+// farZone returns a value for TZ in which the date, the half of the day, the
+// hour and the minute all differ from those of UTC. It needs no tzdata.
+func farZone(now time.Time) string {
+	const near, far = 10*time.Hour + 23*time.Minute, 13*time.Hour + 37*time.Minute
+	switch sinceMidnight := now.Sub(now.Truncate(24 * time.Hour)); {
+	case sinceMidnight < near:
+		return "FAR+10:23" // the sign is that of the way to UTC
+	case sinceMidnight < 12*time.Hour:
+		return "FAR+13:37"
+	case sinceMidnight < 36*time.Hour-far:
+		return "FAR-13:37"
+	}
+	return "FAR-10:23"
+}
+
+// inZone returns the replay with a time zone, unless the user has chosen one.
+func (r *Replay) inZone(zone string) *Replay {
+	moved, application := *r, *r.app
+	application.Env = map[string]string{"TZ": zone}
+	maps.Copy(application.Env, r.app.Env)
+	moved.app = &application
+	return &moved
+}
+
+// stretcher returns how one round changes its holds: not at all, all longer,
+// all shorter, and then by turns, since two holds may undo each other.
+func stretcher(round int, slack time.Duration) func(time.Duration) time.Duration {
+	signs := [][2]time.Duration{{0, 0}, {+1, +1}, {-1, -1}, {+1, -1}, {-1, +1}}[round%DefaultCalibrations]
+	holds := 0
+	return func(length time.Duration) time.Duration {
+		sign := signs[holds%2]
+		holds++
+		return length + sign*min(slack, length*2/5)
+	}
+}
+
+// surveyOnce plays the run and adds what it sees to each beat's tally.
+func (r *Replay) surveyOnce(ctx context.Context, p *player, tallies []tally, idle bool) error {
+	if err := p.Launch(ctx); err != nil {
+		return err
+	}
+	ctx, cancel := p.Bind(ctx)
+	defer cancel()
+	for i, b := range r.beats {
+		if b.input() && r.run.ExitCode == nil && p.HasExited() && p.outcome(ctx, nil) == nil {
+			return otherCourse(b, errors.New("the application has exited in a replay, which it had not in the recording"))
+		}
+		err := p.perform(ctx, b)
+		if err == nil && b.screen != nil && !b.timed {
+			err = r.surveyFrame(ctx, p, b, &tallies[i], idle)
+		}
+		if err := p.outcome(ctx, err); err != nil {
+			return fmt.Errorf("step %d (%s): %w", b.step, b.name, err)
+		}
+	}
+	return nil
+}
+
+func (r *Replay) surveyFrame(ctx context.Context, p *player, b beat, t *tally, idle bool) error {
+	f, err := r.frame(b)
+	if err != nil {
+		return err
+	}
+	if err := t.watch(ctx, p.Desktop, f, idle); err != nil || !idle {
+		return err
+	}
+	windows, err := p.Desktop.Windows(ctx)
+	var around image.Rectangle
+	for _, w := range windows {
+		around = around.Union(image.Rect(w.X, w.Y, w.X+w.Width, w.Y+w.Height).Intersect(r.screen))
+	}
+	if t.window = around; around.Empty() {
+		t.window = r.screen
+	}
+	return err
+}
