@@ -191,7 +191,7 @@ func TestRunRecordedByHandReplays(t *testing.T) {
 	if order, err := run.ReadFile("files/order.txt"); !bytes.HasPrefix(order, []byte("Zoë!,")) {
 		t.Errorf("the program received %q: %v\n%s", order, err, steps)
 	}
-	wantMatch(t, steps, `(?s)^person: type "Z.*press Tab.*type secret QUANTITY\n.*click \(280, 245\)\n.*click \(430, 205\)\n.*done \(success\)\n$`)
+	wantMatch(t, steps, `(?s)^person: .*ë.*press Tab.*type secret QUANTITY\n.*click \(280, 245\)\n.*click \(430, 205\)\n.*done \(success\)\n$`)
 	if recorded, _ := run.ReadFile(trace.StepsFile); bytes.Contains(recorded, []byte(`"31337`)) {
 		t.Error("the secret is in the steps")
 	}

@@ -26,7 +26,8 @@ const (
 // An event is an elementary action that has been sent.
 type event struct {
 	action.Action
-	at time.Time
+	// sent is on the wall's clock, and at on the application's, which may be slower.
+	sent, at time.Time
 	// pointer and holding are the state that it left. After relative motion,
 	// the pointer is wherever the program has put it, and nil here.
 	pointer *action.Point
@@ -55,7 +56,7 @@ func condense(events []event, held bool) []app.SentStep {
 			n, a = 1, events[0].Action
 		}
 		held = events[n-1].holding
-		step := app.SentStep{Step: trace.Step{Action: &a, StartedAt: events[0].at, Holding: held}}
+		step := app.SentStep{Step: trace.Step{Action: &a, StartedAt: events[0].sent, Holding: held}}
 		for _, e := range events[:n] {
 			step.Inputs = append(step.Inputs, e.inputs...)
 		}

@@ -49,7 +49,7 @@ func play(input string) (events []event) {
 			a = action.Action{Type: action.Type(strings.Replace(string(a.Type), "key", "button", 1)), Button: action.Button(a.Key)}
 		}
 		now = now.Add(10 * time.Millisecond)
-		events = append(events, event{Action: a, at: now, pointer: pointer, holding: down > 0, inputs: []trace.Input{{Instant: trace.Instant(len(events)), Action: a}}})
+		events = append(events, event{Action: a, sent: now, at: now, pointer: pointer, holding: down > 0, inputs: []trace.Input{{Instant: trace.Instant(len(events)), Action: a}}})
 	}
 	return events
 }

@@ -68,7 +68,8 @@ func (h *hand) perform(ctx context.Context, a action.Action) error {
 	if !changes {
 		return nil
 	}
-	e := event{Action: a, at: time.Now().UTC(), holding: len(held) > 0}
+	now := time.Now().UTC()
+	e := event{Action: a, sent: now, at: now, holding: len(held) > 0}
 	var previous event
 	if len(h.burst) > 0 {
 		previous = h.burst[len(h.burst)-1]
@@ -79,6 +80,9 @@ func (h *hand) perform(ctx context.Context, a action.Action) error {
 	instant, err := h.session.Desktop.Perform(ctx, a)
 	if err != nil {
 		return err
+	}
+	if h.session.Desktop.Virtual() {
+		e.at = time.Time{}.Add(instant)
 	}
 	if points := a.Points(); len(points) > 0 {
 		h.pointer = &points[0]
@@ -172,7 +176,7 @@ func (h *hand) letGo(ctx context.Context) error {
 	err := h.release(ctx)
 	if len(h.burst) == 0 && len(h.loose) > 0 { // no other step will have them
 		move := h.loose[len(h.loose)-1].Action
-		h.burst, h.loose = []event{{Action: move, at: time.Now().UTC(), inputs: h.loose}}, nil
+		h.burst, h.loose = []event{{Action: move, sent: time.Now().UTC(), inputs: h.loose}}, nil
 	}
 	recordErr := h.record(ctx) // also after a failure: that input may have been its cause
 	return errors.Join(err, recordErr)

@@ -12,8 +12,12 @@ import (
 	"github.com/agentbox/agentbox/action"
 )
 
-// partingTimeout bounds the recording of input that is left when a page goes.
-const partingTimeout = 30 * time.Second
+const (
+	// partingTimeout bounds the recording of input that is left when a page goes.
+	partingTimeout = 30 * time.Second
+	// maxBacklog is about half a second of the pointer's moves.
+	maxBacklog = 30
+)
 
 // A page is one connection's side of the desktop.
 type page struct {
@@ -40,38 +44,62 @@ func (p *page) serve(ctx context.Context, requests <-chan request) {
 	}()
 	// Input that has been sent is recorded to the end, even if the page leaves meanwhile.
 	work := p.session.Context()
+	report := func(err error) {
+		if err != nil && work.Err() == nil {
+			_ = wsjson.Write(ctx, p.conn, notice{Error: err.Error()})
+		}
+	}
 	var rested <-chan time.Time
 	for {
-		var (
-			err    error
-			repeat <-chan time.Time
-		)
+		var repeat <-chan time.Time
 		if p.hand != nil && len(requests) == 0 { // the key's release may be among them
 			repeat = p.hand.repeater.due
 		}
 		select {
 		case <-repeat:
-			err = p.hand.repeat(work)
+			report(p.hand.repeat(work))
 		case req, ok := <-requests:
 			if !ok {
 				return
 			}
-			err, rested = p.do(work, req), time.After(rest)
-			if req.Take != nil {
-				control := p.hand != nil
-				_ = wsjson.Write(ctx, p.conn, notice{Control: &control})
+			for _, req := range catchUp(req, requests) {
+				report(p.do(work, req))
+				if req.Take != nil {
+					_ = wsjson.Write(ctx, p.conn, notice{Control: new(p.hand != nil)})
+				}
 			}
+			rested = time.After(rest)
 		case <-rested:
 			if p.hand != nil {
-				err = p.hand.rested(work)
+				report(p.hand.rested(work))
 			}
 		case <-ctx.Done():
 			return
 		}
-		if err != nil && work.Err() == nil {
-			_ = wsjson.Write(ctx, p.conn, notice{Error: err.Error()})
-		}
 	}
+}
+
+// catchUp returns the requests to serve now. That is the first alone, unless a
+// slow application has let many queue up: of the pointer's moves in a row, it
+// then keeps only the last, or the desktop would fall ever further behind.
+func catchUp(first request, queued <-chan request) []request {
+	due := []request{first}
+	if len(queued) < maxBacklog {
+		return due
+	}
+	for range len(queued) {
+		next := <-queued
+		if next.moves() && due[len(due)-1].moves() {
+			due = due[:len(due)-1]
+		}
+		due = append(due, next)
+	}
+	return due
+}
+
+func (r request) moves() bool {
+	a, err := action.Parse(r.Input)
+	return err == nil && a.Type == action.Move
 }
 
 func (p *page) do(ctx context.Context, req request) error {

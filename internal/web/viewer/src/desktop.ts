@@ -31,9 +31,9 @@ export function desktop(): { frame: HTMLElement; controls: HTMLElement } {
     ask({ take: !state.control });
     if (!state.control) update({ asking: true, following: true, playing: false });
   };
+  let hasFrame = false;
   let pointerAt: Point = { x: 0, y: 0 };
 
-  socket.addEventListener("open", () => state.run.agent === "person" && toggle());
   socket.addEventListener("close", () => update({ live: false, control: false, asking: false }));
   socket.addEventListener("message", async ({ data }: MessageEvent<Blob | string>) => {
     if (typeof data === "string") {
@@ -50,6 +50,9 @@ export function desktop(): { frame: HTMLElement; controls: HTMLElement } {
       }
       canvas.getContext("2d")?.drawImage(picture, 0, 0);
       picture.close();
+      // Not sooner: until the first frame, nobody knows which pixel a click is on.
+      if (!hasFrame && state.run.agent === "person" && !state.control) toggle();
+      hasFrame = true;
     }
     place(pointer, pointerAt, canvas);
   });
