@@ -7,10 +7,12 @@ import (
 	"io"
 	"io/fs"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/trace"
 )
 
 // The most that is collected from one run.
@@ -30,10 +32,13 @@ func (s *Session) Artifacts(ctx context.Context, keep func(name string, content 
 }
 
 // collect stores the files in the run, with a notice for each pattern that
-// matches none.
+// matches none. An application that was never driven had no cause to write any.
 func (s *Session) collect(ctx context.Context) error {
+	driven := slices.ContainsFunc(s.History(), trace.Step.Performed)
 	return s.eachArtifact(ctx, s.Trace.Collect, func(pattern string) {
-		s.Trace.Run.Notices = append(s.Trace.Run.Notices, fmt.Sprintf(`"collect" has %q, which matches no file`, pattern))
+		if driven {
+			s.Trace.Run.Notices = append(s.Trace.Run.Notices, fmt.Sprintf(`"collect" has %q, which matches no file`, pattern))
+		}
 	})
 }
 

@@ -27,6 +27,22 @@ func TestScripts(t *testing.T) {
 	}})
 }
 
+// The verdicts must be the same on either clock.
+func TestScriptsOnBothClocks(t *testing.T) {
+	t.Parallel()
+	mover := sandboxtest.Program(t, "examples/mover")
+	for _, clock := range []trace.TimeMode{trace.VirtualTime, trace.RealTime} {
+		t.Run(string(clock), func(t *testing.T) {
+			t.Parallel()
+			sandboxtest.Scripts(t, testscript.Params{Dir: "testdata/clocks", Setup: func(env *testscript.Env) error {
+				env.Setenv("MOVER", mover)
+				env.Setenv("TIME", string(clock))
+				return nil
+			}})
+		})
+	}
+}
+
 func TestSignalLeavesNothingButAnInterruptedRun(t *testing.T) {
 	t.Parallel()
 	for signal, status := range map[syscall.Signal]int{syscall.SIGINT: 130, syscall.SIGTERM: 130, syscall.SIGKILL: -1} {
