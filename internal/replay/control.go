@@ -45,14 +45,14 @@ func (t *trial) proveInputs(ctx context.Context, run *trace.Trace) error {
 		return err
 	}
 	control.findings = t.found
-	result, err := control.try(ctx, false)
+	report, err := control.tryIgnoringCaret(ctx)
 	if err != nil {
 		return fmt.Errorf("replay without the inputs: %w", err)
 	}
-	f := result.report.FirstFailure()
+	f := report.FirstFailure()
 	switch {
 	case f != nil && f.Step <= first: // before any input was due, which shows nothing either way
-	case f != nil || slices.ContainsFunc(result.report.Checks[1:], fails):
+	case f != nil || slices.ContainsFunc(report.Checks[1:], fails):
 		t.found.FailsWithoutInput = t.Settings.digest()
 	case run.Steps[first].Observation.Exited:
 		return t.failAsBlind(exitedFirst)
@@ -60,6 +60,30 @@ func (t *trial) proveInputs(ctx context.Context, run *trace.Trace) error {
 		return t.failAsBlind(noEffect)
 	}
 	return nil
+}
+
+// tryIgnoringCaret replays with the caret masked, in the one place where it is
+// first seen. A caret that moves still differs.
+func (r *Replay) tryIgnoringCaret(ctx context.Context) (*trace.Report, error) {
+	caret, err := r.recordedCaret()
+	if err != nil {
+		return nil, err
+	}
+	if caret.Empty() {
+		t, err := r.try(ctx, false)
+		if err != nil {
+			return nil, err
+		}
+		if caret = differingCaret(t.report.FirstFailure()); caret.Empty() {
+			return t.report, nil
+		}
+	}
+	r.Settings.Masks = append(slices.Clone(r.Settings.Masks), Area{rect: caret})
+	t, err := r.try(ctx, false)
+	if err != nil {
+		return nil, err
+	}
+	return t.report, nil
 }
 
 func sendsInput(s trace.Step) bool {

@@ -21,15 +21,25 @@ func finalBeat(run *trace.Trace, screen *trace.Observation) beat {
 // unrecordedWatch is the watch for a run that has no final screen. It always
 // catches a crash, and expects the last screen to stay where it had come to rest.
 // What the recorded build itself does late, such as showing a tooltip, is no
-// regression, so there only an update looks at it.
+// regression, so there only an update looks at it. The same goes for virtual
+// time, whose one look may find a caret in its other phase.
 func (r *Replay) unrecordedWatch(accept bool) cue {
 	last := r.beats[len(r.beats)-1]
 	c := cue{beat: finalBeat(r.run, last.screen)}
+	if r.run.Conditions.Virtual() {
+		end := r.run.Steps[len(r.run.Steps)-1]
+		c.inputs = []trace.Input{{Instant: max(end.Instant, end.Last().Instant) + trace.InstantOf(app.FinalWatch), Action: *c.action}}
+		if last.screen != nil {
+			later := *last.screen
+			later.Instant, later.Film = c.inputs[0].Instant, ""
+			c.screen = &later
+		}
+	}
 	switch {
 	case last.screen == nil:
 	case last.screen.Moving || len(last.screen.HeldKeys)+len(last.screen.HeldButtons) > 0:
 		c.skip = "not recorded, and the last screen was not at rest"
-	case !accept && r.recordedBuild():
+	case !accept && (r.recordedBuild() || r.run.Conditions.Virtual()):
 		c.skip = "not recorded; watched only for a crash"
 	}
 	return c

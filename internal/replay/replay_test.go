@@ -37,6 +37,18 @@ func TestRunOfVersion1CanStillBeReplayed(t *testing.T) {
 	}
 }
 
+func TestWhatTheRecordedBuildDoesLateDoesNotFailARunOfVersion1(t *testing.T) {
+	for _, recorded := range []bool{true, false} {
+		r := must(New(stored(), Options{}))
+		if r.drift, r.run.Digest = nil, "another build"; recorded {
+			r.run.Digest = r.app.Digest()
+		}
+		if watch := r.unrecordedWatch(false); watch.compared() == recorded || watch.action.MS != 3000 {
+			t.Errorf("with the recorded build %v, the watch is %+v", recorded, watch)
+		}
+	}
+}
+
 func TestReplayOfNoScreenIsBlind(t *testing.T) {
 	for _, text := range []string{`{"masks": ["0,0,640,480"]}`, `{"tolerance": "100%"}`, `{"regions": ["0,0,20,20"]}`, `{"color_tolerance": 254, "steps": "6"}`} {
 		_, power, err := must(New(stored(), Options{Settings: must(parseSettings("f", []byte(text)))})).cues(false)

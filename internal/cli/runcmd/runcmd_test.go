@@ -20,8 +20,9 @@ import (
 
 func TestScripts(t *testing.T) {
 	t.Parallel()
-	mover := sandboxtest.Program(t, "examples/mover")
+	mover, caret := sandboxtest.Program(t, "examples/mover"), sandboxtest.Program(t, "internal/cli/runcmd/testdata/caret")
 	sandboxtest.Scripts(t, testscript.Params{Setup: func(env *testscript.Env) error {
+		env.Setenv("CARET", caret)
 		env.Setenv("MOVER", mover)
 		return nil
 	}})
@@ -34,7 +35,8 @@ func TestScriptsOnBothClocks(t *testing.T) {
 	for _, clock := range []trace.TimeMode{trace.VirtualTime, trace.RealTime} {
 		t.Run(string(clock), func(t *testing.T) {
 			t.Parallel()
-			sandboxtest.Scripts(t, testscript.Params{Dir: "testdata/clocks", Setup: func(env *testscript.Env) error {
+			isClock := func(name string) (bool, error) { return name == string(clock), nil }
+			sandboxtest.Scripts(t, testscript.Params{Dir: "testdata/clocks", Condition: isClock, Setup: func(env *testscript.Env) error {
 				env.Setenv("MOVER", mover)
 				env.Setenv("TIME", string(clock))
 				return nil
