@@ -91,3 +91,19 @@ func TestDecodeRefusesAHugePicture(t *testing.T) {
 		t.Errorf("error is %v", err)
 	}
 }
+
+func TestWordsArePartedAtSpacesAndLines(t *testing.T) {
+	p := image.NewRGBA(image.Rect(0, 0, 100, 60))
+	for y := range 60 { // a gradient
+		draw.Draw(p, image.Rect(0, y, 100, y+1), image.NewUniform(color.Gray{uint8(y)}), image.Point{}, draw.Src)
+	}
+	ink := func(x, y int) image.Rectangle {
+		letter := image.Rect(x, y, x+6, y+12)
+		draw.Draw(p, letter, image.White, image.Point{}, draw.Src)
+		return letter
+	}
+	want := [][]image.Rectangle{{ink(10, 5).Union(ink(18, 5)), ink(30, 5)}, {ink(20, 25)}}
+	if got := Words(p, p.Rect.Inset(2)); !slices.EqualFunc(got, want, slices.Equal) {
+		t.Errorf("the words are %v, want %v", got, want)
+	}
+}

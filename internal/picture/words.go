@@ -9,16 +9,9 @@ import (
 // left to right. Each word is as high as its line.
 func Words(p *image.RGBA, area image.Rectangle) (lines [][]image.Rectangle) {
 	area = area.Intersect(p.Rect)
-	// A row's ground is its commonest colour.
 	ink := NewMask(p.Rect)
 	for y := area.Min.Y; y < area.Max.Y; y++ {
-		counts, ground := map[Color]int{}, Color(0)
-		for x := area.Min.X; x < area.Max.X; x++ {
-			c := At(p, x, y)
-			if counts[c]++; counts[c] > counts[ground] {
-				ground = c
-			}
-		}
+		ground := groundOf(p, y, area.Min.X, area.Max.X)
 		for x := area.Min.X; x < area.Max.X; x++ {
 			if At(p, x, y) != ground {
 				ink.Set(x, y)
@@ -36,6 +29,23 @@ func Words(p *image.RGBA, area image.Rectangle) (lines [][]image.Rectangle) {
 		lines = append(lines, words)
 	}
 	return lines
+}
+
+// groundOf returns the colour behind the text in part of a row: that on both
+// sides of it, or else the commonest.
+func groundOf(p *image.RGBA, y, left, right int) Color {
+	ground := At(p, max(left-2, 0), y)
+	if ground == At(p, min(right+1, p.Rect.Max.X-1), y) {
+		return ground
+	}
+	counts := map[Color]int{}
+	for x := left; x < right; x++ {
+		c := At(p, x, y)
+		if counts[c]++; counts[c] > counts[ground] {
+			ground = c
+		}
+	}
+	return ground
 }
 
 // Space returns the narrowest gap that parts two words in a line of some height.
@@ -59,10 +69,9 @@ func stretches(from, to, gap int, has func(int) bool) (found [][2]int) {
 // Shift returns how far to the right an area of a lies in b, if it is there
 // within reach to either side. Of several places it takes the nearest.
 func Shift(a, b *image.RGBA, area image.Rectangle, reach int) (dx int, found bool) {
-	area = area.Intersect(a.Rect)
 	for distance := range reach + 1 {
 		for _, dx := range []int{distance, -distance} {
-			if alike(a, b, area, area.Add(image.Pt(dx, 0))) {
+			if Alike(a, b, area, image.Pt(dx, 0)) {
 				return dx, true
 			}
 		}
@@ -70,12 +79,15 @@ func Shift(a, b *image.RGBA, area image.Rectangle, reach int) (dx int, found boo
 	return 0, false
 }
 
-func alike(a, b *image.RGBA, inA, inB image.Rectangle) bool {
+// Alike reports whether an area of a is also in b, moved by an offset.
+func Alike(a, b *image.RGBA, area image.Rectangle, offset image.Point) bool {
+	inA := area.Intersect(a.Rect)
+	inB := inA.Add(offset)
 	if !inB.In(b.Rect) {
 		return false
 	}
 	for y := inA.Min.Y; y < inA.Max.Y; y++ {
-		if !bytes.Equal(row(a, y)[4*inA.Min.X:4*inA.Max.X], row(b, y)[4*inB.Min.X:4*inB.Max.X]) {
+		if !bytes.Equal(row(a, y)[4*inA.Min.X:4*inA.Max.X], row(b, y+offset.Y)[4*inB.Min.X:4*inB.Max.X]) {
 			return false
 		}
 	}

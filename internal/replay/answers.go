@@ -23,9 +23,26 @@ func (m *masker) learnAnswers(first, f *frame, t *tally) {
 	lines := picture.NewMask(f.expected.Rect)
 	_, _, varying := m.varying(f, t)
 	for _, c := range varying.Clusters(nearby) {
-		lines.Fill(picture.Line(f.expected, c.Bounds))
+		if line := picture.Line(f.expected, c.Bounds); !onlyMoved(line, first, f, varying) {
+			lines.Fill(line)
+		}
 	}
 	m.answers.Add(picture.Diff(first.expected, f.expected, 0).Keep(lines))
+}
+
+// onlyMoved reports whether the first frame has a line of f higher up or lower
+// down, apart from the words that vary. A footer below a growing list does that.
+func onlyMoved(line image.Rectangle, first, f *frame, varying *picture.Mask) bool {
+	words := slices.DeleteFunc(slices.Concat(picture.Words(f.expected, line)...), varying.Touches)
+	for dy := -line.Min.Y; len(words) > 1 && dy < f.expected.Rect.Max.Y-line.Min.Y; dy++ {
+		differs := func(word image.Rectangle) bool {
+			return !picture.Alike(f.expected, first.expected, word, image.Pt(0, dy))
+		}
+		if dy != 0 && !slices.ContainsFunc(words, differs) {
+			return true
+		}
+	}
+	return false
 }
 
 // spare returns the part of the masked lines that is to be compared all the

@@ -41,3 +41,21 @@ func TestCalibrationComparesATotalOnAClocksLine(t *testing.T) {
 		})
 	}
 }
+
+func TestLineThatAnInputOnlyMovedIsMaskedWhole(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		footer := func(down, month, day int) (boxes []image.Rectangle) {
+			for _, b := range words(0, 11, month, day) {
+				boxes = append(boxes, b.Add(image.Pt(0, down)))
+			}
+			return boxes
+		}
+		then := footer(30, 12, 31)
+		m, f := masker{sameBuild: true}, recorded(false, variation{}, then...)
+		seen := watched(t, f, showing(footer(30, 12, 30), then)...)
+		m.learnAnswers(recorded(false, variation{}, footer(0, 12, 31)...), f, seen)
+		if f = recorded(false, m.variation(f, seen), then...); !matches(t, f, still(footer(30, 1, 1)...)) {
+			t.Errorf("another month fails, with %+v", f.variation)
+		}
+	})
+}

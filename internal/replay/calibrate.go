@@ -94,19 +94,20 @@ func (r *Replay) Calibrate(ctx context.Context, n int) error {
 	if err != nil {
 		return err
 	}
+	// What the user has left out is no reason to replace a frame, or to refuse.
+	chosen := bare
+	chosen.Settings = r.Settings
 	// In another build, what the replays agree on may be a regression.
 	if r.recordedBuild() {
-		if bare.calibration.replacements, err = bare.findReplacements(tallies); err != nil {
+		if chosen.calibration.replacements, err = chosen.findReplacements(tallies); err != nil {
 			return err
 		}
 	}
-	if len(bare.calibration.replacements) > 0 {
+	if bare.calibration = chosen.calibration; len(bare.calibration.replacements) > 0 {
 		if tallies, err = bare.survey(ctx, n); err != nil {
 			return err
 		}
 	}
-	chosen := bare
-	chosen.Settings = r.Settings
 	if err := chosen.checkCourses(tallies); err != nil {
 		return err
 	}

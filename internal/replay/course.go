@@ -98,8 +98,11 @@ func (t *tally) splitsInTwo(c picture.Cluster, recorded *image.RGBA, pictures []
 }
 
 // conspicuous reports whether two pictures differ at a cluster by more than a
-// caret, or the shades at the edge of a shape.
+// caret, a focus ring, or the shades at the edge of a shape.
 func conspicuous(c picture.Cluster, a, b *image.RGBA) bool {
-	const shade, pixels, caretWidth = 32, 8, 3
+	const shade, pixels, caretWidth, ringWidth = 32, 8, 3, 8
+	if inside := c.Bounds.Inset(ringWidth); !inside.Empty() && !slices.ContainsFunc(c.Pixels, func(p image.Point) bool { return p.In(inside) }) {
+		return false
+	}
 	return c.Bounds.Dx() > caretWidth && share(c, picture.Diff(a, b, shade))*float64(len(c.Pixels)) >= pixels
 }

@@ -5,6 +5,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/agentbox/agentbox/internal/trace"
 )
 
 // showing returns replays, of which the first is the idle one, that each come to rest on some boxes.
@@ -18,6 +20,7 @@ func showing(screens ...[]image.Rectangle) (scenes []func() scene) {
 func TestCalibrationTellsAnotherCourseFromWhatVaries(t *testing.T) {
 	before, then := number(1000), number(1007)
 	covered, beside := []image.Rectangle{box(0, 0, 200, 80)}, append(number(1007), box(150, 2, 74, 74))
+	ringed := append(number(1007), box(120, 2, 76, 1), box(120, 77, 76, 1), box(120, 2, 1, 76), box(195, 2, 1, 76))
 	for _, c := range []struct {
 		name        string
 		replays     []func() scene
@@ -26,6 +29,7 @@ func TestCalibrationTellsAnotherCourseFromWhatVaries(t *testing.T) {
 		{"a lost key", showing(then, then, before, then), false, true},
 		{"a dialog in one", showing(then, then, beside, then), false, true},
 		{"another level", showing(then, covered), true, true},
+		{"a focus ring that fades", showing(then, then, ringed, then), false, false},
 		{"a random number", showing(number(1001), then, number(1002), number(1003)), false, false},
 		{"another date", showing(number(1008), then, then, then), false, false},
 		{"a minute that passes", showing(number(1002), then, number(1008), then), false, false},
@@ -34,9 +38,7 @@ func TestCalibrationTellsAnotherCourseFromWhatVaries(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			f := recorded(false, variation{}, then...)
 			seen := watched(t, f, c.replays...)
-			if seen.window = stage; c.name == "a dialog in one" {
-				seen.window = box(0, 0, 240, 800) // of which the dialog is little
-			}
+			seen.window = box(0, 0, 240, 200) // of which a dialog is less than a quarter
 			if got := seen.fork(recorded(false, variation{}, before...), f, c.timed); got.Empty() == c.want {
 				t.Errorf("%s: the replays part at %v", c.name, got)
 			}
@@ -87,4 +89,34 @@ func TestFarZoneChangesTheDateAndTheHalfOfTheDay(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestWhatGoesWithTimeIsNotReplacedButAnotherEndIsRefused(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		tip, bare := append(number(1000), box(150, 40, 60, 20)), number(1000)
+		r := &Replay{run: &trace.Trace{Dir: t.TempDir()}, screen: stage}
+		for i, name := range []string{"early.png", "final.png"} {
+			r.beats = append(r.beats, beat{screen: &trace.Observation{Screenshot: name}, final: i == 1})
+			if err := r.run.WriteFile(name, paint(tip...)); err != nil {
+				t.Fatal(err)
+			}
+		}
+		// The tip has gone in every replay at the end, and before that in the idle one or in none.
+		for _, c := range []struct {
+			idle    []image.Rectangle
+			refused bool
+		}{{bare, false}, {tip, true}} {
+			tallies := make([]tally, 2)
+			for i, screens := range [][][]image.Rectangle{{c.idle, tip}, {bare, bare}} {
+				for round, boxes := range screens {
+					if err := tallies[i].watch(t.Context(), still(boxes...), must(r.frame(r.beats[i])), round == 0); err != nil {
+						t.Fatal(err)
+					}
+				}
+			}
+			if found, err := r.findReplacements(tallies); len(found) > 0 || (err != nil) != c.refused {
+				t.Errorf("%d frames are replaced, with the error %v; want one: %t", len(found), err, c.refused)
+			}
+		}
+	})
 }

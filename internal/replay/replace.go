@@ -42,17 +42,25 @@ func (t *tally) stale(f *frame) *picture.Mask {
 // to rest on in the place of each recorded frame that they did not.
 func (r *Replay) findReplacements(tallies []tally) (map[string]ending, error) {
 	found := map[string]ending{}
+	// What the replays came to differ on at an earlier step goes by the time since
+	// the start, like a tip that hides itself, until the recording changes there.
+	var before *frame
+	drifting := picture.NewMask(r.screen)
 	for i, b := range r.beats {
 		t := &tallies[i]
-		if t.changed == nil {
+		if t.changed == nil || !r.Settings.Steps.has(b.step, len(r.run.Steps)) {
 			continue
 		}
 		f, err := r.frame(b)
 		if err != nil {
 			return nil, err
 		}
-		stale := t.stale(f)
-		if stale.Count() == 0 {
+		if before != nil {
+			drifting.Remove(picture.Diff(before.expected, f.expected, 0))
+		}
+		stale := t.stale(f).Remove(drifting)
+		if before = f; stale.Count() == 0 {
+			drifting.Add(t.outcomes())
 			continue
 		}
 		watched := t.watched()
@@ -60,7 +68,8 @@ func (r *Replay) findReplacements(tallies []tally) (map[string]ending, error) {
 		// The last screen was recorded after seconds of rest, so it is not half painted.
 		if seen, _ := f.see(e.Observation, nil); b.final {
 			for _, c := range stale.Clusters(nearby) {
-				if conspicuous(c, f.expected, seen.actual) {
+				onClocksLine := t.disputed.Touches(picture.Line(f.expected, c.Bounds))
+				if !onClocksLine && conspicuous(c, f.expected, seen.actual) {
 					return nil, otherCourse(b, fmt.Errorf("the replays end unlike the recording, within %s", Area{rect: c.Bounds}))
 				}
 			}
