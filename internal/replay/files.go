@@ -3,7 +3,9 @@ package replay
 import (
 	"bytes"
 	"context"
+	"errors"
 	"io"
+	"io/fs"
 	"maps"
 	"path"
 	"slices"
@@ -37,6 +39,8 @@ type fileVariation struct {
 type fileState struct {
 	recorded map[string][]byte
 	earlier  map[string][]byte // those of Replay.reference
+	// lost names the recorded files that the run's folder lacks.
+	lost []string
 	// early has the files as they were before the final watch, if the recording
 	// had no such watch and so collected them then.
 	early map[string][]byte
@@ -48,27 +52,34 @@ type fileState struct {
 
 func (r *Replay) newFileState() (s fileState, err error) {
 	s.found = r.findings
-	if s.recorded, err = storedFiles(r.run); err != nil {
+	if s.recorded, s.lost, err = storedFiles(r.run); err != nil {
 		return s, fault.Hint(err, "if the run is kept in git, check that its files folder was committed whole")
 	}
 	if r.reference != nil {
-		s.earlier, err = storedFiles(r.reference)
+		s.earlier, _, err = storedFiles(r.reference)
 	}
 	return s, err
 }
 
-func storedFiles(run *trace.Trace) (files map[string][]byte, err error) {
+// storedFiles reads what a run collected. One that was kept by the first version
+// may have lost files to git's ignore rules, and passed without them.
+func storedFiles(run *trace.Trace) (files map[string][]byte, lost []string, err error) {
 	files = map[string][]byte{}
 	total := 0
 	for _, name := range run.Files {
-		if files[name], err = run.ReadFile(path.Join(trace.FilesDir, name)); err != nil {
-			return nil, err
+		content, err := run.ReadFile(path.Join(trace.FilesDir, name))
+		if errors.Is(err, fs.ErrNotExist) && run.SchemaVersion == trace.Version {
+			lost = append(lost, name)
+			continue
+		} else if err != nil {
+			return nil, nil, err
 		}
-		if total += len(files[name]); total > maxStoredFiles {
-			return nil, fault.Inputf("read the files of %s: more than the limit of %d MiB in all", run.Dir, maxStoredFiles>>20)
+		if total += len(content); total > maxStoredFiles {
+			return nil, nil, fault.Inputf("read the files of %s: more than the limit of %d MiB in all", run.Dir, maxStoredFiles>>20)
 		}
+		files[name] = content
 	}
-	return files, nil
+	return files, lost, nil
 }
 
 // maxStoredFiles is as much as a run can collect.
@@ -125,6 +136,9 @@ func (t *trial) compareWithRecorded(files map[string][]byte) (checks []trace.Che
 		checks = append(checks, trace.Check{Name: name, Verdict: verdict, Reason: t.player.Hide(reason)})
 		t.acceptLast(checks)
 	}
+	for _, name := range t.lost {
+		add(name+asRecorded, trace.Skipped, "the run's folder lacks it")
+	}
 	missing, extra := namesOnlyIn(recorded, files), namesOnlyIn(files, recorded)
 	renamed := len(missing) == len(extra) && len(missing) <= varies.Renamed
 	for _, name := range slices.Sorted(maps.Keys(recorded)) {
@@ -160,11 +174,13 @@ func (t *trial) contentRules(name string, v contentVariation) contentRules {
 	return rules
 }
 
-// unnamed returns the files that the settings neither ignore nor have an expectation for.
+// unnamed returns the files that the settings neither ignore nor have an
+// expectation for, and that are not lost.
 func (t *trial) unnamed(files map[string][]byte) map[string][]byte {
 	files = maps.Clone(files)
 	maps.DeleteFunc(files, func(name string, _ []byte) bool {
-		return slices.ContainsFunc(t.Settings.ExpectFile, func(f File) bool { return f.name == name }) ||
+		return slices.Contains(t.lost, name) ||
+			slices.ContainsFunc(t.Settings.ExpectFile, func(f File) bool { return f.name == name }) ||
 			slices.ContainsFunc(t.Settings.IgnoreFiles, func(p Pattern) bool { return p.re.MatchString(name) })
 	})
 	return files

@@ -49,6 +49,18 @@ func TestWhatTheRecordedBuildDoesLateDoesNotFailARunOfVersion1(t *testing.T) {
 	}
 }
 
+func TestOnlyARunOfVersion1MayHaveLostAFile(t *testing.T) {
+	run := stored()
+	run.Files = append(run.Files, "ignored.log")
+	if files, lost, err := storedFiles(run); err != nil || len(files) != 1 || !slices.Equal(lost, []string{"ignored.log"}) {
+		t.Errorf("%d files, %q lost, %v", len(files), lost, err)
+	}
+	run.SchemaVersion = trace.RunVersion
+	if _, _, err := storedFiles(run); fault.Status(err) != fault.StatusInput {
+		t.Errorf("in a newer run, the error is %v", err)
+	}
+}
+
 func TestReplayOfNoScreenIsBlind(t *testing.T) {
 	for _, text := range []string{`{"masks": ["0,0,640,480"]}`, `{"tolerance": "100%"}`, `{"regions": ["0,0,20,20"]}`, `{"color_tolerance": 254, "steps": "6"}`} {
 		_, power, err := must(New(stored(), Options{Settings: must(parseSettings("f", []byte(text)))})).cues(false)
