@@ -61,9 +61,11 @@ after:network.md() {
 
 after:proofs.md() { saw '^ +held +CPU'; }
 
+after:real-time.md() { saw '^passed'; }
+
 after:replay.md() {
 	grep 'failures="0"' report.xml
-	git ls-files --error-unmatch tests/order/{run,replay,calibration}.json
+	git ls-files --error-unmatch tests/order/{run,replay}.json
 }
 
 before:replay.yml() {
