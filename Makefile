@@ -15,7 +15,7 @@ LINTER ?= .build/golangci-lint-$(LINTER_VERSION)/golangci-lint
 # Its cache holds file paths, so one shared between checkouts reports on the wrong files.
 export GOLANGCI_LINT_CACHE := $(CURDIR)/.build/lint-cache
 
-.PHONY: build dist demo-binary demo demo-mesh phase1 test integration soak fuzz lint lint-web lint-e2b lint-bridges web bench clean
+.PHONY: build dist demo-binary demo demo-mesh phase1 test integration corpus soak fuzz lint lint-web lint-e2b lint-bridges web bench clean
 
 # The two programs that run inside sandboxes are Linux's on every host. A copy starts
 # milliseconds sooner than the linker's own output, which Linux caches in single pages.
@@ -49,6 +49,12 @@ test:
 
 integration:
 	go test -count=1 -vet=off -timeout 25m -tags integration ./integration/...
+
+# Real programs, each recorded, kept and replayed REPLAYS times, half of them with
+# every core busy. ONLY=regexp chooses among them. make integration runs a few, twice.
+REPLAYS ?= 100
+corpus:
+	go test -count=1 -vet=off -timeout 0 -tags integration -v ./integration/corpus -long -replays $(REPLAYS) -only '$(value ONLY)'
 
 # The long form of the fault tests that make integration runs briefly. SEED chooses the faults.
 SEED ?= 1

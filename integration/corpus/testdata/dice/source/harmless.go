@@ -2,17 +2,10 @@
 
 package main
 
-import (
-	"log"
-	"runtime"
-)
+import "log"
 
-// This build has more log lines and an idle thread, which no player would notice.
+// This build has more log lines, which no player would notice.
 func init() {
 	log.Print("dice: starting")
 	onRoll = func() { log.Print("dice: rolling") }
-	go func() {
-		runtime.LockOSThread()
-		select {}
-	}()
 }

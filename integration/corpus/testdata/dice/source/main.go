@@ -1,5 +1,5 @@
 // Dice is a static program whose screen depends on each of Go's sources of
-// chance. Space rolls, and Return adds up the dice.
+// chance. Space rolls, Return adds up the dice, and Tab shuffles the players.
 package main
 
 import (
@@ -24,7 +24,7 @@ var (
 )
 
 type game struct {
-	dice     [4]int
+	dice     [2]int
 	total    int
 	order    string
 	rolledAt time.Time
@@ -33,8 +33,12 @@ type game struct {
 func (g *game) tumble(fromClock *old.Rand) {
 	var secure [1]byte
 	crypto.Read(secure[:])
-	g.dice = [4]int{1 + rand.IntN(6), 1 + old.Intn(6), 1 + fromClock.Intn(6), 1 + int(secure[0])%6}
-	g.order, g.rolledAt = "", time.Now()
+	g.dice, g.rolledAt = [2]int{1 + fromClock.Intn(6), 1 + int(secure[0])%6}, time.Now()
+}
+
+// shuffle uses the generator that Go's runtime keeps for each thread.
+func (g *game) shuffle() {
+	g.order = fmt.Sprint(" ", rand.IntN(1000), " ", old.Intn(1000))
 	for player := range map[string]bool{"Ann": true, "Bo": true, "Cy": true, "Di": true, "Ed": true} {
 		g.order += " " + player
 	}
@@ -48,7 +52,7 @@ func (g *game) lines() []string {
 }
 
 func main() {
-	const space, enter = 65, 36 // key codes
+	const space, enter, tab = 65, 36, 23 // key codes
 	x, err := xgb.NewConn()
 	if err != nil {
 		log.Fatal(err)
@@ -80,7 +84,9 @@ func main() {
 				onRoll()
 				left, next = tumbles, time.After(tumbleTime)
 			case enter:
-				g.total += g.dice[0] + g.dice[1] + g.dice[2] + g.dice[3] + bonus
+				g.total += g.dice[0] + g.dice[1] + bonus
+			case tab:
+				g.shuffle()
 			}
 		}
 		draw(g.lines())
