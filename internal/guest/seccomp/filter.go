@@ -124,12 +124,9 @@ func PretendSetuid() []unix.SockFilter {
 	), fail(0)), allow())
 }
 
-// Trace returns a filter that hands the calls with these numbers to the process's tracer.
-func Trace(numbers []uint32) []unix.SockFilter {
-	return slices.Concat(on(numbers, answer(unix.SECCOMP_RET_TRACE)), allow())
-}
-
-// TraceDescriptor is Trace for calls whose first argument is fd.
-func TraceDescriptor(numbers []uint32, fd uint32) []unix.SockFilter {
-	return slices.Concat(on(numbers, ifEqual(argument(0), list(fd), answer(unix.SECCOMP_RET_TRACE))), allow())
+// Trace returns a filter that hands calls to the process's tracer: some always,
+// and others only when their first argument is first.
+func Trace(always, others []uint32, first uint32) []unix.SockFilter {
+	trace := answer(unix.SECCOMP_RET_TRACE)
+	return slices.Concat(on(always, trace), on(others, ifEqual(argument(0), list(first), trace)), allow())
 }

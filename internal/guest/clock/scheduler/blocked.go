@@ -21,10 +21,12 @@ func awaited(number uint64) int16 {
 }
 
 // retried are the other calls that wait for what another thread does.
-var retried = append([]uint64{
-	unix.SYS_FLOCK, unix.SYS_FCNTL, unix.SYS_OPENAT, unix.SYS_CONNECT, unix.SYS_SPLICE, unix.SYS_TEE, unix.SYS_VMSPLICE, unix.SYS_IOCTL,
+var retried = []uint64{
+	unix.SYS_FLOCK, unix.SYS_FCNTL, unix.SYS_CONNECT, unix.SYS_SPLICE, unix.SYS_TEE, unix.SYS_VMSPLICE, unix.SYS_IOCTL,
 	unix.SYS_SEMOP, unix.SYS_SEMTIMEDOP, unix.SYS_MSGRCV, unix.SYS_MSGSND, unix.SYS_MQ_TIMEDRECEIVE, unix.SYS_MQ_TIMEDSEND,
-}, oldRetried...)
+}
+
+var opens = append([]uint64{unix.SYS_OPENAT}, oldOpens...)
 
 // polls are the calls that are let through only when they should not block.
 var polls = append([]uint64{unix.SYS_PPOLL, unix.SYS_PSELECT6, unix.SYS_EPOLL_PWAIT, unix.SYS_EPOLL_PWAIT2, unix.SYS_RESTART_SYSCALL}, oldPolls...)
@@ -33,7 +35,7 @@ var polls = append([]uint64{unix.SYS_PPOLL, unix.SYS_PSELECT6, unix.SYS_EPOLL_PW
 // thread. If it waits for the disk or the guest, it is still the thread's turn.
 func (t *thread) waitsForOthers(c call) bool {
 	if awaited(c.number) == 0 {
-		return c.number == unix.SYS_WAIT4 || c.number == unix.SYS_WAITID || slices.Contains(retried, c.number) || slices.Contains(polls, c.number)
+		return c.number == unix.SYS_WAIT4 || c.number == unix.SYS_WAITID || slices.Contains(slices.Concat(retried, opens, polls), c.number)
 	}
 	status := t.stat(int(int32(c.args[0])))
 	isOutput := func(c *command) bool { return slices.Contains(c.outputs, status.Ino) }
@@ -72,6 +74,8 @@ func (t *thread) parkBlocked(c call) {
 		}
 	case c.number == unix.SYS_WAIT4, c.number == unix.SYS_WAITID:
 		t.park(&wait{deadline: never, child: true})
+	case slices.Contains(opens, c.number):
+		t.opensFIFO = true
 	case slices.Contains(polls, c.number) && t.signalfd != 0 && !t.deaf:
 		t.deaf = true // it was woken for a signalfd that it does not poll
 	default:

@@ -97,6 +97,7 @@ func init() {
 		unix.SYS_PRCTL:             (*thread).prctl,
 		unix.SYS_PTRACE:            (*thread).tracesOthers,
 		unix.SYS_CONNECT:           (*thread).connect,
+		unix.SYS_BIND:              (*thread).bind,
 		unix.SYS_LISTEN:            (*thread).listen,
 		// A thread with a lower priority would hold up all the others on a busy machine.
 		unix.SYS_SETPRIORITY:        succeed,
@@ -111,12 +112,14 @@ func init() {
 
 // filter returns the seccomp filter that a command starts with.
 func filter(server bool) []unix.SockFilter {
-	var numbers []uint32
-	for number := range handlers {
-		if !slices.Contains(descriptorCalls, uint32(number)) && (!server || number != unix.SYS_WRITEV) {
-			numbers = append(numbers, uint32(number))
+	var always, forFaults []uint32
+	for _, number := range slices.Sorted(maps.Keys(handlers)) {
+		switch {
+		case number == unix.SYS_RT_SIGACTION:
+			forFaults = append(forFaults, uint32(number))
+		case !slices.Contains(descriptorCalls, uint32(number)) && (!server || number != unix.SYS_WRITEV):
+			always = append(always, uint32(number))
 		}
 	}
-	slices.Sort(numbers)
-	return seccomp.Trace(numbers)
+	return seccomp.Trace(always, forFaults, uint32(unix.SIGSEGV))
 }

@@ -2,8 +2,8 @@ package scheduler
 
 // The calls that only older architectures have.
 var (
-	oldRetried, oldPolls []uint64
-	oldDescriptorCalls   []uint32
+	oldOpens, oldPolls []uint64
+	oldDescriptorCalls []uint32
 )
 
 func oldHandlers() map[uint64]func(*thread) { return nil }

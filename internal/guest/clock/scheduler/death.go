@@ -50,8 +50,8 @@ func (s *scheduler) buryDead() {
 		case errno == unix.EINTR:
 		case errno != 0:
 			return
-		case !status.Stopped():
-			s.reaped(tid, status)
+		default:
+			s.noteOther(tid, status)
 		}
 	}
 	s.wakeJoiners()
@@ -59,7 +59,10 @@ func (s *scheduler) buryDead() {
 }
 
 // dying relies on ptrace, which refuses a stopped thread from the moment that it is sent SIGKILL.
-func (p *process) dying() bool { return len(p.threads) == 0 || !p.threads[0].loadRegisters() }
+func (p *process) dying() bool {
+	t := p.stoppedThread()
+	return len(p.threads) == 0 || t != nil && !t.loadRegisters()
+}
 
 // leaderExited is for a process's first thread, whose end is not reported while others live.
 func (t *thread) leaderExited() {

@@ -75,6 +75,8 @@ func (t *thread) shownFile(name string) string {
 // open follows a call whose path is one argument, and that has those flags.
 func (t *thread) open(nameArg, flags int) {
 	switch name := t.path(t.arg(nameArg)); {
+	case t.opensFIFO:
+		t.waitInKernel()
 	case name == "/dev/urandom" || name == "/dev/random":
 		t.after = t.watchRandom
 	case flags&(unix.O_ACCMODE|unix.O_CREAT) != unix.O_RDONLY:

@@ -61,7 +61,7 @@ var descriptorCalls = append([]uint32{unix.SYS_READ, unix.SYS_PREAD64, unix.SYS_
 // watchRandom follows a call that has returned a descriptor of a random device.
 func (t *thread) watchRandom(result int64) {
 	if fd := int(result); fd >= 0 && !slices.Contains(t.randomFDs, fd) {
-		if t.addFilter(seccomp.TraceDescriptor(descriptorCalls, uint32(fd))) == nil {
+		if t.addFilter(seccomp.Trace(nil, descriptorCalls, uint32(fd))) == nil {
 			t.randomFDs = append(t.randomFDs, fd)
 		}
 	}

@@ -65,5 +65,6 @@ func (t *thread) complete(result int64) {
 }
 
 // No instruction needs trapping, since programs learn of the processor from the auxiliary vector.
+func matchTracees()                        {}
 func (t *thread) trapInstructions()        {}
 func (t *thread) emulateInstruction() bool { return false }

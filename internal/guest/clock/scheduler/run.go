@@ -66,18 +66,25 @@ func (s *scheduler) await(t *thread) (_ unix.WaitStatus, alive bool) {
 			t.inspect()
 		case errno != 0:
 			s.forget(t)
-		case !status.Stopped():
-			s.reaped(tid, status)
-		case event(status) == unix.PTRACE_EVENT_EXEC && tid != t.tid:
+		case status.Stopped() && event(status) == unix.PTRACE_EVENT_EXEC && tid != t.tid:
 			s.becomeLeader(t)
 			return status, true
-		case tid == t.tid:
+		case status.Stopped() && tid == t.tid:
 			return status, true
 		default:
-			s.early[tid] = true
+			s.noteOther(tid, status)
 		}
 	}
 	return 0, false
+}
+
+// noteOther records a death, or a stop that will be dealt with later.
+func (s *scheduler) noteOther(tid int, status unix.WaitStatus) {
+	if status.Stopped() {
+		s.early[tid] = true
+	} else {
+		s.reaped(tid, status)
+	}
 }
 
 func wait4(pid, options int) (tid int, status unix.WaitStatus, errno unix.Errno) {
@@ -147,7 +154,7 @@ func (t *thread) adoptChild(vfork bool) {
 	if unix.Tgkill(t.pid, tid, 0) == unix.ESRCH {
 		t.children++
 		p = s.newProcess(tid, t.command, derive(t.key, t.children))
-		p.library, p.signalfd = t.library, t.signalfd
+		p.library, p.signalfd, p.faultAction = t.library, t.signalfd, t.faultAction
 		p.randomFDs, p.displays = slices.Clone(t.randomFDs), slices.Clone(t.displays)
 	}
 	s.newThread(p, tid).cpu = t.cpu

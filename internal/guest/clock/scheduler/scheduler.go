@@ -44,7 +44,7 @@ type scheduler struct {
 	processes []*process
 	threads   []*thread
 	byID      map[int]*thread
-	// early has the new threads that stopped before their parent told of them.
+	// early has the threads that have stopped out of turn, as a new one may before its parent tells of it.
 	early map[int]bool
 
 	queue   []*thread // those whose turn has come, in order
@@ -78,10 +78,11 @@ type process struct {
 	key               uint64
 	children, streams uint64
 
-	randomFDs []int  // descriptors whose reads are trapped
-	displays  []int  // descriptors that lead to the X server
-	signalfd  uint64 // signals that it reads from a descriptor
-	vforker   *thread
+	randomFDs   []int     // descriptors whose reads are trapped
+	displays    []int     // descriptors that lead to the X server
+	signalfd    uint64    // signals that it reads from a descriptor
+	faultAction [4]uint64 // its struct sigaction for SIGSEGV
+	vforker     *thread
 }
 
 // settle runs threads until all are parked, with the clock standing still.
@@ -103,6 +104,11 @@ func (s *scheduler) settle() {
 // checkParked queues the threads that a signal or a descriptor has woken.
 func (s *scheduler) checkParked() {
 	s.turns = 0
+	for i := 0; i < len(s.threads); i++ {
+		if t := s.threads[i]; t.parked() && t.wait.inKernel {
+			t.checkKernelWait()
+		}
+	}
 	s.checkSignals()
 	s.polled = s.polled[:0]
 	for _, t := range s.threads {

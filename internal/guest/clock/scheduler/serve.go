@@ -112,6 +112,9 @@ func (s *scheduler) prepare() (_ *ticker, err error) {
 	if _, _, errno := unix.RawSyscall(unix.SYS_PERSONALITY, noRandomAddresses, 0, 0); errno != 0 {
 		return nil, fmt.Errorf("turn off random addresses: %w", errno)
 	}
+	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil { // without which there can be no filter
+		return nil, fmt.Errorf("set no_new_privs: %w", err)
+	}
 	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
 		return nil, fmt.Errorf("adopt orphans: %w", err)
 	}
@@ -125,14 +128,15 @@ func (s *scheduler) prepare() (_ *ticker, err error) {
 	if err := s.files.begin(s.read(unix.CLOCK_REALTIME)); err != nil {
 		return nil, err
 	}
+	matchTracees()
 	return newTicker()
 }
 
 func (s *scheduler) serve(request Request, stdio []*os.File) {
 	s.report = Reply{Now: s.now, Notices: s.report.Notices, Untraceable: s.report.Untraceable}
 	// Something outside, such as the kernel when memory runs out, may have killed a process.
-	if tid, status, errno := wait4(-1, unix.WNOHANG); errno == 0 && tid > 0 && !status.Stopped() {
-		s.reaped(tid, status)
+	if tid, status, errno := wait4(-1, unix.WNOHANG); errno == 0 && tid > 0 {
+		s.noteOther(tid, status)
 		s.buryDead()
 	}
 	defer fdpass.Close(stdio)

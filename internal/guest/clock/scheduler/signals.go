@@ -83,10 +83,11 @@ func (t *thread) signalfdReady() bool {
 // checkSignals wakes, for each signal that waits, the first thread that can take it.
 func (s *scheduler) checkSignals() {
 	for _, p := range s.processes {
-		if len(p.threads) == 0 {
+		stopped := p.stoppedThread()
+		if stopped == nil {
 			continue
 		}
-		shared := p.threads[0].pending(true) != 0
+		shared := stopped.pending(true) != 0
 		for _, t := range p.threads {
 			switch {
 			case !t.parked():

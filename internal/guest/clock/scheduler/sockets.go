@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"slices"
 	"time"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -24,6 +25,7 @@ const (
 type outside struct {
 	// ports are those that programs on the clock listen on.
 	ports   []int
+	bound   int // how many free ports have been handed out
 	sockets []outsideSocket
 }
 
@@ -50,31 +52,60 @@ func (o *outside) await() bool {
 	return true
 }
 
+// socketAddress returns that of a call to bind or connect, and the same as an
+// internet address if it is one.
+func (t *thread) socketAddress() (raw []byte, internet netip.AddrPort) {
+	raw = make([]byte, min(max(t.intArg(2), 0), unix.SizeofSockaddrAny))
+	if len(raw) < 8 || !t.read(t.arg(1), raw) {
+		return nil, internet
+	}
+	switch family, port := binary.LittleEndian.Uint16(raw), binary.BigEndian.Uint16(raw[2:]); {
+	case family == unix.AF_INET:
+		internet = netip.AddrPortFrom(netip.AddrFrom4([4]byte(raw[4:])), port)
+	case family == unix.AF_INET6 && len(raw) >= 24:
+		internet = netip.AddrPortFrom(netip.AddrFrom16([16]byte(raw[8:])).Unmap(), port)
+	}
+	return raw, internet
+}
+
 func (t *thread) connect() {
 	const dnsPort = 53
-	number, address := t.intArg(0), make([]byte, min(max(t.intArg(2), 0), unix.SizeofSockaddrAny))
-	if len(address) < 8 || !t.read(t.arg(1), address) {
-		return
-	}
+	number := t.intArg(0)
 	t.displays = remove(t.displays, number)
 	var timeout time.Duration
-	switch family := binary.LittleEndian.Uint16(address); {
-	case family == unix.AF_UNIX && bytes.Contains(address, []byte("/.X11-unix/X")):
-		t.displays = append(t.displays, number)
-	case family == unix.AF_UNIX && bytes.HasPrefix(address[2:], []byte("\x00agentbox-sudo")):
-		timeout = sudoTimeout
-	case family == unix.AF_INET, family == unix.AF_INET6 && len(address) >= 24:
-		host, port := netip.AddrFrom4([4]byte(address[4:])), int(binary.BigEndian.Uint16(address[2:]))
-		if family == unix.AF_INET6 {
-			host = netip.AddrFrom16([16]byte(address[8:])).Unmap()
-		}
-		local := (host.IsLoopback() || host.IsUnspecified()) && slices.Contains(t.s.outside.ports, port)
-		if isTCP := t.sendAtOnce(number); port == dnsPort || isTCP && !local {
+	switch raw, to := t.socketAddress(); {
+	case to.IsValid():
+		local := (to.Addr().IsLoopback() || to.Addr().IsUnspecified()) && slices.Contains(t.s.outside.ports, int(to.Port()))
+		if isTCP := t.sendAtOnce(number); to.Port() == dnsPort || isTCP && !local {
 			timeout = answerTimeout
 		}
+	case bytes.Contains(raw, []byte("/.X11-unix/X")):
+		t.displays = append(t.displays, number)
+	case bytes.Contains(raw, []byte("\x00agentbox-sudo")):
+		timeout = sudoTimeout
 	}
 	if timeout > 0 {
 		t.s.outside.sockets = append(t.s.outside.sockets, outsideSocket{t.process, number, t.stat(number).Ino, timeout})
+	}
+}
+
+// bind hands out free ports in order, where the kernel would choose at random.
+// They lie above those that it gives to clients.
+func (t *thread) bind() {
+	const first, count, tries = 61000, 4000, 16
+	raw, at := t.socketAddress()
+	if !at.IsValid() || at.Port() != 0 {
+		return
+	}
+	fd := t.borrow(t.intArg(0))
+	defer giveBack(fd)
+	for range tries {
+		binary.BigEndian.PutUint16(raw[2:], uint16(first+t.s.outside.bound%count))
+		t.s.outside.bound++
+		if _, _, errno := unix.RawSyscall(unix.SYS_BIND, uintptr(fd), uintptr(unsafe.Pointer(&raw[0])), uintptr(len(raw))); errno == 0 {
+			t.answer(0)
+			return
+		}
 	}
 }
 

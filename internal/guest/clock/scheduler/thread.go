@@ -39,6 +39,8 @@ type thread struct {
 	poked   bool // a signal may have been sent to it alone
 	// deaf is set while a signal that its process reads from a descriptor is known not to wake it.
 	deaf bool
+	// opensFIFO is set when its next call is an open that has been seen to block.
+	opensFIFO bool
 
 	pace   pace
 	watch  watch

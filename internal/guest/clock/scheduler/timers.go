@@ -111,37 +111,33 @@ func (t *thread) getTimer(timer *timer) {
 	}
 }
 
-func (t *thread) alarmTimer() *timer {
-	if timer := t.findTimer(alarmTimer, 0); timer != nil {
+// alarmTimer returns one of setitimer's, or nil. Those of processor time count virtual time too.
+func (t *thread) alarmTimer(which int) *timer {
+	signals := []unix.Signal{unix.SIGALRM, unix.SIGVTALRM, unix.SIGPROF}
+	if timer := t.findTimer(alarmTimer, which); timer != nil || which < 0 || which >= len(signals) {
 		return timer
 	}
 	pid := t.pid
-	return t.addTimer(&timer{kind: alarmTimer, fire: func(uint64) bool { return unix.Kill(pid, unix.SIGALRM) == nil }})
+	return t.addTimer(&timer{kind: alarmTimer, id: which, fire: func(uint64) bool { return unix.Kill(pid, signals[which]) == nil }})
 }
 
-func (t *thread) alarmSetting() unix.Itimerval {
-	timer := t.alarmTimer()
-	return unix.Itimerval{Interval: timeval(timer.interval), Value: timeval(t.s.timeLeft(timer))}
+func (s *scheduler) alarmSetting(timer *timer) unix.Itimerval {
+	return unix.Itimerval{Interval: timeval(timer.interval), Value: timeval(s.timeLeft(timer))}
 }
 
-// setitimer leaves the timers of processor time unarmed, since they would fire at no fixed place.
 func (t *thread) setitimer() {
-	if t.intArg(0) != int(unix.ItimerReal) {
-		t.answerIf(storeOptional(t, t.arg(2), unix.Itimerval{}))
-		return
-	}
 	setting, _ := load[unix.Itimerval](t, t.arg(1))
 	value, validValue := duration(setting.Value.Sec, setting.Value.Usec*1000)
 	interval, validInterval := duration(setting.Interval.Sec, setting.Interval.Usec*1000)
-	if validValue && validInterval {
-		t.answerIf(storeOptional(t, t.arg(2), t.alarmSetting()))
-		t.s.arm(t.alarmTimer(), value, interval, false)
+	if timer := t.alarmTimer(t.intArg(0)); timer != nil && validValue && validInterval {
+		t.answerIf(storeOptional(t, t.arg(2), t.s.alarmSetting(timer)))
+		t.s.arm(timer, value, interval, false)
 	}
 }
 
 func (t *thread) getitimer() {
-	if t.intArg(0) == int(unix.ItimerReal) {
-		t.answerIf(store(t, t.arg(1), t.alarmSetting()))
+	if timer := t.alarmTimer(t.intArg(0)); timer != nil {
+		t.answerIf(store(t, t.arg(1), t.s.alarmSetting(timer)))
 	}
 }
 

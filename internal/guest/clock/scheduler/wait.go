@@ -33,6 +33,8 @@ type wait struct {
 	// The call is tried again whenever another thread has run.
 	retry    bool
 	progress int
+	// inKernel is set while the thread is not stopped, but asleep in its call.
+	inKernel bool
 	// imposed marks a pause that the thread did not ask for.
 	imposed bool
 
