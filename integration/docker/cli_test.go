@@ -42,6 +42,12 @@ func TestTheDemoMovesTheCharacter(t *testing.T) {
 	runs := must(filepath.Glob(filepath.Join(demo.Dir, ".agentbox/runs/*/run.json")))
 	if run := string(must(os.ReadFile(runs[0]))); !strings.Contains(run, `"succeeded"`) || !strings.Contains(run, `"docker"`) {
 		t.Errorf("run.json is %s", run)
+	} else if !strings.Contains(run, `"time": "virtual"`) {
+		t.Errorf("the run was not in virtual time: %s", run)
+	}
+	replay := command(t, sandboxtest.Program(t, "cmd/agentbox"), "replay", filepath.Dir(runs[0]), app, "--provider", "local")
+	if out, err := replay.CombinedOutput(); err != nil {
+		t.Errorf("what Docker recorded does not replay on the local provider: %v\n%s", err, out)
 	}
 }
 

@@ -5,11 +5,13 @@ package vm
 import (
 	"image"
 	"maps"
+	"os"
 	"path/filepath"
 	"slices"
 	"testing"
 
 	"github.com/agentbox/agentbox"
+	"github.com/agentbox/agentbox/internal/apt"
 	images "github.com/agentbox/agentbox/internal/image"
 	"github.com/agentbox/agentbox/internal/picture"
 	"github.com/agentbox/agentbox/internal/sandboxtest"
@@ -17,10 +19,14 @@ import (
 )
 
 // release puts what a user would download in the machine's root, and the application.
+// With PROBE set, that first checks the virtual clock's system calls.
 const release = `
 	MAKEFLAGS= make dist PLATFORMS=linux/arm64 VERSION=v1.2.3 DIST="$1/opt"
 	CGO_ENABLED=0 GOARCH=arm64 go build -trimpath -o "$1/opt/mover/" ./examples/mover
-	cp examples/mover/agentbox.json "$1/opt/mover"
+	CGO_ENABLED=0 GOARCH=arm64 go build -trimpath -o "$1/opt/mover/" ./internal/guest/clock/testdata/probe
+	printf '#!/bin/sh\n[ -z "$PROBE" ] || ./probe checks || exit\nexec ./mover\n' >"$1/opt/mover/start"
+	chmod 755 "$1/opt/mover/start"
+	sed 's|\./mover|./start|' examples/mover/agentbox.json >"$1/opt/mover/agentbox.json"
 	cp integration/vm/testdata/arm64.sh "$1/opt"`
 
 // seedDesktop has the machine take a folder for the two layers of the desktop image
@@ -51,7 +57,8 @@ func TestTheReleaseForArm64RunsTheMainJob(t *testing.T) {
 	debian := openArchive(t, arm64.arch)
 	names := slices.DeleteFunc(slices.Sorted(maps.Keys(installed)), func(name string) bool { return debian.Get(name) == nil })
 	root := debian.extract(t, debian.closure(t, append(debian.Essential(), "kmod", "mount")...)...)
-	baseKey := func(b board) string { return images.Key("base 1", b.arch, "", "") }
+	_, codename := apt.Distribution(os.DirFS("/"))
+	baseKey := func(b board) string { return images.Key("base 2", b.arch, codename, "") }
 	shell(t, "", seedDesktop, root, debian.extract(t, debian.closure(t, names...)...),
 		desktop.Layers[0].Path, desktop.Layers[1].Path, baseKey(amd64), baseKey(arm64))
 	shell(t, sandboxtest.Root(), release, root)
@@ -62,8 +69,8 @@ func TestTheReleaseForArm64RunsTheMainJob(t *testing.T) {
 		t.Run(way, func(t *testing.T) {
 			run, err := trace.Find(filepath.Join(results, way, trace.Root), "latest")
 			must(t, err)
-			if run.Status != trace.Succeeded {
-				t.Fatalf("the run %s: %s", run.Status, run.Message)
+			if run.Status != trace.Succeeded || !run.Conditions.Virtual() {
+				t.Fatalf("the run %s under %+v: %s", run.Status, run.Conditions, run.Message)
 			}
 			first, idle, last := character(t, run, run.Steps[0].Observation), character(t, run, run.Steps[1].Observation),
 				character(t, run, run.Steps[len(run.Steps)-1].Observation)

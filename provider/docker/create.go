@@ -37,9 +37,7 @@ func (p *provider) Create(ctx context.Context, spec agentbox.Spec) (made agentbo
 	if e.gVisor() {            // has no other way to tell the guest which command a process is of
 		host.CapAdd = append(host.CapAdd, "SYS_RESOURCE")
 	}
-	if config.UID == 0 {
-		e.allowDisguise(host)
-	}
+	e.extendProfile(host, config.UID == 0)
 	root := rootFS{guest: p.guest, layers: spec.Layers, uid: config.UID, gid: config.GID}
 	for _, m := range spec.Mounts {
 		if err := p.mount(m, host, &root); err != nil {

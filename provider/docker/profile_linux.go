@@ -8,21 +8,29 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 )
 
-// allowDisguise lets the guest make the user namespace that shows an agent with
-// root's uid as an ordinary user. The guest's own filter still refuses both calls
-// to the workload. Podman's default allows them, and an operator's own profile stays.
-func (e *engine) allowDisguise(host *container.HostConfig) {
-	host.CapAdd = append(host.CapAdd, "SETFCAP") // the kernel's price for mapping uid 0
+// extendProfile lets the virtual clock turn off random addresses. With disguise,
+// it also lets the guest make the user namespace that shows an agent with root's
+// uid as an ordinary user; the guest's own filter still refuses those two calls to
+// the workload. Podman's default and an operator's own profile stay as they are.
+func (e *engine) extendProfile(host *container.HostConfig, disguise bool) {
+	const newUser, noRandomAddresses = 0x10000000, 0x40000
+	if disguise {
+		host.CapAdd = append(host.CapAdd, "SETFCAP") // the kernel's price for mapping uid 0
+	}
 	if !e.has("name=seccomp,profile=builtin") && !e.has("name=seccomp,profile=default") || e.podman() {
 		return
 	}
-	const newUser = 0x10000000
 	profile := seccomp.DefaultProfile()
-	for argument, call := range []string{"unshare", "setns"} {
+	allow := func(call string, argument uint, value uint64) {
 		profile.Syscalls = append(profile.Syscalls, &seccomp.Syscall{LinuxSyscall: specs.LinuxSyscall{
 			Names: []string{call}, Action: specs.ActAllow,
-			Args: []specs.LinuxSeccompArg{{Index: uint(argument), Value: newUser, Op: specs.OpEqualTo}},
+			Args: []specs.LinuxSeccompArg{{Index: argument, Value: value, Op: specs.OpEqualTo}},
 		}})
+	}
+	allow("personality", 0, noRandomAddresses)
+	if disguise {
+		allow("unshare", 0, newUser)
+		allow("setns", 1, newUser)
 	}
 	text, _ := json.Marshal(profile) // of plain data
 	host.SecurityOpt = append(host.SecurityOpt, "seccomp="+string(text))

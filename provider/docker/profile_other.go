@@ -4,5 +4,5 @@ package docker
 
 import "github.com/moby/moby/api/types/container"
 
-// Only on Linux is the agent ever given root's uid.
-func (*engine) allowDisguise(*container.HostConfig) {}
+// Docker's default profile can be had only on Linux, and only there is the agent ever given root's uid.
+func (*engine) extendProfile(*container.HostConfig, bool) {}

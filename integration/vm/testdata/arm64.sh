@@ -18,7 +18,7 @@ set -eux -o pipefail
 main_job() {
 	[ "$(command -v agentbox)" = "$1/agentbox" ]
 	[ "$(agentbox version)" = "agentbox version v1.2.3" ]
-	agentbox run /opt/mover --task "Launch the application, move the character to the right, and describe what happened."
+	agentbox run /opt/mover -e "PROBE=${2-}" --task "Launch the application, move the character to the right, and describe what happened."
 }
 
 [ "$(uname -m)" = aarch64 ]
@@ -27,7 +27,7 @@ export AGENTBOX_IMAGES=/images
 cd /results/deb
 # The machine's own packages were only extracted, so dpkg knows of none.
 dpkg --force-depends --install /opt/agentbox_1.2.3_linux_arm64.deb
-main_job /usr/bin
+main_job /usr/bin yes
 [ "$(agentbox run shell --rm -- sudo id -u)" = 0 ]
 agentbox-node --help 2>&1 | grep 'agentbox-node run'
 dpkg --purge agentbox

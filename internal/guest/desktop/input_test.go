@@ -53,7 +53,7 @@ func TestHeldInput(t *testing.T) {
 			t.Fatalf("held: %v %v, want %s", seen.HeldKeys, seen.HeldButtons, want)
 		}
 	}
-	s.act(`{"type":"key_down","key":"SHIFT"}`, `{"type":"key_down","key":"w"}`, `{"type":"button_down","button":"left"}`)
+	s.act(`{"type":"move","x":320,"y":235}`, `{"type":"key_down","key":"SHIFT"}`, `{"type":"key_down","key":"w"}`, `{"type":"button_down","button":"left"}`)
 	p.expect("+k50 +k25 +b1@320,235")
 	held("[shift w] [left]")
 

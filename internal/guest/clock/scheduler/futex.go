@@ -60,10 +60,10 @@ func (t *thread) futex() {
 		f.bits = uint32(t.arg(5))
 		t.waitOn(f, t.s.read(clock))
 	case futexWake:
-		t.answer(t.wakeOn(f, t.intArg(2)))
+		t.wakeFairly(f)
 	case futexWakeBits:
 		f.bits = uint32(t.arg(5))
-		t.answer(t.wakeOn(f, t.intArg(2)))
+		t.wakeFairly(f)
 	case futexCmpRequeue:
 		if word, _ := load[uint32](t, f.address); word != uint32(t.arg(5)) {
 			t.fail(unix.EAGAIN)
@@ -117,6 +117,7 @@ func (t *thread) waitOn(f futex, origin time.Duration) {
 }
 
 func (t *thread) parkOn(f futex, timeout time.Duration, restart int64, woken func()) {
+	t.starved, t.wokenFrom = t.wokenFrom == f, futex{}
 	w := &wait{deadline: t.deadline(timeout), futex: &f, onReady: woken, onTimeout: func() { t.fail(unix.ETIMEDOUT) }}
 	w.onSignal = func() { t.interrupt(w, restart) }
 	t.park(w)
@@ -141,9 +142,25 @@ func (t *thread) wakeOn(f futex, n int) (woken int64) {
 		}
 	}
 	for _, other := range chosen {
+		other.wokenFrom = *other.wait.futex
 		t.s.wake(other, ready)
 	}
 	return woken
+}
+
+func (t *thread) wakeFairly(f futex) {
+	queued := len(t.s.queue)
+	t.answer(t.wakeOn(f, t.intArg(2)))
+	t.yieldToStarved(queued)
+}
+
+// yieldToStarved ends the turn if a thread has been queued after that place which
+// was woken for nothing last time. Otherwise a thread that holds a mutex whenever
+// it blocks, as one that plays sound may, would keep it for ever.
+func (t *thread) yieldToStarved(queued int) {
+	if slices.ContainsFunc(t.s.queue[queued:], func(other *thread) bool { return other.starved }) {
+		t.yield()
+	}
 }
 
 // lock takes a lock with priority inheritance, whose word names its owner.
@@ -171,7 +188,9 @@ func (t *thread) unlock(f futex) {
 		return
 	}
 	t.answerIf(store(t, f.address, uint32(0)))
+	queued := len(t.s.queue)
 	t.wakeOn(f, 1)
+	t.yieldToStarved(queued)
 }
 
 // wakeJoiners stands in for the wakes that the kernel makes at a thread's end,

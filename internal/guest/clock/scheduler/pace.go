@@ -3,9 +3,7 @@
 package scheduler
 
 import (
-	"encoding/binary"
 	"fmt"
-	"slices"
 	"time"
 )
 
@@ -28,24 +26,20 @@ const (
 	maxWaits = 50_000
 	// waitsPerPause is how often it may after that, in each millisecond.
 	waitsPerPause = 20
-
-	// maxFrames is how often in one instant a thread may draw on a window.
-	maxFrames = 60
-	// frameTime is what each frame takes after that.
-	frameTime = time.Second / 60
 )
 
 // A pace counts what a thread has done without letting time pass.
 type pace struct {
-	spins, waits, frames int
-	// restless and animating are set once maxWaits and maxFrames are reached,
-	// until the thread rests by its own choice.
-	restless, animating bool
+	spins, waits int
+	// restless is set once maxWaits is reached, until the thread rests by its own choice.
+	restless bool
+	// owed is how long its burst of drawing should have taken, and drew when it last drew.
+	owed, drew time.Duration
 }
 
 func (p *pace) newInstant(rested bool) {
-	if p.waits, p.frames = 0, 0; rested {
-		p.restless, p.animating = false, false
+	if p.waits = 0; rested {
+		p.restless = false
 	}
 }
 
@@ -70,7 +64,7 @@ func (t *thread) spin(weight int) {
 	p := &t.pace
 	before := p.spins
 	if p.spins += weight; p.spins >= maxSpins {
-		p.spins, p.animating = maxSpins-spinsPerPause, false // it has a pace of its own
+		p.spins = maxSpins - spinsPerPause
 		t.pause(time.Millisecond, nil)
 	} else if before/spinsPerYield != p.spins/spinsPerYield {
 		t.yield()
@@ -107,62 +101,4 @@ func (t *thread) tooRestless(again func()) bool {
 	p.restless = true
 	t.pause(time.Millisecond, again)
 	return true
-}
-
-// writev looks at what is sent to the X server, to pace a program that draws as fast as it can.
-func (t *thread) writev() {
-	if !slices.Contains(t.displays, t.intArg(0)) {
-		return
-	}
-	var buffer [16 << 10]byte // as much as Xlib and XCB gather
-	draws := false
-	for _, part := range t.spans(t.arg(1), min(t.intArg(2), 4)) {
-		if requests := buffer[:min(part.length, uint64(len(buffer)))]; t.read(part.address, requests) {
-			draws = scanRequests(requests, t.s.windows) || draws
-		}
-	}
-	p := &t.pace
-	if !draws {
-		return
-	}
-	if p.frames++; p.frames > maxFrames && !p.animating {
-		p.animating = true
-		t.s.notify(t.name() + " draws without ever resting, so it is held to 60 frames a second")
-	}
-	if p.animating {
-		p.spins = 0
-		t.pause(frameTime, nil)
-	}
-}
-
-// scanRequests adds the windows that X requests make to windows, and reports
-// whether any of the requests puts a picture on one.
-func scanRequests(requests []byte, windows map[uint32]bool) (draws bool) {
-	const (
-		createWindow, copyArea, putImage = 1, 62, 72
-		firstExtension, shmPutImage      = 128, 3
-		maxWindows                       = 1 << 16
-	)
-	order := binary.LittleEndian
-	for len(requests) >= 12 {
-		length, fields := 4*int(order.Uint16(requests[2:])), requests[4:]
-		if length == 0 { // a big request
-			length, fields = 4*int(order.Uint32(fields)), fields[4:]
-		}
-		if length == 0 {
-			break
-		}
-		switch major := requests[0]; {
-		case major == createWindow && len(windows) < maxWindows:
-			windows[order.Uint32(fields)] = true
-		case major == copyArea && len(fields) >= 8:
-			draws = draws || windows[order.Uint32(fields[4:])]
-		case major == putImage && len(fields) >= 16: // a large one comes in bands, of which the top one counts
-			draws = draws || windows[order.Uint32(fields)] && order.Uint16(fields[14:]) == 0
-		case major >= firstExtension && requests[1] == shmPutImage && length == 40:
-			draws = draws || windows[order.Uint32(fields)]
-		}
-		requests = requests[min(length, len(requests)):]
-	}
-	return draws
 }

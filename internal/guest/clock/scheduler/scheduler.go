@@ -57,6 +57,7 @@ type scheduler struct {
 	files    fileTimes
 	outside  outside
 	windows  map[uint32]bool // every X window that was made
+	requests [16 << 10]byte  // room for as many as Xlib and XCB gather
 	cpu      cpuChoice
 
 	// progress counts what may have ended a wait that cannot be checked from outside.

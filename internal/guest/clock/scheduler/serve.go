@@ -109,8 +109,11 @@ func (s *scheduler) prepare() (_ *ticker, err error) {
 	runtime.GOMAXPROCS(1)
 	debug.SetGCPercent(400)
 	spawn.ReserveThreads(10)
+	if err := checkKernel(); err != nil {
+		return nil, err
+	}
 	if _, _, errno := unix.RawSyscall(unix.SYS_PERSONALITY, noRandomAddresses, 0, 0); errno != 0 {
-		return nil, fmt.Errorf("turn off random addresses: %w", errno)
+		return nil, fmt.Errorf("the provider does not let random addresses be turned off: %w", errno)
 	}
 	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil { // without which there can be no filter
 		return nil, fmt.Errorf("set no_new_privs: %w", err)
@@ -130,6 +133,24 @@ func (s *scheduler) prepare() (_ *ticker, err error) {
 	}
 	matchTracees()
 	return newTicker()
+}
+
+// checkKernel refuses one that only resembles Linux, as gVisor does, and a filter that is too strict.
+func checkKernel() error {
+	if _, err := os.Stat("/proc/self/syscall"); err != nil {
+		return fmt.Errorf("the provider's kernel does not say what a thread waits for: %w", err)
+	}
+	self, err := unix.PidfdOpen(os.Getpid(), 0)
+	if err == nil {
+		defer giveBack(self)
+		var fd int
+		fd, err = unix.PidfdGetfd(self, 0, 0)
+		giveBack(fd)
+	}
+	if err != nil {
+		return fmt.Errorf("the provider does not let a program's descriptors be read: %w", err)
+	}
+	return nil
 }
 
 func (s *scheduler) serve(request Request, stdio []*os.File) {

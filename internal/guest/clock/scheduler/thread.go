@@ -39,6 +39,9 @@ type thread struct {
 	poked   bool // a signal may have been sent to it alone
 	// deaf is set while a signal that its process reads from a descriptor is known not to wake it.
 	deaf bool
+	// wokenFrom is the futex that last woke it, and starved says that it had to wait on the same again.
+	wokenFrom futex
+	starved   bool
 	// opensFIFO is set when its next call is an open that has been seen to block.
 	opensFIFO bool
 

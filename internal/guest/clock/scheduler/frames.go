@@ -1,0 +1,90 @@
+//go:build linux
+
+package scheduler
+
+import (
+	"encoding/binary"
+	"slices"
+	"time"
+)
+
+// A program that draws as fast as it can is paced as a screen would pace it.
+const (
+	// frameTime is what a picture of at least largeArea pixels takes, and spriteTime a smaller one.
+	frameTime  = time.Second / 60
+	spriteTime = time.Millisecond
+	largeArea  = 128 * 128
+	// freeBurst is how much drawing takes no time, as when a window is first filled.
+	freeBurst = time.Second
+	// burstGap is the pause that ends a burst.
+	burstGap = 2 * time.Millisecond
+)
+
+// writev looks at what is sent to the X server.
+func (t *thread) writev() {
+	if !slices.Contains(t.displays, t.intArg(0)) {
+		return
+	}
+	area := 0
+	for _, part := range t.spans(t.arg(1), min(t.intArg(2), 4)) {
+		if requests := t.s.requests[:min(part.length, uint64(len(t.s.requests)))]; t.read(part.address, requests) {
+			area = max(area, scanRequests(requests, t.s.windows))
+		}
+	}
+	if area == 0 {
+		return
+	}
+	p, length := &t.pace, spriteTime
+	if area >= largeArea {
+		length = frameTime
+	}
+	gap := t.s.now - p.drew
+	if gap >= burstGap {
+		p.owed = 0
+	}
+	if p.owed, p.drew = p.owed+length, t.s.now; p.owed <= freeBurst || gap >= length {
+		return
+	}
+	if p.owed-length <= freeBurst {
+		t.s.notify(t.name() + " draws without ever resting, so it is held to 60 frames a second")
+	}
+	p.spins, p.drew = 0, t.s.now+length-gap
+	t.pause(length-gap, nil)
+}
+
+// scanRequests adds the windows that X requests make to windows, and returns
+// the area of the largest picture that they put on one.
+func scanRequests(requests []byte, windows map[uint32]bool) (area int) {
+	const (
+		createWindow, copyArea, putImage = 1, 62, 72
+		firstExtension, shmPutImage      = 128, 3
+		maxWindows                       = 1 << 16
+	)
+	order := binary.LittleEndian
+	for len(requests) >= 12 {
+		length, fields := 4*int(order.Uint16(requests[2:])), requests[4:]
+		if length == 0 { // a big request
+			length, fields = 4*int(order.Uint32(fields)), fields[4:]
+		}
+		if length == 0 {
+			break
+		}
+		draw := func(target, size int) {
+			if windows[order.Uint32(fields[target:])] {
+				area = max(area, int(order.Uint16(fields[size:]))*int(order.Uint16(fields[size+2:])))
+			}
+		}
+		switch major := requests[0]; {
+		case major == createWindow && len(windows) < maxWindows:
+			windows[order.Uint32(fields)] = true
+		case major == copyArea && len(fields) >= 24:
+			draw(4, 20)
+		case major == putImage && len(fields) >= 16 && order.Uint16(fields[14:]) == 0: // of one that comes in bands, the top one
+			draw(0, 8)
+		case major >= firstExtension && requests[1] == shmPutImage && length == 40 && len(fields) >= 20:
+			draw(0, 16)
+		}
+		requests = requests[min(length, len(requests)):]
+	}
+	return area
+}
