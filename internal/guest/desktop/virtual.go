@@ -25,8 +25,6 @@ type Clock interface {
 const (
 	// frame is the clock's: how often the screen is looked at.
 	frame = 10 * time.Millisecond
-	// stride is the most that the clock moves without heeding a cancellation.
-	stride = 200 * time.Millisecond
 	// maxLag is how much a paced clock makes up for, after it has fallen behind the wall.
 	maxLag = 100 * time.Millisecond
 )
@@ -91,7 +89,7 @@ func (d *display) advance(ctx context.Context, to time.Duration) error {
 // step moves the clock some way towards an instant, and films the frame that it stops at.
 func (d *display) step(ctx context.Context, to time.Duration) (drawn bool, err error) {
 	v, from := d.virtual, d.now()
-	if to = min(to, from.Truncate(frame)+stride); v.pace != wire.PaceFast {
+	if v.pace != wire.PaceFast {
 		to = min(to, from.Truncate(frame)+frame)
 		if v.due = v.due.Add(to - from); time.Since(v.due) > maxLag {
 			v.due = time.Now().Add(to - from)

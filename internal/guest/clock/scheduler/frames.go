@@ -4,8 +4,11 @@ package scheduler
 
 import (
 	"encoding/binary"
+	"fmt"
 	"slices"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // A program that draws as fast as it can is paced as a screen would pace it.
@@ -25,11 +28,14 @@ func (t *thread) writev() {
 	if !slices.Contains(t.displays, t.intArg(0)) {
 		return
 	}
-	area := 0
+	area, windows := 0, len(t.s.windows)
 	for _, part := range t.spans(t.arg(1), min(t.intArg(2), 4)) {
 		if requests := t.s.requests[:min(part.length, uint64(len(t.s.requests)))]; t.read(part.address, requests) {
 			area = max(area, scanRequests(requests, t.s.windows))
 		}
+	}
+	if t.window.silent = 0; len(t.s.windows) > windows {
+		t.window.made, t.window.fd = true, t.intArg(0)
 	}
 	if area == 0 {
 		return
@@ -50,6 +56,34 @@ func (t *thread) writev() {
 	}
 	p.spins, p.drew = 0, t.s.now+length-gap
 	t.pause(length-gap, nil)
+}
+
+// A window is a process's connection on which it last made one.
+type window struct {
+	made bool
+	fd   int
+	// silent counts the seconds for which it has left events unread, and sent nothing.
+	silent int
+}
+
+// checkWindows names the programs that have stopped reading their input, as some seconds pass.
+func (s *scheduler) checkWindows(seconds int) {
+	const limit = 3
+	if seconds == 0 {
+		return
+	}
+	for _, p := range s.processes {
+		if !p.window.made {
+			continue
+		}
+		fd := p.borrow(p.window.fd)
+		if unread, _ := unix.IoctlGetInt(fd, unix.SIOCINQ); unread == 0 || !slices.Contains(p.displays, p.window.fd) {
+			p.window.silent = 0
+		} else if p.window.silent += seconds; p.window.silent >= limit {
+			s.notify(fmt.Sprintf("%s has not read its input for %d s, and may hang", p.name(), limit))
+		}
+		giveBack(fd)
+	}
 }
 
 // scanRequests adds the windows that X requests make to windows, and returns

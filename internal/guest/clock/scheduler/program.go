@@ -25,6 +25,7 @@ func (t *thread) beginProgram() {
 	t.releaseVforker()
 	t.s.dropTimers(t.process, func(timer *timer) bool { return timer.kind == signalTimer })
 	t.displays, t.signalfd, t.random, t.faultAction = nil, 0, nil, [4]uint64{}
+	t.window = window{}
 	t.key, t.streams = derive(t.key, 0), 0
 
 	address := t.inject(unix.SYS_SHMAT, uint64(t.s.library.ID), 0, executable)

@@ -31,6 +31,8 @@ const (
 	never = time.Duration(math.MaxInt64)
 	// checkEvery is how many turns may pass before the parked threads are looked at.
 	checkEvery = 32
+	// reportEvery is in real time.
+	reportEvery = 50 * time.Millisecond
 )
 
 // A scheduler is used from one goroutine, locked to the thread that traces.
@@ -79,8 +81,9 @@ type process struct {
 	key               uint64
 	children, streams uint64
 
-	randomFDs   []int     // descriptors whose reads are trapped
-	displays    []int     // descriptors that lead to the X server
+	randomFDs   []int // descriptors whose reads are trapped
+	displays    []int // descriptors that lead to the X server
+	window      window
 	signalfd    uint64    // signals that it reads from a descriptor
 	faultAction [4]uint64 // its struct sigaction for SIGSEGV
 	vforker     *thread
@@ -145,9 +148,10 @@ func (s *scheduler) lastResort() bool {
 }
 
 // advance moves the clock to an instant, by way of every deadline before it. It
-// stops short at the end of a frame in which something may have been drawn.
+// stops short at the end of a frame in which something may have been drawn, and
+// now and then to let the guest change its mind.
 func (s *scheduler) advance(to time.Duration) {
-	for s.now < to {
+	for began := time.Now(); s.now < to && time.Since(began) < reportEvery; {
 		next := min(to, s.nextDeadline())
 		if s.drawn {
 			next = min(next, s.now.Truncate(frame)+frame)
@@ -182,6 +186,7 @@ func (s *scheduler) nextDeadline() time.Duration {
 
 func (s *scheduler) setClock(to time.Duration) {
 	s.files.endInstant(s.read(unix.CLOCK_REALTIME))
+	s.checkWindows(int(to/time.Second - s.now/time.Second))
 	s.now = to
 	s.library.SetTime(s.read)
 	for _, t := range s.threads {

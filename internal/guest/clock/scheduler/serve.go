@@ -52,7 +52,7 @@ type Signal struct {
 type Reply struct {
 	Now time.Duration
 	// Drawn is set when Now is the end of a frame in which the screen may have
-	// changed. The clock stops there, even if that is short of Until.
+	// changed. The clock stops there, and may stop short of Until elsewhere too.
 	Drawn bool `json:",omitempty"`
 	// PID is that of the command that was started, and Errno why it was not.
 	PID   int        `json:",omitempty"`
