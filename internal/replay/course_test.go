@@ -2,6 +2,7 @@ package replay
 
 import (
 	"image"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -81,7 +82,11 @@ func TestFrameIsStaleOnlyIfNoReplayComesToRestOnIt(t *testing.T) {
 
 func TestFarZoneChangesTheDateAndTheHalfOfTheDay(t *testing.T) {
 	for now := time.Date(2026, 3, 1, 0, 0, 0, 0, time.UTC); now.Day() == 1; now = now.Add(time.Minute) {
-		_, westward := must(time.Parse("FAR-07:00", farZone(now))).Zone()
+		name, offset, _ := strings.Cut(farZone(now), ">")
+		_, westward := must(time.Parse("-07:00", offset)).Zone()
+		if want := now.In(time.FixedZone("", -westward)).Format("<GMT-0700"); name != want {
+			t.Fatalf("%s should start with %s", farZone(now), want)
+		}
 		there := now.Add(-time.Duration(westward) * time.Second)
 		for _, part := range []string{"2", "PM", "3", "4"} {
 			if there.Format(part) == now.Format(part) {

@@ -56,18 +56,19 @@ func (r *Replay) survey(ctx context.Context, n int) ([]tally, error) {
 }
 
 // farZone returns a value for TZ in which the date, the half of the day, the
-// hour and the minute all differ from those of UTC. It needs no tzdata.
+// hour and the minute all differ from those of UTC. It needs no tzdata: the C
+// library reads the offset, which is westward, and browsers read the name.
 func farZone(now time.Time) string {
 	const near, far = 10*time.Hour + 23*time.Minute, 13*time.Hour + 37*time.Minute
 	switch sinceMidnight := now.Sub(now.Truncate(24 * time.Hour)); {
 	case sinceMidnight < near:
-		return "FAR+10:23" // the sign is that of the way to UTC
+		return "<GMT-1023>+10:23"
 	case sinceMidnight < 12*time.Hour:
-		return "FAR+13:37"
+		return "<GMT-1337>+13:37"
 	case sinceMidnight < 36*time.Hour-far:
-		return "FAR-13:37"
+		return "<GMT+1337>-13:37"
 	}
-	return "FAR-10:23"
+	return "<GMT+1023>-10:23"
 }
 
 // inZone returns the replay with a time zone, unless the user has chosen one.

@@ -86,6 +86,7 @@ func (d *Detector) Busy(clients []int, waited time.Duration) (busy, unsure bool)
 // whether one has run since the look before, and whether one has a standing timer.
 func (d *Detector) look(processes []int, waited time.Duration) (busy, woke, ticking bool) {
 	threads := map[int]history{}
+	var resting []int
 	for _, t := range d.proc.threads(processes) {
 		h, known := d.threads[t.id]
 		ran := !known || h.switches != t.switches
@@ -94,12 +95,18 @@ func (d *Detector) look(processes []int, waited time.Duration) (busy, woke, tick
 		case t.timer == short, t.timer == unknown && ran:
 			h.tickingFor += min(waited, standingTimer/10) // one stall of the machine proves nothing
 		case t.timer == longOrNone, waited > 0:
-			h.tickingFor = 0
+			resting = append(resting, t.id)
 		}
-		standing := h.tickingFor >= standingTimer
+		standing := h.tickingFor >= standingTimer && (t.running || t.timer != longOrNone)
 		busy = busy || t.running || t.timer == short && !standing
 		woke, ticking = woke || ran && !standing, ticking || standing
 		threads[t.id] = history{t.switches, h.tickingFor}
+	}
+	// While others are at work, a thread without a timer may only be waiting for them.
+	if !busy && !woke {
+		for _, id := range resting {
+			threads[id] = history{switches: threads[id].switches}
+		}
 	}
 	d.threads = threads
 	return busy, woke, ticking

@@ -122,6 +122,19 @@ func TestStandingTimerDoesNotExcuseWork(t *testing.T) {
 	}
 }
 
+func TestTimerStaysStandingWhileItsThreadWaitsForAnother(t *testing.T) {
+	m := newMachine()
+	m.set(client, "S", poll(16), 0)
+	m.wait()
+	m.set(client, "S", poll(-1), 1)
+	m.set(helper, "R", "running", 0)
+	m.Busy([]int{innerClient}, pace)
+	m.set(client, "S", poll(16), 2)
+	if m.set(helper, "S", poll(-1), 1); m.wait() != 0 {
+		t.Error("the timer had to be learnt again")
+	}
+}
+
 func TestTimeoutIsReadFromMemory(t *testing.T) {
 	m := newMachine()
 	memory, _ := binary.Append(nil, binary.NativeEndian, []int64{0, 0, 20e6})
