@@ -6,6 +6,8 @@ import (
 	"bytes"
 	"errors"
 	"io/fs"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -58,6 +60,8 @@ func TestReplaysThatTakeDifferentCoursesAreRefused(t *testing.T) {
 	if err := r.Calibrate(t.Context(), 3); err == nil || !strings.Contains(err.Error(), "step 1 (press space): the replays took different courses") {
 		t.Errorf("error is %v", err)
 	}
+	_, err = os.Stat(filepath.Join(sandbox.Root, "other-course.png"))
+	must(t, err)
 	if _, err := run.ReadFile("calibration.json"); !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("a calibration was stored: %v", err)
 	}

@@ -3,13 +3,17 @@ package replay
 import (
 	"fmt"
 	"image"
+	"path/filepath"
 	"slices"
 
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/picture"
+	"github.com/agentbox/agentbox/internal/trace"
 )
 
 const (
+	// otherCourseFile lies among the replays, and shows why a calibration was refused.
+	otherCourseFile = "other-course.png"
 	// forkShare is how much of the window may come to rest differently.
 	forkShare = 0.25
 	// panelSide is the least width and height of a thing such as a dialog or a menu.
@@ -21,6 +25,26 @@ func otherCourse(b beat, how error) error {
 	err := fmt.Errorf("not calibrated: step %d (%s): %w; a mask there would hide regressions too", b.step, b.name, how)
 	return fault.Exit(fault.StatusNo, fault.Hint(err,
 		"record the run again, in virtual time if it needs no network; or compare less, with --mask, --region or --steps"))
+}
+
+// refuseAt is otherCourse for an area, and stores the screen that is least like the recorded one there.
+func (r *Replay) refuseAt(b beat, f *frame, t *tally, area image.Rectangle, how string) error {
+	refusal := otherCourse(b, fmt.Errorf("%s, within %s", how, Area{rect: area}))
+	var oddest []byte
+	most := 0.0
+	for i, p := range t.pictures() {
+		if unlike := picture.Diff(f.expected, p, f.shade).Share(area); unlike > most {
+			oddest, most = t.endings[i].PNG, unlike
+		}
+	}
+	dir, err := r.Sandbox.Root, error(nil)
+	if dir == "" {
+		dir, err = r.run.Subdir(trace.ReplaysDir)
+	}
+	if err != nil || (&trace.Trace{Dir: dir}).WriteFile(otherCourseFile, oddest) != nil {
+		return refusal // which stands without the picture
+	}
+	return fault.Hint(refusal, fmt.Sprintf("compare %s with %s", filepath.Join(dir, otherCourseFile), filepath.Join(r.run.Dir, b.screen.Screenshot)))
 }
 
 // checkCourses fails if the replays parted ways in what the settings compare.
@@ -37,7 +61,7 @@ func (r *Replay) checkCourses(tallies []tally) error {
 		}
 		if tallies[i].changed != nil && r.Settings.Steps.has(b.step, len(r.run.Steps)) {
 			if area := tallies[i].fork(before, f, timed); !area.Empty() {
-				return otherCourse(b, fmt.Errorf("the replays took different courses, within %s", Area{rect: area}))
+				return r.refuseAt(b, f, &tallies[i], area, "the replays took different courses")
 			}
 		}
 		before = f

@@ -70,7 +70,7 @@ func (r *Replay) findReplacements(tallies []tally) (map[string]ending, error) {
 			for _, c := range stale.Clusters(nearby) {
 				onClocksLine := t.disputed.Touches(picture.Line(f.expected, c.Bounds))
 				if !onClocksLine && conspicuous(c, f.expected, seen.actual) {
-					return nil, otherCourse(b, fmt.Errorf("the replays end unlike the recording, within %s", Area{rect: c.Bounds}))
+					return nil, r.refuseAt(b, f, t, c.Bounds, "the replays end unlike the recording")
 				}
 			}
 		}
