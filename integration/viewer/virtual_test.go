@@ -10,6 +10,7 @@ import (
 	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
+	"github.com/coder/websocket"
 
 	"github.com/agentbox/agentbox/action"
 	"github.com/agentbox/agentbox/internal/sandboxtest"
@@ -77,6 +78,31 @@ func TestGamePlayedByHandReplaysExactly(t *testing.T) {
 	}
 	if len(seen) < moves {
 		t.Errorf("the inputs have the moves to %v, of %d:\n%s", seen, moves, steps)
+	}
+	u.replaysExactly()
+}
+
+// A burst that goes on for long enough is recorded with its key still down.
+func TestLongHoldWithMouseLookReplaysExactly(t *testing.T) {
+	u := newUser(t)
+	s := u.show("run", filepath.Join(sandboxtest.Root(), "examples", "arcade"), "--agent", "person")
+	conn, _, err := websocket.Dial(t.Context(), s.url+"desktop", nil) //nolint:bodyclose // Dial does
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = conn.CloseNow() }()
+	for _, request := range slices.Concat(
+		[]string{`{"take":true}`, `{"input":{"type":"key_down","key":"Right"}}`},
+		slices.Repeat([]string{`{"input":{"type":"move_by","dx":-1,"dy":0}}`}, 1010),
+		[]string{`{"finish":true}`},
+	) {
+		if err := conn.Write(t.Context(), websocket.MessageText, []byte(request)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	s.mustExit(t, 0)
+	if run, steps := u.steps(); !slices.ContainsFunc(run.Steps, func(s trace.Step) bool { return s.Holding && s.After != nil }) {
+		t.Errorf("no screen was recorded during the hold:\n%s", steps)
 	}
 	u.replaysExactly()
 }

@@ -140,18 +140,24 @@ func (s *Session) Record(ctx context.Context, steps []SentStep) error {
 		}
 		step.Instant = max(step.Instant, step.Observation.Instant)
 		s.withholdSecrets(&step)
-		done := step.Performed() && step.Action.Type == action.Done
-		if done {
-			_ = s.pace(ctx, agentbox.PaceWall) // if that fails, so does the look
-		}
-		if i == len(steps)-1 || done {
-			return s.explain(ctx, s.conclude(ctx, &step))
+		if i == len(steps)-1 || step.Performed() && step.Action.Type == action.Done {
+			return s.explain(ctx, s.concludeBurst(ctx, &step))
 		}
 		if err := s.record(&step); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// concludeBurst is conclude with the clock stopped. With a key held the screen is
+// looked at without a wait, and a running clock could pass the picture's instant.
+func (s *Session) concludeBurst(ctx context.Context, step *trace.Step) error {
+	_ = s.pace(ctx, agentbox.PaceWall) // if that fails, so does the look
+	if err := s.conclude(ctx, step); err != nil || s.life.Err() != nil || !s.takenOver() {
+		return err
+	}
+	return s.pace(ctx, agentbox.PaceFree)
 }
 
 // withholdSecrets takes out of a step's Inputs what record takes out of its Action.
