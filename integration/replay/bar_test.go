@@ -118,7 +118,7 @@ func record(t *testing.T, dir string, o app.Options) *trace.Trace {
 	must(t, err)
 	o.App, err = app.Load(dir)
 	must(t, err)
-	o.App.Timing.Mode = trace.RealTime
+	o.App.Mode = trace.RealTime
 	session, err := app.Start(t.Context(), o)
 	must(t, err)
 	err = agent.Run(t.Context(), script, session, script.Steps())
