@@ -19,7 +19,7 @@ import (
 // Time passes only in [Desktop.Act], [Desktop.Observe], [Desktop.Advance] and
 // while waiting for a window. The sandbox can have no network.
 type Clock struct {
-	// Date is when it starts. Its zone becomes the programs'.
+	// Date is when it starts. The programs' time zone is not taken from it.
 	Date time.Time
 	Seed uint64
 }

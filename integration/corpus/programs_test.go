@@ -40,7 +40,7 @@ var programs = []program{
 	{name: "godot", kind: "Godot, random", step: 3},
 	{name: "firefox", kind: "Firefox, random", step: 4},
 	{name: "xterm", kind: "A terminal game, random", step: 5, short: true},
-	{name: "dice", kind: "Static Go, random", step: 4},
+	{name: "dice", kind: "Static Go, random", step: 4, short: true},
 }
 
 // goFlags are the compiler's for each build of a program that has Go source.

@@ -85,6 +85,7 @@ func (s *Session) Close(status trace.Status, message string) error {
 			problems = append(problems, s.lastLook(ctx), s.collect(ctx))
 			s.noteMissingFonts(ctx)
 		}
+		s.noteRefusals()
 		if s.HasExited() {
 			s.Trace.Run.ExitCode = s.program.exitCode
 		}

@@ -3,6 +3,7 @@ package app
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/agentbox/agentbox"
@@ -37,7 +38,7 @@ func (s *Session) chooseConditions() (trace.Conditions, error) {
 	case o.App == nil:
 		c.Reason = "the desktop has no application"
 		return c, nil
-	case o.App.Timing.Mode == trace.RealTime:
+	case o.App.Mode == trace.RealTime:
 		c.Reason = "it was asked for"
 		return c, nil
 	case !s.insistsOnVirtualTime():
@@ -47,7 +48,7 @@ func (s *Session) chooseConditions() (trace.Conditions, error) {
 		}
 	}
 	c.Time, c.Scheduler = trace.VirtualTime, wire.SchedulerVersion
-	c.Date, c.Seed = o.App.Timing.Resolve()
+	c.Date, c.Seed = o.App.Resolve()
 	return c, nil
 }
 
@@ -57,7 +58,7 @@ func (s *Session) insistsOnVirtualTime() bool {
 		return c.Virtual()
 	}
 	a := s.options.App
-	return a != nil && a.Timing != Timing{} && a.Timing.Mode != trace.RealTime
+	return a != nil && a.Timing != Timing{} && a.Mode != trace.RealTime
 }
 
 // fallBackOnRealTime is for an error that matches ErrNoVirtualTime.
@@ -92,6 +93,9 @@ func applyConditions(r *agentbox.Request, c trace.Conditions) {
 	if c.Virtual() {
 		r.Network.Mode = agentbox.NetworkNone // also against a rule that is added meanwhile
 	}
+	if zoneVariable(c.Date) != nil {
+		r.Image.Packages = append(slices.Clip(r.Image.Packages), zonePackage)
+	}
 	if c.Release != "" && r.Image.Base == "" {
 		r.Image.Base = image.Base + ":" + c.Release
 	}
@@ -104,6 +108,13 @@ func (s *Session) release(ctx context.Context) (string, error) {
 	}
 	name, err := s.Runner.Output(ctx, "sh", "-c", `. /etc/os-release && [ "$ID" = debian ] && printf %.40s "$VERSION_CODENAME" || :`)
 	return string(name), err
+}
+
+// noteRefusals says how to get a network, since the gateway's refusals in virtual time do not.
+func (s *Session) noteRefusals() {
+	if run := &s.Trace.Run; run.Conditions.Virtual() && s.refused.Load() {
+		run.Notices = append(run.Notices, "virtual time has no network: if the application needs one, add --allow HOST, and it runs in real time")
+	}
 }
 
 // Flow lets virtual time pass at the wall's pace while work runs, for work that

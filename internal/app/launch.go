@@ -81,7 +81,7 @@ func (s *Session) start(ctx context.Context, a *App) (request agentbox.Request, 
 		}
 	}()
 	s.Runner, s.Trace.Run.Provider = lease.Runner(), lease.Info().Provider
-	if err := s.Runner.Setenv(ctx, s.options.Env...); err != nil {
+	if err := s.Runner.Setenv(ctx, slices.Concat(zoneVariable(conditions.Date), s.options.Env)...); err != nil {
 		return request, err
 	}
 	if conditions.Release, err = s.release(ctx); err != nil {
@@ -121,7 +121,11 @@ func isClosed(c <-chan struct{}) bool {
 func (s *Session) request(a *App) agentbox.Request {
 	r := s.options.Request
 	r.Task, r.Image.Desktop = s.Trace.Run.Task, true
-	r.Network.OnDecision = func(d agentbox.NetworkDecision) { s.Trace.Network(d) }
+	r.Network.OnDecision = func(d agentbox.NetworkDecision) {
+		if s.Trace.Network(d); !d.Allowed {
+			s.refused.Store(true)
+		}
+	}
 	r.Image.Packages = slices.Concat(r.Image.Packages, a.allPackages())
 	if a.source != "" {
 		mount := agentbox.Mount{Source: a.source, Target: appDir, Access: agentbox.CopyOnWrite}

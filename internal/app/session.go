@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/agentbox/agentbox"
@@ -65,6 +66,7 @@ type Session struct {
 	end       context.CancelCauseFunc
 	program   *program      // nil without an application
 	abandoned chan struct{} // closed if the sandbox is given up for one in real time
+	refused   atomic.Bool   // the gateway has refused the sandbox something
 	secrets   secrets
 	closing   sync.Once
 	closed    error

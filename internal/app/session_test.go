@@ -123,7 +123,7 @@ func TestCrashEndsAWaitAndExitingWithZeroDoesNot(t *testing.T) {
 	t.Parallel()
 	for code, crashes := range map[string]bool{"0": false, "3": true} {
 		s := start(t, map[string]string{
-			ManifestFile: `{"command": "run", "gl": false, "screen": "320x200"}`,
+			ManifestFile: `{"command": "run", "gl": false, "screen": "320x200", "time": "real"}`,
 			"run":        "#!/bin/sh\nmkfifo quit; ./mover & read code <quit; echo last words >&2; kill $!; exit $code",
 		})
 		wait := action.Action{Type: action.Wait}

@@ -18,7 +18,7 @@ const (
 
 // Clock asks for virtual time.
 type Clock struct {
-	// Date is when it starts. Its zone becomes the programs'.
+	// Date is when it starts.
 	Date time.Time `json:"date"`
 	Seed uint64    `json:"seed,string"`
 }

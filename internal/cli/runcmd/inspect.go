@@ -40,10 +40,17 @@ func inspectCommand(con *console.Console) *cobra.Command {
 			if len(run.Steps) == 0 {
 				return nil
 			}
+			for _, notice := range run.Notices {
+				fmt.Fprintf(con.Out, "note: %s\n", fault.Printable(notice))
+			}
 			rows := [][]string{nil, {"STEP", "AT", "BY", "ACTION", "RESULT", "MESSAGE"}}
 			for _, step := range run.Steps {
+				at := step.StartedAt.Sub(run.StartedAt)
+				if run.Conditions.Virtual() {
+					at = max(step.Instant, step.Observation.Instant).Duration()
+				}
 				rows = append(rows, []string{
-					strconv.Itoa(step.Number), fmt.Sprintf("%.1fs", step.StartedAt.Sub(run.StartedAt).Seconds()), string(step.Actor),
+					strconv.Itoa(step.Number), fmt.Sprintf("%.1fs", at.Seconds()), string(step.Actor),
 					actionText(step), step.Last().Screenshot, shorten(remark(step), 100),
 				})
 			}
@@ -52,6 +59,16 @@ func inspectCommand(con *console.Console) *cobra.Command {
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd
+}
+
+func describeTime(c trace.Conditions) string {
+	switch {
+	case c.Virtual():
+		return fmt.Sprintf("virtual, from %s with seed %d", c.Date.Format(time.RFC3339), c.Seed)
+	case c.Reason != "":
+		return "real, because " + c.Reason
+	}
+	return "real"
 }
 
 func facts(run *trace.Trace) (rows [][]string) {
@@ -70,6 +87,8 @@ func facts(run *trace.Trace) (rows [][]string) {
 	if !run.FinishedAt.IsZero() {
 		add("Took", run.FinishedAt.Sub(run.StartedAt).Round(10*time.Millisecond).String())
 	}
+	add("Time", describeTime(run.Conditions))
+	add("Debian", run.Conditions.Release)
 	if u := run.Usage; u != (trace.Usage{}) {
 		add("Tokens", fmt.Sprintf("%d in (%d cached), %d out", u.InputTokens, u.CachedTokens, u.OutputTokens))
 	}

@@ -113,6 +113,7 @@ func (r *Run) drive(ctx context.Context, con *console.Console, session *app.Sess
 	if err != nil {
 		return err
 	}
+	con.Notef("Time: %s", describeTime(session.Trace.Run.Conditions))
 	launch.ShowPorts(ctx, con, session.Lease)
 	if r.watch || d.name == person {
 		if r.watcher, err = viewcmd.Watch(con, session); err != nil {

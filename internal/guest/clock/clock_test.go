@@ -108,12 +108,25 @@ func TestTheSameSeedGivesTheSameRunAndAnotherOtherNumbers(t *testing.T) {
 	}
 }
 
+func TestAnotherProgramOrThreadChangesNobodysNumbers(t *testing.T) {
+	t.Parallel()
+	plain := newWorld(t, usual).run(time.Second, `probe chance | grep getrandom`)
+	if rebuilt := newWorld(t, usual).run(time.Second, `date >&2; probe chance threaded | grep getrandom`); rebuilt != plain {
+		t.Errorf("%s became %s", plain, rebuilt)
+	}
+}
+
+func TestAThreadThatHoldsAMutexWheneverItBlocksStarvesNoOther(t *testing.T) {
+	t.Parallel()
+	newWorld(t, usual).run(time.Second, "probe starve")
+}
+
 func TestTimePassesOnlyWhenAskedToAndThenAtNoCost(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t, agentbox.Clock{Date: noon.In(time.FixedZone("", 9*60*60))})
+	w := newWorld(t, usual)
 	// In real time this would outlast the test's timeout.
 	got := w.run(time.Hour, `date -Iseconds; date -Iseconds -r ~/.bashrc; sleep 1800; touch new; date -Iseconds -r new; timeout 5 sleep 9 || echo $?`)
-	if want := "2031-03-04T21:00:00+09:00\n2031-03-03T21:00:00+09:00\n2031-03-04T21:30:00+09:00\n124\n"; got != want {
+	if want := "2031-03-04T12:00:00+00:00\n2031-03-03T12:00:00+00:00\n2031-03-04T12:30:00+00:00\n124\n"; got != want {
 		t.Errorf("got\n%swant\n%s", got, want)
 	}
 	if now := w.look().Instant; now != time.Hour {

@@ -70,9 +70,6 @@ func (l *launcher) startDisplay(ctx context.Context) (*display, error) {
 		"SDL_AUDIODRIVER=dummy", "ALSOFT_DRIVERS=null", // ALSA's silent device is in the image
 		"NO_AT_BRIDGE=1", "GTK_A11Y=none", // there is no accessibility bus
 	}
-	if clock := l.request.Clock; clock != nil {
-		env = append(env, zoneVariable(clock.Date)...)
-	}
 	ready := newReadiness()
 	server := l.start(serverCommand(l.request), ready, wire.AsServer)
 	go l.failWith(server)
@@ -151,16 +148,6 @@ func (l *launcher) await(ctx context.Context, ready, failed <-chan struct{}) err
 	case <-ctx.Done():
 	}
 	return ctx.Err()
-}
-
-// zoneVariable names a date's zone in the way that needs no zone files. It is nil for UTC.
-func zoneVariable(date time.Time) []string {
-	_, offset := date.Zone()
-	if offset == 0 {
-		return nil
-	}
-	westward := date.In(time.FixedZone("", -offset)) // as the variable counts
-	return []string{"TZ=<" + date.Format("-0700") + ">" + westward.Format("-07:00")}
 }
 
 func serverCommand(request wire.Desktop) wire.Command {

@@ -44,7 +44,7 @@ func (s *scheduler) launch(request Command, stdio []*os.File) (pid int, err erro
 	}
 	pid = c.pid
 	s.commands, s.files.changed = append(s.commands, c), true // the guest may have put files in place for it
-	t := s.newThread(s.newProcess(pid, c, derive(s.settings.Seed, uint64(len(s.commands)))), pid)
+	t := s.newThread(s.newProcess(pid, c, 0), pid)
 	if err := t.attach(); err != nil {
 		_ = unix.Kill(pid, unix.SIGKILL)
 		s.report.Untraceable = err.Error()

@@ -24,9 +24,8 @@ func (t *thread) beginProgram() {
 	const executable = 0o100000 // SHM_EXEC
 	t.releaseVforker()
 	t.s.dropTimers(t.process, func(timer *timer) bool { return timer.kind == signalTimer })
-	t.displays, t.signalfd, t.random, t.faultAction = nil, 0, nil, [4]uint64{}
-	t.window = window{}
-	t.key, t.streams = derive(t.key, 0), 0
+	t.displays, t.window, t.signalfd, t.faultAction = nil, window{}, 0, [4]uint64{}
+	t.reseed()
 
 	address := t.inject(unix.SYS_SHMAT, uint64(t.s.library.ID), 0, executable)
 	if address < 0 {

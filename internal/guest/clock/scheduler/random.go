@@ -7,6 +7,7 @@ import (
 	"encoding/binary"
 	"math/rand/v2"
 	"slices"
+	"strconv"
 
 	"golang.org/x/sys/unix"
 
@@ -24,14 +25,26 @@ func derive(key, n uint64) uint64 {
 	return binary.LittleEndian.Uint64(sum[:])
 }
 
-// stream returns the thread's random numbers. A thread gets its place among the
-// others only when it first draws, so one that never does changes nobody's.
-func (t *thread) stream() *rand.ChaCha8 {
-	if t.random == nil {
-		t.streams++
-		t.random = rand.NewChaCha8(expand(^t.key, t.streams))
+// stream returns the process's random numbers. Its threads share them, since
+// which of them draws can change with any new thread.
+func (p *process) stream() *rand.ChaCha8 {
+	if p.random == nil {
+		p.random = rand.NewChaCha8(expand(^p.key, 0))
 	}
-	return t.random
+	return p.random
+}
+
+// reseed gives a new program numbers that follow from the seed, its name and how
+// many of that name came before it. So one more helper process changes nothing
+// for the others. A command's first program may have any name.
+func (t *thread) reseed() {
+	name := t.name()
+	if t.pid == t.command.pid && t.library == 0 {
+		name = "/" + strconv.Itoa(len(t.s.commands))
+	}
+	sum := sha256.Sum256([]byte(name))
+	t.s.started[name]++
+	t.key, t.children, t.random = derive(derive(t.s.settings.Seed, binary.LittleEndian.Uint64(sum[:])), t.s.started[name]), 0, nil
 }
 
 // fillRandom returns how many bytes it has written, or the error as a call does.

@@ -17,6 +17,7 @@ package scheduler
 
 import (
 	"math"
+	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -56,6 +57,7 @@ type scheduler struct {
 	polled  []unix.PollFd
 
 	commands []*command
+	started  map[string]uint64 // counts the programs of each name
 	files    fileTimes
 	outside  outside
 	windows  map[uint32]bool // every X window that was made
@@ -77,9 +79,9 @@ type process struct {
 	threads []*thread
 	library uint64 // where the vDSO is
 
-	// key seeds its random numbers, and the counts derive its threads' and children's keys.
-	key               uint64
-	children, streams uint64
+	// key seeds its random numbers, and with their count gives its children theirs.
+	key, children uint64
+	random        *rand.ChaCha8
 
 	randomFDs   []int // descriptors whose reads are trapped
 	displays    []int // descriptors that lead to the X server

@@ -78,7 +78,7 @@ func Serve() error {
 	if err != nil {
 		return err
 	}
-	s := &scheduler{byID: map[int]*thread{}, early: map[int]bool{}, windows: map[uint32]bool{}}
+	s := &scheduler{byID: map[int]*thread{}, early: map[int]bool{}, windows: map[uint32]bool{}, started: map[string]uint64{}}
 	if _, err := fdpass.Receive(conn, &s.settings, 0); err != nil {
 		return err
 	}

@@ -4,7 +4,6 @@ package scheduler
 
 import (
 	"bytes"
-	"math/rand/v2"
 	"os"
 	"strconv"
 	"strings"
@@ -45,9 +44,8 @@ type thread struct {
 	// opensFIFO is set when its next call is an open that has been seen to block.
 	opensFIFO bool
 
-	pace   pace
-	watch  watch
-	random *rand.ChaCha8
+	pace  pace
+	watch watch
 }
 
 // A call is a system call, and where it returns to.

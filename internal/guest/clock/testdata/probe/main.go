@@ -10,9 +10,11 @@ import (
 	mathrand "math/rand/v2"
 	"net"
 	"os"
+	"os/exec"
 	"runtime"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 	"unsafe"
 
@@ -25,7 +27,16 @@ func main() {
 	case "checks":
 		runChecks()
 	case "chance":
+		if len(os.Args) > 2 {
+			holdThread()
+		}
 		showChance()
+	case "starve":
+		starve()
+	case "trace":
+		child := exec.Command("true")
+		child.SysProcAttr = &syscall.SysProcAttr{Ptrace: true}
+		check(child.Start())
 	case "race":
 		race()
 	case "spin-on-clock":
@@ -77,6 +88,39 @@ func race() {
 	}
 	threads.Wait()
 	fmt.Println(order)
+}
+
+// holdThread gives the first thread to an idle goroutine.
+func holdThread() {
+	held := make(chan struct{})
+	go func() {
+		runtime.LockOSThread()
+		close(held)
+		select {}
+	}()
+	<-held
+}
+
+// starve takes an unfair mutex from a thread that lets go of it only for a moment.
+func starve() {
+	const wait, wake = 128, 129
+	var word atomic.Uint32
+	lock := func() {
+		for word.Swap(2) != 0 {
+			_, _, _ = unix.Syscall6(unix.SYS_FUTEX, uintptr(unsafe.Pointer(&word)), wait, 2, 0, 0, 0)
+		}
+	}
+	runtime.GOMAXPROCS(4)
+	go func() {
+		for {
+			lock()
+			time.Sleep(10 * time.Millisecond)
+			word.Store(0)
+			_, _, _ = unix.RawSyscall(unix.SYS_FUTEX, uintptr(unsafe.Pointer(&word)), wake, 1)
+		}
+	}()
+	time.Sleep(time.Millisecond)
+	lock()
 }
 
 func spinOnFlag() {
