@@ -105,3 +105,18 @@ func TestJUnitKeepsTextAsText(t *testing.T) {
 		t.Errorf("read back as %+v", read.Suite)
 	}
 }
+
+func TestRunOfVersion2KeepsItsConditionsAndInstants(t *testing.T) {
+	run := must(trace.Open("testdata/v2"))
+	if c := run.Conditions; !c.Virtual() || c.Scheduler != 1 || c.Seed != 1 || c.Desktop != 1 || c.Release != "bookworm" || c.Date.Year() != 2026 {
+		t.Errorf("the conditions are %+v", c)
+	}
+	beats := must(New(run, Options{})).beats
+	if click := beats[5]; len(beats) != 9 || len(click.inputs) != 1 || click.inputs[0].Instant != beats[4].screen.Instant || click.screen.Film == "" {
+		t.Errorf("%d beats, with the click %+v", len(beats), click)
+	}
+	run.Conditions.Scheduler++
+	if _, err := New(run, Options{}); fault.Status(err) != fault.StatusInput || !strings.Contains(err.Error(), "scheduler 2") {
+		t.Errorf("a later scheduler gives %v", err)
+	}
+}
