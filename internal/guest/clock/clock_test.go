@@ -144,12 +144,21 @@ func TestProgramsThatNeverBlockDoNotStopTheClock(t *testing.T) {
 	}
 }
 
+func TestALoopOfSystemCallsDoesNotStopTheClock(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, usual)
+	w.run(100*time.Millisecond, "(sleep 0.02; touch /var/cache/flag) & until [ -f /var/cache/flag ]; do :; done")
+	if notices := w.look().Notices; len(notices) != 1 || !strings.HasPrefix(notices[0], "bash works without resting") {
+		t.Errorf("the notices are %q", notices)
+	}
+}
+
 func TestAProgramThatHangsIsNamedAndCanBeKilled(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, usual)
 	process := w.start("setsid probe hang & wait")
 	must(t, w.Advance(t.Context(), 100*time.Millisecond))
-	if notices := w.look().Notices; len(notices) != 1 || !strings.HasPrefix(notices[0], "probe has computed for 10s") {
+	if notices := w.look().Notices; len(notices) != 1 || !strings.HasPrefix(notices[0], "probe computes without end, or hangs") {
 		t.Errorf("the notices are %q", notices)
 	}
 	must(t, process.Kill(t.Context()))

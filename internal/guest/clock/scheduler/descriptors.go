@@ -31,9 +31,6 @@ func (t *thread) glance(timeout time.Duration) bool {
 }
 
 func (t *thread) awaitDescriptors(d descriptorWait) {
-	if t.tooRestless(func() { t.awaitDescriptors(d) }) {
-		return
-	}
 	w := &wait{deadline: t.deadline(d.timeout)}
 	for _, fd := range d.fds {
 		if fd.Fd < 0 {

@@ -107,7 +107,7 @@ func (t *thread) waitOn(f futex, origin time.Duration) {
 	case timeout == 0:
 		t.fail(unix.ETIMEDOUT)
 		t.spin(1)
-	case !t.tooRestless(func() { t.waitOn(f, origin) }):
+	default:
 		restart := int64(restartIfAllowed)
 		if timeout > 0 {
 			restart = restartIfUnhandled

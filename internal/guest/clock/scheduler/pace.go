@@ -22,24 +22,38 @@ const (
 	// spinsPerExhaustion is what readsPerTurn count as.
 	spinsPerExhaustion = 250
 
-	// maxWaits is how often in one instant a thread may wait for another.
-	maxWaits = 50_000
-	// waitsPerPause is how often it may after that, in each millisecond.
-	waitsPerPause = 20
+	// maxCalls is how many trapped calls all threads together may make in one instant.
+	maxCalls = 150_000
+	// callsPerPause is how many each may make after that, in each millisecond.
+	callsPerPause = 50
 )
 
 // A pace counts what a thread has done without letting time pass.
 type pace struct {
-	spins, waits int
-	// restless is set once maxWaits is reached, until the thread rests by its own choice.
-	restless bool
+	spins, calls int
 	// owed is how long its burst of drawing should have taken, and drew when it last drew.
 	owed, drew time.Duration
 }
 
-func (p *pace) newInstant(rested bool) {
-	if p.waits = 0; rested {
-		p.restless = false
+// An effort is what all threads have done since they last all waited by their own choice.
+type effort struct {
+	calls int
+	named bool // the user has been told who makes so many
+	// computed is the processor time that the looks at running threads have seen.
+	computed time.Duration
+}
+
+// newInstant starts the counts again as the clock moves.
+func (s *scheduler) newInstant() {
+	paused := false
+	for _, t := range s.threads {
+		t.pace.calls, paused = 0, paused || t.parked() && t.wait.imposed
+	}
+	if !paused || s.effort.calls <= maxCalls {
+		s.effort.calls, s.effort.named = 0, false
+	}
+	if !paused || s.effort.computed < maxComputing {
+		s.effort.computed = 0
 	}
 }
 
@@ -88,17 +102,19 @@ func (t *thread) countRead() {
 	}
 }
 
-// tooRestless counts a wait. If the thread has to pause first, it reports that,
-// and again is called afterwards.
-func (t *thread) tooRestless(again func()) bool {
-	p := &t.pace
-	if p.waits++; t.command.Server || p.waits <= maxWaits && (!p.restless || p.waits <= waitsPerPause) {
-		return false
+// countCall calls handle for a trapped call, after a pause if the programs never rest.
+func (t *thread) countCall(handle func(*thread)) {
+	if !t.command.Server {
+		t.pace.calls++
+		t.s.effort.calls++
 	}
-	if !p.restless {
-		t.s.notify(fmt.Sprintf("%s never rests, so it is made to pause for 1 ms after every %d waits", t.name(), waitsPerPause))
+	if t.s.effort.calls <= maxCalls || t.pace.calls <= callsPerPause {
+		handle(t)
+		return
 	}
-	p.restless = true
-	t.pause(time.Millisecond, again)
-	return true
+	if !t.s.effort.named {
+		t.s.effort.named = true
+		t.s.notify(fmt.Sprintf("%s works without resting, so it is made to pause for 1 ms after every %d system calls", t.name(), callsPerPause))
+	}
+	t.pause(time.Millisecond, func() { handle(t) })
 }

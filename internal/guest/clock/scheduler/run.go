@@ -111,7 +111,7 @@ func (t *thread) stopped(status unix.WaitStatus) {
 		if t.loadRegisters() {
 			t.call = t.regs.call()
 			if handle := handlers[t.call.number]; handle != nil {
-				handle(t)
+				t.countCall(handle)
 			}
 		}
 	case unix.PTRACE_EVENT_CLONE, unix.PTRACE_EVENT_FORK, unix.PTRACE_EVENT_VFORK:

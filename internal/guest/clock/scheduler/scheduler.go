@@ -64,6 +64,7 @@ type scheduler struct {
 	requests [16 << 10]byte  // room for as many as Xlib and XCB gather
 	cpu      cpuChoice
 
+	effort effort
 	// progress counts what may have ended a wait that cannot be checked from outside.
 	progress  int
 	clientRan bool // a thread other than the X server's has, since all were parked
@@ -191,9 +192,7 @@ func (s *scheduler) setClock(to time.Duration) {
 	s.checkWindows(int(to/time.Second - s.now/time.Second))
 	s.now = to
 	s.library.SetTime(s.read)
-	for _, t := range s.threads {
-		t.pace.newInstant(t.parked() && !t.wait.imposed)
-	}
+	s.newInstant()
 }
 
 // wake ends a thread's wait, and gives it a place in the queue.

@@ -18,8 +18,8 @@ const (
 	lookEvery = 500 * time.Microsecond
 	// hangAfter is how much processor time a thread may use without one trapped call.
 	hangAfter = 10 * time.Second
-	// hungPause is how much virtual time passes for each of its turns after that.
-	hungPause = 10 * time.Millisecond
+	// maxComputing is how much all threads together may use in one instant.
+	maxComputing = 30 * time.Second
 	// spinSamples is how often its registers must repeat for it to count as waiting in a loop.
 	spinSamples = 25
 	// cpuTick is the unit of the times in /proc.
@@ -62,6 +62,11 @@ func (t *thread) inspect() {
 	if w.looks == 1 {
 		w.first, w.used = used, used
 	}
+	ticked := used > w.used
+	if ticked && !t.command.Server {
+		t.s.effort.computed += used - w.used
+		w.used = used
+	}
 	switch {
 	case state == "Z" && t.tid == t.pid:
 		t.leaderExited()
@@ -70,8 +75,7 @@ func (t *thread) inspect() {
 			w.blocked = &c
 			_ = t.control(unix.PTRACE_INTERRUPT, 0)
 		}
-	case state == "R" && !t.command.Server && (w.hung || w.loops != nil || used > w.used && used-w.first > 5*cpuTick):
-		w.used = used
+	case state == "R" && !t.command.Server && (w.loops != nil || ticked && (w.hung || used-w.first > 5*cpuTick)):
 		_ = t.control(unix.PTRACE_INTERRUPT, 0)
 	}
 }
@@ -100,11 +104,11 @@ func (t *thread) interrupted(blocked *call) {
 	case w.loops[state] && w.samples[state]:
 		t.pause(time.Millisecond, nil)
 	case w.hung:
-		t.pause(hungPause, nil)
-	case w.used-w.first >= hangAfter:
+		t.pause(cpuTick, nil) // for as long as it has run
+	case w.used-w.first >= hangAfter || t.s.effort.computed >= maxComputing:
 		w.hung = true
-		t.s.notify(fmt.Sprintf("%s has computed for %v without a pause and may hang; time goes on without it, so a replay may differ", t.name(), hangAfter))
-		t.pause(hungPause, nil)
+		t.s.notify(t.name() + " computes without end, or hangs: time goes on beside it, so a replay may differ")
+		t.pause(cpuTick, nil)
 	default:
 		w.samples[state], w.sampled = true, true
 	}
