@@ -79,6 +79,8 @@ func (t *thread) open(nameArg, flags int) {
 		t.waitInKernel()
 	case name == "/dev/urandom" || name == "/dev/random":
 		t.after = t.watchRandom
+	case name == "/dev/ptmx" || name == "/dev/pts/ptmx":
+		t.after = t.watchTerminal
 	case flags&(unix.O_ACCMODE|unix.O_CREAT) != unix.O_RDONLY:
 		if !isDevice(name) {
 			t.after = t.watchWrites

@@ -56,13 +56,14 @@ type scheduler struct {
 	timers  []*timer
 	polled  []unix.PollFd
 
-	commands []*command
-	started  map[string]uint64 // counts the programs of each name
-	files    fileTimes
-	outside  outside
-	windows  map[uint32]bool // every X window that was made
-	requests [16 << 10]byte  // room for as many as Xlib and XCB gather
-	cpu      cpuChoice
+	commands  []*command
+	started   map[string]uint64 // counts the programs of each name
+	files     fileTimes
+	terminals []terminal
+	outside   outside
+	windows   map[uint32]bool // every X window that was made
+	requests  [16 << 10]byte  // room for as many as Xlib and XCB gather
+	cpu       cpuChoice
 
 	effort effort
 	// progress counts what may have ended a wait that cannot be checked from outside.
@@ -139,7 +140,7 @@ func (s *scheduler) checkParked() {
 
 // lastResort tries the slower ways to find a thread that can run.
 func (s *scheduler) lastResort() bool {
-	if s.outside.await() {
+	if terminals, sockets := s.flushTerminals(), s.outside.await(); terminals || sockets {
 		s.checkParked()
 	}
 	for _, t := range s.threads {

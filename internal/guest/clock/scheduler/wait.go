@@ -82,6 +82,8 @@ func (t *thread) endWait() bool {
 	case why == ready && len(w.fds) == 0, why == signalled && t.deliverable(w) != 0:
 	case w.deadline <= t.s.now:
 		why = timedOut
+	case w.futex != nil || w.child || w.retry: // it may have missed a wake while in the queue
+		why = ready
 	default:
 		t.park(w)
 		return false
