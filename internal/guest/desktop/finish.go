@@ -59,6 +59,9 @@ func (d *display) finish(ctx context.Context, busy Busy, request wire.Observe) (
 // awaitIdle waits until the programs are idle, the screen is no longer that of
 // serial, or the time is up. It reports whether they were seen at work.
 func (d *display) awaitIdle(ctx context.Context, wait *idleWait, serial uint64) (drew, worked bool, err error) {
+	if _, err := d.wakeCompositor(ctx); err != nil {
+		return false, false, err
+	}
 	// While there is no window, as after a splash, any command may be about to show one.
 	var clients []int
 	windows, err := x11.List[x11.Window](ctx, d.x, d.x.Root, d.atoms.clientList, 1)

@@ -38,10 +38,14 @@ func (d *display) observe(ctx context.Context, busy Busy, request wire.Observe) 
 // capture returns a view as soon as there is one unlike the request's.
 func (d *display) capture(ctx context.Context, request wire.Observe, moving bool) (view wire.View, strips []byte, err error) {
 	err = d.until(ctx, lookPace, func() (bool, time.Duration, error) {
+		again, err := d.wakeCompositor(ctx)
+		if err != nil {
+			return false, 0, err
+		}
 		if view, err = d.describe(ctx); err != nil {
 			return false, 0, err
 		}
-		err := d.screen.look(func() {
+		err = d.screen.look(func() {
 			var h maphash.Hash
 			h.SetSeed(d.screen.seed)
 			d.screen.writeHashes(&h)
@@ -54,7 +58,7 @@ func (d *display) capture(ctx context.Context, request wire.Observe, moving bool
 				view.Strips, strips = d.screen.since(request.Have)
 			}
 		})
-		return view.Digest != request.Unlike, 0, err
+		return view.Digest != request.Unlike, again, err
 	})
 	return view, strips, err
 }

@@ -88,6 +88,12 @@ func (b *Batch) TellManager(w Window, kind Atom, words [5]uint32) *Batch {
 	return b.message(b.conn.Root, substructureRedirect, w, kind, words)
 }
 
+// TellCompositor sends an empty message to whoever paints the root window.
+func (b *Batch) TellCompositor() *Batch {
+	const exposure = 0x8000
+	return b.message(b.conn.Root, exposure, b.conn.Root, 0, [5]uint32{})
+}
+
 func (b *Batch) message(to Window, mask uint32, about Window, kind Atom, words [5]uint32) *Batch {
 	const sendEvent = 25
 	return b.add(sendEvent, 0, to, mask, []byte{clientMessage, 32, 0, 0}, about, kind, words[:])
