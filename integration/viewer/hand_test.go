@@ -183,6 +183,25 @@ func TestTheWayToFinishIsNoStep(t *testing.T) {
 	})
 }
 
+func TestRealTimeScreenIsRecordedOnceTheProgramHasReacted(t *testing.T) {
+	u := newUser(t)
+	app := u.notes()
+	u.write("notes/notes.tcl", `
+		. configure -background #00c000 -width 400 -height 300
+		wm geometry . +0+0
+		bind . x {set end [expr {[clock milliseconds] + 1500}]; while {[clock milliseconds] < $end} {}; . configure -background #ff0000}`)
+	s := u.show("run", app, "--agent", "person", "--time=real")
+	page := open(t, s.url)
+	page.shows(".caption", "You have the desktop")
+	page.press("x")
+	page.shows(selected, "Type")
+	page.click("button", "Pause")
+	page.shows(".caption", "Live")
+	page.click("[role=option]", "Type")
+	page.click("button", "After")
+	page.sees(200, 85, 640, red)
+}
+
 func TestPageSaysThatTheApplicationQuitAndThatAgentboxDied(t *testing.T) {
 	u := newUser(t)
 	s := u.show("run", sandboxtest.Program(t, "examples/mover"), "--agent", "person")

@@ -14,8 +14,6 @@ import (
 )
 
 const (
-	// rest is the pause that ends a burst of input, which then gets a screenshot.
-	rest = 400 * time.Millisecond
 	// hover is a halt of the pointer that may have opened a menu, and so is kept.
 	hover = 200 * time.Millisecond
 	// maxBurst is how many events may wait to be recorded.

@@ -49,7 +49,8 @@ func (p *page) serve(ctx context.Context, requests <-chan request) {
 			_ = wsjson.Write(ctx, p.conn, notice{Error: err.Error()})
 		}
 	}
-	var rested <-chan time.Time
+	rest := restWatch{desktop: p.session.Desktop}
+	defer rest.stop()
 	for {
 		var repeat <-chan time.Time
 		if p.hand != nil && len(requests) == 0 { // the key's release may be among them
@@ -62,17 +63,19 @@ func (p *page) serve(ctx context.Context, requests <-chan request) {
 			if !ok {
 				return
 			}
+			rest.stop()
 			for _, req := range catchUp(req, requests) {
 				report(p.do(work, req))
 				if req.Take != nil {
 					_ = wsjson.Write(ctx, p.conn, notice{Control: new(p.hand != nil)})
 				}
 			}
-			rested = time.After(rest)
-		case <-rested:
 			if p.hand != nil {
-				report(p.hand.rested(work))
+				rest.start(ctx)
 			}
+		case <-rest.reached:
+			rest.stop()
+			report(p.hand.rested(work))
 		case <-ctx.Done():
 			return
 		}
