@@ -111,9 +111,10 @@ func (t *thread) deadline(timeout time.Duration) time.Duration {
 		return resumed.deadline
 	case timeout < 0 || timeout > century:
 		return never
-	case t.command.Server:
+	case t.command.Server && timeout >= time.Millisecond:
 		// It counts in milliseconds. Its timers must not shift with who woke it last.
-		now = now.Truncate(time.Millisecond)
+		// It gets no slack, during which a look at the screen would fire them early.
+		return now.Truncate(time.Millisecond) + timeout
 	}
 	return now + timeout + slack
 }
