@@ -101,6 +101,11 @@ func (d *display) step(ctx context.Context, to time.Duration) (drawn bool, err e
 	if drawn, err = v.Advance(ctx, to); err != nil || !drawn {
 		return false, err
 	}
+	if !d.plain { // see wakeCompositor
+		if err := d.x.Do(ctx, d.x.Batch().TellCompositor()); err != nil {
+			return false, err
+		}
+	}
 	var changed image.Rectangle
 	err = d.screen.look(func() { changed = d.screen.addTo(v.film) })
 	if isCaret := changed.Dx() <= 4 && changed.Dy() <= 80; !isCaret {
