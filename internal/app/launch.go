@@ -25,6 +25,8 @@ const (
 	// launcherGrace is how long a window may still come after the command has
 	// exited with status 0, as a launcher does that leaves the program running.
 	launcherGrace = 5 * time.Second
+	// startLimit is how long a first screen may take to rest. A game is being played meanwhile.
+	startLimit = time.Second
 	// slowMachine is how many times the window's timeout may pass in real time,
 	// while that timeout is counted in virtual time.
 	slowMachine = 20
@@ -52,7 +54,7 @@ func (s *Session) Launch(ctx context.Context) error {
 			return err
 		}
 		if s.options.Conditions == nil || !s.Desktop.Virtual() {
-			if _, err := s.look(ctx, agentbox.Settle{PixelsOnly: s.Trace.Run.Conditions.Desktop == 0}); err != nil {
+			if _, err := s.look(ctx, agentbox.Settle{Limit: startLimit, PixelsOnly: s.Trace.Run.Conditions.Desktop == 0}); err != nil {
 				return err
 			}
 		}

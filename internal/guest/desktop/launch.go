@@ -70,6 +70,10 @@ func (l *launcher) startDisplay(ctx context.Context) (*display, error) {
 		"SDL_AUDIODRIVER=dummy", "ALSOFT_DRIVERS=null", // ALSA's silent device is in the image
 		"NO_AT_BRIDGE=1", "GTK_A11Y=none", // there is no accessibility bus
 	}
+	if !l.request.Plain {
+		// There is no GPU, and these draw several times faster by themselves than through software OpenGL.
+		env = append(env, "GSK_RENDERER=cairo", "SDL_FRAMEBUFFER_ACCELERATION=0")
+	}
 	ready := newReadiness()
 	server := l.start(serverCommand(l.request), ready, wire.AsServer)
 	go l.failWith(server)
