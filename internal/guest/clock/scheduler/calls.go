@@ -103,9 +103,6 @@ func init() {
 		unix.SYS_SETPRIORITY:        succeed,
 		unix.SYS_SCHED_SETSCHEDULER: succeed,
 		unix.SYS_SCHED_SETATTR:      succeed,
-		// The disk is thrown away, so nothing is gained by waiting for it.
-		unix.SYS_FSYNC:     succeed,
-		unix.SYS_FDATASYNC: succeed,
 	}
 	maps.Copy(handlers, oldHandlers())
 }

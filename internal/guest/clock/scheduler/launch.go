@@ -40,6 +40,9 @@ func (s *scheduler) launch(request Command, stdio []*os.File) (pid int, err erro
 		alignPID()
 	}
 	if c.pid, err = syscall.ForkExec(c.Path, c.Args, attributes); err != nil {
+		if c.Server && errors.Is(err, unix.EPERM) {
+			s.report.Untraceable = "the host does not allow ptrace here"
+		}
 		return 0, err
 	}
 	pid = c.pid

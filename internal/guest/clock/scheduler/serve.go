@@ -150,6 +150,11 @@ func checkKernel() error {
 	if err != nil {
 		return fmt.Errorf("the provider does not let a program's descriptors be read: %w", err)
 	}
+	timer, _ := unix.TimerfdCreate(unix.CLOCK_MONOTONIC, unix.TFD_CLOEXEC)
+	defer giveBack(timer)
+	if !addExpirations(timer, 1) {
+		return errors.New("the kernel was built without CONFIG_CHECKPOINT_RESTORE")
+	}
 	return nil
 }
 
