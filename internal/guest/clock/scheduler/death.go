@@ -54,8 +54,21 @@ func (s *scheduler) buryDead() {
 			s.noteOther(tid, status)
 		}
 	}
+	s.collect() // the orphans of those that have died
 	s.wakeJoiners()
 	s.wakeParents()
+}
+
+// collect takes every report that the kernel has ready, and says whether there was any.
+func (s *scheduler) collect() (found bool) {
+	for {
+		tid, status, errno := wait4(-1, unix.WNOHANG)
+		if errno != 0 || tid == 0 {
+			return found
+		}
+		s.noteOther(tid, status)
+		found = true
+	}
 }
 
 // dying relies on ptrace, which refuses a stopped thread from the moment that it is sent SIGKILL.

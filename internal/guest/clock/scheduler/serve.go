@@ -161,8 +161,7 @@ func checkKernel() error {
 func (s *scheduler) serve(request Request, stdio []*os.File) {
 	s.report = Reply{Now: s.now, Notices: s.report.Notices, Untraceable: s.report.Untraceable}
 	// Something outside, such as the kernel when memory runs out, may have killed a process.
-	if tid, status, errno := wait4(-1, unix.WNOHANG); errno == 0 && tid > 0 {
-		s.noteOther(tid, status)
+	if s.collect() {
 		s.buryDead()
 	}
 	defer fdpass.Close(stdio)
