@@ -53,7 +53,7 @@ type clockedConn struct {
 func (c clockedConn) Write(b []byte) (n int, err error) {
 	const limit = 30 * time.Second // for a server that no longer reads
 	if err := c.clock.Do(context.Background(), func() {
-		_ = c.Conn.SetWriteDeadline(time.Now().Add(limit))
+		_ = c.SetWriteDeadline(time.Now().Add(limit))
 		n, err = c.Conn.Write(b)
 	}); err != nil {
 		return 0, err

@@ -37,7 +37,7 @@ func (s *scheduler) forget(t *thread) {
 	}
 	t.dead, t.wait = true, nil
 	delete(s.byID, t.tid)
-	t.process.threads = remove(t.process.threads, t)
+	t.threads = remove(t.threads, t)
 	s.threads, s.queue, s.futexes = remove(s.threads, t), remove(s.queue, t), remove(s.futexes, t)
 }
 
@@ -79,7 +79,7 @@ func (p *process) dying() bool {
 
 // leaderExited is for a process's first thread, whose end is not reported while others live.
 func (t *thread) leaderExited() {
-	others := remove(slices.Clone(t.process.threads), t)
+	others := remove(slices.Clone(t.threads), t)
 	if len(others) == 0 || !others[0].loadRegisters() {
 		return // the whole process is ending
 	}
