@@ -9,7 +9,8 @@ import (
 )
 
 // fileTime is when every file was last changed, for an application in real time.
-const fileTime = "2026-01-01T00:00:00Z"
+// It is in a past year, which dialogs write in a form that no longer changes.
+const fileTime = "2020-01-01T00:00:00Z"
 
 // Setting a file's time copies it into the sandbox, so only this much is done:
 // first what lies nearest the top, where a file dialog opens, and there the smallest.
