@@ -146,9 +146,11 @@ func (w *Writer) Film(text string) (string, error) {
 }
 
 // Append numbers the step and stores it, and its action if that was performed.
+// A step that could not be stored gets no number.
 func (w *Writer) Append(step *Step) error {
 	step.Number = w.Run.StepCount + 1
 	if err := appendLine(w.steps, step); err != nil {
+		step.Number = 0
 		if failed, ok := errors.AsType[*fs.PathError](err); ok {
 			failed.Path = filepath.Join(w.Dir, StepsFile) // it was opened in the draft
 		}

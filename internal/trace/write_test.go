@@ -28,3 +28,11 @@ func TestAHalfMadeRunIsNotListedAndGoesWithTheNext(t *testing.T) {
 		t.Errorf("there are %d runs in %v", len(runs), entries)
 	}
 }
+
+func TestAStepThatIsNotStoredHasNoNumber(t *testing.T) {
+	w := must(Create(t.TempDir(), Run{}))
+	w.close()
+	if step := (&Step{}); w.Append(step) == nil || step.Number != 0 {
+		t.Errorf("the step has the number %d", step.Number)
+	}
+}

@@ -36,7 +36,7 @@ a new build at PATH, and compare each screen with the recorded one. The exit
 status is 1 if one differs. Step 0 is the screen that the application starts with.
 
 ` + aboutRun,
-		Example: `  agentbox replay latest --calibrate
+		Example: `  agentbox replay latest
   agentbox replay tests/login ./build/game --junit report.xml
   agentbox replay tests/login --mask 500,0,140,30 --expect-log '^saved' --save
   agentbox replay tests/login --update`,
