@@ -1,6 +1,6 @@
 //go:build integration
 
-// Package virtualtime runs Tk programs on the virtual clock, through the real CLI.
+// Package virtualtime runs Tk and C programs on the virtual clock, through the real CLI.
 package virtualtime
 
 import (
