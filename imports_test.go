@@ -9,71 +9,106 @@ import (
 
 const module = "github.com/agentbox/agentbox"
 
-// In the patterns, ~ stands for the module.
+// In the patterns, ~ stands for the module. Each must match some package, so that
+// a rule does not turn itself off when a folder moves.
 var importRules = []struct {
-	from, except, banned string
+	from, except, banned []string
 	indirectly           bool
 	reason               string
 }{
 	{
-		from: `~/cmd/agentbox-guest`, indirectly: true,
-		banned: `~|~/provider/.*|~/internal/(cli|gateway|image|kit|policy|secret|cgroup|store|mesh)(/.*)?|net/http|crypto/tls|database/sql|.*(openai|anthropic|moby|k8s).*`,
+		from: list(`~/cmd/agentbox-guest`), indirectly: true,
+		banned: list(`~`, `~/provider/.*`, `~/internal/cli.*`, `~/internal/gateway.*`, `~/internal/image.*`, `~/internal/kit.*`,
+			`~/internal/policy`, `~/internal/secret`, `~/internal/cgroup`, `~/internal/store.*`, `~/internal/mesh.*`,
+			`net/http`, `crypto/tls`, `database/sql`, `.*openai.*`, `.*anthropic.*`, `.*moby.*`, `k8s\.io/.*`),
 		reason: "the guest starts with every sandbox, is copied to remote ones, and is not trusted",
 	},
 	{
-		from: `~`, indirectly: true, banned: `~/provider/.*|~/internal/cli.*|.*(openai|anthropic|moby/moby/client|k8s\.io|sqlite).*`,
+		from: list(`~`), indirectly: true,
+		banned: list(`~/provider/.*`, `~/internal/cli.*`, `.*openai.*`, `.*anthropic.*`, `.*moby/moby/client.*`, `k8s\.io/.*`, `.*sqlite.*`),
 		reason: "the library names no vendor, and its users pay only for the provider that they choose",
 	},
-	{from: `~/action`, banned: `~.*|os|net|time`, reason: "the vocabulary is pure"},
-	{from: `.*`, except: `~/provider/docker|~/internal/rig`, banned: `github.com/moby/moby/.*`, reason: "only an adapter imports its vendor's client"},
-	{from: `.*`, except: `~/provider/kubernetes`, banned: `k8s\.io/.*`, reason: "only an adapter imports its vendor's client"},
-	{from: `~/cmd/agentbox`, indirectly: true, banned: `k8s\.io/client-go/kubernetes.*`, reason: "the clientset slows every start"},
-	{from: `.*`, except: `~/internal/agent/openai`, banned: `github.com/openai/.*`, reason: "only an adapter imports its vendor's client"},
-	{from: `.*`, except: `~/internal/agent/anthropic`, banned: `github.com/anthropics/.*`, reason: "only an adapter imports its vendor's client"},
+	{from: list(`~/action`), banned: list(`~.*`, `os`, `net`, `time`), reason: "the vocabulary is pure"},
+	{from: list(`.*`), except: list(`~/provider/docker`, `~/internal/rig`), banned: list(`github.com/moby/moby/.*`), reason: onlyAdapters},
+	{from: list(`.*`), except: list(`~/provider/kubernetes`), banned: list(`k8s\.io/.*`), reason: onlyAdapters},
+	{from: list(`.*`), except: list(`~/internal/agent/openai`), banned: list(`github.com/openai/.*`), reason: onlyAdapters},
+	{from: list(`.*`), except: list(`~/internal/agent/anthropic`), banned: list(`github.com/anthropics/.*`), reason: onlyAdapters},
+	{from: list(`~/cmd/agentbox`), indirectly: true, banned: list(`k8s\.io/client-go/kubernetes.*`), reason: "the clientset slows every start"},
 	{
-		from: `~/internal/(agent|replay|suite|app|workload|workspace|kit)(/.*)?`, except: `.*test`, indirectly: true, banned: `~/provider/.*`,
+		from: list(`~/internal/agent.*`, `~/internal/replay`, `~/internal/suite`, `~/internal/app`, `~/internal/workload`,
+			`~/internal/workspace`, `~/internal/kit.*`),
+		except: list(`.*test`), indirectly: true, banned: list(`~/provider/.*`),
 		reason: "what is done in a sandbox is written once, above the stream",
 	},
-	{from: `~/internal/task(/.*)?`, indirectly: true, banned: `~/internal/forge/.+|~/provider/.*`, reason: "tasks see only the neutral contracts"},
 	{
-		from: `.*`, except: `~/internal/forge/connect`, banned: `~/internal/forge/(git(hub|lab|ea)|bitbucket.*)`,
+		from: list(`~/internal/task.*`), indirectly: true, banned: list(`~/internal/forge/.+`, `~/provider/.*`),
+		reason: "tasks see only the neutral contracts",
+	},
+	{
+		from: list(`.*`), except: list(`~/internal/forge/connect`),
+		banned: list(`~/internal/forge/git(hub|lab|ea)`, `~/internal/forge/bitbucket.*`),
 		reason: "only the config's section makes adapters",
 	},
 	{
-		from: `~|~/internal/(task|agent|workload|server)(/.*)?`, except: `.*test`, indirectly: true, banned: `~/internal/forge/.*`,
-		reason: "a forge's payloads, URLs and credentials stay behind the types of internal/forge",
+		from: list(`~`, `~/internal/task.*`, `~/internal/agent.*`, `~/internal/workload`, `~/internal/server.*`), except: list(`.*test`),
+		indirectly: true, banned: list(`~/internal/forge/.+`),
+		reason: "a forge's payloads, URLs and credentials stay behind the types of package forge",
 	},
-	{from: `~/internal/forge`, banned: `~/.*`, reason: "the boundary knows neither of its sides"},
-	{from: `~/cmd/.*`, indirectly: true, banned: `testing|~/internal/sandboxtest`, reason: "test helpers stay out of the programs"},
+	{from: list(`~/internal/forge`), banned: list(`~/.*`), reason: "the boundary knows neither of its sides"},
+	{from: list(`~/cmd/.*`), indirectly: true, banned: list(`testing`, `~/internal/sandboxtest.*`), reason: "test helpers stay out of the programs"},
 }
 
+const onlyAdapters = "only an adapter imports its vendor's client"
+
+func list(patterns ...string) []string { return patterns }
+
 func TestImportRules(t *testing.T) {
-	out, err := exec.Command("go", "list", "-f", `{{.ImportPath}}|{{join .Imports " "}}|{{join .Deps " "}}`, "./...").Output()
+	out, err := exec.Command("go", "list", "-deps", "-f", `{{.ImportPath}}|{{join .Imports " "}}|{{join .Deps " "}}`, "./...").Output()
 	if err != nil {
 		t.Fatal(err)
 	}
-	compile := func(pattern string) *regexp.Regexp {
-		return regexp.MustCompile("^(" + strings.ReplaceAll(pattern, "~", regexp.QuoteMeta(module)) + ")$")
+	type imports struct{ direct, all []string }
+	packages := map[string]imports{}
+	for line := range strings.Lines(string(out)) {
+		fields := strings.Split(line, "|")
+		packages[fields[0]] = imports{strings.Fields(fields[1]), strings.Fields(fields[2])}
 	}
-	for _, rule := range importRules {
-		from, except, banned, checked := compile(rule.from), compile(rule.except), compile(rule.banned), 0
-		for line := range strings.Lines(string(out)) {
-			fields := strings.Split(line, "|")
-			pkg, imports := fields[0], fields[1]
-			if !from.MatchString(pkg) || except.MatchString(pkg) {
-				continue
-			}
-			if checked++; rule.indirectly {
-				imports = fields[2]
-			}
-			for imported := range strings.FieldsSeq(imports) {
-				if banned.MatchString(imported) {
-					t.Errorf("%s imports %s, but %s", pkg, imported, rule.reason)
+	// Nothing imports this one, so it is looked up by itself.
+	const clientset = "k8s.io/client-go/kubernetes"
+	if exec.Command("go", "list", "-find", clientset).Run() == nil {
+		packages[clientset] = imports{}
+	}
+	matching := func(patterns []string) map[string]bool {
+		matched := map[string]bool{}
+		for _, pattern := range patterns {
+			re := regexp.MustCompile("^(" + strings.ReplaceAll(pattern, "~", regexp.QuoteMeta(module)) + ")$")
+			found := false
+			for pkg := range packages {
+				if re.MatchString(pkg) {
+					matched[pkg], found = true, true
 				}
 			}
+			if !found {
+				t.Errorf("no package matches %s", pattern)
+			}
 		}
-		if checked == 0 {
-			t.Errorf("no package matches %s", rule.from)
+		return matched
+	}
+	for _, rule := range importRules {
+		except, banned := matching(rule.except), matching(rule.banned)
+		for pkg := range matching(rule.from) {
+			if except[pkg] || !strings.HasPrefix(pkg, module) {
+				continue
+			}
+			imported := packages[pkg].direct
+			if rule.indirectly {
+				imported = packages[pkg].all
+			}
+			for _, other := range imported {
+				if banned[other] {
+					t.Errorf("%s imports %s, but %s", pkg, other, rule.reason)
+				}
+			}
 		}
 	}
 }
