@@ -28,7 +28,7 @@ build:
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/arm64
 DIST ?= dist
 dist:
-	go run ./internal/dist -out '$(DIST)' -version '$(VERSION)' $(PLATFORMS)
+	go run ./tools/dist -out '$(DIST)' -version '$(VERSION)' $(PLATFORMS)
 
 demo-binary:
 	GOOS=linux go build -o examples/mover/mover ./examples/mover
@@ -41,7 +41,7 @@ demo-mesh: build
 
 # The bare environment proof: the character moves under input, and not without.
 phase1:
-	go test -count=1 -v -run TestPhase1 ./internal/app
+	go test -count=1 -v -run TestPhase1 ./internal/apps/session
 
 # Tests run the programs, whose sources Go's cache of results knows nothing of.
 test:
@@ -75,11 +75,11 @@ lint: lint-web lint-e2b lint-bridges $(LINTER)
 WEB := internal/web
 
 web: $(WEB)/node_modules
-	cd $(WEB) && npm run --silent bundle -- --outdir=.
+	cd $(WEB) && npm run --silent bundle -- --outdir=..
 
 lint-web: $(WEB)/node_modules
 	cd $(WEB) && npx tsc --noEmit && npm run --silent bundle -- --outdir=$(CURDIR)/.build/web
-	@for page in viewer dashboard; do diff -rq .build/web/$$page/dist $(WEB)/$$page/dist || { echo "the bundle is stale: run make web"; exit 1; }; done
+	@for page in apps/viewer service/dashboard; do diff -rq .build/web/$$page/dist internal/$$page/dist || { echo "the bundle is stale: run make web"; exit 1; }; done
 
 lint-e2b:
 	cd integration/e2b && npm run --silent prepare-once && npx tsc --noEmit

@@ -14,23 +14,23 @@ import (
 // a sandbox that cannot be reached is disposed of, as by a sweep. It returns
 // [ErrInUse] if the holder is alive.
 func (p *Pool) Adopt(ctx context.Context, id string, network Network) (*Lease, error) {
-	lease, err := p.let(ctx,
-		func(ctx context.Context) (*tenancy, error) { return p.inherit(ctx, id) },
-		func(t *tenancy, ctx context.Context) error { return t.resume(ctx, network) })
+	lease, err := p.startAndWatch(ctx,
+		func(ctx context.Context) (*ownedLease, error) { return p.inherit(ctx, id) },
+		func(t *ownedLease, ctx context.Context) error { return t.resume(ctx, network) })
 	if err != nil {
 		return nil, p.secrets.Error(fmt.Errorf("adopt lease %s: %w", id, err))
 	}
 	return lease, nil
 }
 
-func (p *Pool) inherit(ctx context.Context, id string) (*tenancy, error) {
+func (p *Pool) inherit(ctx context.Context, id string) (*ownedLease, error) {
 	claim, err := p.config.Store.Claim(ctx, id)
 	if err != nil {
 		return nil, err
 	}
 	leases, err := p.config.Store.List(ctx)
 	if i := slices.IndexFunc(leases, func(l LeaseInfo) bool { return l.ID == id && !p.foreign(l) }); i >= 0 {
-		return p.newTenancy(claim, leases[i]), nil
+		return p.newOwnedLease(claim, leases[i]), nil
 	} else if err == nil {
 		err = ErrReleased
 	}
@@ -38,7 +38,7 @@ func (p *Pool) inherit(ctx context.Context, id string) (*tenancy, error) {
 	return nil, err
 }
 
-func (t *tenancy) resume(ctx context.Context, network Network) error {
+func (t *ownedLease) resume(ctx context.Context, network Network) error {
 	info := t.lease.Info()
 	if info.State != Active || info.Linger == 0 || time.Now().After(info.Deadline) {
 		return ErrClosed

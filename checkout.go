@@ -11,12 +11,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/agentbox/agentbox/internal/archive"
-	"github.com/agentbox/agentbox/internal/atomicfile"
 	"github.com/agentbox/agentbox/internal/fault"
-	"github.com/agentbox/agentbox/internal/layer"
-	"github.com/agentbox/agentbox/internal/repo"
-	"github.com/agentbox/agentbox/internal/scratch"
+	"github.com/agentbox/agentbox/internal/image/layer"
+	"github.com/agentbox/agentbox/internal/sys/archive"
+	"github.com/agentbox/agentbox/internal/sys/atomicfile"
+	"github.com/agentbox/agentbox/internal/sys/gitrepo"
+	"github.com/agentbox/agentbox/internal/sys/removeall"
 )
 
 // Where the sandbox that makes a checkout has the source's objects and its refs.
@@ -69,14 +69,14 @@ func (p *Pool) checkout(ctx context.Context, request Request, info *LeaseInfo) (
 
 func (p *Pool) copyCommit(ctx context.Context, request Request, dir, tree string) (commit string, err error) {
 	source, revision := request.Repository, cmp.Or(request.Commit, "HEAD")
-	if repo.IsURL(source) {
+	if gitrepo.IsURL(source) {
 		source = filepath.Join(dir, "fetched")
 		defer os.RemoveAll(source)
-		if revision, err = repo.Fetch(ctx, request.Repository, revision, source); err != nil {
+		if revision, err = gitrepo.Fetch(ctx, request.Repository, revision, source); err != nil {
 			return "", err
 		}
 	}
-	found, err := repo.Find(source)
+	found, err := gitrepo.Find(source)
 	if err != nil {
 		return "", err
 	}
@@ -106,7 +106,7 @@ func (p *Pool) copyCommit(ctx context.Context, request Request, dir, tree string
 			return copyOut(ctx, r, tree)
 		})
 	}
-	if err == nil && !repo.IsHash(commit) {
+	if err == nil && !gitrepo.IsHash(commit) {
 		err = fmt.Errorf("git answered %.80q, which is no commit", commit)
 	}
 	return commit, err
@@ -131,21 +131,21 @@ func copyOut(ctx context.Context, r *Runner, dir string) error {
 
 func (p *Pool) checkoutDir(id string) string { return filepath.Join(p.dirs.State, "checkouts", id) }
 
-func (p *Pool) removeCheckout(id string) error { return scratch.RemoveAll(p.checkoutDir(id)) }
+func (p *Pool) removeCheckout(id string) error { return removeall.Tree(p.checkoutDir(id)) }
 
 // canonicalRepository gives all the names of one local repository one spelling.
 func canonicalRepository(name string) (string, error) {
 	name = strings.TrimPrefix(name, "file://")
-	if name == "" || repo.IsURL(name) {
+	if name == "" || gitrepo.IsURL(name) {
 		return name, nil
 	}
-	found, err := repo.Find(name)
+	found, err := gitrepo.Find(name)
 	return cmp.Or(found.Top, found.Common), err
 }
 
 // repositoryKey is the same for the usual spellings of one repository's URL.
 func repositoryKey(name string) string {
-	if !repo.IsURL(name) {
+	if !gitrepo.IsURL(name) {
 		return name
 	}
 	if _, rest, ok := strings.Cut(name, "://"); ok {

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/agentbox/agentbox/internal/gateway"
-	"github.com/agentbox/agentbox/internal/policy"
+	"github.com/agentbox/agentbox/internal/network/gateway"
+	"github.com/agentbox/agentbox/internal/network/policy"
 	"github.com/agentbox/agentbox/internal/wire"
 )
 

@@ -177,7 +177,7 @@ func (l *Lease) bound(timeout time.Duration) time.Duration {
 // startError words a failure to start, unless the process that shares the lease,
 // and alone knows what to redact, has done so.
 func (l *Lease) startError(program string, err error) error {
-	_, joined := l.landlord.(*sublet)
+	_, joined := l.backend.(*joinedLease)
 	if _, worded := errors.AsType[*wire.Error](err); err == nil || joined && worded {
 		return err
 	}

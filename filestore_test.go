@@ -7,13 +7,13 @@ import (
 	"testing"
 
 	"github.com/agentbox/agentbox"
-	"github.com/agentbox/agentbox/internal/sandboxtest"
+	"github.com/agentbox/agentbox/internal/testenv"
 )
 
 func TestASweepRemovesAClaimThatHasNeitherHolderNorRecord(t *testing.T) {
-	home := sandboxtest.Home(t)
-	pool := sandboxtest.Pool(t, agentbox.Config{Home: home})
-	held := filepath.Join(home, "state", "leases", sandboxtest.Acquire(t, pool, agentbox.Request{}).ID()+".lock")
+	home := testenv.Home(t)
+	pool := testenv.Pool(t, agentbox.Config{Home: home})
+	held := filepath.Join(home, "state", "leases", testenv.Acquire(t, pool, agentbox.Request{}).ID()+".lock")
 	if err := os.WriteFile(filepath.Join(filepath.Dir(held), "aaaaaaaaaaaaaaaa.lock"), nil, 0o600); err != nil {
 		t.Fatal(err)
 	}

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/agentbox/agentbox/internal/capture"
+	"github.com/agentbox/agentbox/internal/sys/capture"
 )
 
 const maxGitOutput = 64 << 20

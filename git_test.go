@@ -13,14 +13,14 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/agentbox/agentbox"
-	"github.com/agentbox/agentbox/internal/sandboxtest"
+	"github.com/agentbox/agentbox/internal/testenv"
 )
 
 // repository makes, in a sandbox, a repository of two commits and a linked worktree at the first.
 func repository(t *testing.T, pool *agentbox.Pool) string {
 	dir := t.TempDir()
-	lease := sandboxtest.Acquire(t, pool, agentbox.Request{Dir: dir, Mounts: []agentbox.Mount{{Source: dir, Target: dir, Access: agentbox.ReadWrite}}})
-	sandboxtest.Sh(t, lease.Runner(), `
+	lease := testenv.Acquire(t, pool, agentbox.Request{Dir: dir, Mounts: []agentbox.Mount{{Source: dir, Target: dir, Access: agentbox.ReadWrite}}})
+	testenv.Sh(t, lease.Runner(), `
 		git config --global user.name Test; git config --global user.email test@localhost
 		git init -q main; cd main
 		echo one >a; echo gone >b; echo '*.log' >.gitignore; git add .; git commit -qm first
@@ -31,7 +31,7 @@ func repository(t *testing.T, pool *agentbox.Pool) string {
 }
 
 func TestTheCheckoutIsTheCommitAskedFor(t *testing.T) {
-	pool := sandboxtest.Pool(t, agentbox.Config{})
+	pool := testenv.Pool(t, agentbox.Config{})
 	dir := repository(t, pool)
 	server := httptest.NewServer(http.FileServer(http.Dir(dir + "/main/.git")))
 	defer server.Close()
@@ -43,9 +43,9 @@ func TestTheCheckoutIsTheCommitAskedFor(t *testing.T) {
 		{server.URL, "master~1", "one\n"},
 	} {
 		if c.repository == server.URL {
-			sandboxtest.Need(t, "git")
+			testenv.Need(t, "git")
 		}
-		lease := sandboxtest.Acquire(t, pool, agentbox.Request{Repository: c.repository, Commit: c.commit})
+		lease := testenv.Acquire(t, pool, agentbox.Request{Repository: c.repository, Commit: c.commit})
 		if got, err := lease.Runner().ReadFile(t.Context(), "a"); string(got) != c.want || len(lease.Info().Commit) != 40 {
 			t.Errorf("%s at %q has %q at %s, %v", c.repository, c.commit, got, lease.Info().Commit, err)
 		}
@@ -69,25 +69,25 @@ func (s *mountSpy) Create(ctx context.Context, spec agentbox.Spec) (agentbox.San
 }
 
 func TestNoSandboxIsShownTheSourcesConfig(t *testing.T) {
-	home := sandboxtest.Home(t)
-	config := repository(t, sandboxtest.Pool(t, agentbox.Config{Home: home})) + "/main/.git/config"
-	spy := &mountSpy{Provider: sandboxtest.Local(t, home)}
-	sandboxtest.Acquire(t, sandboxtest.Pool(t, agentbox.Config{Home: home, Provider: spy}), agentbox.Request{Repository: filepath.Dir(config)})
+	home := testenv.Home(t)
+	config := repository(t, testenv.Pool(t, agentbox.Config{Home: home})) + "/main/.git/config"
+	spy := &mountSpy{Provider: testenv.Local(t, home)}
+	testenv.Acquire(t, testenv.Pool(t, agentbox.Config{Home: home, Provider: spy}), agentbox.Request{Repository: filepath.Dir(config)})
 	if len(spy.sources) == 0 || slices.ContainsFunc(spy.sources, func(source string) bool { return strings.HasPrefix(config, source) }) {
 		t.Errorf("the provider was given %q", spy.sources)
 	}
 }
 
 func TestGitInspectionSeesCommittedAndNewWork(t *testing.T) {
-	pool, ctx := sandboxtest.Pool(t, agentbox.Config{}), t.Context()
+	pool, ctx := testenv.Pool(t, agentbox.Config{}), t.Context()
 	request := agentbox.Request{Repository: repository(t, pool) + "/main", Mode: agentbox.Fix, Keep: "work"}
-	lease := sandboxtest.Acquire(t, pool, request)
-	sandboxtest.Sh(t, lease.Runner(), `git rm -q b; git -c user.name=Agent -c user.email=a@localhost commit -qm 'drop b'
+	lease := testenv.Acquire(t, pool, request)
+	testenv.Sh(t, lease.Runner(), `git rm -q b; git -c user.name=Agent -c user.email=a@localhost commit -qm 'drop b'
 		echo three >a; printf '\0\1' >'new file'; echo >noise.log; git init -q nested`)
 	if err := lease.Release(ctx); err != nil {
 		t.Fatal(err)
 	}
-	runner := sandboxtest.Acquire(t, pool, request).Runner()
+	runner := testenv.Acquire(t, pool, request).Runner()
 
 	var patch strings.Builder
 	changes, err1 := runner.GitChanges(ctx)
@@ -104,7 +104,7 @@ func TestGitInspectionSeesCommittedAndNewWork(t *testing.T) {
 		t.Errorf("the log is %+v", log)
 	}
 	request.Keep = ""
-	if got := sandboxtest.Sh(t, sandboxtest.Acquire(t, pool, request).Runner(), `printf %s "$1" | git apply; cat a 'new file'; ls`, patch.String()); got != "three\n\x00\x01a\nnew file\n" {
+	if got := testenv.Sh(t, testenv.Acquire(t, pool, request).Runner(), `printf %s "$1" | git apply; cat a 'new file'; ls`, patch.String()); got != "three\n\x00\x01a\nnew file\n" {
 		t.Errorf("the patch makes %q", got)
 	}
 }

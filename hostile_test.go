@@ -15,9 +15,9 @@ import (
 
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/action"
-	"github.com/agentbox/agentbox/internal/pngstrip"
-	"github.com/agentbox/agentbox/internal/sandboxtest"
+	"github.com/agentbox/agentbox/internal/testenv"
 	"github.com/agentbox/agentbox/internal/wire"
+	"github.com/agentbox/agentbox/internal/wire/pngstrip"
 )
 
 // everyCall has one use of each of the guest's operations, by way of a desktop that has started.
@@ -70,8 +70,8 @@ func answer(rest wire.Handler, messages ...any) wire.Handler {
 }
 
 // mockOf returns a guest that starts a desktop, and leaves all else to handler.
-func mockOf(handler wire.Handler) *sandboxtest.Mock {
-	return &sandboxtest.Mock{Handlers: wire.Handlers{"": handler, wire.OpDesktop: answer(silence, wire.Screen{Width: 64, Height: 64})}}
+func mockOf(handler wire.Handler) *testenv.Mock {
+	return &testenv.Mock{Handlers: wire.Handlers{"": handler, wire.OpDesktop: answer(silence, wire.Screen{Width: 64, Height: 64})}}
 }
 
 func desktopOf(t *testing.T, r *agentbox.Runner) *agentbox.Desktop {
@@ -83,9 +83,9 @@ func desktopOf(t *testing.T, r *agentbox.Runner) *agentbox.Desktop {
 }
 
 // leaseOf acquires the mock's guest. When the test ends, that lease must release.
-func leaseOf(t *testing.T, mock *sandboxtest.Mock, request agentbox.Request) (*agentbox.Lease, error) {
+func leaseOf(t *testing.T, mock *testenv.Mock, request agentbox.Request) (*agentbox.Lease, error) {
 	request.Image.Base = agentbox.Scratch
-	lease, err := sandboxtest.Pool(t, agentbox.Config{Provider: mock}).Acquire(t.Context(), request)
+	lease, err := testenv.Pool(t, agentbox.Config{Provider: mock}).Acquire(t.Context(), request)
 	t.Cleanup(func() {
 		if err == nil {
 			ctx, cancel := context.WithTimeout(context.Background(), 30*time.Second)
@@ -101,7 +101,7 @@ func leaseOf(t *testing.T, mock *sandboxtest.Mock, request agentbox.Request) (*a
 	return lease, err
 }
 
-func mustLease(t *testing.T, mock *sandboxtest.Mock) *agentbox.Lease {
+func mustLease(t *testing.T, mock *testenv.Mock) *agentbox.Lease {
 	lease, err := leaseOf(t, mock, agentbox.Request{})
 	if err != nil {
 		t.Fatal(err)
@@ -110,7 +110,7 @@ func mustLease(t *testing.T, mock *sandboxtest.Mock) *agentbox.Lease {
 }
 
 // deafen has the guest stop reading, and gives the host answers to queue.
-func deafen(mock *sandboxtest.Mock) {
+func deafen(mock *testenv.Mock) {
 	mock.Deaf.Store(true)
 	for range 100 {
 		_, _ = mock.Session.Load().Open(context.Background(), "unknown", nil)
@@ -163,7 +163,7 @@ func TestACommandsTimeoutHoldsWhateverTheGuestDoes(t *testing.T) {
 
 func TestASilentHandshakeLeavesNoSandbox(t *testing.T) {
 	for _, op := range []wire.Op{wire.OpHello, wire.OpNetwork} {
-		mock := &sandboxtest.Mock{Handlers: wire.Handlers{op: silence}}
+		mock := &testenv.Mock{Handlers: wire.Handlers{op: silence}}
 		if _, err := leaseOf(t, mock, agentbox.Request{Duration: 300 * time.Millisecond}); !errors.Is(err, agentbox.ErrExpired) {
 			t.Errorf("silence at %s: %v", op, err)
 		}
@@ -274,7 +274,7 @@ func TestAnEndlessAnswerTakesBoundedMemory(t *testing.T) {
 }
 
 func TestAFloodOfConnectionsTakesBoundedMemory(t *testing.T) {
-	mock := &sandboxtest.Mock{}
+	mock := &testenv.Mock{}
 	mustLease(t, mock)
 	guest, before, goroutines := mock.Session.Load(), heap(), runtime.NumGoroutine()
 	var calls []*wire.Call

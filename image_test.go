@@ -12,14 +12,14 @@ import (
 	"testing"
 
 	"github.com/agentbox/agentbox"
-	"github.com/agentbox/agentbox/internal/apt/apttest"
-	"github.com/agentbox/agentbox/internal/layer/layertest"
-	"github.com/agentbox/agentbox/internal/sandboxtest"
+	"github.com/agentbox/agentbox/internal/image/apt/apttest"
+	"github.com/agentbox/agentbox/internal/image/layer/layertest"
+	"github.com/agentbox/agentbox/internal/testenv"
 )
 
 // imageUsing returns the base image, changed to take its packages from a mirror of the test's.
 func imageUsing(t *testing.T, mirror string, key []byte) agentbox.Image {
-	image, err := sandboxtest.Pool(t, agentbox.Config{}).Prepare(t.Context(), agentbox.Image{})
+	image, err := testenv.Pool(t, agentbox.Config{}).Prepare(t.Context(), agentbox.Image{})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -47,7 +47,7 @@ func TestPackagesAreInstalledOnceInASandbox(t *testing.T) {
 	image := imageUsing(t, mirror.URL, archive.Key)
 	t.Setenv("AGENTBOX_IMAGES", t.TempDir())
 	var steps []string
-	pool := sandboxtest.Pool(t, agentbox.Config{Progress: func(p agentbox.Progress) { steps = append(steps, p.Step) }})
+	pool := testenv.Pool(t, agentbox.Config{Progress: func(p agentbox.Progress) { steps = append(steps, p.Step) }})
 
 	for name, want := range map[string]string{"typo": `no package "typo"`, "unmet": "Depends: absent", "broken": "no licence"} {
 		image.Packages = []string{name}
@@ -67,8 +67,8 @@ func TestPackagesAreInstalledOnceInASandbox(t *testing.T) {
 
 	mirror.Close()
 	image.Packages = []string{"levels", " game", "levels"}
-	runner := sandboxtest.Acquire(t, pool, agentbox.Request{Image: image}).Runner()
-	if got := sandboxtest.Sh(t, runner, "cat /ran; ls /var/cache | grep agentbox || true"); strings.TrimSpace(got) != "levels" {
+	runner := testenv.Acquire(t, pool, agentbox.Request{Image: image}).Runner()
+	if got := testenv.Sh(t, runner, "cat /ran; ls /var/cache | grep agentbox || true"); strings.TrimSpace(got) != "levels" {
 		t.Errorf("the sandbox has %q", got)
 	}
 }

@@ -18,8 +18,8 @@ var importRules = []struct {
 }{
 	{
 		from: list(`~/cmd/agentbox-guest`), indirectly: true,
-		banned: list(`~`, `~/provider/.*`, `~/internal/cli.*`, `~/internal/gateway.*`, `~/internal/image.*`, `~/internal/kit.*`,
-			`~/internal/policy`, `~/internal/secret`, `~/internal/cgroup`, `~/internal/store.*`, `~/internal/mesh.*`,
+		banned: list(`~`, `~/provider/.*`, `~/internal/apps.*`, `~/internal/cli.*`, `~/internal/image.*`, `~/internal/mesh.*`,
+			`~/internal/network.*`, `~/internal/sandbox.*`, `~/internal/service.*`, `~/internal/backend/cgroup`,
 			`net/http`, `crypto/tls`, `database/sql`, `.*openai.*`, `.*anthropic.*`, `.*moby.*`, `k8s\.io/.*`),
 		reason: "the guest starts with every sandbox, is copied to remote ones, and is not trusted",
 	},
@@ -28,34 +28,38 @@ var importRules = []struct {
 		banned: list(`~/provider/.*`, `~/internal/cli.*`, `.*openai.*`, `.*anthropic.*`, `.*moby/moby/client.*`, `k8s\.io/.*`, `.*sqlite.*`),
 		reason: "the library names no vendor, and its users pay only for the provider that they choose",
 	},
+	{
+		from: list(`~/internal/sys/.*`, `~/internal/wire.*`), except: list(`.*test`), indirectly: true,
+		banned: list(`~`, `~/internal/(apps|backend|cli|guest|image|mesh|network|sandbox|service).*`),
+		reason: "what every part uses depends on none of them",
+	},
 	{from: list(`~/action`), banned: list(`~.*`, `os`, `net`, `time`), reason: "the vocabulary is pure"},
-	{from: list(`.*`), except: list(`~/provider/docker`, `~/internal/rig`), banned: list(`github.com/moby/moby/.*`), reason: onlyAdapters},
+	{from: list(`.*`), except: list(`~/provider/docker`, `~/internal/testenv/engines`), banned: list(`github.com/moby/moby/.*`), reason: onlyAdapters},
 	{from: list(`.*`), except: list(`~/provider/kubernetes`), banned: list(`k8s\.io/.*`), reason: onlyAdapters},
-	{from: list(`.*`), except: list(`~/internal/agent/openai`), banned: list(`github.com/openai/.*`), reason: onlyAdapters},
-	{from: list(`.*`), except: list(`~/internal/agent/anthropic`), banned: list(`github.com/anthropics/.*`), reason: onlyAdapters},
+	{from: list(`.*`), except: list(`~/internal/apps/agent/openai`), banned: list(`github.com/openai/.*`), reason: onlyAdapters},
+	{from: list(`.*`), except: list(`~/internal/apps/agent/anthropic`), banned: list(`github.com/anthropics/.*`), reason: onlyAdapters},
 	{from: list(`~/cmd/agentbox`), indirectly: true, banned: list(`k8s\.io/client-go/kubernetes.*`), reason: "the clientset slows every start"},
 	{
-		from: list(`~/internal/agent.*`, `~/internal/replay`, `~/internal/suite`, `~/internal/app`, `~/internal/workload`,
-			`~/internal/workspace`, `~/internal/kit.*`),
+		from:   list(`~/internal/apps.*`, `~/internal/sandbox.*`),
 		except: list(`.*test`), indirectly: true, banned: list(`~/provider/.*`),
 		reason: "what is done in a sandbox is written once, above the stream",
 	},
 	{
-		from: list(`~/internal/task.*`), indirectly: true, banned: list(`~/internal/forge/.+`, `~/provider/.*`),
+		from: list(`~/internal/service/task.*`), indirectly: true, banned: list(`~/internal/service/forge/.+`, `~/provider/.*`),
 		reason: "tasks see only the neutral contracts",
 	},
 	{
-		from: list(`.*`), except: list(`~/internal/forge/connect`),
-		banned: list(`~/internal/forge/git(hub|lab|ea)`, `~/internal/forge/bitbucket.*`),
+		from: list(`.*`), except: list(`~/internal/service/forge/config`),
+		banned: list(`~/internal/service/forge/git(hub|lab|ea)`, `~/internal/service/forge/bitbucket.*`),
 		reason: "only the config's section makes adapters",
 	},
 	{
-		from: list(`~`, `~/internal/task.*`, `~/internal/agent.*`, `~/internal/workload`, `~/internal/server.*`), except: list(`.*test`),
-		indirectly: true, banned: list(`~/internal/forge/.+`),
+		from: list(`~`, `~/internal/service/task.*`, `~/internal/apps/agent.*`, `~/internal/sandbox/workload`, `~/internal/service/server.*`), except: list(`.*test`),
+		indirectly: true, banned: list(`~/internal/service/forge/.+`),
 		reason: "a forge's payloads, URLs and credentials stay behind the types of package forge",
 	},
-	{from: list(`~/internal/forge`), banned: list(`~/.*`), reason: "the boundary knows neither of its sides"},
-	{from: list(`~/cmd/.*`), indirectly: true, banned: list(`testing`, `~/internal/sandboxtest.*`), reason: "test helpers stay out of the programs"},
+	{from: list(`~/internal/service/forge`), banned: list(`~/.*`), reason: "the boundary knows neither of its sides"},
+	{from: list(`~/cmd/.*`), indirectly: true, banned: list(`testing`, `~/internal/testenv.*`), reason: "test helpers stay out of the programs"},
 }
 
 const onlyAdapters = "only an adapter imports its vendor's client"

@@ -8,31 +8,31 @@ import (
 	"time"
 
 	"github.com/agentbox/agentbox/internal/fault"
-	"github.com/agentbox/agentbox/internal/redact"
+	"github.com/agentbox/agentbox/internal/sys/redact"
 	"github.com/agentbox/agentbox/internal/wire"
 )
 
 // A Lease is the use of a sandbox until a deadline. It is safe for concurrent use.
 type Lease struct {
-	landlord landlord
-	secrets  redact.Secrets
-	info     atomic.Pointer[LeaseInfo]
-	session  atomic.Pointer[wire.Session] // replaced on reconnecting
-	seeded   atomic.Bool                  // it has been given a virtual clock
-	life     context.Context
-	end      context.CancelCauseFunc // the first cause is the one that counts
+	backend leaseBackend
+	secrets redact.Secrets
+	info    atomic.Pointer[LeaseInfo]
+	session atomic.Pointer[wire.Session] // replaced on reconnecting
+	seeded  atomic.Bool                  // it has been given a virtual clock
+	life    context.Context
+	end     context.CancelCauseFunc // the first cause is the one that counts
 }
 
-// A landlord grants a lease: the pool, or the process that shares one.
-type landlord interface {
+// A leaseBackend grants a lease: the pool, or the process that shares one.
+type leaseBackend interface {
 	renew(ctx context.Context, length time.Duration) (LeaseInfo, error)
 	release(ctx context.Context) error
 	// handlers serve what a shared lease offers besides the guest's operations.
 	handlers() wire.Handlers
 }
 
-func newLease(info LeaseInfo, landlord landlord, secrets redact.Secrets) *Lease {
-	l := &Lease{landlord: landlord, secrets: secrets}
+func newLease(info LeaseInfo, backend leaseBackend, secrets redact.Secrets) *Lease {
+	l := &Lease{backend: backend, secrets: secrets}
 	l.life, l.end = context.WithCancelCause(context.Background())
 	l.update(info)
 	return l
@@ -62,7 +62,7 @@ func (l *Lease) Renew(ctx context.Context, length time.Duration) error {
 	if length <= 0 {
 		return fault.Inputf("renew lease: %v is no length of time", length)
 	}
-	if _, err := l.landlord.renew(ctx, length); err != nil {
+	if _, err := l.backend.renew(ctx, length); err != nil {
 		return fmt.Errorf("renew lease: %w", err)
 	}
 	return nil
@@ -71,7 +71,7 @@ func (l *Lease) Renew(ctx context.Context, length time.Duration) error {
 // Release ends the lease, and returns nil once the sandbox has stopped. It may
 // be called any number of times, also at once. If the provider fails, Release
 // says so, and the pool goes on trying.
-func (l *Lease) Release(ctx context.Context) error { return l.landlord.release(ctx) }
+func (l *Lease) Release(ctx context.Context) error { return l.backend.release(ctx) }
 
 // Done is closed when the lease has ended.
 func (l *Lease) Done() <-chan struct{} { return l.life.Done() }

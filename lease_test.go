@@ -16,13 +16,13 @@ import (
 
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/fault"
-	"github.com/agentbox/agentbox/internal/sandboxtest"
+	"github.com/agentbox/agentbox/internal/testenv"
 	"github.com/agentbox/agentbox/internal/wire"
 )
 
 func TestABadRequestIsRefusedByName(t *testing.T) {
-	home, work := sandboxtest.Home(t), t.TempDir()
-	pool := sandboxtest.Pool(t, agentbox.Config{Home: home})
+	home, work := testenv.Home(t), t.TempDir()
+	pool := testenv.Pool(t, agentbox.Config{Home: home})
 	if err := errors.Join(os.Symlink("/etc/hostname", work+"/link"), os.Mkdir(work+"/sub", 0o755)); err != nil {
 		t.Fatal(err)
 	}
@@ -48,7 +48,7 @@ func TestABadRequestIsRefusedByName(t *testing.T) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
-	sandboxtest.Acquire(t, pool, agentbox.Request{Mounts: nested("sub")})
+	testenv.Acquire(t, pool, agentbox.Request{Mounts: nested("sub")})
 }
 
 func join(t *testing.T, lease *agentbox.Lease) *agentbox.Lease {
@@ -63,10 +63,10 @@ func join(t *testing.T, lease *agentbox.Lease) *agentbox.Lease {
 }
 
 func TestAJoinedLeaseIsTheSameLease(t *testing.T) {
-	pool := sandboxtest.Pool(t, agentbox.Config{Quota: agentbox.Quota{Lease: 3 * time.Hour}})
-	lease := sandboxtest.Acquire(t, pool, agentbox.Request{})
+	pool := testenv.Pool(t, agentbox.Config{Quota: agentbox.Quota{Lease: 3 * time.Hour}})
+	lease := testenv.Acquire(t, pool, agentbox.Request{})
 	first, second := join(t, lease), join(t, lease)
-	sandboxtest.Sh(t, first.Runner(), "echo shared > note")
+	testenv.Sh(t, first.Runner(), "echo shared > note")
 	if got, err := lease.Runner().ReadFile(t.Context(), "note"); string(got) != "shared\n" {
 		t.Errorf("read %q, %v", got, err)
 	}
@@ -86,7 +86,7 @@ func TestAJoinedLeaseIsTheSameLease(t *testing.T) {
 }
 
 func TestAJoinedLeaseLearnsOfExpiry(t *testing.T) {
-	lease := sandboxtest.Acquire(t, nil, agentbox.Request{})
+	lease := testenv.Acquire(t, nil, agentbox.Request{})
 	joined := join(t, lease)
 	_ = lease.Renew(t.Context(), time.Millisecond) // it may expire before the guest has answered
 	if <-joined.Done(); !errors.Is(joined.Err(), agentbox.ErrExpired) {
@@ -119,13 +119,13 @@ func (f *flakyLine) Connect(context.Context, string) (io.ReadWriteCloser, error)
 }
 
 func TestALostStreamFailsItsCallsAndIsReplaced(t *testing.T) {
-	home := sandboxtest.Home(t)
-	provider := &flakyLine{Provider: sandboxtest.Local(t, home), lines: make(chan io.Closer, 8)}
-	prepared, err := sandboxtest.Pool(t, agentbox.Config{Home: home}).Prepare(t.Context(), agentbox.Image{})
+	home := testenv.Home(t)
+	provider := &flakyLine{Provider: testenv.Local(t, home), lines: make(chan io.Closer, 8)}
+	prepared, err := testenv.Pool(t, agentbox.Config{Home: home}).Prepare(t.Context(), agentbox.Image{})
 	if err != nil {
 		t.Fatal(err)
 	}
-	lease := sandboxtest.Acquire(t, sandboxtest.Pool(t, agentbox.Config{Home: home, Provider: provider}), agentbox.Request{Image: prepared})
+	lease := testenv.Acquire(t, testenv.Pool(t, agentbox.Config{Home: home, Provider: provider}), agentbox.Request{Image: prepared})
 	runner := lease.Runner()
 	process, err := runner.Start(t.Context(), agentbox.Command{
 		Args: []string{"sh", "-c", "echo >>runs; until [ -e go ]; do sleep 0.01; done; wc -l <runs"}, Background: true,
@@ -144,18 +144,18 @@ func TestALostStreamFailsItsCallsAndIsReplaced(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	sandboxtest.Sh(t, runner, "touch go")
+	testenv.Sh(t, runner, "touch go")
 	if result, err := process.Wait(); err != nil || string(result.Stdout) != "1\n" {
 		t.Errorf("the command ran %q times, %v", result.Stdout, err)
 	}
 }
 
 func TestLeasesOfFormat1AreReadAndSwept(t *testing.T) {
-	home := sandboxtest.Home(t)
+	home := testenv.Home(t)
 	if err := os.CopyFS(filepath.Join(home, "state", "leases"), os.DirFS("testdata/leases-v1")); err != nil {
 		t.Fatal(err)
 	}
-	pool := sandboxtest.Pool(t, agentbox.Config{Home: home})
+	pool := testenv.Pool(t, agentbox.Config{Home: home})
 	got, err := pool.Snapshot(t.Context())
 	created := time.Date(2026, 12, 1, 9, 0, 0, 0, time.UTC)
 	if diff := cmp.Diff([]agentbox.LeaseInfo{{

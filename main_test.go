@@ -9,13 +9,13 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/agentbox/agentbox/internal/sandboxtest"
-	"github.com/agentbox/agentbox/internal/scratch"
+	"github.com/agentbox/agentbox/internal/sys/removeall"
+	"github.com/agentbox/agentbox/internal/testenv"
 )
 
 // TestMain gives the example a guest and a home, and checks that closing a pool ends all its goroutines.
 func TestMain(m *testing.M) {
-	if _, err := sandboxtest.Build("cmd/agentbox-guest"); err != nil {
+	if _, err := testenv.Build("cmd/agentbox-guest"); err != nil {
 		log.Fatal(err)
 	}
 	home, err := os.MkdirTemp("", "agentbox")
@@ -28,7 +28,7 @@ func TestMain(m *testing.M) {
 		goleak.IgnoreAnyFunction("net/http.(*persistConn).readLoop"), goleak.IgnoreAnyFunction("net/http.(*persistConn).writeLoop"),
 		goleak.IgnoreAnyFunction("net/http.(*http2ClientConn).readLoop"),
 		goleak.Cleanup(func(status int) {
-			_ = scratch.RemoveAll(home)
+			_ = removeall.Tree(home)
 			os.Exit(status)
 		}))
 }

@@ -7,8 +7,8 @@ import (
 	"net"
 
 	"github.com/agentbox/agentbox/internal/fault"
-	"github.com/agentbox/agentbox/internal/gateway"
-	"github.com/agentbox/agentbox/internal/gateway/netlog"
+	"github.com/agentbox/agentbox/internal/network/gateway"
+	"github.com/agentbox/agentbox/internal/network/netlog"
 	"github.com/agentbox/agentbox/internal/wire"
 )
 
@@ -98,7 +98,7 @@ func (l *Lease) SetNetwork(ctx context.Context, network Network) error {
 
 // Ports lists the ports that are published.
 func (l *Lease) Ports(ctx context.Context) (ports []PublishedPort, err error) {
-	if t, ok := l.landlord.(*tenancy); ok && l.Err() == nil {
+	if t, ok := l.backend.(*ownedLease); ok && l.Err() == nil {
 		return t.network.Ports(), nil // the CLI asks at every start
 	}
 	err = l.withGateway("list ports", func(g gateway.Control) error {
@@ -132,7 +132,7 @@ func (l *Lease) Installing(ctx context.Context, install func() error) error {
 // another holds the lease.
 func (l *Lease) withGateway(verb string, use func(gateway.Control) error) error {
 	session := l.session.Load()
-	if handlers := l.landlord.handlers(); handlers != nil {
+	if handlers := l.backend.handlers(); handlers != nil {
 		near, far := net.Pipe()
 		session = wire.Client(near)
 		defer session.Close()

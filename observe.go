@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"github.com/agentbox/agentbox/action"
-	"github.com/agentbox/agentbox/internal/film"
-	"github.com/agentbox/agentbox/internal/pngstrip"
 	"github.com/agentbox/agentbox/internal/wire"
+	"github.com/agentbox/agentbox/internal/wire/film"
+	"github.com/agentbox/agentbox/internal/wire/pngstrip"
 )
 
 // An Observation is a desktop at one moment.

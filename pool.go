@@ -11,10 +11,10 @@ import (
 	"sync"
 
 	"github.com/agentbox/agentbox/internal/fault"
-	"github.com/agentbox/agentbox/internal/gateway"
 	"github.com/agentbox/agentbox/internal/home"
 	"github.com/agentbox/agentbox/internal/image"
-	"github.com/agentbox/agentbox/internal/redact"
+	"github.com/agentbox/agentbox/internal/network/gateway"
+	"github.com/agentbox/agentbox/internal/sys/redact"
 )
 
 // Config sets up a Pool. Only Provider is required.

@@ -6,8 +6,8 @@ import (
 	"io"
 	"time"
 
-	"github.com/agentbox/agentbox/internal/capture"
 	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/sys/capture"
 	"github.com/agentbox/agentbox/internal/wire"
 )
 

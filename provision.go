@@ -10,7 +10,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/agentbox/agentbox/internal/gateway"
+	"github.com/agentbox/agentbox/internal/network/gateway"
 	"github.com/agentbox/agentbox/internal/wire"
 )
 
@@ -23,9 +23,9 @@ const (
 	answerTimeout = time.Minute
 )
 
-// A tenancy is the pool's side of a lease: the record, the sandbox and the
+// An ownedLease is the pool's side of a lease: the record, the sandbox and the
 // network, from their making to their end.
-type tenancy struct {
+type ownedLease struct {
 	pool    *Pool
 	lease   *Lease
 	claim   Claim
@@ -40,14 +40,14 @@ type tenancy struct {
 }
 
 func (p *Pool) provision(ctx context.Context, request Request, auxiliary bool) (*Lease, error) {
-	return p.let(ctx,
-		func(ctx context.Context) (*tenancy, error) { return p.admit(ctx, &request, auxiliary) },
-		func(t *tenancy, ctx context.Context) error { return t.start(ctx, request) })
+	return p.startAndWatch(ctx,
+		func(ctx context.Context) (*ownedLease, error) { return p.admit(ctx, &request, auxiliary) },
+		func(t *ownedLease, ctx context.Context) error { return t.start(ctx, request) })
 }
 
-// let returns the lease of the tenancy that [Pool.begin] makes, and sees it to its end.
-func (p *Pool) let(ctx context.Context, admit func(context.Context) (*tenancy, error), start func(*tenancy, context.Context) error) (*Lease, error) {
-	t, err := p.begin(ctx, admit, start)
+// startAndWatch starts a sandbox, and the goroutine that ends it at its deadline.
+func (p *Pool) startAndWatch(ctx context.Context, admit func(context.Context) (*ownedLease, error), start func(*ownedLease, context.Context) error) (*Lease, error) {
+	t, err := p.startLease(ctx, admit, start)
 	if err != nil {
 		return nil, err
 	}
@@ -55,9 +55,9 @@ func (p *Pool) let(ctx context.Context, admit func(context.Context) (*tenancy, e
 	return t.lease, nil
 }
 
-// begin returns the tenancy that admit makes, once start has reached its guest,
-// for the caller to run. If start fails, the sandbox is disposed of.
-func (p *Pool) begin(ctx context.Context, admit func(context.Context) (*tenancy, error), start func(*tenancy, context.Context) error) (*tenancy, error) {
+// startLease calls admit to record the lease and start to reach its guest. The caller
+// must then run it. If start fails, the sandbox is disposed of.
+func (p *Pool) startLease(ctx context.Context, admit func(context.Context) (*ownedLease, error), start func(*ownedLease, context.Context) error) (*ownedLease, error) {
 	if err := p.enter(); err != nil {
 		return nil, err
 	}
@@ -81,7 +81,7 @@ func (p *Pool) begin(ctx context.Context, admit func(context.Context) (*tenancy,
 
 // admit prepares the request's image, which may take minutes that should not
 // be the lease's, and then stores the lease's record.
-func (p *Pool) admit(ctx context.Context, request *Request, auxiliary bool) (_ *tenancy, err error) {
+func (p *Pool) admit(ctx context.Context, request *Request, auxiliary bool) (_ *ownedLease, err error) {
 	if request.Repository, err = canonicalRepository(request.Repository); err != nil {
 		return nil, err
 	}
@@ -104,11 +104,11 @@ func (p *Pool) admit(ctx context.Context, request *Request, auxiliary bool) (_ *
 		claim.Close()
 		return nil, err
 	}
-	return p.newTenancy(claim, info), nil
+	return p.newOwnedLease(claim, info), nil
 }
 
-func (p *Pool) newTenancy(claim Claim, info LeaseInfo) *tenancy {
-	t := &tenancy{
+func (p *Pool) newOwnedLease(claim Claim, info LeaseInfo) *ownedLease {
+	t := &ownedLease{
 		pool: p, claim: claim, linger: info.Linger, expiry: time.NewTimer(time.Until(info.Deadline)),
 		attempt: make(chan error), retry: make(chan struct{}), stopped: make(chan struct{}),
 	}
@@ -118,7 +118,7 @@ func (p *Pool) newTenancy(claim Claim, info LeaseInfo) *tenancy {
 
 // start makes the sandbox and its network. The gateway comes first: it refuses
 // a request sooner, and makes its certificates while the sandbox boots.
-func (t *tenancy) start(ctx context.Context, request Request) (err error) {
+func (t *ownedLease) start(ctx context.Context, request Request) (err error) {
 	ctx, cancel := context.WithDeadlineCause(ctx, t.lease.Info().Deadline, ErrExpired)
 	defer cancel()
 	if t.network, err = t.pool.openGateway(request.Network, t.lease.Info()); err != nil {
@@ -134,7 +134,7 @@ func (t *tenancy) start(ctx context.Context, request Request) (err error) {
 }
 
 // boot makes the sandbox and greets its guest.
-func (t *tenancy) boot(ctx context.Context, request Request) error {
+func (t *ownedLease) boot(ctx context.Context, request Request) error {
 	p, info := t.pool, t.lease.Info()
 	mounts, err := p.checkout(ctx, request, &info)
 	if err != nil {
@@ -175,7 +175,7 @@ func (t *tenancy) boot(ctx context.Context, request Request) error {
 }
 
 // connect gives a network to a sandbox that is running already, at the end of session.
-func (t *tenancy) connect(ctx context.Context, network Network, session *wire.Session) (err error) {
+func (t *ownedLease) connect(ctx context.Context, network Network, session *wire.Session) (err error) {
 	if t.network, err = t.pool.openGateway(network, t.lease.Info()); err != nil {
 		session.Close()
 		return err
@@ -187,7 +187,7 @@ func (t *tenancy) connect(ctx context.Context, network Network, session *wire.Se
 }
 
 // greet makes session the lease's stream.
-func (t *tenancy) greet(ctx context.Context, session *wire.Session) error {
+func (t *ownedLease) greet(ctx context.Context, session *wire.Session) error {
 	t.lease.session.Store(session)
 	if t.network != nil { // a spare has none yet
 		go session.Serve(t.network.Handlers()) // until the session is closed

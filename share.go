@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/agentbox/agentbox/internal/redact"
+	"github.com/agentbox/agentbox/internal/sys/redact"
 	"github.com/agentbox/agentbox/internal/wire"
 )
 
@@ -67,7 +67,7 @@ func (l *Lease) share(ctx context.Context, conn io.ReadWriteCloser, trusted bool
 		}),
 	}
 	if trusted {
-		maps.Copy(handlers, l.landlord.handlers())
+		maps.Copy(handlers, l.backend.handlers())
 	}
 	go func() {
 		defer peer.Close()
@@ -126,7 +126,7 @@ func (f frames) Write(p []byte) (int, error) { return len(p), f.call.WriteFrame(
 // leaves the lease without releasing it.
 func Join(ctx context.Context, conn io.ReadWriteCloser) (*Lease, error) {
 	session := wire.Client(conn)
-	s := &sublet{session: session, gone: make(chan struct{})}
+	s := &joinedLease{session: session, gone: make(chan struct{})}
 	var info LeaseInfo
 	if err := session.Do(ctx, wire.OpHello, wire.Hello{Version: wire.Version}, &info); err != nil {
 		session.Close()
@@ -138,15 +138,15 @@ func Join(ctx context.Context, conn io.ReadWriteCloser) (*Lease, error) {
 	return s.lease, nil
 }
 
-// A sublet is the landlord of a lease that another process shares.
-type sublet struct {
+// A joinedLease is the leaseBackend of a lease that another process shares.
+type joinedLease struct {
 	lease   *Lease
 	session *wire.Session
 	gone    chan struct{} // closed with the session
 	stopped bool          // whether the sandbox was known to have stopped by then
 }
 
-func (s *sublet) run() {
+func (s *joinedLease) run() {
 	endings := make(chan wire.Ended, 1)
 	s.session.Serve(wire.Handlers{wire.OpEnded: wire.Unary(func(_ context.Context, e wire.Ended) (struct{}, error) {
 		select {
@@ -167,14 +167,14 @@ func (s *sublet) run() {
 	close(s.gone)
 }
 
-func (s *sublet) renew(ctx context.Context, length time.Duration) (info LeaseInfo, err error) {
+func (s *joinedLease) renew(ctx context.Context, length time.Duration) (info LeaseInfo, err error) {
 	if err = s.session.Do(ctx, wire.OpRenew, wire.Renew{Remaining: length}, &info); err == nil {
 		s.lease.update(info)
 	}
 	return info, err
 }
 
-func (s *sublet) release(ctx context.Context) error {
+func (s *joinedLease) release(ctx context.Context) error {
 	if err := s.session.Do(ctx, wire.OpEnd, struct{}{}, nil); err != nil && !errors.Is(err, ErrClosed) {
 		return err
 	}
@@ -189,4 +189,4 @@ func (s *sublet) release(ctx context.Context) error {
 	return nil
 }
 
-func (s *sublet) handlers() wire.Handlers { return nil }
+func (s *joinedLease) handlers() wire.Handlers { return nil }

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/agentbox/agentbox/internal/gateway"
+	"github.com/agentbox/agentbox/internal/network/gateway"
 )
 
 // Sweep stops the sandboxes that are past their deadline or whose process has

@@ -72,18 +72,18 @@ func (p *Pool) shelfFor(r Request) chan spare {
 	return nil
 }
 
-// A spare is a sandbox on offer: a tenancy that has booted, and that nothing
+// A spare is a sandbox on offer: a ownedLease that has booted, and that nothing
 // watches yet. Whoever receives one says whether they took it.
 type spare struct {
-	*tenancy
+	*ownedLease
 	taken chan bool
 }
 
 // startSpare leaves the pool busy until the spare is taken or discarded.
 func (p *Pool) startSpare(ctx context.Context, like Request) (spare, error) {
-	t, err := p.begin(ctx,
-		func(ctx context.Context) (*tenancy, error) { return p.admit(ctx, &like, true) },
-		func(t *tenancy, ctx context.Context) error {
+	t, err := p.startLease(ctx,
+		func(ctx context.Context) (*ownedLease, error) { return p.admit(ctx, &like, true) },
+		func(t *ownedLease, ctx context.Context) error {
 			if err := t.boot(ctx, like); err != nil {
 				return err
 			}
@@ -140,18 +140,18 @@ func (p *Pool) leaseSpare(ctx context.Context, request Request) *Lease {
 	if shelf == nil {
 		return nil
 	}
-	lease, _ := p.let(ctx,
-		func(ctx context.Context) (*tenancy, error) {
+	lease, _ := p.startAndWatch(ctx,
+		func(ctx context.Context) (*ownedLease, error) {
 			select {
 			case s := <-shelf:
 				err := s.assign(ctx, request)
 				s.taken <- err == nil
-				return s.tenancy, err
+				return s.ownedLease, err
 			default:
 				return nil, errors.New("the shelf is empty")
 			}
 		},
-		func(t *tenancy, ctx context.Context) error {
+		func(t *ownedLease, ctx context.Context) error {
 			return t.connect(ctx, request.Network, t.lease.session.Load())
 		})
 	return lease

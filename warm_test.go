@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/agentbox/agentbox"
-	"github.com/agentbox/agentbox/internal/sandboxtest"
+	"github.com/agentbox/agentbox/internal/testenv"
 )
 
 // spares waits until count sandboxes are in the warm pool, none of them gone, and returns their ids.
@@ -38,7 +38,7 @@ func spares(t *testing.T, pool *agentbox.Pool, count int, gone ...string) (ids [
 
 func warmPool(t *testing.T, config agentbox.Config, count int) *agentbox.Pool {
 	t.Helper()
-	pool := sandboxtest.Pool(t, config)
+	pool := testenv.Pool(t, config)
 	if err := pool.Warm(t.Context(), agentbox.Request{}, count); err != nil {
 		t.Fatal(err)
 	}
@@ -51,7 +51,7 @@ func acquireSpare(t *testing.T, pool *agentbox.Pool, request agentbox.Request) *
 	t.Helper()
 	waiting := spares(t, pool, 1)[0]
 	for range 20 {
-		lease := sandboxtest.Acquire(t, pool, request)
+		lease := testenv.Acquire(t, pool, request)
 		if lease.ID() == waiting {
 			return lease
 		} else if err := lease.Release(t.Context()); err != nil {
@@ -73,14 +73,14 @@ func TestAWarmSandboxServesOneLeaseOnThatLeasesTerms(t *testing.T) {
 	if info := first.Info(); info.Task != "first" || info.Auxiliary || info.Deadline.Sub(info.Created) != 3*time.Hour {
 		t.Errorf("the lease is %+v", info)
 	}
-	if got := sandboxtest.Sh(t, first.Runner(), "touch /tmp/used; "+fetch); got != "reached" {
+	if got := testenv.Sh(t, first.Runner(), "touch /tmp/used; "+fetch); got != "reached" {
 		t.Errorf("with a rule: %q", got)
 	}
 	if err := first.Release(t.Context()); err != nil {
 		t.Fatal(err)
 	}
 	second := acquireSpare(t, pool, agentbox.Request{Network: agentbox.Network{Hosts: hosts}})
-	if got := sandboxtest.Sh(t, second.Runner(), "ls /tmp; "+fetch); got != "refused\n" || second.ID() == first.ID() {
+	if got := testenv.Sh(t, second.Runner(), "ls /tmp; "+fetch); got != "refused\n" || second.ID() == first.ID() {
 		t.Errorf("the next lease, without a rule: %q", got)
 	}
 	short := acquireSpare(t, pool, agentbox.Request{Duration: 50 * time.Millisecond})
@@ -96,7 +96,7 @@ func TestARequestOfAnotherShapeLeavesTheWarmPoolAlone(t *testing.T) {
 		{Image: agentbox.Image{Env: []string{"A=b"}}}, {Limits: agentbox.Limits{Command: time.Hour}}, {Mode: agentbox.Observe}, {Dir: "/work"},
 		{Mounts: []agentbox.Mount{{Source: t.TempDir(), Target: "/data"}}}, {Keep: "kept"},
 	} {
-		if sandboxtest.Acquire(t, pool, request).ID() == waiting {
+		if testenv.Acquire(t, pool, request).ID() == waiting {
 			t.Fatalf("%+v got a sandbox that was started for another request", request)
 		}
 	}
@@ -124,11 +124,11 @@ func TestTheQuotaHoldsForWarmSandboxesAndCostsNone(t *testing.T) {
 }
 
 func TestTheWarmPoolReplacesItsDeadAndEndsWithThePool(t *testing.T) {
-	home := sandboxtest.Home(t)
-	provider := sandboxtest.Local(t, home)
+	home := testenv.Home(t)
+	provider := testenv.Local(t, home)
 	pool := warmPool(t, agentbox.Config{Home: home, Provider: provider}, 2)
 	dead := spares(t, pool, 2)[0]
-	if err := sandboxtest.Local(t, home).Stop(t.Context(), dead); err != nil {
+	if err := testenv.Local(t, home).Stop(t.Context(), dead); err != nil {
 		t.Fatal(err)
 	}
 	spares(t, pool, 2, dead)

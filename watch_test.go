@@ -8,11 +8,11 @@ import (
 	"testing"
 
 	"github.com/agentbox/agentbox"
-	"github.com/agentbox/agentbox/internal/sandboxtest"
+	"github.com/agentbox/agentbox/internal/testenv"
 )
 
 func TestMoveMakeDirAndWatchStayInTheirFolder(t *testing.T) {
-	ctx, r := t.Context(), sandboxtest.Acquire(t, nil, agentbox.Request{}).Runner()
+	ctx, r := t.Context(), testenv.Acquire(t, nil, agentbox.Request{}).Runner()
 	want := func(err, want error) {
 		t.Helper()
 		if !errors.Is(err, want) {
@@ -32,13 +32,13 @@ func TestMoveMakeDirAndWatchStayInTheirFolder(t *testing.T) {
 			}
 		}
 	}
-	sandboxtest.Sh(t, r, "echo a >top/old/f; chmod 600 top/old/f; ln -s /tmp out")
+	testenv.Sh(t, r, "echo a >top/old/f; chmod 600 top/old/f; ln -s /tmp out")
 	sees("create old/f", "write old/f", "chmod old/f")
 	want(r.Move(ctx, "top/old", "top/new"), nil)
 	sees("rename old", "create new", "create new/f")
 	want(r.Move(ctx, "top/new", "made/away"), nil)
 	sees("rename new")
-	sandboxtest.Sh(t, r, "rm made/away/f; mkdir top/last; rmdir top/last")
+	testenv.Sh(t, r, "rm made/away/f; mkdir top/last; rmdir top/last")
 	sees("create last", "remove last")
 
 	want(r.Move(ctx, "missing", "x"), fs.ErrNotExist)
@@ -53,7 +53,7 @@ func TestMoveMakeDirAndWatchStayInTheirFolder(t *testing.T) {
 
 	process, err := r.Start(ctx, agentbox.Command{Args: []string{"sleep", "1234"}})
 	want(err, nil)
-	if got := sandboxtest.Sh(t, r, fmt.Sprintf("cat /proc/%d/cmdline", process.PID())); !strings.Contains(got, "1234") {
+	if got := testenv.Sh(t, r, fmt.Sprintf("cat /proc/%d/cmdline", process.PID())); !strings.Contains(got, "1234") {
 		t.Errorf("the process's PID is that of %q", got)
 	}
 }

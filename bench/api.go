@@ -11,7 +11,7 @@ import (
 
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/client"
-	"github.com/agentbox/agentbox/internal/server"
+	"github.com/agentbox/agentbox/internal/service/server"
 )
 
 func leasesByAPI(b *bench) (err error) {

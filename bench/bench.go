@@ -15,10 +15,10 @@ import (
 
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/cli/console"
-	"github.com/agentbox/agentbox/internal/cli/launch"
-	"github.com/agentbox/agentbox/internal/rig"
-	"github.com/agentbox/agentbox/internal/sandboxtest"
-	"github.com/agentbox/agentbox/internal/scratch"
+	"github.com/agentbox/agentbox/internal/cli/options"
+	"github.com/agentbox/agentbox/internal/sys/removeall"
+	"github.com/agentbox/agentbox/internal/testenv"
+	"github.com/agentbox/agentbox/internal/testenv/engines"
 )
 
 // A bench is what the suites share.
@@ -29,7 +29,7 @@ type bench struct {
 	program string // agentbox
 	pool    *agentbox.Pool
 
-	engine    *rig.Engine
+	engine    *engines.Engine
 	engineErr error
 	imported  map[string]bool
 }
@@ -43,7 +43,7 @@ func newBench(ctx context.Context, quick bool) (*bench, error) {
 	if err := errors.Join(os.Setenv("AGENTBOX_HOME", b.dir+"/home"), os.Mkdir(b.dir+"/work", 0o755), b.install()); err != nil {
 		return nil, err
 	}
-	b.pool, err = launch.Pool(ctx, console.Standard(), "local")
+	b.pool, err = options.Pool(ctx, console.Standard(), "local")
 	return b, err
 }
 
@@ -51,7 +51,7 @@ func newBench(ctx context.Context, quick bool) (*bench, error) {
 func (b *bench) install() error {
 	args := []string{"-D", "-t", b.dir + "/bin"}
 	for _, name := range []string{"agentbox", "agentbox-guest", "agentbox-node"} {
-		program, err := sandboxtest.Build("cmd/" + name)
+		program, err := testenv.Build("cmd/" + name)
 		if err != nil {
 			return err
 		}
@@ -67,7 +67,7 @@ func (b *bench) close() error {
 	if b.engine != nil {
 		errs = append(errs, b.engine.Close())
 	}
-	return errors.Join(append(errs, scratch.RemoveAll(b.dir))...)
+	return errors.Join(append(errs, removeall.Tree(b.dir))...)
 }
 
 // command returns a function that runs a program, which must succeed.
@@ -89,7 +89,7 @@ func (b *bench) agentbox(args ...string) func() error { return b.command(b.progr
 // name, which has the same files as a sandbox of image.
 func (b *bench) docker(name string, image agentbox.Image) error {
 	if b.engine == nil && b.engineErr == nil {
-		if b.engine, b.engineErr = rig.Docker(b.ctx); b.engineErr == nil {
+		if b.engine, b.engineErr = engines.Docker(b.ctx); b.engineErr == nil {
 			os.Setenv("DOCKER_HOST", b.engine.Host)
 		}
 	}

@@ -20,7 +20,7 @@ import (
 	"time"
 
 	"github.com/agentbox/agentbox/client"
-	"github.com/agentbox/agentbox/internal/capture"
+	"github.com/agentbox/agentbox/internal/sys/capture"
 )
 
 const (

@@ -15,8 +15,8 @@ import (
 
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/action"
-	"github.com/agentbox/agentbox/internal/sandboxtest"
-	"github.com/agentbox/agentbox/internal/trace"
+	"github.com/agentbox/agentbox/internal/apps/trace"
+	"github.com/agentbox/agentbox/internal/testenv"
 )
 
 // peerDesktop starts the same server and window manager from the same files, waits
@@ -29,11 +29,11 @@ read _ </tmp/managed
 eval "$0"`
 
 func desktops(b *bench) error {
-	mover, err := sandboxtest.Build("examples/mover")
+	mover, err := testenv.Build("examples/mover")
 	if err != nil {
 		return err
 	}
-	painter, err := sandboxtest.Build("bench/testdata/painter")
+	painter, err := testenv.Build("bench/testdata/painter")
 	if err != nil {
 		return err
 	}
@@ -96,7 +96,7 @@ func (b *bench) firstScreenshot(mover string, noDocker error) error {
 
 	work := b.dir + "/work/"
 	if err := errors.Join(
-		b.command("mkdir", "mover")(), b.command("cp", mover, sandboxtest.Root()+"/examples/mover/agentbox.json", "mover")(),
+		b.command("mkdir", "mover")(), b.command("cp", mover, testenv.Root()+"/examples/mover/agentbox.json", "mover")(),
 		os.WriteFile(work+"done.jsonl", []byte(`{"type":"done","success":true}`), 0o644),
 	); err != nil {
 		return err

@@ -9,7 +9,7 @@ import (
 	"os"
 	"time"
 
-	"github.com/agentbox/agentbox/internal/e2b/e2btest"
+	"github.com/agentbox/agentbox/internal/service/e2b/e2btest"
 )
 
 // e2bSDK times E2B's own SDK, which integration/e2b/bench.mts runs a job at a time.

@@ -13,8 +13,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/agentbox/agentbox/internal/box"
-	"github.com/agentbox/agentbox/internal/scratch"
+	"github.com/agentbox/agentbox/internal/sandbox"
+	"github.com/agentbox/agentbox/internal/sys/removeall"
 )
 
 func copying(b *bench) (err error) {
@@ -31,7 +31,7 @@ func copying(b *bench) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, b.agentbox("rm", "copy")(), os.RemoveAll(b.dir+"/work/back")) }()
-	place, _ := box.Named("copy")
+	place, _ := sandbox.Named("copy")
 	pid := supervisorOf(place)
 	for _, way := range [][3]string{{"into", "large", "copy:/tmp/large"}, {"out of", "copy:/tmp/large", "back"}} {
 		unix.Sync()
@@ -51,7 +51,7 @@ func cloning(b *bench) error {
 	if b.quick {
 		files = 500
 	}
-	defer scratch.RemoveAll(source) //nolint:errcheck // all of b.dir goes in the end
+	defer removeall.Tree(source) //nolint:errcheck // all of b.dir goes in the end
 	for i := range files {
 		name := fmt.Sprintf("%s/module%d/package%d/file%d.go", source, i/1000, i/20, i)
 		text := strings.Repeat(fmt.Sprintf("// This is file %d of the repository.\n", i), 20+i%100)

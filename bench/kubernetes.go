@@ -10,12 +10,12 @@ import (
 	"time"
 
 	"github.com/agentbox/agentbox"
-	"github.com/agentbox/agentbox/internal/rig"
+	"github.com/agentbox/agentbox/internal/testenv/engines"
 	"github.com/agentbox/agentbox/provider/kubernetes"
 )
 
 func kube(b *bench) (err error) {
-	cluster, err := rig.Kubernetes(b.ctx)
+	cluster, err := engines.Kubernetes(b.ctx)
 	if err != nil {
 		return err
 	}
@@ -58,7 +58,7 @@ func kube(b *bench) (err error) {
 }
 
 // kubeCosts prints what docs/kubernetes.md sizes a cluster from.
-func kubeCosts(b *bench, cluster *rig.Cluster, pool *agentbox.Pool) error {
+func kubeCosts(b *bench, cluster *engines.Cluster, pool *agentbox.Pool) error {
 	count := 16
 	if b.quick {
 		count = 3

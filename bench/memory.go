@@ -10,8 +10,8 @@ import (
 	"strings"
 
 	"github.com/agentbox/agentbox"
-	"github.com/agentbox/agentbox/internal/box"
-	"github.com/agentbox/agentbox/internal/supervisor"
+	"github.com/agentbox/agentbox/internal/sandbox"
+	"github.com/agentbox/agentbox/internal/sandbox/supervisor"
 )
 
 // memory counts every process of a kept sandbox: its supervisor, janitor, guest and workload.
@@ -35,7 +35,7 @@ func (b *bench) idle(figure string, limit float64, desktop func(*agentbox.Runner
 	defer func() { err = errors.Join(err, b.agentbox("rm", "--all")()) }()
 	var supervisors []int
 	for i := range count {
-		place, _ := box.Named("idle" + strconv.Itoa(i))
+		place, _ := sandbox.Named("idle" + strconv.Itoa(i))
 		if err := b.createIdle(place, desktop); err != nil {
 			return err
 		}
@@ -50,7 +50,7 @@ func (b *bench) idle(figure string, limit float64, desktop func(*agentbox.Runner
 	return nil
 }
 
-func (b *bench) createIdle(place box.Box, desktop func(*agentbox.Runner) error) error {
+func (b *bench) createIdle(place sandbox.Box, desktop func(*agentbox.Runner) error) error {
 	if desktop == nil {
 		return errors.Join(b.agentbox("create", "shell", "--name", place.Name)(), b.agentbox("exec", place.Name, "true")())
 	}
@@ -58,7 +58,7 @@ func (b *bench) createIdle(place box.Box, desktop func(*agentbox.Runner) error) 
 	if err := errors.Join(b.agentbox("create", "shell", "--desktop", "--name", place.Name)(), b.agentbox("stop", place.Name)()); err != nil {
 		return err
 	}
-	if _, err := place.Update(b.ctx, func(r *box.Record) error { r.Request.Image.Desktop = false; return nil }); err != nil {
+	if _, err := place.Update(b.ctx, func(r *sandbox.Record) error { r.Request.Image.Desktop = false; return nil }); err != nil {
 		return err
 	}
 	if err := b.agentbox("start", place.Name)(); err != nil {
@@ -97,7 +97,7 @@ func procField(pid int, file, label string) (n int) {
 	return n
 }
 
-func supervisorOf(place box.Box) int {
+func supervisorOf(place sandbox.Box) int {
 	text, _ := os.ReadFile(place.Path("supervisor.pid"))
 	pid, _ := strconv.Atoi(string(text))
 	return pid

@@ -20,8 +20,8 @@ import (
 
 	"github.com/agentbox/agentbox/internal/mesh/admin"
 	"github.com/agentbox/agentbox/internal/mesh/node"
-	"github.com/agentbox/agentbox/internal/mesh/policy"
-	"github.com/agentbox/agentbox/internal/sandboxtest"
+	"github.com/agentbox/agentbox/internal/mesh/roles"
+	"github.com/agentbox/agentbox/internal/testenv"
 )
 
 // A testMesh is a control plane and its nodes, each a process.
@@ -29,7 +29,7 @@ type testMesh struct {
 	*bench
 	dir, address string
 	admin        *admin.Client
-	open         policy.Policy
+	open         roles.Policy
 	plane        *exec.Cmd
 	nodes        []*exec.Cmd
 }
@@ -44,9 +44,9 @@ func (b *bench) mesh(use func(*testMesh) error) error {
 		return err
 	}
 	free.Close()
-	all := []policy.Pattern{"*"}
+	all := []roles.Pattern{"*"}
 	m := &testMesh{bench: b, dir: dir, address: free.Addr().String(), admin: admin.Local(dir),
-		open: policy.Policy{Roles: []policy.Role{{Name: "any", AllowedServices: all, AllowedPublish: all}}}}
+		open: roles.Policy{Roles: []roles.Role{{Name: "any", AllowedServices: all, AllowedPublish: all}}}}
 	defer func() { terminate(append(m.nodes, m.plane)...) }()
 	if err := m.serve(); err != nil {
 		return err
@@ -94,7 +94,7 @@ func (m *testMesh) join(config string) (string, error) {
 // meshCalls compares an MCP call over HTTP with the same call made through two nodes
 // and the control plane, which syncs its audit entry first.
 func meshCalls(b *bench) error {
-	if _, err := sandboxtest.Build("cmd/agentbox-node"); err != nil {
+	if _, err := testenv.Build("cmd/agentbox-node"); err != nil {
 		return err
 	}
 	hanging := make(chan struct{})
@@ -163,7 +163,7 @@ func (m *testMesh) measure(toNode, toService mcp.Transport, hanging <-chan struc
 			return err
 		}
 		began := time.Now()
-		if err := m.admin.ApplyPolicy(m.ctx, policy.Policy{Roles: []policy.Role{}}); err != nil {
+		if err := m.admin.ApplyPolicy(m.ctx, roles.Policy{Roles: []roles.Role{}}); err != nil {
 			return err
 		}
 		<-hanging

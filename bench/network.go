@@ -14,8 +14,8 @@ import (
 
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/action"
-	"github.com/agentbox/agentbox/internal/gateway/origin"
-	"github.com/agentbox/agentbox/internal/sandboxtest"
+	"github.com/agentbox/agentbox/internal/network/gateway/origin"
+	"github.com/agentbox/agentbox/internal/testenv"
 )
 
 // A netRig is a server on the host's loopback, and the client of bench/netclient.
@@ -25,7 +25,7 @@ type netRig struct {
 }
 
 func network(b *bench) error {
-	client, err := sandboxtest.Build("bench/netclient")
+	client, err := testenv.Build("bench/netclient")
 	if err != nil {
 		return err
 	}

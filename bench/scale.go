@@ -13,7 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/agentbox/agentbox/internal/mesh/admin"
-	"github.com/agentbox/agentbox/internal/policy"
+	"github.com/agentbox/agentbox/internal/network/policy"
 )
 
 // scale checks that ten times the size costs about ten times. The usual sizes are

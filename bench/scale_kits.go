@@ -10,7 +10,7 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/agentbox/agentbox/internal/scratch"
+	"github.com/agentbox/agentbox/internal/sys/removeall"
 )
 
 // The descriptors of two kits that bring the same files.
@@ -37,7 +37,7 @@ func (b *bench) scaleKits() error {
 			cache := b.place("cache", n)
 			c := contender{do: b.command("env", "AGENTBOX_IMAGES="+cache, b.program, "kit", "pull", b.place("kit", n)+kit)}
 			if !cached {
-				c.after = func() error { return scratch.RemoveAll(cache) }
+				c.after = func() error { return removeall.Tree(cache) }
 			}
 			return c
 		}

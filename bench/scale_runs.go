@@ -9,8 +9,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/agentbox/agentbox/internal/sandboxtest"
-	"github.com/agentbox/agentbox/internal/trace"
+	"github.com/agentbox/agentbox/internal/apps/trace"
+	"github.com/agentbox/agentbox/internal/testenv"
 )
 
 // twoSteps each change the screen, or their replay would be blind.
@@ -19,7 +19,7 @@ const twoSteps = `{"type": "press", "keys": ["Right"]}
 `
 
 func (b *bench) scaleRuns() error {
-	mover, err := sandboxtest.Build("examples/mover")
+	mover, err := testenv.Build("examples/mover")
 	if err != nil {
 		return err
 	}

@@ -12,7 +12,7 @@ import (
 
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/cli/console"
-	"github.com/agentbox/agentbox/internal/cli/launch"
+	"github.com/agentbox/agentbox/internal/cli/options"
 )
 
 const sandboxRuntime = "@anthropic-ai/sandbox-runtime@0.0.78"
@@ -56,7 +56,7 @@ func (b *bench) firstResult(pool *agentbox.Pool) contender {
 // afterwards, or starting that would slow the peer.
 func (b *bench) warm(peer contender) (err error) {
 	const spares = 2
-	pool, err := launch.Pool(b.ctx, console.Standard(), "local")
+	pool, err := options.Pool(b.ctx, console.Standard(), "local")
 	if err != nil {
 		return err
 	}

@@ -24,7 +24,7 @@ import (
 	"sync"
 
 	"github.com/agentbox/agentbox/internal/fault"
-	"github.com/agentbox/agentbox/internal/server/api"
+	"github.com/agentbox/agentbox/internal/service/server/api"
 )
 
 // Why a server refuses a request, besides the reasons that a pool has.

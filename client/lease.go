@@ -10,7 +10,7 @@ import (
 	"github.com/coder/websocket"
 
 	"github.com/agentbox/agentbox"
-	"github.com/agentbox/agentbox/internal/server/api"
+	"github.com/agentbox/agentbox/internal/service/server/api"
 )
 
 type (

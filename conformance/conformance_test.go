@@ -14,15 +14,15 @@ import (
 
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/fault"
-	"github.com/agentbox/agentbox/internal/sandboxtest"
+	"github.com/agentbox/agentbox/internal/testenv"
 )
 
 const ownerHome = "CONFORMANCE_OWNER_HOME"
 
 // sound returns the local provider, on which its own tests see every check hold.
 func sound(t *testing.T) Subject {
-	home := sandboxtest.Home(t)
-	return Subject{Provider: sandboxtest.Local(t, home), Home: home, Secrets: []string{adapterSecret}, Owner: func() *exec.Cmd {
+	home := testenv.Home(t)
+	return Subject{Provider: testenv.Local(t, home), Home: home, Secrets: []string{adapterSecret}, Owner: func() *exec.Cmd {
 		cmd := exec.Command(os.Args[0], "-test.run=^TestOwner$")
 		cmd.Env = append(os.Environ(), ownerHome+"="+home)
 		return cmd
@@ -35,7 +35,7 @@ func TestOwner(t *testing.T) {
 	if home == "" {
 		t.Skip("it runs only as another test's child")
 	}
-	t.Fatal(Hold(t.Context(), Subject{Provider: sandboxtest.Local(t, home)}))
+	t.Fatal(Hold(t.Context(), Subject{Provider: testenv.Local(t, home)}))
 }
 
 // outcome runs the one check whose name starts with prefix.
@@ -58,7 +58,7 @@ func fails(t *testing.T, check string, spoil flaw, detail string) {
 	spoil(&subject)
 	got := outcome(t, subject, check)
 	if errors.Is(got.Cause, agentbox.ErrUnenforceable) || errors.Is(got.Cause, ErrBusy) {
-		sandboxtest.Lacks(t, got.Detail)
+		testenv.Lacks(t, got.Detail)
 	}
 	if got.Status != Failed || !strings.Contains(got.Detail, detail) || len(got.Remedies) == 0 {
 		t.Errorf("got %+v, want a failure with %q and a remedy", got, detail)
@@ -108,7 +108,7 @@ func TestEachFlawFailsItsCheck(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			if strings.HasPrefix(name, "git ") {
-				sandboxtest.Need(t, "git")
+				testenv.Need(t, "git")
 			}
 			fails(t, c.check, c.flaw, c.detail)
 		})

@@ -12,8 +12,8 @@ import (
 	"sync"
 
 	"github.com/agentbox/agentbox"
-	"github.com/agentbox/agentbox/internal/gateway/origin"
 	"github.com/agentbox/agentbox/internal/home"
+	"github.com/agentbox/agentbox/internal/network/gateway/origin"
 )
 
 // Every name in these checks is mapped to the host's loopback, so even a gateway

@@ -10,8 +10,8 @@ import (
 	"testing"
 
 	"github.com/agentbox/agentbox"
-	"github.com/agentbox/agentbox/internal/policy"
-	"github.com/agentbox/agentbox/internal/secret"
+	"github.com/agentbox/agentbox/internal/network/policy"
+	"github.com/agentbox/agentbox/internal/network/secret"
 )
 
 func TestEachFlawInTheNetworkFailsItsCheck(t *testing.T) {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/fault"
-	"github.com/agentbox/agentbox/internal/redact"
+	"github.com/agentbox/agentbox/internal/sys/redact"
 )
 
 // A Status is the outcome of a check, or the worst outcome of several.

@@ -9,10 +9,10 @@ import (
 	"strings"
 
 	"github.com/agentbox/agentbox"
-	"github.com/agentbox/agentbox/internal/gateway/origin"
 	"github.com/agentbox/agentbox/internal/home"
-	"github.com/agentbox/agentbox/internal/policy"
-	"github.com/agentbox/agentbox/internal/secret"
+	"github.com/agentbox/agentbox/internal/network/gateway/origin"
+	"github.com/agentbox/agentbox/internal/network/policy"
+	"github.com/agentbox/agentbox/internal/network/secret"
 )
 
 func secretChecks() []check {

@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"github.com/agentbox/agentbox"
-	"github.com/agentbox/agentbox/internal/filelock"
 	"github.com/agentbox/agentbox/internal/home"
-	"github.com/agentbox/agentbox/internal/scratch"
+	"github.com/agentbox/agentbox/internal/sys/filelock"
+	"github.com/agentbox/agentbox/internal/sys/removeall"
 )
 
 const checkTimeout = 5 * time.Minute
@@ -104,7 +104,7 @@ func (s *site) clear() {
 			return
 		}
 	}
-	if scratch.RemoveAll(s.dir) == nil {
+	if removeall.Tree(s.dir) == nil {
 		_ = os.Remove(s.lock.Name())
 	}
 }

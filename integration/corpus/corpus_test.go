@@ -22,9 +22,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/agentbox/agentbox/internal/sandboxtest"
-	"github.com/agentbox/agentbox/internal/suite"
-	"github.com/agentbox/agentbox/internal/trace"
+	"github.com/agentbox/agentbox/internal/apps/suite"
+	"github.com/agentbox/agentbox/internal/apps/trace"
+	"github.com/agentbox/agentbox/internal/testenv"
 )
 
 var (
@@ -65,11 +65,11 @@ type trial struct {
 }
 
 func prove(t *testing.T, r *row) {
-	sandboxtest.Program(t, "cmd/agentbox-guest")
+	testenv.Program(t, "cmd/agentbox-guest")
 	c := trial{
-		folder:   folder{t.TempDir(), []string{"AGENTBOX_HOME=" + sandboxtest.Home(t), "GIT_CONFIG_GLOBAL=" + os.DevNull}},
-		agentbox: sandboxtest.Program(t, "cmd/agentbox"),
-		evidence: filepath.Join(sandboxtest.Root(), ".build", "corpus", r.name),
+		folder:   folder{t.TempDir(), []string{"AGENTBOX_HOME=" + testenv.Home(t), "GIT_CONFIG_GLOBAL=" + os.DevNull}},
+		agentbox: testenv.Program(t, "cmd/agentbox"),
+		evidence: filepath.Join(testenv.Root(), ".build", "corpus", r.name),
 	}
 	must(t, os.RemoveAll(c.evidence))
 	r.copyTo(t, c.dir)
@@ -109,7 +109,7 @@ func (c trial) record(t *testing.T) time.Duration {
 // clone commits the project and returns a clone, whose files have other times
 // and whose user lives in another time zone.
 func (c trial) clone(t *testing.T) folder {
-	git, clone := sandboxtest.Need(t, "git"), t.TempDir()
+	git, clone := testenv.Need(t, "git"), t.TempDir()
 	c.mustRun(t, git, "init")
 	c.mustRun(t, git, "add", ".")
 	c.mustRun(t, git, "-c", "user.name=Test", "-c", "user.email=test@example.com", "commit", "-m", "Add a test")

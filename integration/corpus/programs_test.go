@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/agentbox/agentbox/internal/sandboxtest"
+	"github.com/agentbox/agentbox/internal/testenv"
 )
 
 // A program is a folder with script.jsonl and some builds: app, changed, which
@@ -54,10 +54,10 @@ var goFlags = map[string][]string{
 // copyTo puts the program's script and builds into a project's folder.
 func (p program) copyTo(t *testing.T, dir string) {
 	if p.sample {
-		samples := cmp.Or(os.Getenv("AGENTBOX_SAMPLES"), filepath.Join(sandboxtest.Root(), "..", "shared", "samples"))
+		samples := cmp.Or(os.Getenv("AGENTBOX_SAMPLES"), filepath.Join(testenv.Root(), "..", "shared", "samples"))
 		from := filepath.Join(samples, "programs", p.name)
 		if !exists(from) {
-			sandboxtest.Lacks(t, from+" is missing: set AGENTBOX_SAMPLES to the folder that has programs/"+p.name)
+			testenv.Lacks(t, from+" is missing: set AGENTBOX_SAMPLES to the folder that has programs/"+p.name)
 		}
 		must(t, os.CopyFS(dir, os.DirFS(from)))
 	}

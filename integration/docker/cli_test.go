@@ -14,7 +14,7 @@ import (
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/client"
 
-	"github.com/agentbox/agentbox/internal/sandboxtest"
+	"github.com/agentbox/agentbox/internal/testenv"
 )
 
 func command(t *testing.T, args ...string) *exec.Cmd {
@@ -27,14 +27,14 @@ func TestTheDemoMovesTheCharacter(t *testing.T) {
 	useDocker(t)
 	app := t.TempDir()
 	for from, to := range map[string]string{
-		sandboxtest.Program(t, "examples/mover"):                          "mover",
-		filepath.Join(sandboxtest.Root(), "examples/mover/agentbox.json"): "agentbox.json",
+		testenv.Program(t, "examples/mover"):                          "mover",
+		filepath.Join(testenv.Root(), "examples/mover/agentbox.json"): "agentbox.json",
 	} {
 		if err := os.WriteFile(filepath.Join(app, to), must(os.ReadFile(from)), 0o700); err != nil {
 			t.Fatal(err)
 		}
 	}
-	demo := command(t, sandboxtest.Program(t, "cmd/agentbox"), "run", app, "--provider", "docker", "--task", "Move the character to the right.")
+	demo := command(t, testenv.Program(t, "cmd/agentbox"), "run", app, "--provider", "docker", "--task", "Move the character to the right.")
 	out, err := demo.CombinedOutput()
 	if err != nil || !strings.Contains(string(out), "to the right") {
 		t.Fatalf("%v\n%s", err, out)
@@ -45,7 +45,7 @@ func TestTheDemoMovesTheCharacter(t *testing.T) {
 	} else if !strings.Contains(run, `"time": "virtual"`) {
 		t.Errorf("the run was not in virtual time: %s", run)
 	}
-	replay := command(t, sandboxtest.Program(t, "cmd/agentbox"), "replay", filepath.Dir(runs[0]), app, "--provider", "local")
+	replay := command(t, testenv.Program(t, "cmd/agentbox"), "replay", filepath.Dir(runs[0]), app, "--provider", "local")
 	if out, err := replay.CombinedOutput(); err != nil {
 		t.Errorf("what Docker recorded does not replay on the local provider: %v\n%s", err, out)
 	}
@@ -55,7 +55,7 @@ func TestWithoutNamespacesTheChoiceFallsOnDocker(t *testing.T) {
 	useDocker(t)
 	// The setting is that of the new namespace alone.
 	const script = `echo 0 >/proc/sys/user/max_user_namespaces && exec "$0" run shell --rm -- ls /.dockerenv`
-	out, err := command(t, "unshare", "--user", "--map-root-user", "sh", "-c", script, sandboxtest.Program(t, "cmd/agentbox")).CombinedOutput()
+	out, err := command(t, "unshare", "--user", "--map-root-user", "sh", "-c", script, testenv.Program(t, "cmd/agentbox")).CombinedOutput()
 	for _, want := range []string{"using docker instead of local", "user namespaces are turned off", "\n/.dockerenv\n"} {
 		if err != nil || !strings.Contains(string(out), want) {
 			t.Fatalf("want %q, got %v\n%s", want, err, out)
@@ -65,7 +65,7 @@ func TestWithoutNamespacesTheChoiceFallsOnDocker(t *testing.T) {
 
 func TestKillingTheOwnerRemovesTheContainer(t *testing.T) {
 	useDocker(t)
-	owner := command(t, sandboxtest.Program(t, "cmd/agentbox"), "run", "shell", "--rm", "--provider", "docker", "--", "sh", "-c", "echo ready; sleep 600")
+	owner := command(t, testenv.Program(t, "cmd/agentbox"), "run", "shell", "--rm", "--provider", "docker", "--", "sh", "-c", "echo ready; sleep 600")
 	output := must(owner.StdoutPipe())
 	if err := owner.Start(); err != nil {
 		t.Fatal(err)

@@ -20,14 +20,14 @@ import (
 
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/conformance/providertest"
-	"github.com/agentbox/agentbox/internal/rig"
-	"github.com/agentbox/agentbox/internal/sandboxtest"
+	"github.com/agentbox/agentbox/internal/testenv"
+	"github.com/agentbox/agentbox/internal/testenv/engines"
 	"github.com/agentbox/agentbox/provider/docker"
 )
 
 func prints(t *testing.T, r *agentbox.Runner, want, script string) {
 	t.Helper()
-	if got := strings.Join(strings.Fields(sandboxtest.Sh(t, r, script)), " "); got != want {
+	if got := strings.Join(strings.Fields(testenv.Sh(t, r, script)), " "); got != want {
 		t.Errorf("%s\nprinted %q, want %q", script, got, want)
 	}
 }
@@ -47,7 +47,7 @@ func TestTheAgentOwnsItsWorkspaceWhoeverDoesOnTheHost(t *testing.T) {
 		if err := errors.Join(os.Chown(dir, owner, owner), os.Chmod(dir, 0o700)); err != nil {
 			t.Fatal(err)
 		}
-		lease := sandboxtest.Acquire(t, p, agentbox.Request{
+		lease := testenv.Acquire(t, p, agentbox.Request{
 			Mode: agentbox.Fix, Mounts: []agentbox.Mount{{Source: dir, Target: agentbox.DefaultDir, Access: agentbox.ReadWrite}},
 		})
 		prints(t, lease.Runner(), fmt.Sprint(seen, " agent CapEff: 0000000000000000 CapBnd: 0000000000000000 0 refused"), `
@@ -68,7 +68,7 @@ func TestAKeptSandboxTakesNewLimitsAndNeverRunsAReplacedGuest(t *testing.T) {
 	useDocker(t)
 	p := pool(t, docker.Config{})
 	for i, memory := range []int64{0, 0, 256 << 20} {
-		lease := sandboxtest.Acquire(t, p, agentbox.Request{Keep: "kept", Mode: agentbox.Fix, Limits: agentbox.Limits{Memory: memory}})
+		lease := testenv.Acquire(t, p, agentbox.Request{Keep: "kept", Mode: agentbox.Fix, Limits: agentbox.Limits{Memory: memory}})
 		prints(t, lease.Runner(), fmt.Sprint(i+1), "echo >>boots; wc -l <boots; sudo cp --remove-destination /bin/false /.agentbox-guest")
 		if memory > 0 {
 			prints(t, lease.Runner(), fmt.Sprint(memory), "cd /sys/fs/cgroup; cat memory.max || cat memory/memory.limit_in_bytes")
@@ -104,7 +104,7 @@ func TestAFolderIsSentOnceForEachChange(t *testing.T) {
 				t.Fatal(err)
 			}
 		}
-		lease := sandboxtest.Acquire(t, p, agentbox.Request{Mounts: []agentbox.Mount{{Source: dir, Target: "/tmp/game", Access: agentbox.CopyOnWrite}}})
+		lease := testenv.Acquire(t, p, agentbox.Request{Mounts: []agentbox.Mount{{Source: dir, Target: "/tmp/game", Access: agentbox.CopyOnWrite}}})
 		prints(t, lease.Runner(), run.want, "cat /tmp/game/save; echo changed >/tmp/game/save; touch /tmp/other")
 		if release(t, lease); sent != run.sent {
 			t.Errorf("sent %d images, want %d", sent, run.sent)
@@ -120,7 +120,7 @@ var podmanContract = flag.Bool("podman-contract", false, "check the whole contra
 // works uses a little of everything that the guest does.
 func works(t *testing.T, p *agentbox.Pool) *agentbox.Runner {
 	port := serveHello(t)
-	lease := sandboxtest.Acquire(t, p, agentbox.Request{
+	lease := testenv.Acquire(t, p, agentbox.Request{
 		Mode: agentbox.Fix, Limits: agentbox.Limits{Processes: 40},
 		Network: agentbox.Network{Allow: []string{"api.test:" + port}, Hosts: []string{"api.test=127.0.0.1"}},
 	})
@@ -159,7 +159,7 @@ func works(t *testing.T, p *agentbox.Pool) *agentbox.Runner {
 
 func TestRunsc(t *testing.T) {
 	useDocker(t)
-	sandboxtest.Need(t, "runsc")
+	testenv.Need(t, "runsc")
 	prints(t, works(t, pool(t, docker.Config{Runtime: "runsc"})), "4.4.0", "uname -r") // what gVisor calls itself
 
 	_, err := pool(t, docker.Config{Runtime: "absent"}).Acquire(t.Context(), agentbox.Request{})
@@ -170,8 +170,8 @@ func TestRunsc(t *testing.T) {
 
 func TestPodman(t *testing.T) {
 	needRoot(t)
-	sandboxtest.Need(t, "podman")
-	engine, err := rig.Podman(t.Context())
+	testenv.Need(t, "podman")
+	engine, err := engines.Podman(t.Context())
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -16,18 +16,18 @@ import (
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/conformance"
 	"github.com/agentbox/agentbox/conformance/providertest"
-	"github.com/agentbox/agentbox/internal/rig"
-	"github.com/agentbox/agentbox/internal/sandboxtest"
+	"github.com/agentbox/agentbox/internal/testenv"
+	"github.com/agentbox/agentbox/internal/testenv/engines"
 	"github.com/agentbox/agentbox/provider/docker"
 )
 
 // One dockerd serves all the tests, so that it is sent each image once.
 var (
-	dockerd     *rig.Engine
+	dockerd     *engines.Engine
 	startDocker = sync.OnceValue(func() (err error) {
 		ctx, cancel := context.WithTimeout(context.Background(), 2*time.Minute)
 		defer cancel()
-		dockerd, err = rig.Docker(ctx)
+		dockerd, err = engines.Docker(ctx)
 		return err
 	})
 )
@@ -45,14 +45,14 @@ func TestMain(m *testing.M) {
 
 func needRoot(t *testing.T) {
 	if os.Geteuid() != 0 {
-		sandboxtest.Lacks(t, "a private engine needs root")
+		testenv.Lacks(t, "a private engine needs root")
 	}
 }
 
 // useDocker points the environment at dockerd and a new home.
 func useDocker(t *testing.T) {
 	needRoot(t)
-	sandboxtest.Need(t, "dockerd")
+	testenv.Need(t, "dockerd")
 	if providertest.Rerun() {
 		return
 	}
@@ -62,9 +62,9 @@ func useDocker(t *testing.T) {
 	use(t, dockerd)
 }
 
-func use(t *testing.T, engine *rig.Engine) {
-	sandboxtest.Program(t, "cmd/agentbox-guest")
-	t.Setenv("AGENTBOX_HOME", sandboxtest.Home(t))
+func use(t *testing.T, engine *engines.Engine) {
+	testenv.Program(t, "cmd/agentbox-guest")
+	t.Setenv("AGENTBOX_HOME", testenv.Home(t))
 	t.Setenv("DOCKER_HOST", engine.Host)
 	t.Cleanup(func() {
 		if t.Failed() {
@@ -83,7 +83,7 @@ func must[T any](value T, err error) T {
 func provider(config docker.Config) agentbox.Provider { return must(docker.New(config)) }
 
 func pool(t *testing.T, config docker.Config) *agentbox.Pool {
-	return sandboxtest.Pool(t, agentbox.Config{Provider: provider(config), Home: os.Getenv("AGENTBOX_HOME")})
+	return testenv.Pool(t, agentbox.Config{Provider: provider(config), Home: os.Getenv("AGENTBOX_HOME")})
 }
 
 func api(t *testing.T) *client.Client {

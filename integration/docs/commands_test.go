@@ -18,7 +18,7 @@ import (
 
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/cli/clitest"
-	"github.com/agentbox/agentbox/internal/sandboxtest"
+	"github.com/agentbox/agentbox/internal/testenv"
 )
 
 var (
@@ -27,7 +27,7 @@ var (
 )
 
 func TestEveryCommandExists(t *testing.T) {
-	makefile := "\n" + string(must(os.ReadFile(filepath.Join(sandboxtest.Root(), "Makefile"))))
+	makefile := "\n" + string(must(os.ReadFile(filepath.Join(testenv.Root(), "Makefile"))))
 	var all []string
 	for _, p := range pages(t) {
 		if _, err := clitest.Check(p.script()); err != nil {
@@ -39,7 +39,7 @@ func TestEveryCommandExists(t *testing.T) {
 				t.Errorf("%s: %s: there is no such target", p.name(), command)
 			}
 			if dir := goPackage.FindStringSubmatch(command); dir != nil {
-				if _, err := os.Stat(filepath.Join(sandboxtest.Root(), dir[1])); err != nil {
+				if _, err := os.Stat(filepath.Join(testenv.Root(), dir[1])); err != nil {
 					t.Errorf("%s: %s: %v", p.name(), command, err)
 				}
 			}
@@ -55,16 +55,16 @@ func TestEveryCommandExists(t *testing.T) {
 // Each page is one shell session, in a network of its own that has only loopback.
 func TestCommandsWork(t *testing.T) {
 	if os.Geteuid() != 0 {
-		sandboxtest.Lacks(t, "giving each page its own ports and host names takes root")
+		testenv.Lacks(t, "giving each page its own ports and host names takes root")
 	}
 	for _, program := range []string{"curl", "git", "ip", "jq", "openssl"} {
-		sandboxtest.Need(t, program)
+		testenv.Need(t, program)
 	}
 	for _, pkg := range []string{"cmd/agentbox", "cmd/agentbox-node", "examples/mover"} {
-		sandboxtest.Program(t, pkg)
+		testenv.Program(t, pkg)
 	}
 	// No mirror is in reach later.
-	pool := sandboxtest.Pool(t, agentbox.Config{})
+	pool := testenv.Pool(t, agentbox.Config{})
 	for _, image := range []agentbox.Image{{Packages: []string{"jq"}}, {Desktop: true, Packages: []string{"tk"}}} {
 		if _, err := pool.Prepare(t.Context(), image); err != nil {
 			t.Fatal(err)
@@ -83,8 +83,8 @@ func TestCommandsWork(t *testing.T) {
 			cmd := exec.CommandContext(ctx, "unshare", "--mount", "--net", "bash", "-eu", "-o", "pipefail", "-c", script)
 			cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(os.Interrupt) }, time.Minute
 			cmd.Dir, cmd.Env = t.TempDir(), []string{
-				"PAGE=" + p.name(), "SOURCE=" + sandboxtest.Root(), "TESTDATA=" + must(filepath.Abs("testdata")),
-				"HOME=" + sandboxtest.Home(t), "AGENTBOX_IMAGES=" + os.Getenv("AGENTBOX_IMAGES"), "BROWSER=true",
+				"PAGE=" + p.name(), "SOURCE=" + testenv.Root(), "TESTDATA=" + must(filepath.Abs("testdata")),
+				"HOME=" + testenv.Home(t), "AGENTBOX_IMAGES=" + os.Getenv("AGENTBOX_IMAGES"), "BROWSER=true",
 				"PATH=" + os.Getenv("AGENTBOX_BIN") + ":/usr/sbin:/usr/bin:/sbin:/bin",
 			}
 			if out, err := cmd.CombinedOutput(); err != nil {

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/agentbox/agentbox/internal/sandboxtest"
+	"github.com/agentbox/agentbox/internal/testenv"
 )
 
 // A page is the README, a page of the manual, or a workflow.
@@ -18,7 +18,7 @@ type page struct{ path, text string }
 
 func pages(t *testing.T) (all []page) {
 	for _, pattern := range []string{"README.md", "docs/*.md", "examples/ci/*.yml"} {
-		paths, _ := filepath.Glob(filepath.Join(sandboxtest.Root(), pattern))
+		paths, _ := filepath.Glob(filepath.Join(testenv.Root(), pattern))
 		if len(paths) == 0 {
 			t.Fatalf("nothing matches %s", pattern)
 		}

@@ -6,14 +6,14 @@ package e2b_test
 import (
 	"testing"
 
-	"github.com/agentbox/agentbox/internal/e2b/e2btest"
-	"github.com/agentbox/agentbox/internal/sandboxtest"
+	"github.com/agentbox/agentbox/internal/service/e2b/e2btest"
+	"github.com/agentbox/agentbox/internal/testenv"
 )
 
 func TestTheSDKsWorkUnchanged(t *testing.T) {
-	sandboxtest.Need(t, "npm")
-	sandboxtest.Program(t, "cmd/agentbox-guest")
-	node, stop, err := e2btest.Serve(t.Context(), sandboxtest.Program(t, "cmd/agentbox"), sandboxtest.Home(t), "sdk")
+	testenv.Need(t, "npm")
+	testenv.Program(t, "cmd/agentbox-guest")
+	node, stop, err := e2btest.Serve(t.Context(), testenv.Program(t, "cmd/agentbox"), testenv.Home(t), "sdk")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -10,10 +10,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/agentbox/agentbox/internal/forge"
-	"github.com/agentbox/agentbox/internal/forge/forgetest"
-	adapter "github.com/agentbox/agentbox/internal/forge/gitea"
-	"github.com/agentbox/agentbox/internal/forge/giteatest"
+	"github.com/agentbox/agentbox/integration/gitea/giteatest"
+	"github.com/agentbox/agentbox/internal/service/forge"
+	"github.com/agentbox/agentbox/internal/service/forge/forgetest"
+	adapter "github.com/agentbox/agentbox/internal/service/forge/gitea"
 )
 
 type contractSite struct {

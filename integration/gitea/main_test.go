@@ -6,7 +6,7 @@ package gitea
 import (
 	"testing"
 
-	"github.com/agentbox/agentbox/internal/forge/giteatest"
+	"github.com/agentbox/agentbox/integration/gitea/giteatest"
 )
 
 func TestMain(m *testing.M) {

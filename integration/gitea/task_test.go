@@ -19,13 +19,13 @@ import (
 	"testing"
 
 	"github.com/agentbox/agentbox/client"
-	"github.com/agentbox/agentbox/internal/forge/giteatest"
+	"github.com/agentbox/agentbox/integration/gitea/giteatest"
 	"github.com/agentbox/agentbox/internal/mesh/admin"
 	"github.com/agentbox/agentbox/internal/mesh/control"
 	"github.com/agentbox/agentbox/internal/mesh/meshtest"
-	"github.com/agentbox/agentbox/internal/sandboxtest"
-	"github.com/agentbox/agentbox/internal/task"
-	"github.com/agentbox/agentbox/internal/task/queue"
+	"github.com/agentbox/agentbox/internal/service/task"
+	"github.com/agentbox/agentbox/internal/service/task/queue"
+	"github.com/agentbox/agentbox/internal/testenv"
 )
 
 const (
@@ -60,7 +60,7 @@ type service struct {
 }
 
 func (s *service) command(args ...string) *exec.Cmd {
-	cmd := exec.Command(sandboxtest.Program(s.t, "cmd/agentbox"), args...)
+	cmd := exec.Command(testenv.Program(s.t, "cmd/agentbox"), args...)
 	cmd.Env, cmd.Stderr = append(os.Environ(), s.env...), s.t.Output()
 	return cmd
 }
@@ -84,9 +84,9 @@ func (s *service) kill() {
 func TestAReviewIsFixedOnceThoughTheServerIsKilledAtEveryStep(t *testing.T) {
 	check, g, plane := meshtest.Check, giteatest.Shared(t), meshtest.NewPlane(t, control.Config{Hosts: []string{"mesh.test"}})
 	plane.Apply(meshtest.Policy)
-	sandboxtest.Program(t, "cmd/agentbox-guest")
-	sandboxtest.Program(t, "cmd/agentbox-node")
-	s := &service{t: t, home: sandboxtest.Home(t), address: meshtest.Reserve(t)}
+	testenv.Program(t, "cmd/agentbox-guest")
+	testenv.Program(t, "cmd/agentbox-node")
+	s := &service{t: t, home: testenv.Home(t), address: meshtest.Reserve(t)}
 	s.env = []string{"AGENTBOX_HOME=" + s.home, "AGENTBOX_TOKEN=" + apiToken, "FORGE=" + g.Token, "HOOK=" + hookSecret}
 
 	// The server reaches Gitea through a proxy, which kills it when Gitea has done a

@@ -20,9 +20,9 @@ import (
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/conformance"
 	"github.com/agentbox/agentbox/conformance/providertest"
-	"github.com/agentbox/agentbox/internal/hosted"
-	"github.com/agentbox/agentbox/internal/sandboxtest"
-	"github.com/agentbox/agentbox/internal/scratch"
+	"github.com/agentbox/agentbox/internal/backend/hosted"
+	"github.com/agentbox/agentbox/internal/sys/removeall"
+	"github.com/agentbox/agentbox/internal/testenv"
 	"github.com/agentbox/agentbox/provider/bridge"
 	"github.com/agentbox/agentbox/provider/vercel"
 )
@@ -36,14 +36,14 @@ func TestMain(m *testing.M) {
 	if layers, err = os.MkdirTemp("", "layers"); err != nil {
 		panic(err)
 	}
-	defer scratch.RemoveAll(layers) //nolint:errcheck // it is temporary
+	defer removeall.Tree(layers) //nolint:errcheck // it is temporary
 	m.Run()
 }
 
 var install = sync.OnceValues(exec.Command("npm", "ci", "--ignore-scripts", "--prefer-offline").CombinedOutput)
 
 func node(t *testing.T, s *standIn, args ...string) *exec.Cmd {
-	sandboxtest.Need(t, "npm")
+	testenv.Need(t, "npm")
 	if out, err := install(); err != nil {
 		t.Fatalf("npm ci: %v: %s", err, out)
 	}
@@ -54,8 +54,8 @@ func node(t *testing.T, s *standIn, args ...string) *exec.Cmd {
 
 // deploy starts a vendor's service, and returns its address.
 func deploy(t *testing.T, name string) (*standIn, string) {
-	t.Setenv("AGENTBOX_HOME", sandboxtest.Home(t))
-	sandboxtest.Local(t, os.Getenv("AGENTBOX_HOME")) // builds the guest
+	t.Setenv("AGENTBOX_HOME", testenv.Home(t))
+	testenv.Local(t, os.Getenv("AGENTBOX_HOME")) // builds the guest
 	s := newStandIn(t)
 	if name == vercel.Name {
 		return s, s.URL
@@ -122,7 +122,7 @@ func TestProviders(t *testing.T) {
 				}
 				t.Run("contract", func(t *testing.T) { providertest.Contract(t, r.provider, refusals...) })
 			}
-			r.pool = sandboxtest.Pool(t, agentbox.Config{Provider: r.provider})
+			r.pool = testenv.Pool(t, agentbox.Config{Provider: r.provider})
 			t.Run("the outer wall stands and only the key opens it", r.wall)
 			t.Run("a lease survives a broken connection", r.reconnect)
 			t.Run("files are kept across machines, or keeping is refused", r.keep)
@@ -150,7 +150,7 @@ func status(t *testing.T, method, url, body string, header http.Header) int {
 }
 
 func (r rig) wall(t *testing.T) {
-	lease := sandboxtest.Acquire(t, r.pool, agentbox.Request{})
+	lease := testenv.Acquire(t, r.pool, agentbox.Request{})
 	defer lease.Release(t.Context()) //nolint:errcheck // the stand-in reports what is left
 	m := r.rented()[0]
 	if m.NetworkPolicy["mode"] != "deny-all" || r.name == vercel.Name && (*m.Persistent || m.Timeout < hosted.Term.Milliseconds()) {
@@ -177,9 +177,9 @@ func (r rig) wall(t *testing.T) {
 }
 
 func (r rig) reconnect(t *testing.T) {
-	lease := sandboxtest.Acquire(t, r.pool, agentbox.Request{})
+	lease := testenv.Acquire(t, r.pool, agentbox.Request{})
 	defer lease.Release(t.Context()) //nolint:errcheck // the stand-in reports what is left
-	pid := strings.TrimSpace(sandboxtest.Sh(t, lease.Runner(), "sleep 600 >&- 2>&- & echo $!"))
+	pid := strings.TrimSpace(testenv.Sh(t, lease.Runner(), "sleep 600 >&- 2>&- & echo $!"))
 	r.cut()
 	eventually(t, "the process is found again", func() bool {
 		_, err := lease.Runner().Output(t.Context(), "test", "-d", "/proc/"+pid)
@@ -203,13 +203,13 @@ func (r rig) keep(t *testing.T) {
 		return
 	}
 	must(t, err)
-	sandboxtest.Sh(t, first.Runner(), "rm deleted; printf work >new")
+	testenv.Sh(t, first.Runner(), "rm deleted; printf work >new")
 	must(t, first.Release(t.Context()))
 	if len(r.rented()) > 0 {
 		t.Error("the first execution is still there")
 	}
-	second := sandboxtest.Acquire(t, r.pool, request)
-	if got := sandboxtest.Sh(t, second.Runner(), "cat same new; test ! -e deleted"); got != "original work" {
+	second := testenv.Acquire(t, r.pool, request)
+	if got := testenv.Sh(t, second.Runner(), "cat same new; test ! -e deleted"); got != "original work" {
 		t.Errorf("the second execution has %q", got)
 	}
 	must(t, errors.Join(second.Release(t.Context()), r.pool.Remove(t.Context(), request.Keep)))

@@ -24,9 +24,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/agentbox/agentbox/internal/archive"
-	"github.com/agentbox/agentbox/internal/sandboxtest"
-	"github.com/agentbox/agentbox/internal/scratch"
+	"github.com/agentbox/agentbox/internal/sys/archive"
+	"github.com/agentbox/agentbox/internal/sys/removeall"
+	"github.com/agentbox/agentbox/internal/testenv"
 )
 
 // The canaries: every refusal of the stand-in repeats them.
@@ -68,7 +68,7 @@ type machine struct {
 }
 
 func newStandIn(t *testing.T) *standIn {
-	s := &standIn{t: t, dir: sandboxtest.Home(t), program: sandboxtest.Program(t, "cmd/agentbox"), machines: map[string]*machine{}}
+	s := &standIn{t: t, dir: testenv.Home(t), program: testenv.Program(t, "cmd/agentbox"), machines: map[string]*machine{}}
 	api := http.NewServeMux()
 	api.HandleFunc("POST /v3/sandboxes", s.create)
 	api.HandleFunc("GET /v2/sandboxes", s.list)
@@ -236,7 +236,7 @@ func (s *standIn) end(m *machine) {
 		_ = m.process.Process.Signal(syscall.SIGTERM)
 		_ = m.process.Wait()
 	}
-	if err := scratch.RemoveAll(m.dir); err != nil {
+	if err := removeall.Tree(m.dir); err != nil {
 		s.t.Error(err)
 	}
 }

@@ -20,7 +20,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 
 	"github.com/agentbox/agentbox"
-	"github.com/agentbox/agentbox/internal/sandboxtest"
+	"github.com/agentbox/agentbox/internal/testenv"
 )
 
 func must[T any](value T, err error) T {
@@ -32,11 +32,11 @@ func must[T any](value T, err error) T {
 
 // The registry's image stands in for Debian's official one: it is the base image without curl.
 func TestAHostThatIsNotDebianBuildsOnAPulledImage(t *testing.T) {
-	pool := sandboxtest.Pool(t, agentbox.Config{})
-	runner := sandboxtest.Acquire(t, pool, agentbox.Request{}).Runner()
+	pool := testenv.Pool(t, agentbox.Config{})
+	runner := testenv.Acquire(t, pool, agentbox.Request{}).Runner()
 	var purge bytes.Buffer
 	if err := runner.Changes(t.Context(), &purge, func() error {
-		sandboxtest.Sh(t, runner, "sudo dpkg --purge curl libcurl4 && ! command -v curl")
+		testenv.Sh(t, runner, "sudo dpkg --purge curl libcurl4 && ! command -v curl")
 		return nil
 	}); err != nil {
 		t.Fatal(err)
@@ -57,24 +57,24 @@ func TestAHostThatIsNotDebianBuildsOnAPulledImage(t *testing.T) {
 
 	t.Setenv("AGENTBOX_IMAGES", t.TempDir())
 	t.Setenv("AGENTBOX_DEBIAN_IMAGE", ref)
-	pool = sandboxtest.Pool(t, agentbox.Config{})
+	pool = testenv.Pool(t, agentbox.Config{})
 	if layers := must(pool.Prepare(t.Context(), agentbox.Image{})).Layers; len(layers) != len(must(official.Layers()))+1 {
 		t.Errorf("the image has %d layers", len(layers))
 	}
-	sandboxtest.Sh(t, sandboxtest.Acquire(t, pool, agentbox.Request{}).Runner(), `curl --version && git --version && test -z "$(dpkg --audit)"`)
+	testenv.Sh(t, testenv.Acquire(t, pool, agentbox.Request{}).Runner(), `curl --version && git --version && test -z "$(dpkg --audit)"`)
 }
 
 func TestAptWorksInASandboxOnceTheMirrorIsAllowed(t *testing.T) {
-	pool := sandboxtest.Pool(t, agentbox.Config{})
-	closed := sandboxtest.Acquire(t, pool, agentbox.Request{}).Runner()
-	sandboxtest.Sh(t, closed, "! sudo apt-get update --error-on=any -o Acquire::Retries=0")
+	pool := testenv.Pool(t, agentbox.Config{})
+	closed := testenv.Acquire(t, pool, agentbox.Request{}).Runner()
+	testenv.Sh(t, closed, "! sudo apt-get update --error-on=any -o Acquire::Retries=0")
 
 	var network agentbox.Network
-	for address := range strings.FieldsSeq(sandboxtest.Sh(t, closed, "sed -n 's/^URIs://p' /etc/apt/sources.list.d/*.sources")) {
+	for address := range strings.FieldsSeq(testenv.Sh(t, closed, "sed -n 's/^URIs://p' /etc/apt/sources.list.d/*.sources")) {
 		network.Allow = append(network.Allow, must(url.Parse(address)).Host)
 	}
-	open := sandboxtest.Acquire(t, pool, agentbox.Request{Network: network}).Runner()
-	if got := sandboxtest.Sh(t, open, "sudo apt-get update --error-on=any >&2 && sudo apt-get install -y hello >&2 && hello"); !strings.Contains(got, "Hello, world!") {
+	open := testenv.Acquire(t, pool, agentbox.Request{Network: network}).Runner()
+	if got := testenv.Sh(t, open, "sudo apt-get update --error-on=any >&2 && sudo apt-get install -y hello >&2 && hello"); !strings.Contains(got, "Hello, world!") {
 		t.Errorf("got %q", got)
 	}
 }
@@ -82,14 +82,14 @@ func TestAptWorksInASandboxOnceTheMirrorIsAllowed(t *testing.T) {
 // XTerm registers its manual with update-alternatives. Curl is in the base already, without its docs.
 func TestNamedPackagesAreWholeAndTheBaseIsLean(t *testing.T) {
 	image := agentbox.Image{Packages: []string{"bsdgames", "curl", "hello", "xterm"}}
-	runner := sandboxtest.Acquire(t, nil, agentbox.Request{Image: image}).Runner()
+	runner := testenv.Acquire(t, nil, agentbox.Request{Image: image}).Runner()
 	for _, name := range []string{
 		"man/man1/x-terminal-emulator.1.gz", "man/man1/curl.1.gz", "doc/hello/NEWS.gz", "info/hello.info.gz", "locale/de/LC_MESSAGES/hello.mo",
 	} {
-		sandboxtest.Sh(t, runner, `ls -L "/usr/share/$1"`, name)
+		testenv.Sh(t, runner, `ls -L "/usr/share/$1"`, name)
 	}
-	sandboxtest.Sh(t, runner, `! test -e /usr/share/man/man1/git.1.gz && test -z "$(dpkg --audit)"`)
-	if got := sandboxtest.Sh(t, runner, "command -v worm"); strings.TrimSpace(got) != "/usr/games/worm" {
+	testenv.Sh(t, runner, `! test -e /usr/share/man/man1/git.1.gz && test -z "$(dpkg --audit)"`)
+	if got := testenv.Sh(t, runner, "command -v worm"); strings.TrimSpace(got) != "/usr/games/worm" {
 		t.Errorf("the game is at %q", got)
 	}
 }

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/agentbox/agentbox"
-	"github.com/agentbox/agentbox/internal/sandboxtest"
+	"github.com/agentbox/agentbox/internal/testenv"
 )
 
 func TestSDL(t *testing.T) {
@@ -60,9 +60,9 @@ func (p *probe) plays() {
 
 func TestSoundIsSilentAndTakesItsTime(t *testing.T) {
 	p := newDesktop(t)
-	sandboxtest.Sh(t, p.runner, "python3 openal.py")
+	testenv.Sh(t, p.runner, "python3 openal.py")
 	began := time.Now()
-	sandboxtest.Sh(t, p.runner, "head -c 16000 /dev/zero | aplay -q -r 8000 -f S16_LE")
+	testenv.Sh(t, p.runner, "head -c 16000 /dev/zero | aplay -q -r 8000 -f S16_LE")
 	if took := time.Since(began); took < 500*time.Millisecond {
 		t.Errorf("ALSA played a second of sound in %s", took)
 	}

@@ -15,7 +15,7 @@ import (
 
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/action"
-	"github.com/agentbox/agentbox/internal/sandboxtest"
+	"github.com/agentbox/agentbox/internal/testenv"
 )
 
 // packages make one layer for all the tests.
@@ -36,7 +36,7 @@ type probe struct {
 
 func newDesktop(t *testing.T) *probe {
 	p := &probe{t: t, lines: make(chan string, 10_000)}
-	p.runner = sandboxtest.Acquire(t, nil, agentbox.Request{
+	p.runner = testenv.Acquire(t, nil, agentbox.Request{
 		Image:  agentbox.Image{Desktop: true, Packages: packages},
 		Mounts: []agentbox.Mount{{Source: "testdata", Target: agentbox.DefaultDir, Access: agentbox.CopyOnWrite}},
 	}).Runner()
@@ -163,7 +163,7 @@ func (p *probe) typesAnyText() {
 		p.received(text)
 	}
 	for _, layout := range []string{"de", "ru", "us"} {
-		sandboxtest.Sh(p.t, p.runner, `setxkbmap "$1"`, layout)
+		testenv.Sh(p.t, p.runner, `setxkbmap "$1"`, layout)
 		p.write(manyScripts)
 		p.received(manyScripts)
 	}

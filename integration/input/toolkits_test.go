@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/agentbox/agentbox/internal/sandboxtest"
+	"github.com/agentbox/agentbox/internal/testenv"
 )
 
 func TestTextWidgets(t *testing.T) {
@@ -52,7 +52,7 @@ func TestTypingOneCharacterAtATime(t *testing.T) {
 }
 
 func (p *probe) signal(name, program string) {
-	sandboxtest.Sh(p.t, p.runner, `kill -$1 $(grep -l "^$2" /proc/[0-9]*/comm | cut -d/ -f3)`, name, program)
+	testenv.Sh(p.t, p.runner, `kill -$1 $(grep -l "^$2" /proc/[0-9]*/comm | cut -d/ -f3)`, name, program)
 }
 
 func (p *probe) typesWhateverIsLockedOrHeld() {
@@ -69,7 +69,7 @@ func (p *probe) typesWhateverIsLockedOrHeld() {
 
 func (p *probe) takesChordsAndHolds() {
 	for _, layout := range []string{"ru", "us"} {
-		sandboxtest.Sh(p.t, p.runner, `setxkbmap "$1"`, layout)
+		testenv.Sh(p.t, p.runner, `setxkbmap "$1"`, layout)
 		p.press("ctrl", "shift", "k")
 		p.next("chord ctrl+shift+k")
 	}

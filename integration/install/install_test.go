@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"github.com/agentbox/agentbox"
-	"github.com/agentbox/agentbox/internal/sandboxtest"
+	"github.com/agentbox/agentbox/internal/testenv"
 )
 
 const version = "1.2.3-rc.1"
@@ -28,12 +28,12 @@ const cloneSource = `
 
 func TestEachInstallationRunsTheMainJob(t *testing.T) {
 	if os.Geteuid() != 0 {
-		sandboxtest.Lacks(t, "installing a package in a mount namespace takes root")
+		testenv.Lacks(t, "installing a package in a mount namespace takes root")
 	}
 	for _, program := range []string{"git", "make", "gcc", "dpkg", "zsh", "fish"} {
-		sandboxtest.Need(t, program)
+		testenv.Need(t, program)
 	}
-	if _, err := sandboxtest.Pool(t, agentbox.Config{}).Prepare(t.Context(), agentbox.Image{Desktop: true}); err != nil {
+	if _, err := testenv.Pool(t, agentbox.Config{}).Prepare(t.Context(), agentbox.Image{Desktop: true}); err != nil {
 		t.Fatal(err)
 	}
 	w := newWorkshop(t)
@@ -59,7 +59,7 @@ func TestEachInstallationRunsTheMainJob(t *testing.T) {
 			}
 			cmd := exec.CommandContext(t.Context(), "unshare", "--mount", "--net", "bash", "-eux", "-o", "pipefail", script, way)
 			cmd.Dir = t.TempDir()
-			cmd.Env = append(w.env(), "PATH=/usr/sbin:/usr/bin:/sbin:/bin", "HOME="+sandboxtest.Home(t), "AGENTBOX_IMAGES="+os.Getenv("AGENTBOX_IMAGES"))
+			cmd.Env = append(w.env(), "PATH=/usr/sbin:/usr/bin:/sbin:/bin", "HOME="+testenv.Home(t), "AGENTBOX_IMAGES="+os.Getenv("AGENTBOX_IMAGES"))
 			run(t, cmd)
 		})
 	}
@@ -75,7 +75,7 @@ func newWorkshop(t *testing.T) workshop {
 }
 
 func (w workshop) env() []string {
-	return []string{"WORK=" + string(w), "SOURCE=" + sandboxtest.Root(), "VERSION=" + version, "ARCH=" + runtime.GOARCH}
+	return []string{"WORK=" + string(w), "SOURCE=" + testenv.Root(), "VERSION=" + version, "ARCH=" + runtime.GOARCH}
 }
 
 // build runs a script with this process's settings for Go, whose cache then has most of the work done.

@@ -14,13 +14,13 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/agentbox/agentbox/internal/sandboxtest"
+	"github.com/agentbox/agentbox/internal/testenv"
 )
 
 // Compiling for another platform takes minutes. Checking the types finds the same mistakes in seconds.
 func TestAgentboxIsValidGoOnMacOS(t *testing.T) {
 	list := exec.CommandContext(t.Context(), "go", "list", "-deps", "-json=ImportPath,Dir,GoFiles,ImportMap,Module", "./cmd/agentbox")
-	list.Dir, list.Stderr = sandboxtest.Root(), t.Output()
+	list.Dir, list.Stderr = testenv.Root(), t.Output()
 	list.Env = append(os.Environ(), "CGO_ENABLED=0", "GOOS=darwin", "GOARCH=arm64")
 	out, err := list.Output()
 	if err != nil {

@@ -21,7 +21,7 @@ import (
 
 	"github.com/creack/pty"
 
-	"github.com/agentbox/agentbox/internal/sandboxtest"
+	"github.com/agentbox/agentbox/internal/testenv"
 )
 
 var allAgents = flag.Bool("all-agents", false, "test all six agents, and not only Claude Code and Codex")
@@ -35,7 +35,7 @@ func (u *user) standIn(agent string, handler http.Handler) (flags []string) {
 	address := fmt.Sprintf("127.77.%d.%d", mathrand.IntN(256), 1+mathrand.IntN(254))
 	listener, err := net.Listen("tcp", address+":443")
 	if err != nil {
-		sandboxtest.Lacks(u, "the stand-in needs port 443 of a loopback address: "+err.Error())
+		testenv.Lacks(u, "the stand-in needs port 443 of a loopback address: "+err.Error())
 	}
 	u.serveTLS(listener, handler)
 	var report struct {

@@ -17,8 +17,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/agentbox/agentbox/internal/gateway/ca"
-	"github.com/agentbox/agentbox/internal/sandboxtest"
+	"github.com/agentbox/agentbox/internal/network/gateway/ca"
+	"github.com/agentbox/agentbox/internal/testenv"
 )
 
 // A user has a home for agentbox and a folder to work in.
@@ -30,8 +30,8 @@ type user struct {
 }
 
 func newUser(t *testing.T) *user {
-	sandboxtest.Program(t, "cmd/agentbox-guest")
-	u := &user{T: t, program: sandboxtest.Program(t, "cmd/agentbox"), home: sandboxtest.Home(t), dir: t.TempDir(), authority: must(ca.New("test"))}
+	testenv.Program(t, "cmd/agentbox-guest")
+	u := &user{T: t, program: testenv.Program(t, "cmd/agentbox"), home: testenv.Home(t), dir: t.TempDir(), authority: must(ca.New("test"))}
 	u.env = append(os.Environ(), "AGENTBOX_HOME="+u.home)
 	write(filepath.Join(u.home, "config"), "ca.pem", u.authority.PEM())
 	t.Cleanup(func() { u.ok("rm", "--all", "--force") })

@@ -16,12 +16,12 @@ import (
 	"golang.org/x/crypto/bcrypt"
 	"golang.org/x/crypto/ssh"
 
-	"github.com/agentbox/agentbox/internal/sandboxtest"
+	"github.com/agentbox/agentbox/internal/testenv"
 )
 
 // startRegistry starts Docker's registry, whose password the user has only in a credential helper.
 func (u *user) startRegistry() (host string, stop func()) {
-	program, dir := sandboxtest.Need(u, "docker-registry"), u.TempDir()
+	program, dir := testenv.Need(u, "docker-registry"), u.TempDir()
 	free := must(net.Listen("tcp", "127.0.0.1:0"))
 	host = free.Addr().String()
 	free.Close()
@@ -58,13 +58,13 @@ func (u *user) getenv(name string) (value string) {
 func (u *user) serveGitHTTPS(root string) (url string, server io.Closer) {
 	listener := must(net.Listen("tcp", "127.0.0.1:0"))
 	u.env = append(u.env, "GIT_SSL_CAINFO="+filepath.Join(u.home, "config/ca.pem"))
-	backend := &cgi.Handler{Path: sandboxtest.Need(u, "git"), Args: []string{"http-backend"}, Env: []string{"GIT_PROJECT_ROOT=" + root, "GIT_HTTP_EXPORT_ALL=1"}}
+	backend := &cgi.Handler{Path: testenv.Need(u, "git"), Args: []string{"http-backend"}, Env: []string{"GIT_PROJECT_ROOT=" + root, "GIT_HTTP_EXPORT_ALL=1"}}
 	return "https://" + listener.Addr().String(), u.serveTLS(listener, backend)
 }
 
 // serveGitSSH answers every command of OpenSSH's client with git's upload-pack of one repository.
 func (u *user) serveGitSSH(repository string) (url string, server io.Closer) {
-	sandboxtest.Need(u, "ssh")
+	testenv.Need(u, "ssh")
 	listener := must(net.Listen("tcp", "127.0.0.1:0"))
 	u.Cleanup(func() { listener.Close() })
 	_, key, _ := ed25519.GenerateKey(nil)

@@ -15,7 +15,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 
-	"github.com/agentbox/agentbox/internal/sandboxtest"
+	"github.com/agentbox/agentbox/internal/testenv"
 )
 
 const agentKit = `schemaVersion: "3"
@@ -70,7 +70,7 @@ func TestKitsFromEverySource(t *testing.T) {
 	publishPlain(registry+"/sbx/agent:latest", registry+"/plain:1")
 
 	for _, git := range []string{"init -b main", "add .", "-c user.name=Ada -c user.email=ada@example.com commit -m kits"} {
-		must(exec.Command(sandboxtest.Need(t, "git"), append([]string{"-C", author}, strings.Fields(git)...)...).Output())
+		must(exec.Command(testenv.Need(t, "git"), append([]string{"-C", author}, strings.Fields(git)...)...).Output())
 	}
 	https, httpsServer := u.serveGitHTTPS(author)
 	ssh, sshServer := u.serveGitSSH(author)

@@ -12,13 +12,13 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/agentbox/agentbox/internal/sandboxtest"
+	"github.com/agentbox/agentbox/internal/testenv"
 )
 
 // run returns the output of `agentbox run` on the cluster, which must succeed.
 func run(t *testing.T, dir string, args ...string) string {
 	t.Helper()
-	cmd := exec.CommandContext(t.Context(), sandboxtest.Program(t, "cmd/agentbox"), append([]string{"run", "--provider", "kubernetes"}, args...)...)
+	cmd := exec.CommandContext(t.Context(), testenv.Program(t, "cmd/agentbox"), append([]string{"run", "--provider", "kubernetes"}, args...)...)
 	cmd.Dir = dir
 	out, err := cmd.CombinedOutput()
 	if err != nil {
@@ -29,7 +29,7 @@ func run(t *testing.T, dir string, args ...string) string {
 
 func demoMovesTheCharacter(t *testing.T) {
 	app, dir := t.TempDir(), t.TempDir()
-	must(0, exec.Command("cp", sandboxtest.Program(t, "examples/mover"), filepath.Join(sandboxtest.Root(), "examples/mover/agentbox.json"), app).Run())
+	must(0, exec.Command("cp", testenv.Program(t, "examples/mover"), filepath.Join(testenv.Root(), "examples/mover/agentbox.json"), app).Run())
 	out := run(t, dir, app, "--task", "Move the character to the right.")
 	record := string(must(os.ReadFile(must(filepath.Glob(filepath.Join(dir, ".agentbox/runs/*/run.json")))[0])))
 	if !strings.Contains(record, `"succeeded"`) || !strings.Contains(record, `"kubernetes"`) {

@@ -21,7 +21,7 @@ import (
 	"time"
 
 	"github.com/agentbox/agentbox"
-	"github.com/agentbox/agentbox/internal/sandboxtest"
+	"github.com/agentbox/agentbox/internal/testenv"
 	"github.com/agentbox/agentbox/provider/kubernetes"
 )
 
@@ -58,9 +58,9 @@ func meddler(t *testing.T, edits ...string) (_ kubernetes.Config, cut func()) {
 
 func leaseSurvivesItsStream(t *testing.T) {
 	config, cut := meddler(t)
-	r := sandboxtest.Acquire(t, pool(t, config), agentbox.Request{}).Runner()
+	r := testenv.Acquire(t, pool(t, config), agentbox.Request{}).Runner()
 	// What brings the new stream has the guest's capabilities, so it must not be this file.
-	pid := sandboxtest.Sh(t, r.At(".", agentbox.Root), "rm /.agentbox-guest; sleep 600 >&- 2>&- & printf $!")
+	pid := testenv.Sh(t, r.At(".", agentbox.Root), "rm /.agentbox-guest; sleep 600 >&- 2>&- & printf $!")
 	waiting := must(r.Start(t.Context(), agentbox.Command{Args: []string{"sleep", "600"}}))
 	cut()
 	if _, err := waiting.Wait(); err == nil {
@@ -76,9 +76,9 @@ func leaseSurvivesItsStream(t *testing.T) {
 }
 
 func networkIsCut(t *testing.T) {
-	lease := sandboxtest.Acquire(t, pool(t, kubernetes.Config{}), agentbox.Request{})
+	lease := testenv.Acquire(t, pool(t, kubernetes.Config{}), agentbox.Request{})
 	const state = "cat /sys/class/net/eth0/operstate; ls /var/run/secrets 2>&- || :; sudo /.agentbox-guest join </dev/null 2>&- || :"
-	if got := sandboxtest.Sh(t, lease.Runner(), state); got != "down\n" {
+	if got := testenv.Sh(t, lease.Runner(), state); got != "down\n" {
 		t.Errorf("want the pod's interface down, no token, and no stream for the workload; got %q", got)
 	}
 	config, _ := meddler(t, `,"NET_ADMIN"`, "")
@@ -149,7 +149,7 @@ func endsAreToldApart(t *testing.T) {
 	create := admin("create", "--filename=-")
 	create.Stdin = strings.NewReader(`{"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": "plain"}, "handler": "runc"}`)
 	must(create.Output())
-	lease := sandboxtest.Acquire(t, leases, agentbox.Request{})
+	lease := testenv.Acquire(t, leases, agentbox.Request{})
 	pod := "agentbox-" + lease.ID()
 	if got := kubectl(t, "get", "pod", pod, "--output=jsonpath={.spec.runtimeClassName} {.spec.activeDeadlineSeconds}"); got != "plain 86400" {
 		t.Errorf("the pod's runtime class and deadline are %s", got)
@@ -159,7 +159,7 @@ func endsAreToldApart(t *testing.T) {
 	must(evict.Output())
 	is(t, ended(lease), kubernetes.ErrEvicted, "")
 
-	lease = sandboxtest.Acquire(t, leases, agentbox.Request{})
+	lease = testenv.Acquire(t, leases, agentbox.Request{})
 	kubectl(t, "patch", "pod", "agentbox-"+lease.ID(), `--patch={"spec": {"activeDeadlineSeconds": 1}}`)
 	is(t, ended(lease), agentbox.ErrExpired, "deadline")
 }

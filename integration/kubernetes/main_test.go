@@ -17,15 +17,15 @@ import (
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/conformance"
 	"github.com/agentbox/agentbox/conformance/providertest"
-	"github.com/agentbox/agentbox/internal/rig"
-	"github.com/agentbox/agentbox/internal/sandboxtest"
+	"github.com/agentbox/agentbox/internal/testenv"
+	"github.com/agentbox/agentbox/internal/testenv/engines"
 	"github.com/agentbox/agentbox/provider/kubernetes"
 )
 
 const namespace = "agentbox-sandboxes"
 
 var (
-	cluster *rig.Cluster
+	cluster *engines.Cluster
 	token   string // of the service account of `serve`
 	secrets []string
 )
@@ -34,12 +34,12 @@ var (
 // They cannot use t.Parallel, because some set variables.
 func TestCluster(t *testing.T) {
 	if os.Geteuid() != 0 {
-		sandboxtest.Lacks(t, "a private cluster needs root")
+		testenv.Lacks(t, "a private cluster needs root")
 	}
 	for _, program := range []string{"containerd", "busybox", "micromamba"} {
-		sandboxtest.Need(t, program)
+		testenv.Need(t, program)
 	}
-	sandboxtest.Program(t, "cmd/agentbox-guest")
+	testenv.Program(t, "cmd/agentbox-guest")
 	if !providertest.Rerun() {
 		startCluster(t)
 	}
@@ -67,7 +67,7 @@ func startCluster(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Minute)
 	defer cancel()
 	var err error
-	if cluster, err = rig.Kubernetes(ctx); err != nil {
+	if cluster, err = engines.Kubernetes(ctx); err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() {
@@ -78,7 +78,7 @@ func startCluster(t *testing.T) {
 			t.Error(err)
 		}
 	})
-	if said := kubectl(t, "apply", "--kustomize", filepath.Join(sandboxtest.Root(), "deploy/kubernetes"), "--namespace="); strings.Contains(said, "Warning") {
+	if said := kubectl(t, "apply", "--kustomize", filepath.Join(testenv.Root(), "deploy/kubernetes"), "--namespace="); strings.Contains(said, "Warning") {
 		t.Error(said)
 	}
 	kubectl(t, "wait", "--for=create", "serviceaccount/default")
@@ -87,7 +87,7 @@ func startCluster(t *testing.T) {
 	t.Setenv("KUBECONFIG", kubeconfig(t, cluster.Server, token))
 	t.Setenv("AGENTBOX_KUBERNETES_NAMESPACE", namespace)
 	t.Setenv("AGENTBOX_KUBERNETES_REGISTRY", cluster.Registry+"/sandbox")
-	t.Setenv("AGENTBOX_HOME", sandboxtest.Home(t))
+	t.Setenv("AGENTBOX_HOME", testenv.Home(t))
 }
 
 func kubeconfig(t *testing.T, server, token string) string {
@@ -126,5 +126,5 @@ func provider(config kubernetes.Config) agentbox.Provider {
 }
 
 func pool(t *testing.T, config kubernetes.Config) *agentbox.Pool {
-	return sandboxtest.Pool(t, agentbox.Config{Provider: provider(config)})
+	return testenv.Pool(t, agentbox.Config{Provider: provider(config)})
 }

@@ -16,7 +16,7 @@ import (
 	"golang.org/x/net/dns/dnsmessage"
 
 	"github.com/agentbox/agentbox/internal/mesh/meshtest"
-	"github.com/agentbox/agentbox/internal/sandboxtest"
+	"github.com/agentbox/agentbox/internal/testenv"
 )
 
 // Pebble is Let's Encrypt's own test server. It checks the challenge for real.
@@ -30,7 +30,7 @@ func TestACertificateComesFromAnACMEServer(t *testing.T) {
 	keyFile := u.write("key.pem", string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})))
 	acme, management, plane := meshtest.Reserve(t), meshtest.Reserve(t), meshtest.Reserve(t)
 	u.env = append(u.env, "SSL_CERT_FILE="+certFile, "PEBBLE_VA_NOSLEEP=1", "PEBBLE_WFE_NONCEREJECT=0")
-	u.start(acme, sandboxtest.Need(t, "pebble"), "-dnsserver", resolveToLoopback(t), "-config", u.write("pebble.json", fmt.Sprintf(
+	u.start(acme, testenv.Need(t, "pebble"), "-dnsserver", resolveToLoopback(t), "-config", u.write("pebble.json", fmt.Sprintf(
 		`{"pebble": {"listenAddress": %q, "managementListenAddress": %q, "certificate": %q, "privateKey": %q, "tlsPort": %s}}`,
 		acme, management, certFile, keyFile, port(plane))))
 	u.start(plane, u.program, "mesh", "serve", "--host", "mesh.test", "--listen", plane, "--acme", "--acme-directory", "https://"+acme+"/dir")

@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/agentbox/agentbox/internal/mesh/meshtest"
-	"github.com/agentbox/agentbox/internal/sandboxtest"
+	"github.com/agentbox/agentbox/internal/testenv"
 )
 
 var whoami = []string{"--", "agentbox-node", "call", "mcp://tools/whoami"}
@@ -75,12 +75,12 @@ func TestTheKitWorksFromAFolderGitAndARegistry(t *testing.T) {
 	u, o := newUser(t), newOrganisation(t)
 	repository := t.TempDir()
 	folder := filepath.Join(repository, "agentmesh")
-	meshtest.Check(t, os.CopyFS(folder, os.DirFS(filepath.Join(sandboxtest.Root(), "internal/kit/builtin/agentmesh"))))
+	meshtest.Check(t, os.CopyFS(folder, os.DirFS(filepath.Join(testenv.Root(), "internal/sandbox/kit/builtin/agentmesh"))))
 	for _, args := range []string{"init", "add .", "-c user.name=test -c user.email=test@example.com commit -m kit"} {
-		meshtest.Check(t, u.command(sandboxtest.Need(t, "git"), append([]string{"-C", repository}, strings.Fields(args)...)...).Run())
+		meshtest.Check(t, u.command(testenv.Need(t, "git"), append([]string{"-C", repository}, strings.Fields(args)...)...).Run())
 	}
 	registry := meshtest.Reserve(t)
-	u.start(registry, sandboxtest.Need(t, "docker-registry"), "serve",
+	u.start(registry, testenv.Need(t, "docker-registry"), "serve",
 		u.write("registry.yaml", "version: 0.1\nlog: {level: error, accesslog: {disabled: true}}\nstorage: {inmemory: {}}\nhttp: {addr: '"+registry+"'}\n"))
 	u.ok("kit", "push", folder, registry+"/kits/agentmesh:1")
 
@@ -109,7 +109,7 @@ args:
 
 func TestTheDemo(t *testing.T) {
 	u := newUser(t)
-	cmd := u.command(filepath.Join(sandboxtest.Root(), "examples/mesh/demo.sh"))
+	cmd := u.command(filepath.Join(testenv.Root(), "examples/mesh/demo.sh"))
 	cmd.Env = append(cmd.Env, "PATH="+filepath.Dir(u.program)+":"+os.Getenv("PATH"))
 	out, err := cmd.CombinedOutput()
 	if err != nil {

@@ -17,7 +17,7 @@ import (
 	"github.com/agentbox/agentbox/internal/mesh"
 	"github.com/agentbox/agentbox/internal/mesh/control"
 	"github.com/agentbox/agentbox/internal/mesh/meshtest"
-	"github.com/agentbox/agentbox/internal/sandboxtest"
+	"github.com/agentbox/agentbox/internal/testenv"
 )
 
 // A user has a home for agentbox and a folder to work in.
@@ -28,9 +28,9 @@ type user struct {
 }
 
 func newUser(t *testing.T) *user {
-	sandboxtest.Program(t, "cmd/agentbox-guest")
-	sandboxtest.Program(t, "cmd/agentbox-node")
-	u := &user{T: t, program: sandboxtest.Program(t, "cmd/agentbox"), home: sandboxtest.Home(t), dir: t.TempDir()}
+	testenv.Program(t, "cmd/agentbox-guest")
+	testenv.Program(t, "cmd/agentbox-node")
+	u := &user{T: t, program: testenv.Program(t, "cmd/agentbox"), home: testenv.Home(t), dir: t.TempDir()}
 	u.env = append(os.Environ(), "AGENTBOX_HOME="+u.home)
 	t.Cleanup(func() { u.ok("rm", "--all", "--force") })
 	return u

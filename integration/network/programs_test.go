@@ -22,11 +22,11 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/agentbox/agentbox"
-	"github.com/agentbox/agentbox/internal/gateway/origin"
 	"github.com/agentbox/agentbox/internal/home"
-	"github.com/agentbox/agentbox/internal/policy"
-	"github.com/agentbox/agentbox/internal/sandboxtest"
-	"github.com/agentbox/agentbox/internal/secret"
+	"github.com/agentbox/agentbox/internal/network/gateway/origin"
+	"github.com/agentbox/agentbox/internal/network/policy"
+	"github.com/agentbox/agentbox/internal/network/secret"
+	"github.com/agentbox/agentbox/internal/testenv"
 )
 
 const key = "the-real-key-0123456789"
@@ -43,7 +43,7 @@ func must[T any](v T, err error) T {
 // site serves a git repository that needs the key, and elsewhere says whether it
 // got the key, and echoes it.
 func site(t *testing.T, repositories string) http.HandlerFunc {
-	git := &cgi.Handler{Path: sandboxtest.Need(t, "git"), Args: []string{"http-backend"},
+	git := &cgi.Handler{Path: testenv.Need(t, "git"), Args: []string{"http-backend"},
 		Env: []string{"GIT_PROJECT_ROOT=" + repositories, "GIT_HTTP_EXPORT_ALL=1", "REMOTE_USER=agent"}}
 	return func(w http.ResponseWriter, r *http.Request) {
 		if strings.HasPrefix(r.URL.Path, "/repo.git/") {
@@ -97,9 +97,9 @@ func serveSSH(t *testing.T) string {
 // serveRedis runs the real server in a sandbox of its own, bound to ::1, and
 // returns the port at which the host publishes it.
 func serveRedis(t *testing.T, pool *agentbox.Pool) string {
-	lease := sandboxtest.Acquire(t, pool, agentbox.Request{Image: image, Network: agentbox.Network{Ports: []string{"6379"}}})
+	lease := testenv.Acquire(t, pool, agentbox.Request{Image: image, Network: agentbox.Network{Ports: []string{"6379"}}})
 	must(lease.Runner().Start(t.Context(), agentbox.Command{Args: []string{"redis-server", "--bind", "::1", "--save", ""}}))
-	sandboxtest.Sh(t, lease.Runner(), "until redis-cli -h ::1 ping; do sleep 0.05; done")
+	testenv.Sh(t, lease.Runner(), "until redis-cli -h ::1 ping; do sleep 0.05; done")
 	return fmt.Sprint(must(lease.Ports(t.Context()))[0].Host.Port())
 }
 
@@ -120,7 +120,7 @@ END
 java -XX:TieredStopAtLevel=1 Get.java `
 
 func TestRealPrograms(t *testing.T) {
-	root, repositories := sandboxtest.Home(t), t.TempDir()
+	root, repositories := testenv.Home(t), t.TempDir()
 	dirs := must(home.At(root))
 	web := must(origin.Start(dirs, site(t, repositories)))
 	t.Cleanup(web.Close)
@@ -129,10 +129,10 @@ func TestRealPrograms(t *testing.T) {
 	if err := secret.StoreIn(dirs.Config).Set(secret.Secret{Name: "key", Hosts: []policy.Pattern{must(policy.ParsePattern("api.test"))}, Env: []string{"KEY"}, Value: key}); err != nil {
 		t.Fatal(err)
 	}
-	pool := sandboxtest.Pool(t, agentbox.Config{Home: root})
-	lease := sandboxtest.Acquire(t, pool, agentbox.Request{
+	pool := testenv.Pool(t, agentbox.Config{Home: root})
+	lease := testenv.Acquire(t, pool, agentbox.Request{
 		Image:  image,
-		Mounts: []agentbox.Mount{{Source: sandboxtest.Program(t, "integration/network/testdata/goget"), Target: "/opt/goget"}},
+		Mounts: []agentbox.Mount{{Source: testenv.Program(t, "integration/network/testdata/goget"), Target: "/opt/goget"}},
 		Network: agentbox.Network{
 			Allow: []string{"api.test", "site.test"}, Hosts: origin.Hosts("api.test", "site.test", "denied.test"), Secrets: []string{"key"},
 		},

@@ -19,11 +19,11 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/agentbox/agentbox"
-	"github.com/agentbox/agentbox/internal/agent"
-	"github.com/agentbox/agentbox/internal/app"
-	"github.com/agentbox/agentbox/internal/replay"
-	"github.com/agentbox/agentbox/internal/sandboxtest"
-	"github.com/agentbox/agentbox/internal/trace"
+	"github.com/agentbox/agentbox/internal/apps/agent"
+	"github.com/agentbox/agentbox/internal/apps/replay"
+	"github.com/agentbox/agentbox/internal/apps/session"
+	"github.com/agentbox/agentbox/internal/apps/trace"
+	"github.com/agentbox/agentbox/internal/testenv"
 )
 
 var (
@@ -61,7 +61,7 @@ func TestGame(t *testing.T) {
 
 func prove(t *testing.T, example string, regressions []regression) {
 	t.Parallel()
-	dir := filepath.Join(sandboxtest.Root(), "examples", example)
+	dir := filepath.Join(testenv.Root(), "examples", example)
 	sandbox := newSandbox(t)
 	run := record(t, dir, sandbox)
 	prepare := func(path string) *replay.Replay {
@@ -108,26 +108,26 @@ func prove(t *testing.T, example string, regressions []regression) {
 	t.Logf("%d of %d replays of the unchanged program passed", passed.Load(), *replays)
 }
 
-func newSandbox(t *testing.T) app.Options {
-	return app.Options{Pool: sandboxtest.Pool(t, agentbox.Config{}), Root: t.TempDir(), WindowTimeout: 2 * time.Minute}
+func newSandbox(t *testing.T) session.Options {
+	return session.Options{Pool: testenv.Pool(t, agentbox.Config{}), Root: t.TempDir(), WindowTimeout: 2 * time.Minute}
 }
 
 // record runs a folder's script in real time.
-func record(t *testing.T, dir string, o app.Options) *trace.Trace {
+func record(t *testing.T, dir string, o session.Options) *trace.Trace {
 	script, err := agent.LoadScript(filepath.Join(dir, "script.jsonl"))
 	must(t, err)
-	o.App, err = app.Load(dir)
+	o.App, err = session.Load(dir)
 	must(t, err)
 	o.App.Mode = trace.RealTime
-	session, err := app.Start(t.Context(), o)
+	sess, err := session.Start(t.Context(), o)
 	must(t, err)
-	err = agent.Run(t.Context(), script, session, script.Steps())
+	err = agent.Run(t.Context(), script, sess, script.Steps())
 	if err == nil {
-		err = session.WatchEnd(t.Context())
+		err = sess.WatchEnd(t.Context())
 	}
-	must(t, session.Close(session.Outcome(err)))
+	must(t, sess.Close(sess.Outcome(err)))
 	must(t, err)
-	run, err := trace.Open(session.Trace.Dir)
+	run, err := trace.Open(sess.Trace.Dir)
 	must(t, err)
 	return run
 }

@@ -11,8 +11,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/agentbox/agentbox/internal/replay"
-	"github.com/agentbox/agentbox/internal/trace"
+	"github.com/agentbox/agentbox/internal/apps/replay"
+	"github.com/agentbox/agentbox/internal/apps/trace"
 )
 
 const till = "testdata/till"

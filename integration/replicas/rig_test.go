@@ -17,8 +17,8 @@ import (
 	"time"
 
 	"github.com/agentbox/agentbox/internal/mesh/meshtest"
-	"github.com/agentbox/agentbox/internal/rig"
-	"github.com/agentbox/agentbox/internal/sandboxtest"
+	"github.com/agentbox/agentbox/internal/testenv"
+	"github.com/agentbox/agentbox/internal/testenv/engines"
 )
 
 // A replica is a process of agentbox, with a cable of its own to the database.
@@ -31,7 +31,7 @@ type replica struct {
 }
 
 // start runs agentbox until the test ends. It does not wait for it to listen.
-func start(t *testing.T, d *rig.Database, home string, args ...string) *replica {
+func start(t *testing.T, d *engines.Database, home string, args ...string) *replica {
 	r := &replica{address: meshtest.Reserve(t), t: t}
 	socket, err := net.Listen("tcp", "127.0.0.1:0")
 	check(t, err)
@@ -40,7 +40,7 @@ func start(t *testing.T, d *rig.Database, home string, args ...string) *replica 
 	log, err := os.Create(filepath.Join(t.TempDir(), "log"))
 	check(t, err)
 	url := "postgres://agentbox:" + d.Password + "@" + socket.Addr().String() + "/postgres?sslmode=disable"
-	r.cmd = exec.Command(sandboxtest.Program(t, "cmd/agentbox"), append(args, "--listen", r.address, "--database", url)...)
+	r.cmd = exec.Command(testenv.Program(t, "cmd/agentbox"), append(args, "--listen", r.address, "--database", url)...)
 	r.cmd.Env, r.cmd.Stdout, r.cmd.Stderr = append(os.Environ(), "AGENTBOX_HOME="+home, "AGENTBOX_TOKEN="+token), log, log
 	check(t, r.cmd.Start())
 	t.Cleanup(func() {

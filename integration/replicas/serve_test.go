@@ -17,8 +17,8 @@ import (
 
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/client"
-	"github.com/agentbox/agentbox/internal/sandboxtest"
-	"github.com/agentbox/agentbox/internal/store/storetest"
+	"github.com/agentbox/agentbox/internal/sys/sqldb/sqldbtest"
+	"github.com/agentbox/agentbox/internal/testenv"
 )
 
 const token, quota = "a-token-for-testing-replicas", 5
@@ -51,12 +51,12 @@ func running(args string) bool {
 
 func TestServersKeepQuotasAndTakeLeasesOver(t *testing.T) {
 	t.Parallel()
-	sandboxtest.Program(t, "cmd/agentbox-guest")
+	testenv.Program(t, "cmd/agentbox-guest")
 	// With one home, each replica is able to destroy the other's sandboxes.
-	d, home, config := postgres(t), sandboxtest.Home(t), filepath.Join(t.TempDir(), "server.yaml")
+	d, home, config := postgres(t), testenv.Home(t), filepath.Join(t.TempDir(), "server.yaml")
 	check(t, os.WriteFile(config, fmt.Appendf(nil, "takeover: 3s\ndrain: 1s\nquota: {leases: %d, memory: 100g}\n", quota), 0o600))
 	a, b := start(t, d, home, "serve", "--config", config), start(t, d, home, "serve", "--config", config)
-	atA, atB, db := connect(a), connect(b), storetest.Open(t, d.URL)
+	atA, atB, db := connect(a), connect(b), sqldbtest.Open(t, d.URL)
 	count := func(where string, args ...any) (n int) {
 		if db.QueryRow(`SELECT COUNT(*) FROM server_leases `+where, args...).Scan(&n) != nil {
 			return -1

@@ -16,28 +16,28 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/agentbox/agentbox/internal/mesh/meshtest"
-	"github.com/agentbox/agentbox/internal/rig"
-	"github.com/agentbox/agentbox/internal/sandboxtest"
-	"github.com/agentbox/agentbox/internal/store"
-	"github.com/agentbox/agentbox/internal/store/storetest"
+	"github.com/agentbox/agentbox/internal/sys/sqldb"
+	"github.com/agentbox/agentbox/internal/sys/sqldb/sqldbtest"
+	"github.com/agentbox/agentbox/internal/testenv"
+	"github.com/agentbox/agentbox/internal/testenv/engines"
 )
 
 // again lists the tests that take their database from storetest, as arguments of go test.
 var again = [][]string{
-	{"./internal/store", "./internal/mesh/audit"},
+	{"./internal/sys/sqldb", "./internal/mesh/audit"},
 	{"./internal/mesh/control", "-run", "TestReplicas"},
-	{"./internal/task/queue", "-run", "TestStore"},
-	{"./internal/server", "-run", "Quotas|Deposed|Denials"},
-	{"./internal/task/queue", "-run", "TestStore"},
+	{"./internal/service/task/queue", "-run", "TestStore"},
+	{"./internal/service/server", "-run", "Quotas|Deposed|Denials"},
+	{"./internal/service/task/queue", "-run", "TestStore"},
 }
 
 var check, eventually = meshtest.Check, meshtest.Eventually
 
-func postgres(t *testing.T) *rig.Database {
+func postgres(t *testing.T) *engines.Database {
 	t.Helper()
-	d, err := rig.PostgreSQL(t.Context())
+	d, err := engines.PostgreSQL(t.Context())
 	if errors.Is(err, exec.ErrNotFound) {
-		sandboxtest.Lacks(t, err.Error())
+		testenv.Lacks(t, err.Error())
 	}
 	check(t, err)
 	t.Cleanup(func() { check(t, d.Close()) })
@@ -49,13 +49,13 @@ func TestTheStoresOnPostgreSQL(t *testing.T) {
 	d := postgres(t)
 	for _, args := range again {
 		cmd := exec.CommandContext(t.Context(), "go", append([]string{"test", "-count=1", "-vet=off"}, args...)...)
-		cmd.Dir, cmd.Env = "../..", append(os.Environ(), storetest.Variable+"="+d.URL)
+		cmd.Dir, cmd.Env = "../..", append(os.Environ(), sqldbtest.Variable+"="+d.URL)
 		if output, err := cmd.CombinedOutput(); err != nil {
 			t.Errorf("%v: %v\n%s", args, err, output)
 		}
 	}
 	var schemas int
-	check(t, storetest.Open(t, d.URL).QueryRow(`SELECT COUNT(*) FROM pg_namespace WHERE nspname LIKE 'test%'`).Scan(&schemas))
+	check(t, sqldbtest.Open(t, d.URL).QueryRow(`SELECT COUNT(*) FROM pg_namespace WHERE nspname LIKE 'test%'`).Scan(&schemas))
 	if schemas == 0 {
 		t.Error("no test used PostgreSQL")
 	}
@@ -67,13 +67,13 @@ func TestSharingADatabase(t *testing.T) {
 	files := fstest.MapFS{"migrations/0001_a.sql": {Data: []byte("-- +goose Up\nCREATE TABLE a (n BIGINT);\nINSERT INTO a VALUES (0);\n")}}
 	var racers errgroup.Group
 	for range 8 {
-		db := storetest.Open(t, d.URL)
+		db := sqldbtest.Open(t, d.URL)
 		racers.Go(func() error { return db.Migrate(t.Context(), "a", files) })
 	}
 	check(t, racers.Wait())
 
 	// One that stops in a transaction loses its locks, and what it wrote.
-	db := storetest.Open(t, d.URL)
+	db := sqldbtest.Open(t, d.URL)
 	ctx, cancel := context.WithTimeout(t.Context(), meshtest.Patience)
 	defer cancel()
 	var sum int
@@ -87,7 +87,7 @@ func TestSharingADatabase(t *testing.T) {
 		t.Errorf("the stopped transaction ended with %v, and the other saw %d", err, sum)
 	}
 
-	_, err = store.Open(t.Context(), strings.Replace(d.URL, d.Password, "s3cret", 1))
+	_, err = sqldb.Open(t.Context(), strings.Replace(d.URL, d.Password, "s3cret", 1))
 	if err == nil || !strings.Contains(err.Error(), "password authentication failed") || strings.Contains(err.Error(), "s3cret") {
 		t.Errorf("a wrong password gave %v", err)
 	}

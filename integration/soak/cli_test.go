@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/agentbox/agentbox/internal/secret"
+	"github.com/agentbox/agentbox/internal/network/secret"
 )
 
 func TestADisposableSandboxGoesWhateverBefallsIt(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 	"testing"
 
 	"github.com/agentbox/agentbox"
-	"github.com/agentbox/agentbox/internal/sandboxtest"
+	"github.com/agentbox/agentbox/internal/testenv"
 )
 
 // abreast is how many lease cycles run at once.
@@ -99,7 +99,7 @@ func TestOnePoolGoesThroughManyLeases(t *testing.T) {
 	}
 	round := func(f fault) {
 		if pool == nil {
-			pool = sandboxtest.Pool(t, agentbox.Config{Home: w.home, Provider: bladed{sandboxtest.Local(t, w.home), &blade}})
+			pool = testenv.Pool(t, agentbox.Config{Home: w.home, Provider: bladed{testenv.Local(t, w.home), &blade}})
 			c.acquire = pool.Acquire
 			batch(fault{})
 			held = takeCensus(descriptors(os.Getpid()), goroutines)

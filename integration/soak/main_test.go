@@ -17,9 +17,9 @@ import (
 	"strconv"
 	"testing"
 
-	guest "github.com/agentbox/agentbox/internal/guest/enclose"
-	"github.com/agentbox/agentbox/internal/rig"
-	"github.com/agentbox/agentbox/internal/sandboxtest"
+	guest "github.com/agentbox/agentbox/internal/guest/setup/namespaces"
+	"github.com/agentbox/agentbox/internal/testenv"
+	"github.com/agentbox/agentbox/internal/testenv/engines"
 )
 
 const enclosedVariable = "SOAK_ENCLOSED"
@@ -64,7 +64,7 @@ func TestMain(m *testing.M) {
 // runs this program again without one.
 func enclose() error {
 	for _, pkg := range []string{"cmd/agentbox", "cmd/agentbox-guest", "examples/mover"} {
-		if _, err := sandboxtest.Build(pkg); err != nil {
+		if _, err := testenv.Build(pkg); err != nil {
 			return err
 		}
 	}
@@ -87,7 +87,7 @@ func enclose() error {
 	if err = errors.Join(err, os.Setenv(enclosedVariable, "1")); err != nil {
 		return err
 	}
-	return rig.Enclose(append([]string{self}, os.Args[1:]...)...)
+	return engines.Enclose(append([]string{self}, os.Args[1:]...)...)
 }
 
 func program(name string) string { return filepath.Join(os.Getenv("AGENTBOX_BIN"), name) }

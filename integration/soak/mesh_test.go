@@ -12,7 +12,7 @@ import (
 	"github.com/agentbox/agentbox/internal/mesh/audit"
 	"github.com/agentbox/agentbox/internal/mesh/meshtest"
 	"github.com/agentbox/agentbox/internal/mesh/node"
-	"github.com/agentbox/agentbox/internal/mesh/policy"
+	"github.com/agentbox/agentbox/internal/mesh/roles"
 )
 
 var killPlane = killing("the control plane", func(p process) bool { return p.is("agentbox", "mesh", "serve") })
@@ -41,7 +41,7 @@ func (p *plane) start() error {
 func (p *plane) apply() error {
 	role := p.word()
 	p.roles = append(p.roles, role)
-	err := p.admin.ApplyPolicy(p.Context(), policy.Policy{Roles: []policy.Role{{Name: role}, {Name: "agent"}}})
+	err := p.admin.ApplyPolicy(p.Context(), roles.Policy{Roles: []roles.Role{{Name: role}, {Name: "agent"}}})
 	if err == nil {
 		p.roles, p.changes = []string{role}, p.changes+1
 	}
@@ -107,7 +107,7 @@ func (p *plane) verify() {
 		}
 	}
 	inForce, err := p.admin.Policy(p.Context())
-	if p.check(err); len(p.roles) > 0 && !slices.ContainsFunc(inForce.Roles, func(r policy.Role) bool { return slices.Contains(p.roles, r.Name) }) {
+	if p.check(err); len(p.roles) > 0 && !slices.ContainsFunc(inForce.Roles, func(r roles.Role) bool { return slices.Contains(p.roles, r.Name) }) {
 		p.Fatalf("the policy is %+v, with none of the roles %q", inForce, p.roles)
 	}
 	audited := 0

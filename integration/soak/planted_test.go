@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/agentbox/agentbox"
-	"github.com/agentbox/agentbox/internal/sandboxtest"
+	"github.com/agentbox/agentbox/internal/testenv"
 )
 
 // mustFind plants a leak, which the probe must name for as long as it is there.
@@ -46,9 +46,9 @@ func TestEachCheckFindsALeakThatIsPlanted(t *testing.T) {
 	})
 
 	// The likeliest leak of all is a lease that nobody releases.
-	pool := sandboxtest.Pool(t, agentbox.Config{Home: w.home})
+	pool := testenv.Pool(t, agentbox.Config{Home: w.home})
 	forget := func() func() error {
-		lease := sandboxtest.Acquire(t, pool, agentbox.Request{})
+		lease := testenv.Acquire(t, pool, agentbox.Request{})
 		return func() error { return lease.Release(t.Context()) }
 	}
 	w.check(forget()())

@@ -10,7 +10,7 @@ import (
 	"regexp"
 	"testing"
 
-	"github.com/agentbox/agentbox/internal/trace"
+	"github.com/agentbox/agentbox/internal/apps/trace"
 )
 
 const script = `{"type": "key_down", "key": "Right"}

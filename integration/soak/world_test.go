@@ -19,7 +19,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/agentbox/agentbox/internal/sandboxtest"
+	"github.com/agentbox/agentbox/internal/testenv"
 )
 
 // patience is how long anything may take before it counts as hung or leaked.
@@ -43,7 +43,7 @@ type world struct {
 
 func newWorld(t *testing.T) *world {
 	if os.Geteuid() != 0 {
-		sandboxtest.Lacks(t, "the soak's namespaces and small disks need root")
+		testenv.Lacks(t, "the soak's namespaces and small disks need root")
 	}
 	w := &world{T: t, spans: map[string]time.Duration{}, hits: map[string]int{}}
 	w.rand = rand.New(rand.NewPCG(seed, crc64.Checksum([]byte(t.Name()), crc64.MakeTable(crc64.ISO))))

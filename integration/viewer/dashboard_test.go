@@ -15,10 +15,10 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"github.com/agentbox/agentbox"
-	"github.com/agentbox/agentbox/internal/sandboxtest"
-	"github.com/agentbox/agentbox/internal/server"
-	"github.com/agentbox/agentbox/internal/server/servertest"
-	"github.com/agentbox/agentbox/internal/task/queue"
+	"github.com/agentbox/agentbox/internal/service/server"
+	"github.com/agentbox/agentbox/internal/service/server/servertest"
+	"github.com/agentbox/agentbox/internal/service/task/queue"
+	"github.com/agentbox/agentbox/internal/testenv"
 )
 
 var pictures = flag.String("pictures", "", "save the dashboard's pages in this `folder`")
@@ -54,7 +54,7 @@ func TestDashboardShowsTheServerToItsToken(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	sandboxtest.Sh(t, lease.Runner(), "! getent hosts refused.test")
+	testenv.Sh(t, lease.Runner(), "! getent hosts refused.test")
 	page := open(t, s.URL)
 	shows := func(name, selector, text string) {
 		t.Helper()

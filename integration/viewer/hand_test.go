@@ -13,7 +13,7 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
-	"github.com/agentbox/agentbox/internal/sandboxtest"
+	"github.com/agentbox/agentbox/internal/testenv"
 )
 
 // notes is a program with a text field that it logs on Return, and a button that
@@ -71,7 +71,7 @@ func inBothTimes(t *testing.T, test func(t *testing.T, u *user, time string)) {
 func TestTakingOverAWaitActsAtOnceAndUsesUpNoStep(t *testing.T) {
 	inBothTimes(t, func(t *testing.T, u *user, time string) {
 		script := u.write("script.jsonl", `{"type":"wait","ms":600000}`)
-		s := u.show("run", sandboxtest.Program(t, "examples/mover"), "--script", script, "--watch", time)
+		s := u.show("run", testenv.Program(t, "examples/mover"), "--script", script, "--watch", time)
 		page := open(t, s.url)
 		page.seesCharacter()
 		for range 3 { // the script's limit is two steps
@@ -204,7 +204,7 @@ func TestRealTimeScreenIsRecordedOnceTheProgramHasReacted(t *testing.T) {
 
 func TestPageSaysThatTheApplicationQuitAndThatAgentboxDied(t *testing.T) {
 	u := newUser(t)
-	s := u.show("run", sandboxtest.Program(t, "examples/mover"), "--agent", "person")
+	s := u.show("run", testenv.Program(t, "examples/mover"), "--agent", "person")
 	page := open(t, s.url)
 	page.shows(".caption", "You have the desktop")
 	page.shows("header", "Running")

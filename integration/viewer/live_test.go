@@ -19,9 +19,9 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
-	"github.com/agentbox/agentbox/internal/agent/modeltest"
-	"github.com/agentbox/agentbox/internal/sandboxtest"
-	"github.com/agentbox/agentbox/internal/trace"
+	"github.com/agentbox/agentbox/internal/apps/agent/modeltest"
+	"github.com/agentbox/agentbox/internal/apps/trace"
+	"github.com/agentbox/agentbox/internal/testenv"
 )
 
 var orange = color.RGBA{0xff, 0x88, 0, 0xff}
@@ -34,12 +34,12 @@ type user struct {
 }
 
 func newUser(t *testing.T) *user {
-	sandboxtest.Program(t, "cmd/agentbox-guest")
-	return &user{t, t.TempDir(), append(os.Environ(), "AGENTBOX_HOME="+sandboxtest.Home(t), "BROWSER=true")}
+	testenv.Program(t, "cmd/agentbox-guest")
+	return &user{t, t.TempDir(), append(os.Environ(), "AGENTBOX_HOME="+testenv.Home(t), "BROWSER=true")}
 }
 
 func (u *user) command(args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(u.t.Context(), sandboxtest.Program(u.t, "cmd/agentbox"), args...)
+	cmd := exec.CommandContext(u.t.Context(), testenv.Program(u.t, "cmd/agentbox"), args...)
 	cmd.Dir, cmd.Env = u.dir, u.env
 	return cmd
 }
@@ -144,7 +144,7 @@ func TestPersonTakesOverFromAModelAndHandsBack(t *testing.T) {
 	for name, value := range model.Env {
 		u.env = append(u.env, name+"="+value)
 	}
-	s := u.show("run", sandboxtest.Program(t, "examples/mover"), "--task", "Walk", "--agent", "openai", "--watch")
+	s := u.show("run", testenv.Program(t, "examples/mover"), "--task", "Walk", "--agent", "openai", "--watch")
 	page := open(t, s.url)
 	page.seesCharacter()
 
@@ -170,7 +170,7 @@ func TestPersonTakesOverFromAModelAndHandsBack(t *testing.T) {
 
 func TestRunRecordedByHandReplays(t *testing.T) {
 	u := newUser(t)
-	s := u.show("run", filepath.Join(sandboxtest.Root(), "examples", "order"), "--agent", "person")
+	s := u.show("run", filepath.Join(testenv.Root(), "examples", "order"), "--agent", "person")
 	page := open(t, s.url)
 	page.shows(".caption", "You have the desktop")
 	click := func(x, y int) { page.do(chromedp.MouseClickXY(page.at(x, y, 640))) }
@@ -201,7 +201,7 @@ func TestRunRecordedByHandReplays(t *testing.T) {
 
 func TestViewServesBehindItsTokenUntilInterrupted(t *testing.T) {
 	u := newUser(t)
-	u.run("run", sandboxtest.Program(t, "examples/mover"), "--task", "Walk right.")
+	u.run("run", testenv.Program(t, "examples/mover"), "--task", "Walk right.")
 	s := u.show("view", "latest")
 	open(t, s.url).seesCharacter()
 	for url, want := range map[string]int{s.url: 200, regexp.MustCompile(`\w+/$`).ReplaceAllString(s.url, ""): 401} {
@@ -215,7 +215,7 @@ func TestViewServesBehindItsTokenUntilInterrupted(t *testing.T) {
 }
 
 func TestViewShowsAndRecordsAKeptSandbox(t *testing.T) {
-	u, mover := newUser(t), sandboxtest.Program(t, "examples/mover")
+	u, mover := newUser(t), testenv.Program(t, "examples/mover")
 	u.run("create", "shell", filepath.Dir(mover)+":ro", "--desktop", "--name", "kept")
 	t.Cleanup(func() {
 		rm := exec.Command(u.command().Path, "rm", "--force", "kept")

@@ -12,9 +12,9 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
+	"github.com/agentbox/agentbox/internal/apps/viewer"
+	"github.com/agentbox/agentbox/internal/apps/viewer/viewertest"
 	"github.com/agentbox/agentbox/internal/web"
-	"github.com/agentbox/agentbox/internal/web/viewer"
-	"github.com/agentbox/agentbox/internal/web/viewer/viewertest"
 )
 
 const (

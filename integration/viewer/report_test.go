@@ -13,11 +13,11 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
-	"github.com/agentbox/agentbox/internal/atomicfile"
-	"github.com/agentbox/agentbox/internal/sandboxtest"
-	"github.com/agentbox/agentbox/internal/trace"
-	"github.com/agentbox/agentbox/internal/web/viewer"
-	"github.com/agentbox/agentbox/internal/web/viewer/viewertest"
+	"github.com/agentbox/agentbox/internal/apps/trace"
+	"github.com/agentbox/agentbox/internal/apps/viewer"
+	"github.com/agentbox/agentbox/internal/apps/viewer/viewertest"
+	"github.com/agentbox/agentbox/internal/sys/atomicfile"
+	"github.com/agentbox/agentbox/internal/testenv"
 )
 
 var green = color.RGBA{0, 0xc0, 0, 0xff}
@@ -113,7 +113,7 @@ func TestRunTabHasTheConditionsAndNotices(t *testing.T) {
 }
 
 func TestRunOfTheFirstFormatOpens(t *testing.T) {
-	page := open(t, serve(t, filepath.Join(sandboxtest.Root(), "internal/replay/testdata/v1"))+"#1")
+	page := open(t, serve(t, filepath.Join(testenv.Root(), "internal/apps/testdata/v1"))+"#1")
 	page.shows("header", "Succeeded")
 	page.until(`document.querySelector(".frame img").naturalWidth > 0`)
 	page.click("[role=tab]", "Run")

@@ -13,8 +13,8 @@ import (
 	"github.com/coder/websocket"
 
 	"github.com/agentbox/agentbox/action"
-	"github.com/agentbox/agentbox/internal/sandboxtest"
-	"github.com/agentbox/agentbox/internal/trace"
+	"github.com/agentbox/agentbox/internal/apps/trace"
+	"github.com/agentbox/agentbox/internal/testenv"
 )
 
 // replaysExactly replays the latest run, which must be the same in every frame with nothing masked.
@@ -54,7 +54,7 @@ func (p *tab) play(moves int) {
 func TestGamePlayedByHandReplaysExactly(t *testing.T) {
 	const moves = 10
 	u := newUser(t)
-	s := u.show("run", filepath.Join(sandboxtest.Root(), "examples", "arcade"), "--agent", "person")
+	s := u.show("run", filepath.Join(testenv.Root(), "examples", "arcade"), "--agent", "person")
 	page := open(t, s.url)
 	page.play(moves)
 	page.click("button", "Pause")
@@ -85,7 +85,7 @@ func TestGamePlayedByHandReplaysExactly(t *testing.T) {
 // A burst that goes on for long enough is recorded with its key still down.
 func TestLongHoldWithMouseLookReplaysExactly(t *testing.T) {
 	u := newUser(t)
-	s := u.show("run", filepath.Join(sandboxtest.Root(), "examples", "arcade"), "--agent", "person")
+	s := u.show("run", filepath.Join(testenv.Root(), "examples", "arcade"), "--agent", "person")
 	conn, _, err := websocket.Dial(t.Context(), s.url+"desktop", nil) //nolint:bodyclose // Dial does
 	if err != nil {
 		t.Fatal(err)
@@ -110,7 +110,7 @@ func TestLongHoldWithMouseLookReplaysExactly(t *testing.T) {
 func TestScriptThatAPersonInterruptedReplaysExactly(t *testing.T) {
 	u := newUser(t)
 	script := u.write("script.jsonl", `{"type":"key_down","key":"Right"}`+"\n"+`{"type":"wait","ms":600000}`)
-	s := u.show("run", filepath.Join(sandboxtest.Root(), "examples", "arcade"), "--script", script, "--watch")
+	s := u.show("run", filepath.Join(testenv.Root(), "examples", "arcade"), "--script", script, "--watch")
 	page := open(t, s.url)
 	page.shows("[role=option]", "Key down")
 	page.click("button", "Take over")

@@ -8,12 +8,12 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/agentbox/agentbox/internal/sandboxtest"
+	"github.com/agentbox/agentbox/internal/testenv"
 )
 
 func TestScripts(t *testing.T) {
-	sandboxtest.Scripts(t, testscript.Params{Setup: func(env *testscript.Env) error {
-		env.Setenv("ROOT", sandboxtest.Root())
+	testenv.Scripts(t, testscript.Params{Setup: func(env *testscript.Env) error {
+		env.Setenv("ROOT", testenv.Root())
 		return nil
 	}})
 }

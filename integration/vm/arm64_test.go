@@ -11,11 +11,11 @@ import (
 	"testing"
 
 	"github.com/agentbox/agentbox"
-	"github.com/agentbox/agentbox/internal/apt"
+	"github.com/agentbox/agentbox/internal/apps/imagediff"
+	"github.com/agentbox/agentbox/internal/apps/trace"
 	images "github.com/agentbox/agentbox/internal/image"
-	"github.com/agentbox/agentbox/internal/picture"
-	"github.com/agentbox/agentbox/internal/sandboxtest"
-	"github.com/agentbox/agentbox/internal/trace"
+	"github.com/agentbox/agentbox/internal/image/apt"
+	"github.com/agentbox/agentbox/internal/testenv"
 )
 
 // release puts what a user would download in the machine's root, and the application.
@@ -47,10 +47,10 @@ const seedDesktop = `
 func TestTheReleaseForArm64RunsTheMainJob(t *testing.T) {
 	t.Parallel()
 	arm64.need(t)
-	pool := sandboxtest.Pool(t, agentbox.Config{})
+	pool := testenv.Pool(t, agentbox.Config{})
 	desktop, err := pool.Prepare(t.Context(), agentbox.Image{Desktop: true})
 	must(t, err)
-	must(t, sandboxtest.Acquire(t, pool, agentbox.Request{}).Release(t.Context())) // which unpacks the base
+	must(t, testenv.Acquire(t, pool, agentbox.Request{}).Release(t.Context())) // which unpacks the base
 	installed, err := pool.Packages(t.Context(), desktop)
 	must(t, err)
 
@@ -61,7 +61,7 @@ func TestTheReleaseForArm64RunsTheMainJob(t *testing.T) {
 	baseKey := func(b board) string { return images.Key("base 2", b.arch, codename, "") }
 	shell(t, "", seedDesktop, root, debian.extract(t, debian.closure(t, names...)...),
 		desktop.Layers[0].Path, desktop.Layers[1].Path, baseKey(amd64), baseKey(arm64))
-	shell(t, sandboxtest.Root(), release, root)
+	shell(t, testenv.Root(), release, root)
 
 	results := newMachine(t, arm64, root).boot(t, "/bin/bash -- /opt/arm64.sh", countInstructions...)
 	t.Log(shell(t, results, "cat log; test -e finished"))
@@ -85,9 +85,9 @@ func TestTheReleaseForArm64RunsTheMainJob(t *testing.T) {
 func character(t *testing.T, run *trace.Trace, seen trace.Observation) image.Point {
 	png, err := run.ReadFile(seen.Screenshot)
 	must(t, err)
-	screen, err := picture.Decode(png)
+	screen, err := imagediff.Decode(png)
 	must(t, err)
-	centre, pixels := picture.Centroid(screen, screen.Rect, 0xff8800)
+	centre, pixels := imagediff.Centroid(screen, screen.Rect, 0xff8800)
 	if pixels == 0 {
 		t.Fatalf("%s does not show the character", seen.Screenshot)
 	}

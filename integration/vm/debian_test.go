@@ -9,7 +9,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/agentbox/agentbox/internal/apt"
+	"github.com/agentbox/agentbox/internal/image/apt"
 )
 
 // An archive is Debian's packages for one architecture, from the host's own apt sources. None is ever installed.

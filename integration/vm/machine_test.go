@@ -15,8 +15,8 @@ import (
 	"time"
 
 	"github.com/agentbox/agentbox"
-	"github.com/agentbox/agentbox/internal/layer"
-	"github.com/agentbox/agentbox/internal/sandboxtest"
+	"github.com/agentbox/agentbox/internal/image/layer"
+	"github.com/agentbox/agentbox/internal/testenv"
 )
 
 func must(t *testing.T, err error) {
@@ -87,25 +87,25 @@ var (
 
 func (b board) need(t *testing.T) {
 	if os.Geteuid() != 0 || runtime.GOARCH != "amd64" {
-		sandboxtest.Lacks(t, "building the machine's disk takes root on amd64")
+		testenv.Lacks(t, "building the machine's disk takes root on amd64")
 	}
 	for _, program := range []string{b.qemu[0], "mke2fs", "depmod", "dpkg-deb"} {
-		sandboxtest.Need(t, program)
+		testenv.Need(t, program)
 	}
 }
 
 // furnish returns a folder with the root of an amd64 machine.
 func furnish(t *testing.T) string {
 	amd64.need(t)
-	pool := sandboxtest.Pool(t, agentbox.Config{})
+	pool := testenv.Pool(t, agentbox.Config{})
 	base, err := pool.Prepare(t.Context(), agentbox.Image{})
 	must(t, err)
-	must(t, sandboxtest.Acquire(t, pool, agentbox.Request{}).Release(t.Context())) // which unpacks it
+	must(t, testenv.Acquire(t, pool, agentbox.Request{}).Release(t.Context())) // which unpacks it
 	system, err := pool.Prepare(t.Context(), agentbox.Image{Packages: []string{"dbus", "kmod", "libpam-systemd"}})
 	must(t, err)
 
 	root := flatten(t, system)
-	shell(t, "", install, root, base.Layers[0].Path, sandboxtest.Program(t, "cmd/agentbox"), sandboxtest.Program(t, "cmd/agentbox-guest"))
+	shell(t, "", install, root, base.Layers[0].Path, testenv.Program(t, "cmd/agentbox"), testenv.Program(t, "cmd/agentbox-guest"))
 	return root
 }
 

@@ -19,7 +19,7 @@ import (
 	"github.com/agentbox/agentbox/internal/mesh/admin"
 	"github.com/agentbox/agentbox/internal/mesh/audit"
 	"github.com/agentbox/agentbox/internal/mesh/link"
-	"github.com/agentbox/agentbox/internal/secret"
+	"github.com/agentbox/agentbox/internal/network/secret"
 )
 
 // A subject is one kind of write that agentbox acknowledges.

@@ -16,7 +16,7 @@ import (
 
 	"github.com/agentbox/agentbox/conformance"
 	"github.com/agentbox/agentbox/conformance/providertest"
-	"github.com/agentbox/agentbox/internal/sandboxtest"
+	"github.com/agentbox/agentbox/internal/testenv"
 )
 
 var (
@@ -84,5 +84,5 @@ func TestContract(t *testing.T) {
 		t.Skip("it runs in the machine, with -contract")
 	}
 	t.Setenv("CI", "true")
-	providertest.Contract(t, sandboxtest.Local(t, ""))
+	providertest.Contract(t, testenv.Local(t, ""))
 }

@@ -17,8 +17,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/agentbox/agentbox/internal/atomicfile"
-	"github.com/agentbox/agentbox/internal/guest/enclose"
+	"github.com/agentbox/agentbox/internal/guest/setup/namespaces"
+	"github.com/agentbox/agentbox/internal/sys/atomicfile"
 )
 
 var (
@@ -34,7 +34,7 @@ func TestWriter(t *testing.T) {
 	if !*inside {
 		t.Skip("it runs in the machine whose power is cut")
 	}
-	check(enclose.RaiseLoopback())
+	check(namespaces.RaiseLoopback())
 	port := get(os.OpenFile("/dev/ttyS1", os.O_WRONLY|syscall.O_NOCTTY, 0))
 
 	// The control shares a disk with a subject, and is written before it.

@@ -20,12 +20,12 @@ import (
 
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/action"
-	"github.com/agentbox/agentbox/internal/app"
+	"github.com/agentbox/agentbox/internal/apps/session"
+	"github.com/agentbox/agentbox/internal/apps/trace"
 	"github.com/agentbox/agentbox/internal/fault"
-	"github.com/agentbox/agentbox/internal/gateway/origin"
 	"github.com/agentbox/agentbox/internal/home"
-	"github.com/agentbox/agentbox/internal/sandboxtest"
-	"github.com/agentbox/agentbox/internal/trace"
+	"github.com/agentbox/agentbox/internal/network/gateway/origin"
+	"github.com/agentbox/agentbox/internal/testenv"
 )
 
 // The page is green all over. It takes the title "Ready" only if a module from
@@ -44,40 +44,40 @@ func check(t *testing.T, err error) {
 }
 
 // load gives every manifest BusyBox, so that all the tests share one image.
-func load(t *testing.T, fields string) *app.App {
+func load(t *testing.T, fields string) *session.App {
 	dir := t.TempDir()
 	check(t, os.Mkdir(filepath.Join(dir, "dist"), 0o755))
 	for name, content := range pages {
 		check(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o644))
 	}
-	check(t, os.WriteFile(filepath.Join(dir, app.ManifestFile), []byte(`{"packages": ["busybox"], `+fields+`}`), 0o644))
-	a, err := app.Load(dir)
+	check(t, os.WriteFile(filepath.Join(dir, session.ManifestFile), []byte(`{"packages": ["busybox"], `+fields+`}`), 0o644))
+	a, err := session.Load(dir)
 	check(t, err)
 	return a
 }
 
-func start(t *testing.T, o app.Options) (*app.Session, error) {
+func start(t *testing.T, o session.Options) (*session.Session, error) {
 	if o.Pool == nil {
-		o.Pool = sandboxtest.Pool(t, agentbox.Config{})
+		o.Pool = testenv.Pool(t, agentbox.Config{})
 	}
 	o.Root, o.WindowTimeout = t.TempDir(), 2*time.Minute
-	session, err := app.Start(t.Context(), o)
+	sess, err := session.Start(t.Context(), o)
 	if err == nil {
-		t.Cleanup(func() { check(t, session.Close(trace.Succeeded, "")) })
+		t.Cleanup(func() { check(t, sess.Close(trace.Succeeded, "")) })
 	}
-	return session, err
+	return sess, err
 }
 
-func wait(t *testing.T, session *app.Session, ms int) error {
-	_, err := session.Do(t.Context(), trace.Step{Action: &action.Action{Type: action.Wait, MS: ms}})
+func wait(t *testing.T, sess *session.Session, ms int) error {
+	_, err := sess.Do(t.Context(), trace.Step{Action: &action.Action{Type: action.Wait, MS: ms}})
 	return err
 }
 
 func TestFolderFillsTheScreenAndChromiumCallsNobody(t *testing.T) {
-	session, err := start(t, app.Options{App: load(t, `"url": "dist", "window_title": "Ready"`)})
+	sess, err := start(t, session.Options{App: load(t, `"url": "dist", "window_title": "Ready"`)})
 	check(t, err)
-	check(t, wait(t, session, 10_000))
-	_, shot := session.Screen()
+	check(t, wait(t, sess, 10_000))
+	_, shot := sess.Screen()
 	screen, err := png.Decode(bytes.NewReader(shot))
 	check(t, err)
 	for y := range screen.Bounds().Dy() {
@@ -87,23 +87,23 @@ func TestFolderFillsTheScreenAndChromiumCallsNobody(t *testing.T) {
 			}
 		}
 	}
-	check(t, session.Close(trace.Succeeded, ""))
-	if log, _ := os.ReadFile(filepath.Join(session.Trace.Dir, "network.jsonl")); len(log) > 0 {
+	check(t, sess.Close(trace.Succeeded, ""))
+	if log, _ := os.ReadFile(filepath.Join(sess.Trace.Dir, "network.jsonl")); len(log) > 0 {
 		t.Errorf("Chromium asked the gateway for:\n%s", log)
 	}
 }
 
 func TestChromiumWaitsForASlowServerAndTheRunEndsWithIt(t *testing.T) {
-	session, err := start(t, app.Options{App: load(t, `"url": "localhost:3000", "window_title": "Ready", "serve":
+	sess, err := start(t, session.Options{App: load(t, `"url": "localhost:3000", "window_title": "Ready", "serve":
 		"sleep 5; echo .mjs:text/javascript >types; busybox httpd -p 3000 -h dist -c $PWD/types; until [ -e stop ]; do sleep 1; done; echo out of tea; exit 3"`)})
 	check(t, err)
-	sandboxtest.Sh(t, session.Runner, "touch stop")
+	testenv.Sh(t, sess.Runner, "touch stop")
 	for range 120 {
-		if wait(t, session, 1000) != nil {
+		if wait(t, sess, 1000) != nil {
 			break
 		}
 	}
-	if err = context.Cause(session.Context()); !errors.Is(err, app.ErrCrashed) || !strings.Contains(err.Error(), "out of tea") {
+	if err = context.Cause(sess.Context()); !errors.Is(err, session.ErrCrashed) || !strings.Contains(err.Error(), "out of tea") {
 		t.Errorf("the run ended with %v", err)
 	}
 }
@@ -114,8 +114,8 @@ func TestServerThatFailsIsNamedWithItsOutput(t *testing.T) {
 		`["nodejs", "$(exit 3)"]`:    {"needs a program that the sandbox lacks", "nodejs: not found", `"packages"`},
 		`"echo on 3001; sleep 9999"`: {"did not start to listen", "on 3001", "nothing listens on port 3000", "--window-timeout"},
 	} {
-		a, pool := load(t, `"url": "http://localhost:3000", "serve": `+serve), sandboxtest.Pool(t, agentbox.Config{})
-		_, err := app.Start(t.Context(), app.Options{App: a, Pool: pool, Root: t.TempDir()})
+		a, pool := load(t, `"url": "http://localhost:3000", "serve": `+serve), testenv.Pool(t, agentbox.Config{})
+		_, err := session.Start(t.Context(), session.Options{App: a, Pool: pool, Root: t.TempDir()})
 		for _, words := range want {
 			if got := fmt.Sprint(err, fault.Hints(err)); !strings.Contains(got, words) {
 				t.Errorf("%s: the error lacks %q: %s", serve, words, got)
@@ -125,7 +125,7 @@ func TestServerThatFailsIsNamedWithItsOutput(t *testing.T) {
 }
 
 func TestOtherHostIsReachedOnlyAsTheRulesAllow(t *testing.T) {
-	root := sandboxtest.Home(t)
+	root := testenv.Home(t)
 	dirs, err := home.At(root)
 	check(t, err)
 	var leaked atomic.Bool
@@ -141,13 +141,13 @@ func TestOtherHostIsReachedOnlyAsTheRulesAllow(t *testing.T) {
 
 	// An HTTP rule makes the gateway end TLS, so Chromium has to trust its CA.
 	network := agentbox.Network{Hosts: origin.Hosts("shop.test", "ads.test"), Allow: []string{"GET shop.test /**"}}
-	session, err := start(t, app.Options{
+	sess, err := start(t, session.Options{
 		App:  load(t, `"window_title": "Ready", "url": "https://shop.test:`+server.TLSPort+`"`),
-		Pool: sandboxtest.Pool(t, agentbox.Config{Home: root}), Request: agentbox.Request{Network: network},
+		Pool: testenv.Pool(t, agentbox.Config{Home: root}), Request: agentbox.Request{Network: network},
 	})
 	check(t, err)
-	check(t, session.Close(trace.Succeeded, ""))
-	log, err := os.ReadFile(filepath.Join(session.Trace.Dir, "network.jsonl"))
+	check(t, sess.Close(trace.Succeeded, ""))
+	log, err := os.ReadFile(filepath.Join(sess.Trace.Dir, "network.jsonl"))
 	check(t, err)
 	if leaked.Load() || !bytes.Contains(log, []byte("ads.test")) {
 		t.Errorf("the gateway did not refuse ads.test:\n%s", log)

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/agentbox/agentbox/internal/cli/boxcmd"
+	"github.com/agentbox/agentbox/internal/cli/appcmd"
 	"github.com/agentbox/agentbox/internal/cli/console"
 	"github.com/agentbox/agentbox/internal/cli/doctorcmd"
 	"github.com/agentbox/agentbox/internal/cli/kitcmd"
@@ -13,10 +13,9 @@ import (
 	"github.com/agentbox/agentbox/internal/cli/mcpcmd"
 	"github.com/agentbox/agentbox/internal/cli/meshcmd"
 	"github.com/agentbox/agentbox/internal/cli/netcmd"
-	"github.com/agentbox/agentbox/internal/cli/runcmd"
+	"github.com/agentbox/agentbox/internal/cli/sandboxcmd"
 	"github.com/agentbox/agentbox/internal/cli/servecmd"
 	"github.com/agentbox/agentbox/internal/cli/taskcmd"
-	"github.com/agentbox/agentbox/internal/cli/viewcmd"
 )
 
 // A group is a section of the help.
@@ -29,11 +28,10 @@ func groups(con *console.Console) []group {
 	return []group{
 		{"Run:", []*cobra.Command{runCommand(con)}},
 		{"Runs of applications:", slices.Concat(
-			runcmd.Commands(con),
-			viewcmd.Commands(con),
+			appcmd.Commands(con),
 		)},
 		{"Sandboxes:", slices.Concat(
-			boxcmd.Commands(con),
+			sandboxcmd.Commands(con),
 		)},
 		{"What sandboxes may have:", slices.Concat(
 			netcmd.Commands(con),

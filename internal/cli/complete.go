@@ -5,9 +5,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/agentbox/agentbox/internal/cli/launch"
-	"github.com/agentbox/agentbox/internal/kit/builtin"
-	"github.com/agentbox/agentbox/internal/trace"
+	"github.com/agentbox/agentbox/internal/apps/trace"
+	"github.com/agentbox/agentbox/internal/cli/options"
+	"github.com/agentbox/agentbox/internal/sandbox/kit/builtin"
 )
 
 // addOwnCommands adds those of cobra, which come without examples.
@@ -32,7 +32,7 @@ func addOwnCommands(root *cobra.Command) {
 // complete has the shell offer providers, and for a first argument what the usage line calls it.
 func complete(cmd *cobra.Command) {
 	if cmd.Flags().Lookup("provider") != nil {
-		_ = cmd.RegisterFlagCompletionFunc("provider", cobra.FixedCompletions(launch.Providers(), cobra.ShellCompDirectiveNoFileComp))
+		_ = cmd.RegisterFlagCompletionFunc("provider", cobra.FixedCompletions(options.Providers(), cobra.ShellCompDirectiveNoFileComp))
 	}
 	switch {
 	case strings.Contains(cmd.Use, " RUN"):

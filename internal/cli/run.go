@@ -9,20 +9,20 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/agentbox/agentbox/internal/app"
-	"github.com/agentbox/agentbox/internal/cli/boxcmd"
+	"github.com/agentbox/agentbox/internal/apps/session"
+	"github.com/agentbox/agentbox/internal/cli/appcmd"
 	"github.com/agentbox/agentbox/internal/cli/console"
-	"github.com/agentbox/agentbox/internal/cli/launch"
-	"github.com/agentbox/agentbox/internal/cli/runcmd"
+	"github.com/agentbox/agentbox/internal/cli/options"
+	"github.com/agentbox/agentbox/internal/cli/sandboxcmd"
 	"github.com/agentbox/agentbox/internal/fault"
 )
 
 // runCommand is two commands under one name, told apart by their first argument.
 func runCommand(con *console.Console) *cobra.Command {
 	var (
-		common      launch.Flags
-		application runcmd.Run
-		workload    boxcmd.Run
+		common      options.Flags
+		application appcmd.Run
+		workload    sandboxcmd.Run
 	)
 	forAny, forApplication, forWorkload := newFlags(common.Add), newFlags(application.AddFlags), newFlags(workload.AddFlags)
 	cmd := &cobra.Command{
@@ -102,7 +102,7 @@ func isApplication(arg string, flagged bool) bool {
 	case flagged:
 		return true
 	case info.IsDir():
-		_, err = os.Stat(filepath.Join(arg, app.ManifestFile))
+		_, err = os.Stat(filepath.Join(arg, session.ManifestFile))
 	}
 	return spelledAsPath && err == nil
 }

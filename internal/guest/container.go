@@ -9,8 +9,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/agentbox/agentbox/internal/boot"
-	"github.com/agentbox/agentbox/internal/guest/contain"
+	"github.com/agentbox/agentbox/internal/guest/setup/container"
+	"github.com/agentbox/agentbox/internal/wire/guestconfig"
 )
 
 // runContainer is the guest as a container's first process. Its stream is its
@@ -25,15 +25,15 @@ func runContained(first io.ReadWriteCloser, later chan io.ReadWriteCloser, prepa
 	if os.Getpid() != 1 {
 		return errors.New("not started as a container's first process")
 	}
-	var config boot.Container
-	if err := boot.ReadLine(first, &config); err != nil {
+	var config guestconfig.Container
+	if err := guestconfig.ReadLine(first, &config); err != nil {
 		return err
 	}
 	if err := prepare(); err != nil {
 		return answer(first, err)
 	}
 	var g *guest
-	place, err := contain.Build(&config)
+	place, err := container.Build(&config)
 	if err == nil {
 		g, err = newGuest(place)
 	}
@@ -48,9 +48,9 @@ func runContained(first io.ReadWriteCloser, later chan io.ReadWriteCloser, prepa
 // answer tells the host what failed, if anything did.
 func answer(stream io.Writer, err error) error {
 	if err != nil {
-		return errors.Join(err, boot.WriteLine(stream, err.Error()))
+		return errors.Join(err, guestconfig.WriteLine(stream, err.Error()))
 	}
-	return boot.WriteLine(stream, "")
+	return guestconfig.WriteLine(stream, "")
 }
 
 type standardStreams struct {

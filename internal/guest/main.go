@@ -12,12 +12,12 @@ import (
 	"runtime"
 	"time"
 
-	"github.com/agentbox/agentbox/internal/boot"
-	"github.com/agentbox/agentbox/internal/fdpass"
+	"github.com/agentbox/agentbox/internal/backend/localstate"
 	"github.com/agentbox/agentbox/internal/guest/clock/scheduler"
-	"github.com/agentbox/agentbox/internal/guest/enclose"
+	"github.com/agentbox/agentbox/internal/guest/setup/namespaces"
 	"github.com/agentbox/agentbox/internal/guest/sudo"
-	"github.com/agentbox/agentbox/internal/scratch"
+	"github.com/agentbox/agentbox/internal/sys/unixsock"
+	"github.com/agentbox/agentbox/internal/wire/guestconfig"
 )
 
 // Main runs the guest program in the role that args name, and returns its exit status.
@@ -42,9 +42,9 @@ func Main(args []string) int {
 	case "wait": // holds a namespace open
 		_, err = io.Copy(io.Discard, os.Stdin)
 	case "stop":
-		err = scratch.Dir(args[2]).StopAsJanitor(context.Background())
+		err = localstate.Dir(args[2]).StopAsJanitor(context.Background())
 	case "destroy":
-		err = scratch.Dir(args[2]).Destroy(context.Background())
+		err = localstate.Dir(args[2]).Destroy(context.Background())
 	default:
 		err = errors.New("this program is started by agentbox, inside each sandbox")
 	}
@@ -63,20 +63,20 @@ func runLocal() error {
 	// Starting is one step after another, which is quickest with no other thread to wake.
 	time.AfterFunc(30*time.Millisecond, func() { runtime.GOMAXPROCS(min(runtime.NumCPU(), 4)) })
 	_ = os.WriteFile("/proc/self/comm", []byte("agentbox-guest"), 0) // it may have been run by number
-	stream, err := fdpass.Conn(boot.StreamFD)
+	stream, err := unixsock.Conn(guestconfig.StreamFD)
 	if err != nil {
 		return err
 	}
-	config, err := boot.Receive(stream)
+	config, err := guestconfig.Receive(stream)
 	if err != nil {
 		return err
 	}
 	var g *guest
-	place, collapsed, err := enclose.Build(config)
+	place, collapsed, err := namespaces.Build(config)
 	if err == nil {
 		g, err = newGuest(place)
 	}
-	if err := boot.Answer(stream, err); err != nil {
+	if err := guestconfig.Answer(stream, err); err != nil {
 		return err
 	}
 	streams := make(chan io.ReadWriteCloser, 1)

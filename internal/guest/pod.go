@@ -13,11 +13,11 @@ import (
 	"os"
 	"time"
 
-	"github.com/agentbox/agentbox/internal/archive"
-	"github.com/agentbox/agentbox/internal/boot"
-	"github.com/agentbox/agentbox/internal/fdpass"
-	"github.com/agentbox/agentbox/internal/guest/contain"
 	"github.com/agentbox/agentbox/internal/guest/network"
+	"github.com/agentbox/agentbox/internal/guest/setup/container"
+	"github.com/agentbox/agentbox/internal/sys/archive"
+	"github.com/agentbox/agentbox/internal/sys/unixsock"
+	"github.com/agentbox/agentbox/internal/wire/guestconfig"
 )
 
 // A pod's guest cannot have its stream on standard output, which the node would
@@ -33,7 +33,7 @@ func runPod() error {
 	}
 	err = runContained(first, later, func() error {
 		if err := network.Disconnect(); err != nil {
-			return fmt.Errorf("%s: %w", boot.StillConnected, err)
+			return fmt.Errorf("%s: %w", guestconfig.StillConnected, err)
 		}
 		return nil
 	})
@@ -59,7 +59,7 @@ func runFill() error {
 		return err
 	}
 	defer awaitHangUp(stream)
-	volume, err := os.OpenRoot(boot.FillDir)
+	volume, err := os.OpenRoot(guestconfig.FillDir)
 	if err == nil {
 		defer volume.Close()
 		err = archive.Unpack(volume, stream)
@@ -75,7 +75,7 @@ func awaitHangUp(stream io.ReadCloser) {
 
 // awaitHost returns the first stream that joins, and a channel of the later ones.
 func awaitHost() (first io.ReadWriteCloser, later chan io.ReadWriteCloser, err error) {
-	key := os.Getenv(boot.KeyVariable)
+	key := os.Getenv(guestconfig.KeyVariable)
 	if key == "" {
 		return nil, nil, errors.New("not started by the Kubernetes provider")
 	}
@@ -112,9 +112,9 @@ func admit(conn *net.UnixConn, key string) io.ReadWriteCloser {
 	if _, err := io.ReadFull(conn, shown); err != nil || subtle.ConstantTimeCompare(shown, []byte(key)) != 1 {
 		return nil
 	}
-	files, err := fdpass.Receive(conn, new(struct{}), 2)
+	files, err := unixsock.Receive(conn, new(struct{}), 2)
 	if err != nil || len(files) != 2 || answer(files[1], nil) != nil {
-		fdpass.Close(files)
+		unixsock.Close(files)
 		return nil
 	}
 	return joined{files[0], files[1], conn}
@@ -134,7 +134,7 @@ func (j joined) Close() error {
 // join gives its standard input and output to the container's guest.
 func join() error {
 	spareFromOOM()
-	if err := contain.TakeGuestID(); err != nil && os.Geteuid() == 0 {
+	if err := container.TakeGuestID(); err != nil && os.Geteuid() == 0 {
 		return err
 	}
 	conn, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: podSocket})
@@ -143,9 +143,9 @@ func join() error {
 	}
 	defer conn.Close()
 	ends := []*os.File{pollable(0), pollable(1)}
-	defer fdpass.Close(ends)
-	_, err = io.WriteString(conn, os.Getenv(boot.KeyVariable))
-	if err := cmp.Or(err, fdpass.Send(conn, struct{}{}, ends)); err != nil {
+	defer unixsock.Close(ends)
+	_, err = io.WriteString(conn, os.Getenv(guestconfig.KeyVariable))
+	if err := cmp.Or(err, unixsock.Send(conn, struct{}{}, ends)); err != nil {
 		return err
 	}
 	_, err = io.Copy(io.Discard, conn)

@@ -13,10 +13,10 @@ import (
 
 	"github.com/klauspost/compress/zstd"
 
-	"github.com/agentbox/agentbox/internal/atomicfile"
-	"github.com/agentbox/agentbox/internal/capture"
-	"github.com/agentbox/agentbox/internal/filelock"
-	"github.com/agentbox/agentbox/internal/layer"
+	"github.com/agentbox/agentbox/internal/image/layer"
+	"github.com/agentbox/agentbox/internal/sys/atomicfile"
+	"github.com/agentbox/agentbox/internal/sys/capture"
+	"github.com/agentbox/agentbox/internal/sys/filelock"
 )
 
 // Open returns the stored layer with a digest, or fails with fs.ErrNotExist.

@@ -19,8 +19,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/agentbox/agentbox/internal/apt"
-	"github.com/agentbox/agentbox/internal/layer"
+	"github.com/agentbox/agentbox/internal/image/apt"
+	"github.com/agentbox/agentbox/internal/image/layer"
 )
 
 const baseName = "the base system"

@@ -11,9 +11,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/agentbox/agentbox/internal/apt"
-	"github.com/agentbox/agentbox/internal/atomicfile"
-	"github.com/agentbox/agentbox/internal/layer"
+	"github.com/agentbox/agentbox/internal/image/apt"
+	"github.com/agentbox/agentbox/internal/image/layer"
+	"github.com/agentbox/agentbox/internal/sys/atomicfile"
 )
 
 const dpkgStatus = "var/lib/dpkg/status"

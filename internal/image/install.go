@@ -13,10 +13,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/agentbox/agentbox/internal/apt"
 	"github.com/agentbox/agentbox/internal/fault"
-	"github.com/agentbox/agentbox/internal/filelock"
-	"github.com/agentbox/agentbox/internal/layer"
+	"github.com/agentbox/agentbox/internal/image/apt"
+	"github.com/agentbox/agentbox/internal/image/layer"
+	"github.com/agentbox/agentbox/internal/sys/filelock"
 )
 
 // prelude starts each script. It unpacks standard input into an archive of

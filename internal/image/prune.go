@@ -10,8 +10,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/agentbox/agentbox/internal/atomicfile"
-	"github.com/agentbox/agentbox/internal/filelock"
+	"github.com/agentbox/agentbox/internal/sys/atomicfile"
+	"github.com/agentbox/agentbox/internal/sys/filelock"
 )
 
 // Keep saves layers from pruning until Forget is called with the same id. It is

@@ -23,7 +23,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 
 	"github.com/agentbox/agentbox/internal/fault"
-	"github.com/agentbox/agentbox/internal/layer/layertest"
+	"github.com/agentbox/agentbox/internal/image/layer/layertest"
 )
 
 func must[T any](value T, err error) T {

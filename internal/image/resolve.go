@@ -11,8 +11,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/agentbox/agentbox/internal/apt"
 	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/image/apt"
 )
 
 const (

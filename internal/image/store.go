@@ -21,9 +21,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/agentbox/agentbox/internal/atomicfile"
 	"github.com/agentbox/agentbox/internal/fault"
-	"github.com/agentbox/agentbox/internal/filelock"
+	"github.com/agentbox/agentbox/internal/sys/atomicfile"
+	"github.com/agentbox/agentbox/internal/sys/filelock"
 )
 
 const formatVersion = 1

@@ -13,8 +13,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/agentbox/agentbox/internal/layer"
-	"github.com/agentbox/agentbox/internal/layer/layertest"
+	"github.com/agentbox/agentbox/internal/image/layer"
+	"github.com/agentbox/agentbox/internal/image/layer/layertest"
 )
 
 func open(t *testing.T, dir string) *Store {

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/agentbox/agentbox/internal/fault"
-	"github.com/agentbox/agentbox/internal/textfile"
+	"github.com/agentbox/agentbox/internal/sys/textfile"
 )
 
 const (

@@ -14,8 +14,8 @@ import (
 	"strings"
 
 	"github.com/agentbox/agentbox"
+	"github.com/agentbox/agentbox/internal/backend/hosted"
 	"github.com/agentbox/agentbox/internal/fault"
-	"github.com/agentbox/agentbox/internal/hosted"
 )
 
 // The names of the providers that agentbox has a bridge for.

@@ -16,9 +16,9 @@ import (
 	"github.com/moby/moby/client"
 
 	"github.com/agentbox/agentbox"
-	"github.com/agentbox/agentbox/internal/boot"
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/wire"
+	"github.com/agentbox/agentbox/internal/wire/guestconfig"
 )
 
 func (p *provider) Create(ctx context.Context, spec agentbox.Spec) (made agentbox.Sandbox, err error) {
@@ -26,7 +26,7 @@ func (p *provider) Create(ctx context.Context, spec agentbox.Spec) (made agentbo
 	if err != nil {
 		return made, err
 	}
-	config := boot.Container{Hostname: spec.Hostname, Env: spec.Env}
+	config := guestconfig.Container{Hostname: spec.Hostname, Env: spec.Env}
 	config.UID, config.GID = e.agentIDs(spec.Mounts)
 	options := containerOptions(spec, p.config.Runtime)
 	host := options.HostConfig
@@ -63,7 +63,7 @@ func containerOptions(spec agentbox.Spec, runtime string) client.ContainerCreate
 		Name: containerName(spec.ID),
 		Config: &container.Config{
 			Hostname: spec.Hostname, User: "0:0", WorkingDir: "/",
-			Entrypoint: []string{boot.ContainerProgram, "container"}, Env: []string{"GOMAXPROCS=4"},
+			Entrypoint: []string{guestconfig.ContainerProgram, "container"}, Env: []string{"GOMAXPROCS=4"},
 			// When this process goes, the guest's input ends, and so does the container.
 			OpenStdin: true, StdinOnce: true, AttachStdin: true, AttachStdout: true, AttachStderr: true,
 			Labels: map[string]string{idLabel: spec.ID, ownerLabel: spec.Owner, keepLabel: strconv.FormatBool(spec.Keep)},
@@ -71,7 +71,7 @@ func containerOptions(spec agentbox.Spec, runtime string) client.ContainerCreate
 		HostConfig: &container.HostConfig{
 			AutoRemove: !spec.Keep, Runtime: runtime, Init: new(false),
 			NetworkMode: "none", IpcMode: container.IPCModePrivate,
-			CapDrop: []string{"ALL"}, CapAdd: boot.Capabilities(), SecurityOpt: []string{"no-new-privileges"},
+			CapDrop: []string{"ALL"}, CapAdd: guestconfig.Capabilities(), SecurityOpt: []string{"no-new-privileges"},
 			Sysctls:   map[string]string{"net.ipv4.ip_unprivileged_port_start": "0"},
 			LogConfig: container.LogConfig{Type: "none"}, // the guest's output is the stream
 		},

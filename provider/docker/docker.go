@@ -20,7 +20,7 @@ import (
 	"github.com/moby/moby/client"
 
 	"github.com/agentbox/agentbox"
-	"github.com/agentbox/agentbox/internal/cargo"
+	"github.com/agentbox/agentbox/internal/backend/upload"
 	"github.com/agentbox/agentbox/internal/fault"
 )
 
@@ -67,7 +67,7 @@ func New(config Config) (agentbox.Provider, error) {
 	if p.api, err = at.connect(); err != nil {
 		return nil, err
 	}
-	if p.guest, err = cargo.Guest(); err != nil {
+	if p.guest, err = upload.Guest(); err != nil {
 		return nil, err
 	}
 	return p, nil

@@ -17,8 +17,8 @@ import (
 
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/fault"
-	"github.com/agentbox/agentbox/internal/jsonfile"
-	"github.com/agentbox/agentbox/internal/textfile"
+	"github.com/agentbox/agentbox/internal/sys/jsonfile"
+	"github.com/agentbox/agentbox/internal/sys/textfile"
 )
 
 // An endpoint is where an engine listens.

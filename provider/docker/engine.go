@@ -14,8 +14,8 @@ import (
 	"github.com/moby/moby/client"
 
 	"github.com/agentbox/agentbox"
-	"github.com/agentbox/agentbox/internal/boot"
 	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/wire/guestconfig"
 )
 
 // An engine is what Docker or Podman says that it can do.
@@ -93,7 +93,7 @@ func (e *engine) limit(spec agentbox.Spec, made *agentbox.Sandbox) (container.Re
 		// Its processes are not the host's, and its own count of each user's covers this sandbox alone.
 		resources.Ulimits = []*container.Ulimit{{Name: "nproc", Soft: most, Hard: most}}
 	} else if most > 0 {
-		resources.PidsLimit = new(most + boot.GuestThreads)
+		resources.PidsLimit = new(most + guestconfig.GuestThreads)
 	}
 	return resources, cmp.Or(refusals...)
 }

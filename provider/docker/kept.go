@@ -12,7 +12,7 @@ import (
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/image"
-	"github.com/agentbox/agentbox/internal/layer"
+	"github.com/agentbox/agentbox/internal/image/layer"
 )
 
 const (

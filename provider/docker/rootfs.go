@@ -12,11 +12,11 @@ import (
 	"strings"
 
 	"github.com/agentbox/agentbox"
-	"github.com/agentbox/agentbox/internal/archive"
-	"github.com/agentbox/agentbox/internal/boot"
-	"github.com/agentbox/agentbox/internal/cargo"
+	"github.com/agentbox/agentbox/internal/backend/upload"
 	"github.com/agentbox/agentbox/internal/image"
+	"github.com/agentbox/agentbox/internal/sys/archive"
 	"github.com/agentbox/agentbox/internal/wire"
+	"github.com/agentbox/agentbox/internal/wire/guestconfig"
 )
 
 // A rootFS is what a container starts from: a sandbox's layers, and above them
@@ -48,9 +48,9 @@ func (r rootFS) name() (string, error) {
 		_, err := fmt.Fprintf(hash, "%q %d %d %d\n", as, info.Mode(), info.Size(), info.ModTime().UnixNano())
 		return err
 	}
-	errs := []error{cargo.Walk(r.guest, boot.ContainerProgram, note)}
+	errs := []error{upload.Walk(r.guest, guestconfig.ContainerProgram, note)}
 	for _, m := range r.copies {
-		errs = append(errs, cargo.Walk(m.Source, m.Target, note))
+		errs = append(errs, upload.Walk(m.Source, m.Target, note))
 	}
 	return "localhost/agentbox:" + image.Key(r.family(), string(hash.Sum(nil)))[:32], errors.Join(errs...)
 }
@@ -60,7 +60,7 @@ func (r rootFS) writeTop(w io.Writer) error {
 	top := archive.NewWriter(w)
 	top.Amend = func(h *tar.Header, _ fs.FileInfo) { h.Uid, h.Gid = r.uid, r.gid }
 	for _, m := range r.copies {
-		if err := errors.Join(writeParents(top, m.Target), cargo.Walk(m.Source, m.Target, top.Add)); err != nil {
+		if err := errors.Join(writeParents(top, m.Target), upload.Walk(m.Source, m.Target, top.Add)); err != nil {
 			return err
 		}
 		if info, err := os.Stat(m.Source); err == nil && info.IsDir() { // like a mount, it hides what the image has there
@@ -69,7 +69,7 @@ func (r rootFS) writeTop(w io.Writer) error {
 			}
 		}
 	}
-	return cargo.FinishWithGuest(top, r.guest)
+	return upload.FinishWithGuest(top, r.guest)
 }
 
 // writeParents writes the folders above target, which an engine would otherwise take from their owners.
@@ -89,5 +89,5 @@ func writeParents(top *archive.Writer, target string) error {
 
 // writeGuest writes an archive of the guest alone.
 func (r rootFS) writeGuest(w io.Writer) error {
-	return cargo.FinishWithGuest(archive.NewWriter(w), r.guest)
+	return upload.FinishWithGuest(archive.NewWriter(w), r.guest)
 }

@@ -9,16 +9,16 @@ import (
 	"github.com/moby/moby/api/pkg/stdcopy"
 	"github.com/moby/moby/client"
 
-	"github.com/agentbox/agentbox/internal/boot"
-	"github.com/agentbox/agentbox/internal/capture"
 	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/sys/capture"
+	"github.com/agentbox/agentbox/internal/wire/guestconfig"
 )
 
 // noDetachKeys stands for none: Podman looks for its keys even without a terminal.
 const noDetachKeys = "ctrl-],a,g,e,n,t,b,o,x,ctrl-],d,e,t,a,c,h,ctrl-]"
 
 // start starts a container, and returns the stream to its guest once that is ready.
-func (p *provider) start(ctx context.Context, name string, config boot.Container) (_ io.ReadWriteCloser, err error) {
+func (p *provider) start(ctx context.Context, name string, config guestconfig.Container) (_ io.ReadWriteCloser, err error) {
 	attached, err := p.api.ContainerAttach(ctx, name, client.ContainerAttachOptions{
 		Stream: true, Stdin: true, Stdout: true, Stderr: true, DetachKeys: noDetachKeys,
 	})
@@ -38,9 +38,9 @@ func (p *provider) start(ctx context.Context, name string, config boot.Container
 	if _, err := p.api.ContainerStart(ctx, name, client.ContainerStartOptions{}); err != nil {
 		return nil, explain(ctx, "start the container", err)
 	}
-	_ = boot.WriteLine(s, config) // if the guest has gone, reading tells more
+	_ = guestconfig.WriteLine(s, config) // if the guest has gone, reading tells more
 	var failure string
-	if err := boot.ReadLine(s, &failure); err != nil {
+	if err := guestconfig.ReadLine(s, &failure); err != nil {
 		s.Close()
 		failure = "it ended: " + string(s.said.Bytes())
 	}

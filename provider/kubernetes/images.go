@@ -24,10 +24,10 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/types"
 
 	"github.com/agentbox/agentbox"
-	"github.com/agentbox/agentbox/internal/archive"
-	"github.com/agentbox/agentbox/internal/cargo"
+	"github.com/agentbox/agentbox/internal/backend/upload"
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/image"
+	"github.com/agentbox/agentbox/internal/sys/archive"
 )
 
 // architecture is that of the layers and the guest.
@@ -64,7 +64,7 @@ func newImages(config Config) (_ *images, err error) {
 		hash, _, err := v1.SHA256(program)
 		return hash, err
 	})
-	i.guest, err = cargo.Guest()
+	i.guest, err = upload.Guest()
 	return i, err
 }
 
@@ -144,7 +144,7 @@ func (i *images) assemble(layers []agentbox.Layer) (v1.Image, error) {
 		all = append(all, stored)
 	}
 	var guest bytes.Buffer
-	if err := cargo.FinishWithGuest(archive.NewWriter(&guest), i.guest); err != nil {
+	if err := upload.FinishWithGuest(archive.NewWriter(&guest), i.guest); err != nil {
 		return nil, err
 	}
 	top, err := tarball.LayerFromOpener(func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(guest.Bytes())), nil }, tarball.WithMediaType(types.OCILayer))

@@ -19,9 +19,9 @@ import (
 	core "k8s.io/api/core/v1"
 
 	"github.com/agentbox/agentbox"
-	"github.com/agentbox/agentbox/internal/boot"
-	"github.com/agentbox/agentbox/internal/cargo"
+	"github.com/agentbox/agentbox/internal/backend/upload"
 	"github.com/agentbox/agentbox/internal/wire"
+	"github.com/agentbox/agentbox/internal/wire/guestconfig"
 )
 
 // Name is the provider's name.
@@ -98,9 +98,9 @@ func (p *provider) Create(ctx context.Context, spec agentbox.Spec) (made agentbo
 	if err := checkAdmitted(wanted, created); err != nil {
 		return made, err
 	}
-	config := boot.Container{Hostname: spec.Hostname, Env: spec.Env, UID: wire.AgentID, GID: wire.AgentID}
+	config := guestconfig.Container{Hostname: spec.Hostname, Env: spec.Env, UID: wire.AgentID, GID: wire.AgentID}
 	if len(spec.Mounts) > 0 {
-		filled, err := p.start(ctx, wanted.Name, fillContainer, func(w io.Writer) error { return cargo.Pack(w, spec.Mounts) })
+		filled, err := p.start(ctx, wanted.Name, fillContainer, func(w io.Writer) error { return upload.Pack(w, spec.Mounts) })
 		if err != nil {
 			return made, err
 		}
@@ -109,7 +109,7 @@ func (p *provider) Create(ctx context.Context, spec agentbox.Spec) (made agentbo
 	for _, m := range spec.Mounts {
 		config.Targets = append(config.Targets, m.Target)
 	}
-	made.Stream, err = p.start(ctx, wanted.Name, sandboxContainer, func(w io.Writer) error { return boot.WriteLine(w, config) })
+	made.Stream, err = p.start(ctx, wanted.Name, sandboxContainer, func(w io.Writer) error { return guestconfig.WriteLine(w, config) })
 	if errors.Is(err, ErrImagePull) {
 		p.images.forget(image)
 	}

@@ -14,10 +14,10 @@ import (
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/agentbox/agentbox"
-	"github.com/agentbox/agentbox/internal/boot"
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/image"
 	"github.com/agentbox/agentbox/internal/wire"
+	"github.com/agentbox/agentbox/internal/wire/guestconfig"
 )
 
 const (
@@ -91,13 +91,13 @@ func (c Config) pod(spec agentbox.Spec, limits agentbox.Limits, image string) *c
 			granted.Add = append(granted.Add, core.Capability(capability))
 		}
 		return core.Container{
-			Name: name, Image: image, ImagePullPolicy: core.PullIfNotPresent, Command: []string{boot.ContainerProgram, role}, WorkingDir: "/",
-			Env:       []core.EnvVar{{Name: "GOMAXPROCS", Value: "4"}, {Name: boot.KeyVariable, Value: rand.Text()}},
+			Name: name, Image: image, ImagePullPolicy: core.PullIfNotPresent, Command: []string{guestconfig.ContainerProgram, role}, WorkingDir: "/",
+			Env:       []core.EnvVar{{Name: "GOMAXPROCS", Value: "4"}, {Name: guestconfig.KeyVariable, Value: rand.Text()}},
 			Resources: resources(spec.Limits, limits), VolumeMounts: []core.VolumeMount{mount},
 			SecurityContext: &core.SecurityContext{RunAsUser: &uid, RunAsGroup: &uid, AllowPrivilegeEscalation: new(false), Capabilities: granted},
 		}
 	}
-	sandbox := container(sandboxContainer, "pod", 0, boot.Capabilities(), core.VolumeMount{Name: "shm", MountPath: "/dev/shm"})
+	sandbox := container(sandboxContainer, "pod", 0, guestconfig.Capabilities(), core.VolumeMount{Name: "shm", MountPath: "/dev/shm"})
 	for i, m := range spec.Mounts {
 		sandbox.VolumeMounts = append(sandbox.VolumeMounts, core.VolumeMount{
 			Name: "mounts", SubPath: strconv.Itoa(i), MountPath: m.Target, ReadOnly: m.Access != agentbox.CopyOnWrite,
@@ -127,7 +127,7 @@ func (c Config) pod(spec agentbox.Spec, limits agentbox.Limits, image string) *c
 	}
 	if len(spec.Mounts) > 0 { // only a container that has ended by the time the workload starts can write them all
 		pod.Spec.Volumes = append(pod.Spec.Volumes, core.Volume{Name: "mounts", VolumeSource: core.VolumeSource{EmptyDir: new(core.EmptyDirVolumeSource)}})
-		pod.Spec.InitContainers = []core.Container{container(fillContainer, "fill", wire.AgentID, nil, core.VolumeMount{Name: "mounts", MountPath: boot.FillDir})}
+		pod.Spec.InitContainers = []core.Container{container(fillContainer, "fill", wire.AgentID, nil, core.VolumeMount{Name: "mounts", MountPath: guestconfig.FillDir})}
 	}
 	if c.RuntimeClass != "" {
 		pod.Spec.RuntimeClassName = &c.RuntimeClass

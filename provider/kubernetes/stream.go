@@ -13,8 +13,8 @@ import (
 	"github.com/coder/websocket"
 
 	"github.com/agentbox/agentbox"
-	"github.com/agentbox/agentbox/internal/boot"
 	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/wire/guestconfig"
 )
 
 // Each message of an exec begins with the number of its channel.
@@ -37,14 +37,14 @@ func (p *provider) start(ctx context.Context, pod, container string, send func(i
 		err = buffered.Flush()
 	}
 	if err == nil || errors.Is(err, io.ErrClosedPipe) { // if the guest has gone, reading tells more
-		if err = boot.ReadLine(s, &failure); err != nil {
+		if err = guestconfig.ReadLine(s, &failure); err != nil {
 			err = p.blame(ctx, pod, errors.New("start the guest: its stream was lost"))
 		}
 	}
 	switch {
 	case !unwatch():
 		err = context.Cause(ctx)
-	case strings.HasPrefix(failure, boot.StillConnected):
+	case strings.HasPrefix(failure, guestconfig.StillConnected):
 		err = fault.Hint(fmt.Errorf("a sandbox without a network %w: %.200s", agentbox.ErrUnenforceable, fault.Printable(failure)),
 			"the guest needs NET_ADMIN, and a runtime in which it can take an interface down")
 	case failure != "":
@@ -90,7 +90,7 @@ func (a *api) join(ctx context.Context, pod, container string) (io.ReadWriteClos
 	s := &stream{conn: conn, close: closed}
 	go s.keepAlive(open)
 	unwatch := context.AfterFunc(ctx, func() { s.Close() })
-	if err := boot.ReadLine(s, new(string)); !unwatch() || err != nil {
+	if err := guestconfig.ReadLine(s, new(string)); !unwatch() || err != nil {
 		s.Close()
 		return nil, errors.New(verb + ": its guest does not answer")
 	}

@@ -15,11 +15,11 @@ import (
 	"syscall"
 
 	"github.com/agentbox/agentbox"
-	"github.com/agentbox/agentbox/internal/boot"
+	"github.com/agentbox/agentbox/internal/backend/localstate"
 	"github.com/agentbox/agentbox/internal/fault"
-	"github.com/agentbox/agentbox/internal/fdpass"
-	"github.com/agentbox/agentbox/internal/filelock"
-	"github.com/agentbox/agentbox/internal/scratch"
+	"github.com/agentbox/agentbox/internal/sys/filelock"
+	"github.com/agentbox/agentbox/internal/sys/unixsock"
+	"github.com/agentbox/agentbox/internal/wire/guestconfig"
 )
 
 const namespaces = syscall.CLONE_NEWUSER | syscall.CLONE_NEWNS | syscall.CLONE_NEWPID |
@@ -27,7 +27,7 @@ const namespaces = syscall.CLONE_NEWUSER | syscall.CLONE_NEWNS | syscall.CLONE_N
 
 // A sandbox is one that this process started.
 type sandbox struct {
-	dir     scratch.Dir
+	dir     localstate.Dir
 	janitor *janitor
 	guest   *os.Process // nil if it never started
 	// exited waits for the guest. That takes a thread, so it begins only with the kill.
@@ -97,16 +97,11 @@ func (p *provider) startGuest(ctx context.Context, s *sandbox) (_ *net.UnixConn,
 	if err := log.Truncate(0); err != nil {
 		return nil, "", err
 	}
-	ends, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
+	stream, theirs, err := unixsock.Pair()
 	if err != nil {
 		return nil, "", err
 	}
-	theirs := os.NewFile(uintptr(ends[1]), "stream")
 	defer theirs.Close()
-	stream, err := fdpass.Conn(ends[0])
-	if err != nil {
-		return nil, "", err
-	}
 	defer func() {
 		if err != nil {
 			stream.Close()
@@ -127,7 +122,7 @@ func (p *provider) startGuest(ctx context.Context, s *sandbox) (_ *net.UnixConn,
 			return nil, "", err
 		}
 		defer file.Close()
-		program, cmd.Path, cmd.ExtraFiles = file.Name(), "/proc/self/fd/"+strconv.Itoa(boot.ProgramFD), append(cmd.ExtraFiles, file)
+		program, cmd.Path, cmd.ExtraFiles = file.Name(), "/proc/self/fd/"+strconv.Itoa(guestconfig.ProgramFD), append(cmd.ExtraFiles, file)
 	}
 	if err := cmd.Start(); err != nil {
 		return nil, "", explainStart(err)
@@ -153,7 +148,7 @@ func (p *provider) build(ctx context.Context, s *sandbox, spec agentbox.Spec, la
 	if err != nil {
 		return err
 	}
-	config := &boot.Config{Hostname: spec.Hostname, Env: spec.Env, Keep: spec.Keep, Disk: made.Limits.Disk}
+	config := &guestconfig.Config{Hostname: spec.Hostname, Env: spec.Env, Keep: spec.Keep, Disk: made.Limits.Disk}
 	files := group.Files()
 	for _, tasks := range files.Join {
 		config.Join = append(config.Join, config.Attach(tasks))
@@ -167,7 +162,7 @@ func (p *provider) build(ctx context.Context, s *sandbox, spec agentbox.Spec, la
 		return err
 	}
 	err = config.Send(made.Stream.(*net.UnixConn))
-	if failure, ok := errors.AsType[*boot.Failure](err); ok && failure.Refused {
+	if failure, ok := errors.AsType[*guestconfig.Failure](err); ok && failure.Refused {
 		return unavailable(err)
 	} else if err != nil && !ok {
 		said, _ := os.ReadFile(s.dir.Log())

@@ -7,7 +7,7 @@ import (
 	"os/exec"
 	"syscall"
 
-	"github.com/agentbox/agentbox/internal/scratch"
+	"github.com/agentbox/agentbox/internal/backend/localstate"
 )
 
 const shell = "/bin/sh"
@@ -19,7 +19,7 @@ const shell = "/bin/sh"
 // a Go program's memory, and that then runs the guest program for the work.
 type janitor struct{ cmd *exec.Cmd }
 
-func hireJanitor(program string, dir scratch.Dir, keep bool) (*janitor, error) {
+func hireJanitor(program string, dir localstate.Dir, keep bool) (*janitor, error) {
 	job := "destroy"
 	if keep {
 		job = "stop"

@@ -13,9 +13,9 @@ import (
 
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/fault"
-	"github.com/agentbox/agentbox/internal/filelock"
-	"github.com/agentbox/agentbox/internal/layer"
-	"github.com/agentbox/agentbox/internal/scratch"
+	"github.com/agentbox/agentbox/internal/image/layer"
+	"github.com/agentbox/agentbox/internal/sys/filelock"
+	"github.com/agentbox/agentbox/internal/sys/removeall"
 )
 
 const maxLayers = 400 // an overlay takes 500
@@ -56,10 +56,10 @@ func (p *provider) unpackLayer(ctx context.Context, archive, dir string) error {
 		defer p.report(agentbox.Progress{Step: step, Finished: true})
 	}
 	partial := dir + ".partial"
-	if err := errors.Join(scratch.RemoveAll(partial), os.Mkdir(partial, 0o755), os.Chmod(partial, 0o755)); err != nil {
+	if err := errors.Join(removeall.Tree(partial), os.Mkdir(partial, 0o755), os.Chmod(partial, 0o755)); err != nil {
 		return err
 	}
-	defer scratch.RemoveAll(partial) //nolint:errcheck // the next attempt starts by removing it
+	defer removeall.Tree(partial) //nolint:errcheck // the next attempt starts by removing it
 	content, err := layer.Open(archive)
 	if err != nil {
 		return err

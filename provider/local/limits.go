@@ -9,9 +9,9 @@ import (
 	"syscall"
 
 	"github.com/agentbox/agentbox"
-	"github.com/agentbox/agentbox/internal/cgroup"
+	"github.com/agentbox/agentbox/internal/backend/cgroup"
+	"github.com/agentbox/agentbox/internal/backend/localstate"
 	"github.com/agentbox/agentbox/internal/fault"
-	"github.com/agentbox/agentbox/internal/scratch"
 )
 
 // limit stores the sandbox's record, makes the workload's cgroups and notes in made
@@ -21,7 +21,7 @@ func limit(ctx context.Context, spec agentbox.Spec, s *sandbox, uid int, made *a
 	l := spec.Limits.Or(spec.Defaults).Or(agentbox.Limits{Memory: totalMemory() / 2})
 	limits := cgroup.Limits{CPUs: l.CPUs, Memory: l.Memory, Processes: l.Processes}
 	group, err := cgroup.Create(ctx, spec.ID, s.guest.Pid, uid, limits, func(paths []string) error {
-		return s.dir.Save(scratch.Record{Owner: spec.Owner, Keep: spec.Keep, PID: s.guest.Pid, Janitor: s.janitor.cmd.Process.Pid, Cgroups: paths})
+		return s.dir.Save(localstate.Record{Owner: spec.Owner, Keep: spec.Keep, PID: s.guest.Pid, Janitor: s.janitor.cmd.Process.Pid, Cgroups: paths})
 	})
 	if err != nil {
 		return nil, err

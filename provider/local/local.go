@@ -15,8 +15,8 @@ import (
 	"sync"
 
 	"github.com/agentbox/agentbox"
+	"github.com/agentbox/agentbox/internal/backend/localstate"
 	"github.com/agentbox/agentbox/internal/home"
-	"github.com/agentbox/agentbox/internal/scratch"
 )
 
 type provider struct {
@@ -48,14 +48,14 @@ func (*provider) Connect(context.Context, string) (io.ReadWriteCloser, error) {
 }
 
 func (p *provider) Stop(ctx context.Context, id string) error {
-	return p.end(ctx, id, scratch.Dir.Stop)
+	return p.end(ctx, id, localstate.Dir.Stop)
 }
 
 func (p *provider) Destroy(ctx context.Context, id string) error {
-	return p.end(ctx, id, scratch.Dir.Destroy)
+	return p.end(ctx, id, localstate.Dir.Destroy)
 }
 
-func (p *provider) end(ctx context.Context, id string, how func(scratch.Dir, context.Context) error) error {
+func (p *provider) end(ctx context.Context, id string, how func(localstate.Dir, context.Context) error) error {
 	dir, err := p.scratch(id)
 	if err != nil {
 		return err
@@ -81,7 +81,7 @@ func (p *provider) List(_ context.Context, owner string) ([]agentbox.Listing, er
 	}
 	var sandboxes []agentbox.Listing
 	for _, entry := range entries {
-		dir := scratch.Dir(filepath.Join(p.dir, entry.Name()))
+		dir := localstate.Dir(filepath.Join(p.dir, entry.Name()))
 		if record, err := dir.Load(); err == nil && record.Owner == owner {
 			sandboxes = append(sandboxes, agentbox.Listing{ID: entry.Name(), Running: dir.Running(), Keep: record.Keep})
 		}
@@ -89,9 +89,9 @@ func (p *provider) List(_ context.Context, owner string) ([]agentbox.Listing, er
 	return sandboxes, nil
 }
 
-func (p *provider) scratch(id string) (scratch.Dir, error) {
+func (p *provider) scratch(id string) (localstate.Dir, error) {
 	if id == "." || id != filepath.Base(id) || !filepath.IsLocal(id) {
 		return "", &fs.PathError{Op: "find sandbox", Path: id, Err: fs.ErrInvalid}
 	}
-	return scratch.Dir(filepath.Join(p.dir, id)), nil
+	return localstate.Dir(filepath.Join(p.dir, id)), nil
 }

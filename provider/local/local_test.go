@@ -14,13 +14,13 @@ import (
 	"testing"
 
 	"github.com/agentbox/agentbox"
-	"github.com/agentbox/agentbox/internal/sandboxtest"
+	"github.com/agentbox/agentbox/internal/testenv"
 )
 
 func TestEveryWayToASetuidFileFails(t *testing.T) {
 	dir := t.TempDir()
-	runner := sandboxtest.Acquire(t, nil, agentbox.Request{Mounts: []agentbox.Mount{{Source: dir, Target: agentbox.DefaultDir, Access: agentbox.ReadWrite}}}).Runner()
-	sandboxtest.Sh(t, runner.At(".", agentbox.Root), `
+	runner := testenv.Acquire(t, nil, agentbox.Request{Mounts: []agentbox.Mount{{Source: dir, Target: agentbox.DefaultDir, Access: agentbox.ReadWrite}}}).Runner()
+	testenv.Sh(t, runner.At(".", agentbox.Root), `
 		touch by-path by-fd; mkdir folder
 		chmod 6750 by-path folder
 		perl -e 'open my $f, "<", "by-fd" or die; chmod 04750, $f or die $!'
@@ -38,15 +38,15 @@ func TestEveryWayToASetuidFileFails(t *testing.T) {
 }
 
 func TestSudoGivesRootOnTheCallersStreams(t *testing.T) {
-	runner := sandboxtest.Acquire(t, nil, agentbox.Request{}).Runner()
-	got := sandboxtest.Sh(t, runner, `echo in | sudo A=b sh -c 'cat; id -un; echo $A $HOME $PWD; chown 7:7 .; exit 3' || echo $?`)
+	runner := testenv.Acquire(t, nil, agentbox.Request{}).Runner()
+	got := testenv.Sh(t, runner, `echo in | sudo A=b sh -c 'cat; id -un; echo $A $HOME $PWD; chown 7:7 .; exit 3' || echo $?`)
 	if want := "in\nroot\nb /root " + agentbox.DefaultDir + "\n3\n"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
 
 func TestKillReachesWhatSudoStartedAndWhatKeepsForking(t *testing.T) {
-	runner := sandboxtest.Acquire(t, nil, agentbox.Request{}).Runner()
+	runner := testenv.Acquire(t, nil, agentbox.Request{}).Runner()
 	process, err := runner.Start(t.Context(), agentbox.Command{Args: []string{"sh", "-c", `
 		sudo setsid -f sleep 1000
 		perl -e 'use POSIX; while (1) { exit if fork; setsid; open my $f, ">>", "hops"; print $f "." }'
@@ -58,11 +58,11 @@ func TestKillReachesWhatSudoStartedAndWhatKeepsForking(t *testing.T) {
 	if err := errors.Join(err, process.Kill(t.Context())); err != nil {
 		t.Fatal(err)
 	}
-	sandboxtest.Sh(t, runner, `rm hops; sleep 0.2; test ! -e hops; ! grep -qsx sleep /proc/[0-9]*/comm`)
+	testenv.Sh(t, runner, `rm hops; sleep 0.2; test ! -e hops; ! grep -qsx sleep /proc/[0-9]*/comm`)
 }
 
 func TestTheGuestsOwnFilesAreOutOfACommandsReach(t *testing.T) {
-	runner := sandboxtest.Acquire(t, nil, agentbox.Request{}).Runner()
+	runner := testenv.Acquire(t, nil, agentbox.Request{}).Runner()
 	for fd := range 32 {
 		command := agentbox.Command{Args: []string{"pwd"}, Dir: "/proc/self/fd/" + strconv.Itoa(fd), User: agentbox.Root}
 		if result, err := runner.Run(t.Context(), command); err == nil {
@@ -75,11 +75,11 @@ func TestTheGuestsOwnFilesAreOutOfACommandsReach(t *testing.T) {
 }
 
 func TestChangesAreALayerOfWhatACommandDid(t *testing.T) {
-	runner := sandboxtest.Acquire(t, nil, agentbox.Request{}).Runner()
-	sandboxtest.Sh(t, runner, `mkdir -p /opt/old/deep /opt/kept; touch /opt/old/deep/f /opt/kept/same /opt/kept/edited`)
+	runner := testenv.Acquire(t, nil, agentbox.Request{}).Runner()
+	testenv.Sh(t, runner, `mkdir -p /opt/old/deep /opt/kept; touch /opt/old/deep/f /opt/kept/same /opt/kept/edited`)
 	var layer bytes.Buffer
 	if err := runner.Changes(t.Context(), &layer, func() error {
-		sandboxtest.Sh(t, runner, `rm -r /opt/old; echo x >/opt/kept/edited; echo y >/opt/new; ln /opt/new /opt/twin; touch /tmp/t /dev/shm/s`)
+		testenv.Sh(t, runner, `rm -r /opt/old; echo x >/opt/kept/edited; echo y >/opt/new; ln /opt/new /opt/twin; touch /tmp/t /dev/shm/s`)
 		return nil
 	}); err != nil {
 		t.Fatal(err)

@@ -12,9 +12,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/agentbox/agentbox"
-	"github.com/agentbox/agentbox/internal/boot"
 	"github.com/agentbox/agentbox/internal/fault"
-	"github.com/agentbox/agentbox/internal/fdpass"
+	"github.com/agentbox/agentbox/internal/sys/unixsock"
+	"github.com/agentbox/agentbox/internal/wire/guestconfig"
 )
 
 // sources hands the host's folders to a guest: by name if the guest is the same
@@ -22,13 +22,13 @@ import (
 type sources struct {
 	user   hostUser
 	guest  int // its pid
-	config *boot.Config
+	config *guestconfig.Config
 
 	opened []*os.File
 	views  map[[2]uint32]*os.File // user namespaces, by the owner that they show as the sandbox's user
 }
 
-func (s *sources) close() { fdpass.Close(s.opened) }
+func (s *sources) close() { unixsock.Close(s.opened) }
 
 func (s *sources) add(layers []string, files, program string, mounts []agentbox.Mount) (err error) {
 	for _, dir := range layers {
@@ -55,10 +55,10 @@ func (s *sources) add(layers []string, files, program string, mounts []agentbox.
 }
 
 // own returns a source that the sandbox's user owns, or may read anyway.
-func (s *sources) own(path string, writable bool) (boot.Source, error) {
+func (s *sources) own(path string, writable bool) (guestconfig.Source, error) {
 	path, err := filepath.EvalSymlinks(path)
 	if err != nil || !s.user.lent {
-		return boot.Source{Path: path}, err
+		return guestconfig.Source{Path: path}, err
 	}
 	source, err := s.clone(path, 0, writable, nil)
 	if err == unix.EPERM { //nolint:errorlint // straight from the system call
@@ -70,13 +70,13 @@ func (s *sources) own(path string, writable bool) (boot.Source, error) {
 }
 
 // mount shows a user's folder as if the sandbox's user were its owner.
-func (s *sources) mount(m agentbox.Mount) (boot.Mount, error) {
+func (s *sources) mount(m agentbox.Mount) (guestconfig.Mount, error) {
 	info, err := os.Stat(m.Source)
 	if err != nil {
-		return boot.Mount{}, err
+		return guestconfig.Mount{}, err
 	}
-	mount := boot.Mount{
-		Source: boot.Source{Path: m.Source}, Target: m.Target,
+	mount := guestconfig.Mount{
+		Source: guestconfig.Source{Path: m.Source}, Target: m.Target,
 		Writable: m.Access == agentbox.ReadWrite, CopyOnWrite: m.Access == agentbox.CopyOnWrite && info.IsDir(),
 	}
 	if !s.user.lent {
@@ -99,16 +99,16 @@ func (s *sources) mount(m agentbox.Mount) (boot.Mount, error) {
 	return mount, err
 }
 
-func (s *sources) clone(path string, flags uint, writable bool, owners *os.File) (boot.Source, error) {
-	tree, err := boot.Clone(path, flags)
+func (s *sources) clone(path string, flags uint, writable bool, owners *os.File) (guestconfig.Source, error) {
+	tree, err := guestconfig.Clone(path, flags)
 	if err != nil {
-		return boot.Source{}, err
+		return guestconfig.Source{}, err
 	}
 	s.opened = append(s.opened, tree)
-	if err := boot.Restrict(tree, writable, owners); err != nil {
-		return boot.Source{}, err
+	if err := guestconfig.Restrict(tree, writable, owners); err != nil {
+		return guestconfig.Source{}, err
 	}
-	return boot.Source{Path: path, Tree: s.config.Attach(tree)}, nil
+	return guestconfig.Source{Path: path, Tree: s.config.Attach(tree)}, nil
 }
 
 // view returns a user namespace in which the sandbox's user has a file's owner's ids.

@@ -14,7 +14,7 @@ import (
 	"github.com/klauspost/compress/gzip"
 
 	"github.com/agentbox/agentbox"
-	"github.com/agentbox/agentbox/internal/hosted"
+	"github.com/agentbox/agentbox/internal/backend/hosted"
 )
 
 const memoryPerCPU = 2048 << 20

@@ -3,7 +3,7 @@ package vercel
 import (
 	"testing"
 
-	"github.com/agentbox/agentbox/internal/hosted"
+	"github.com/agentbox/agentbox/internal/backend/hosted"
 )
 
 func TestSizeIsTheSmallestOnOfferThatFits(t *testing.T) {

@@ -17,8 +17,8 @@ import (
 	"time"
 
 	"github.com/agentbox/agentbox"
+	"github.com/agentbox/agentbox/internal/backend/hosted"
 	"github.com/agentbox/agentbox/internal/fault"
-	"github.com/agentbox/agentbox/internal/hosted"
 )
 
 // Name is the provider's name.

@@ -14,7 +14,7 @@ import (
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/conformance"
 	"github.com/agentbox/agentbox/internal/cli/console"
-	"github.com/agentbox/agentbox/internal/cli/launch"
+	"github.com/agentbox/agentbox/internal/cli/options"
 	"github.com/agentbox/agentbox/internal/fault"
 )
 
@@ -40,7 +40,7 @@ Your own sandboxes, policy and secrets are not touched.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return d.run(cmd.Context()) },
 	}
-	launch.AddProvider(cmd.Flags(), &d.provider)
+	options.AddProvider(cmd.Flags(), &d.provider)
 	cmd.Flags().BoolVar(&d.json, "json", false, "print the report as JSON")
 	cmd.Flags().BoolVar(&d.hold, "hold", false, "be the owner that a proof kills")
 	cmd.Flags().Lookup("hold").Hidden = true
@@ -48,7 +48,7 @@ Your own sandboxes, policy and secrets are not touched.`,
 }
 
 func (d *doctor) run(ctx context.Context) error {
-	provider, err := launch.Provider(ctx, d.con, d.provider)
+	provider, err := options.Provider(ctx, d.con, d.provider)
 	if errors.Is(err, agentbox.ErrUnavailable) {
 		return fault.Exit(fault.StatusNo, err)
 	} else if err != nil {

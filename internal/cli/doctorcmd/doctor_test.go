@@ -14,13 +14,13 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/agentbox/agentbox/conformance"
-	"github.com/agentbox/agentbox/internal/sandboxtest"
+	"github.com/agentbox/agentbox/internal/testenv"
 )
 
 func runDoctor(t *testing.T, env []string, args ...string) (stdout string, status int) {
 	t.Helper()
-	cmd := exec.CommandContext(t.Context(), sandboxtest.Program(t, "cmd/agentbox"), append([]string{"doctor"}, args...)...)
-	cmd.Env = append(append(os.Environ(), "AGENTBOX_HOME="+sandboxtest.Home(t)), env...)
+	cmd := exec.CommandContext(t.Context(), testenv.Program(t, "cmd/agentbox"), append([]string{"doctor"}, args...)...)
+	cmd.Env = append(append(os.Environ(), "AGENTBOX_HOME="+testenv.Home(t)), env...)
 	out, err := cmd.Output()
 	if _, exited := errors.AsType[*exec.ExitError](err); err != nil && !exited {
 		t.Fatal(err)

@@ -8,9 +8,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/agentbox/agentbox/internal/cli/console"
-	"github.com/agentbox/agentbox/internal/kit"
-	"github.com/agentbox/agentbox/internal/kit/consent"
-	"github.com/agentbox/agentbox/internal/workload"
+	"github.com/agentbox/agentbox/internal/sandbox/kit"
+	"github.com/agentbox/agentbox/internal/sandbox/kit/consent"
+	"github.com/agentbox/agentbox/internal/sandbox/workload"
 )
 
 func inspectCommand(con *console.Console) *cobra.Command {

@@ -9,9 +9,9 @@ import (
 
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/cli/console"
-	"github.com/agentbox/agentbox/internal/cli/launch"
+	"github.com/agentbox/agentbox/internal/cli/options"
 	"github.com/agentbox/agentbox/internal/home"
-	"github.com/agentbox/agentbox/internal/workload"
+	"github.com/agentbox/agentbox/internal/sandbox/workload"
 )
 
 // Commands returns `kit`.
@@ -93,14 +93,14 @@ func buildCommand(con *console.Console, cmd *cobra.Command, choice workload.Choi
 	var network agentbox.Network
 	var asJSON bool
 	choice.AddArgFlags(cmd.Flags())
-	launch.AddProvider(cmd.Flags(), &provider)
+	options.AddProvider(cmd.Flags(), &provider)
 	cmd.Flags().StringArrayVar(&network.Allow, "allow", nil, "let the Dockerfile's commands also reach `HOST`, which may be private")
 	cmd.Flags().StringArrayVar(&network.Hosts, "add-host", nil, "give a name an address for those commands, as `NAME=ADDRESS`")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print the pin in JSON")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		choice.Workload = args[0]
 		return examine(cmd.Context(), con, choice, func(s *workload.Selection) error {
-			pool, err := launch.Pool(cmd.Context(), con, provider)
+			pool, err := options.Pool(cmd.Context(), con, provider)
 			if err != nil {
 				return err
 			}

@@ -5,7 +5,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/agentbox/agentbox/internal/sandboxtest"
+	"github.com/agentbox/agentbox/internal/testenv"
 )
 
-func TestScripts(t *testing.T) { sandboxtest.Scripts(t, testscript.Params{}) }
+func TestScripts(t *testing.T) { testenv.Scripts(t, testscript.Params{}) }

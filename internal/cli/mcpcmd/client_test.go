@@ -13,8 +13,8 @@ import (
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/agentbox/agentbox/internal/sandboxtest"
-	"github.com/agentbox/agentbox/internal/trace"
+	"github.com/agentbox/agentbox/internal/apps/trace"
+	"github.com/agentbox/agentbox/internal/testenv"
 )
 
 // A client drives the real program through the protocol's own Go client.
@@ -39,16 +39,16 @@ func newClient(t *testing.T) *client {
 	check(t, err)
 	game := filepath.Join(dir, "game")
 	check(t, os.Mkdir(game, 0o755))
-	for _, from := range []string{sandboxtest.Program(t, "examples/mover"), filepath.Join(sandboxtest.Root(), "examples/mover/agentbox.json")} {
+	for _, from := range []string{testenv.Program(t, "examples/mover"), filepath.Join(testenv.Root(), "examples/mover/agentbox.json")} {
 		data, err := os.ReadFile(from)
 		check(t, err)
 		check(t, os.WriteFile(filepath.Join(game, filepath.Base(from)), data, 0o755))
 	}
-	return &client{t: t, dir: dir, home: sandboxtest.Home(t)}
+	return &client{t: t, dir: dir, home: testenv.Home(t)}
 }
 
 func (c *client) command(args ...string) *exec.Cmd {
-	cmd := exec.Command(sandboxtest.Program(c.t, "cmd/agentbox"), args...)
+	cmd := exec.Command(testenv.Program(c.t, "cmd/agentbox"), args...)
 	cmd.Dir, cmd.Env, cmd.Stderr = c.dir, append(os.Environ(), "AGENTBOX_HOME="+c.home), c.t.Output()
 	return cmd
 }

@@ -5,7 +5,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/agentbox/agentbox/internal/trace"
+	"github.com/agentbox/agentbox/internal/apps/trace"
 )
 
 func TestCrashJustAfterReleaseFailsTheRun(t *testing.T) {

@@ -11,14 +11,14 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/agentbox/agentbox/internal/apps/mcp"
+	"github.com/agentbox/agentbox/internal/apps/trace"
 	"github.com/agentbox/agentbox/internal/cli/console"
-	"github.com/agentbox/agentbox/internal/cli/launch"
+	"github.com/agentbox/agentbox/internal/cli/options"
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/home"
-	"github.com/agentbox/agentbox/internal/mcp"
-	"github.com/agentbox/agentbox/internal/trace"
+	"github.com/agentbox/agentbox/internal/sandbox/workspace"
 	"github.com/agentbox/agentbox/internal/web"
-	"github.com/agentbox/agentbox/internal/workspace"
 )
 
 const (
@@ -26,15 +26,15 @@ const (
 	minToken      = 16
 )
 
-type options struct {
-	launch.Flags
+type serverFlags struct {
+	options.Flags
 	http, runs string
 	packages   []string
 }
 
 // Commands returns the mcp command.
 func Commands(con *console.Console) []*cobra.Command {
-	var o options
+	var o serverFlags
 	cmd := &cobra.Command{
 		Use:   "mcp [DIR[:ro]...]",
 		Short: "Give an MCP client a sandbox with a desktop",
@@ -51,7 +51,7 @@ that it does is recorded as a run.`,
 				return err
 			}
 			config.Version, config.Warn = cmd.Root().Version, con.Warn
-			if config.Pool, err = launch.Pool(cmd.Context(), con, o.Provider); err != nil {
+			if config.Pool, err = options.Pool(cmd.Context(), con, o.Provider); err != nil {
 				return err
 			}
 			defer config.Pool.Close()
@@ -76,7 +76,7 @@ that it does is recorded as a run.`,
 	return []*cobra.Command{cmd}
 }
 
-func (o *options) config(folders []string) (config mcp.Config, err error) {
+func (o *serverFlags) config(folders []string) (config mcp.Config, err error) {
 	config.Root = o.runs
 	dirs, err := home.Find()
 	if err != nil {

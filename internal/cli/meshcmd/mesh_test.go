@@ -10,13 +10,13 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"github.com/agentbox/agentbox/internal/mesh/meshtest"
-	"github.com/agentbox/agentbox/internal/sandboxtest"
-	"github.com/agentbox/agentbox/internal/store"
+	"github.com/agentbox/agentbox/internal/sys/sqldb"
+	"github.com/agentbox/agentbox/internal/testenv"
 )
 
 func TestScripts(t *testing.T) {
-	sandboxtest.Program(t, "cmd/agentbox-node")
-	sandboxtest.Scripts(t, testscript.Params{
+	testenv.Program(t, "cmd/agentbox-node")
+	testenv.Scripts(t, testscript.Params{
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("SERVICE", meshtest.NewService(t).HTTP.URL)
 			return nil
@@ -41,7 +41,7 @@ func await(ts *testscript.TestScript, _ bool, args []string) {
 
 // sql DATABASE STATEMENT runs a statement.
 func runSQL(ts *testscript.TestScript, _ bool, args []string) {
-	db, err := store.Open(context.Background(), ts.MkAbs(args[0]))
+	db, err := sqldb.Open(context.Background(), ts.MkAbs(args[0]))
 	ts.Check(err)
 	defer db.Close()
 	_, err = db.Exec(args[1])

@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/agentbox/agentbox/internal/cli/console"
-	"github.com/agentbox/agentbox/internal/mesh/policy"
+	"github.com/agentbox/agentbox/internal/mesh/roles"
 )
 
 func policyCommand(con *console.Console) *cobra.Command {
@@ -25,7 +25,7 @@ func policyCommand(con *console.Console) *cobra.Command {
 		Example: "  agentbox mesh policy apply policy.yaml",
 		Args:    cobra.ExactArgs(1),
 	}, func(ctx context.Context, in invocation) error {
-		p, err := policy.Read(in.args[0])
+		p, err := roles.Read(in.args[0])
 		if err != nil {
 			return err
 		}

@@ -11,8 +11,8 @@ import (
 
 	"github.com/agentbox/agentbox/internal/cli/console"
 	"github.com/agentbox/agentbox/internal/fault"
-	"github.com/agentbox/agentbox/internal/gateway/netlog"
 	"github.com/agentbox/agentbox/internal/home"
+	"github.com/agentbox/agentbox/internal/network/netlog"
 )
 
 func logCommand(con *console.Console) *cobra.Command {

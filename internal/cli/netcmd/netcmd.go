@@ -10,8 +10,8 @@ import (
 
 	"github.com/agentbox/agentbox/internal/cli/console"
 	"github.com/agentbox/agentbox/internal/fault"
-	"github.com/agentbox/agentbox/internal/gateway"
 	"github.com/agentbox/agentbox/internal/home"
+	"github.com/agentbox/agentbox/internal/network/gateway"
 )
 
 // Commands returns the package's commands.

@@ -11,15 +11,15 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/agentbox/agentbox/internal/gateway"
-	"github.com/agentbox/agentbox/internal/gateway/origin"
 	"github.com/agentbox/agentbox/internal/home"
-	"github.com/agentbox/agentbox/internal/sandboxtest"
+	"github.com/agentbox/agentbox/internal/network/gateway"
+	"github.com/agentbox/agentbox/internal/network/gateway/origin"
+	"github.com/agentbox/agentbox/internal/testenv"
 )
 
 // Each script has a server on $PORT and $TLS that says whether it got the key.
 func TestScripts(t *testing.T) {
-	sandboxtest.Scripts(t, testscript.Params{
+	testenv.Scripts(t, testscript.Params{
 		Setup: func(env *testscript.Env) error {
 			dirs, err := home.At(env.Getenv("AGENTBOX_HOME"))
 			if err != nil {

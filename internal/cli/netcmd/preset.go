@@ -12,12 +12,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/agentbox/agentbox/internal/apt"
 	"github.com/agentbox/agentbox/internal/cli/console"
 	"github.com/agentbox/agentbox/internal/home"
-	"github.com/agentbox/agentbox/internal/npmrc"
-	"github.com/agentbox/agentbox/internal/policy"
-	"github.com/agentbox/agentbox/internal/secret"
+	"github.com/agentbox/agentbox/internal/network/mirrors"
+	"github.com/agentbox/agentbox/internal/network/policy"
+	"github.com/agentbox/agentbox/internal/network/secret"
 )
 
 // forgeExtras are what the forges need besides the hosts that take their tokens.
@@ -67,7 +66,7 @@ func balanced(ctx context.Context, con *console.Console) []string {
 	for _, tool := range []struct {
 		name    string
 		mirrors []*url.URL
-	}{{"apt", apt.HostMirrors(ctx)}, {"npm", []*url.URL{npmrc.Registry(ctx)}}, {"Go", goMirrors(ctx)}} {
+	}{{"apt", mirrors.Apt(ctx)}, {"npm", []*url.URL{mirrors.NPM(ctx)}}, {"Go", goMirrors(ctx)}} {
 		before := len(rules)
 		for _, u := range tool.mirrors {
 			if u != nil && (u.Scheme == "http" || u.Scheme == "https") {

@@ -5,9 +5,9 @@ import (
 	"context"
 	"errors"
 
-	"github.com/agentbox/agentbox/internal/box"
-	"github.com/agentbox/agentbox/internal/gateway"
 	"github.com/agentbox/agentbox/internal/home"
+	"github.com/agentbox/agentbox/internal/network/gateway"
+	"github.com/agentbox/agentbox/internal/sandbox"
 )
 
 // status asks a running sandbox's gateway.
@@ -26,7 +26,7 @@ func readSandbox(ctx context.Context, dirs home.Dirs, name string) (gateway.Sett
 	if !errors.Is(err, gateway.ErrNotRunning) {
 		return running.Settings, err
 	}
-	b, err := box.Named(name)
+	b, err := sandbox.Named(name)
 	if err != nil {
 		return gateway.Settings{}, err
 	}
@@ -42,11 +42,11 @@ func readSandbox(ctx context.Context, dirs home.Dirs, name string) (gateway.Sett
 // changeSandbox changes a sandbox's rules or ports: now if it is running, and for
 // its later boots if it is kept.
 func changeSandbox(ctx context.Context, dirs home.Dirs, name string, change func(*gateway.Settings) error) error {
-	b, err := box.Named(name)
+	b, err := sandbox.Named(name)
 	if err != nil {
 		return err
 	}
-	apply := func(record *box.Record) error {
+	apply := func(record *sandbox.Record) error {
 		settings, err := readSandbox(ctx, dirs, name)
 		if err != nil {
 			return err
@@ -67,8 +67,8 @@ func changeSandbox(ctx context.Context, dirs home.Dirs, name string, change func
 	}
 	// The lock keeps out a boot that has read the record and has no gateway yet.
 	lock, err := b.Lock(ctx, false)
-	if errors.Is(err, box.ErrNotFound) {
-		return apply(new(box.Record)) // it may be a lease without a name
+	if errors.Is(err, sandbox.ErrNotFound) {
+		return apply(new(sandbox.Record)) // it may be a lease without a name
 	} else if err != nil {
 		return err
 	}

@@ -12,9 +12,9 @@ import (
 	"github.com/agentbox/agentbox/internal/cli/console"
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/home"
-	"github.com/agentbox/agentbox/internal/policy"
-	"github.com/agentbox/agentbox/internal/secret"
-	"github.com/agentbox/agentbox/internal/textfile"
+	"github.com/agentbox/agentbox/internal/network/policy"
+	"github.com/agentbox/agentbox/internal/network/secret"
+	"github.com/agentbox/agentbox/internal/sys/textfile"
 )
 
 func secretCommand(con *console.Console) *cobra.Command {

@@ -9,10 +9,10 @@ import (
 
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/cli/console"
-	"github.com/agentbox/agentbox/internal/cli/launch"
+	"github.com/agentbox/agentbox/internal/cli/options"
 	"github.com/agentbox/agentbox/internal/fault"
-	"github.com/agentbox/agentbox/internal/server"
-	"github.com/agentbox/agentbox/internal/yamlfile"
+	"github.com/agentbox/agentbox/internal/service/server"
+	"github.com/agentbox/agentbox/internal/sys/yamlfile"
 )
 
 func checkCommand(con *console.Console, path *string) *cobra.Command {
@@ -47,8 +47,8 @@ func checkCommand(con *console.Console, path *string) *cobra.Command {
 
 func checkProviders(names []string) error {
 	for i, name := range names {
-		if !slices.Contains(launch.Providers(), name) || slices.Index(names, name) < i {
-			return yamlfile.At(fmt.Errorf("%.40q: want %s, each at most once", name, strings.Join(launch.Providers(), ", ")), "providers", i)
+		if !slices.Contains(options.Providers(), name) || slices.Index(names, name) < i {
+			return yamlfile.At(fmt.Errorf("%.40q: want %s, each at most once", name, strings.Join(options.Providers(), ", ")), "providers", i)
 		}
 	}
 	return nil

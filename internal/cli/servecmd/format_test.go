@@ -8,9 +8,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/agentbox/agentbox/internal/server"
-	"github.com/agentbox/agentbox/internal/server/servertest"
-	"github.com/agentbox/agentbox/internal/store"
+	"github.com/agentbox/agentbox/internal/service/server"
+	"github.com/agentbox/agentbox/internal/service/server/servertest"
+	"github.com/agentbox/agentbox/internal/sys/sqldb"
 )
 
 // The fixture has its own schema, so every later migration runs on its rows.
@@ -24,7 +24,7 @@ func TestADatabaseOfVersion1StillOpens(t *testing.T) {
 	dump, err := os.ReadFile("testdata/server-v1.sql")
 	check(err)
 	path := filepath.Join(t.TempDir(), "server.db")
-	db, err := store.Open(t.Context(), path)
+	db, err := sqldb.Open(t.Context(), path)
 	check(err)
 	_, err = db.Exec(string(dump))
 	check(err)

@@ -4,18 +4,18 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/agentbox/agentbox/internal/e2b"
-	"github.com/agentbox/agentbox/internal/forge/connect"
-	"github.com/agentbox/agentbox/internal/server"
-	"github.com/agentbox/agentbox/internal/task/queue"
-	"github.com/agentbox/agentbox/internal/yamlfile"
+	"github.com/agentbox/agentbox/internal/service/e2b"
+	"github.com/agentbox/agentbox/internal/service/forge/config"
+	"github.com/agentbox/agentbox/internal/service/server"
+	"github.com/agentbox/agentbox/internal/service/task/queue"
+	"github.com/agentbox/agentbox/internal/sys/yamlfile"
 )
 
 // A file is the config file: the server's own settings, and a section for each
 // part that is mounted on it.
 type file struct {
 	server.Config `yaml:",inline"`
-	Forges        connect.Config `yaml:"forges"`
+	Forges        config.Config `yaml:"forges"`
 	queue.Section `yaml:",inline"`
 	E2B           e2b.Config `yaml:"e2b"`
 }

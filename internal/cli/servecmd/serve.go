@@ -18,12 +18,12 @@ import (
 
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/cli/console"
-	"github.com/agentbox/agentbox/internal/cli/launch"
+	"github.com/agentbox/agentbox/internal/cli/options"
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/home"
-	"github.com/agentbox/agentbox/internal/server"
-	"github.com/agentbox/agentbox/internal/server/replica"
-	"github.com/agentbox/agentbox/internal/yamlfile"
+	"github.com/agentbox/agentbox/internal/service/server"
+	"github.com/agentbox/agentbox/internal/service/server/replica"
+	"github.com/agentbox/agentbox/internal/sys/yamlfile"
 )
 
 // Commands returns `serve`.
@@ -65,7 +65,7 @@ loopback, keeps its records in SQLite, and takes its token from AGENTBOX_TOKEN o
 	flags.StringVar(&given.Listen, "listen", "", "listen on `ADDR` (default "+server.DefaultListen+")")
 	flags.StringVar(&given.Database, "database", "", "keep the records at a PostgreSQL `URL` or in an SQLite file (or set AGENTBOX_DATABASE)")
 	flags.StringVar(&given.Advertise, "advertise", "", "the `URL` at which other replicas reach this one")
-	launch.AddProvider(flags, &provider)
+	options.AddProvider(flags, &provider)
 	flags.BoolVarP(&verbose, "verbose", "v", false, "also log the requests that only read")
 	cmd.AddCommand(checkCommand(con, &path), tokenCommand(con))
 	return []*cobra.Command{cmd}
@@ -94,7 +94,7 @@ func serve(ctx context.Context, con *console.Console, f *file, log *slog.Logger)
 	for first := true; ctx.Err() == nil; first = false {
 		s, err := server.Open(ctx, server.Options{
 			Config: f.Config, Log: log, Redact: []string{strings.TrimSpace(os.Getenv(server.TokenVariable))},
-			Provider: func(name string) (agentbox.Provider, error) { return launch.Provider(ctx, con, name) },
+			Provider: func(name string) (agentbox.Provider, error) { return options.Provider(ctx, con, name) },
 		})
 		if err == nil {
 			if err = f.mount(ctx, s); err != nil {

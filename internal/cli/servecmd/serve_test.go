@@ -8,11 +8,11 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/agentbox/agentbox/internal/sandboxtest"
+	"github.com/agentbox/agentbox/internal/testenv"
 )
 
 func TestScripts(t *testing.T) {
-	sandboxtest.Scripts(t, testscript.Params{Cmds: map[string]func(*testscript.TestScript, bool, []string){"await": await}})
+	testenv.Scripts(t, testscript.Params{Cmds: map[string]func(*testscript.TestScript, bool, []string){"await": await}})
 }
 
 // await sets the variable args[0] to the line in the file args[1], once there is one.

@@ -12,19 +12,19 @@ import (
 
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/cli/console"
-	"github.com/agentbox/agentbox/internal/cli/launch"
+	"github.com/agentbox/agentbox/internal/cli/options"
 	"github.com/agentbox/agentbox/internal/fault"
-	"github.com/agentbox/agentbox/internal/forge"
 	"github.com/agentbox/agentbox/internal/home"
-	"github.com/agentbox/agentbox/internal/repo"
-	"github.com/agentbox/agentbox/internal/scratch"
-	"github.com/agentbox/agentbox/internal/task"
-	"github.com/agentbox/agentbox/internal/workload"
+	"github.com/agentbox/agentbox/internal/sandbox/workload"
+	"github.com/agentbox/agentbox/internal/service/forge"
+	"github.com/agentbox/agentbox/internal/service/task"
+	"github.com/agentbox/agentbox/internal/sys/gitrepo"
+	"github.com/agentbox/agentbox/internal/sys/removeall"
 )
 
 type runner struct {
 	con                               *console.Console
-	common                            launch.Flags
+	common                            options.Flags
 	kits                              workload.Choice
 	head, base, mode, workload, patch string
 	feedback                          []string
@@ -63,14 +63,14 @@ func (r *runner) run(ctx context.Context, dir string) (err error) {
 	if err != nil {
 		return err
 	}
-	if job.Pool, err = launch.Pool(ctx, r.con, r.common.Provider); err != nil {
+	if job.Pool, err = options.Pool(ctx, r.con, r.common.Provider); err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, job.Pool.Close()) }()
 	if job.Clone.Dir, err = os.MkdirTemp("", "agentbox-task"); err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, scratch.RemoveAll(job.Clone.Dir)) }()
+	defer func() { err = errors.Join(err, removeall.Tree(job.Clone.Dir)) }()
 	if err := r.load(ctx, job, dir); err != nil {
 		return err
 	}
@@ -96,7 +96,7 @@ func (r *runner) run(ctx context.Context, dir string) (err error) {
 
 // job checks the flags, and starts nothing.
 func (r *runner) job(dir string) (*task.Job, error) {
-	found, notFound := repo.Find(dir)
+	found, notFound := gitrepo.Find(dir)
 	request, badRequest := r.common.Request()
 	env, badEnv := r.common.Env()
 	dirs, noHome := home.Find()

@@ -13,8 +13,8 @@ import (
 	"github.com/agentbox/agentbox/client"
 	"github.com/agentbox/agentbox/internal/cli/console"
 	"github.com/agentbox/agentbox/internal/fault"
-	"github.com/agentbox/agentbox/internal/task"
-	"github.com/agentbox/agentbox/internal/task/queue"
+	"github.com/agentbox/agentbox/internal/service/task"
+	"github.com/agentbox/agentbox/internal/service/task/queue"
 )
 
 // Commands returns the command task.

@@ -17,9 +17,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/agentbox/agentbox/internal/fdpass"
 	"github.com/agentbox/agentbox/internal/guest/clock/scheduler"
 	"github.com/agentbox/agentbox/internal/guest/spawn"
+	"github.com/agentbox/agentbox/internal/sys/unixsock"
 	"github.com/agentbox/agentbox/internal/wire"
 )
 
@@ -74,7 +74,7 @@ func (c *Clock) Start(id int, program spawn.Program, how wire.OnClock) (*spawn.C
 	c.turn <- struct{}{}
 	defer func() { <-c.turn }()
 	var stdio []*os.File
-	defer func() { fdpass.Close(stdio) }()
+	defer func() { unixsock.Close(stdio) }()
 	for _, fd := range program.Stdio {
 		own, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
 		if err != nil {
@@ -161,8 +161,8 @@ func (c *Clock) request(ctx context.Context, first func(), request scheduler.Req
 }
 
 func (c *Clock) exchange(request any, files []*os.File) (reply scheduler.Reply, err error) {
-	if err = fdpass.Send(c.conn, request, files); err == nil {
-		_, err = fdpass.Receive(c.conn, &reply, 0)
+	if err = unixsock.Send(c.conn, request, files); err == nil {
+		_, err = unixsock.Receive(c.conn, &reply, 0)
 	}
 	if err != nil {
 		c.Close()

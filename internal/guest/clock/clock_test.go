@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/agentbox/agentbox"
-	"github.com/agentbox/agentbox/internal/sandboxtest"
+	"github.com/agentbox/agentbox/internal/testenv"
 )
 
 var (
@@ -34,8 +34,8 @@ func must(t *testing.T, err error) {
 }
 
 func acquire(t *testing.T, network agentbox.Network) *agentbox.Lease {
-	probe := agentbox.Mount{Source: sandboxtest.Program(t, "internal/guest/clock/testdata/probe"), Target: "/usr/local/bin/probe"}
-	return sandboxtest.Acquire(t, nil, agentbox.Request{Image: agentbox.Image{Desktop: true}, Mounts: []agentbox.Mount{probe}, Network: network})
+	probe := agentbox.Mount{Source: testenv.Program(t, "internal/guest/clock/testdata/probe"), Target: "/usr/local/bin/probe"}
+	return testenv.Acquire(t, nil, agentbox.Request{Image: agentbox.Image{Desktop: true}, Mounts: []agentbox.Mount{probe}, Network: network})
 }
 
 func startDesktop(t *testing.T, lease *agentbox.Lease, clock agentbox.Clock) (*agentbox.Desktop, error) {
@@ -162,7 +162,7 @@ func TestAProgramThatHangsIsNamedAndCanBeKilled(t *testing.T) {
 		t.Errorf("the notices are %q", notices)
 	}
 	must(t, process.Kill(t.Context()))
-	if left := sandboxtest.Sh(t, w.lease.Runner(), "cat /proc/[0-9]*/comm"); strings.Contains(left, "probe") {
+	if left := testenv.Sh(t, w.lease.Runner(), "cat /proc/[0-9]*/comm"); strings.Contains(left, "probe") {
 		t.Errorf("these are left:\n%s", left)
 	}
 }

@@ -12,9 +12,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/agentbox/agentbox/internal/film"
 	"github.com/agentbox/agentbox/internal/guest/x11"
 	"github.com/agentbox/agentbox/internal/wire"
+	"github.com/agentbox/agentbox/internal/wire/film"
 )
 
 // A display is one running X server and its window manager.

@@ -11,7 +11,7 @@ import (
 
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/action"
-	"github.com/agentbox/agentbox/internal/sandboxtest"
+	"github.com/agentbox/agentbox/internal/testenv"
 )
 
 // A stage is a real desktop in a real sandbox.
@@ -25,8 +25,8 @@ type stage struct {
 var small = agentbox.DesktopOptions{Width: 640, Height: 470, NoGL: true}
 
 func newStage(t *testing.T, options agentbox.DesktopOptions) *stage {
-	probe := agentbox.Mount{Source: sandboxtest.Program(t, "internal/guest/desktop/testdata/probe"), Target: "/opt/probe"}
-	runner := sandboxtest.Acquire(t, nil, agentbox.Request{Image: agentbox.Image{Desktop: true}, Mounts: []agentbox.Mount{probe}}).Runner()
+	probe := agentbox.Mount{Source: testenv.Program(t, "internal/guest/desktop/testdata/probe"), Target: "/opt/probe"}
+	runner := testenv.Acquire(t, nil, agentbox.Request{Image: agentbox.Image{Desktop: true}, Mounts: []agentbox.Mount{probe}}).Runner()
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
 	t.Cleanup(cancel)
 	return &stage{must(runner.Desktop(ctx, options))(t), t, ctx, runner}

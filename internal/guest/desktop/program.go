@@ -7,7 +7,7 @@ import (
 	"io/fs"
 	"strings"
 
-	"github.com/agentbox/agentbox/internal/capture"
+	"github.com/agentbox/agentbox/internal/sys/capture"
 	"github.com/agentbox/agentbox/internal/wire"
 )
 

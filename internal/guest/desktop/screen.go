@@ -10,10 +10,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/agentbox/agentbox/internal/film"
 	"github.com/agentbox/agentbox/internal/guest/x11"
-	"github.com/agentbox/agentbox/internal/pngstrip"
 	"github.com/agentbox/agentbox/internal/wire"
+	"github.com/agentbox/agentbox/internal/wire/film"
+	"github.com/agentbox/agentbox/internal/wire/pngstrip"
 )
 
 // A screen follows the pixels. It copies only rows that were drawn on, and

@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/agentbox/agentbox"
-	"github.com/agentbox/agentbox/internal/sandboxtest"
+	"github.com/agentbox/agentbox/internal/testenv"
 )
 
 func TestScreenshotsFollowThePixels(t *testing.T) {
@@ -128,7 +128,7 @@ func TestADesktopThatDiesSaysSoAndStartsAgain(t *testing.T) {
 		t.Errorf("asking for another size: %v", err)
 	}
 
-	sandboxtest.Sh(t, s.runner, `for p in /proc/[0-9]*; do [ "$(cat $p/comm)" != Xvfb ] || kill -9 ${p#/proc/}; done`)
+	testenv.Sh(t, s.runner, `for p in /proc/[0-9]*; do [ "$(cat $p/comm)" != Xvfb ] || kill -9 ${p#/proc/}; done`)
 	if _, err := s.WaitWindow(s.ctx, "none"); err == nil || !strings.Contains(err.Error(), "the desktop has stopped: Xvfb was ended by SIGKILL") {
 		t.Errorf("after the kill: %v", err)
 	}
@@ -146,16 +146,16 @@ func TestADesktopThatDiesSaysSoAndStartsAgain(t *testing.T) {
 }
 
 func TestAnImageWithoutADesktopIsNamed(t *testing.T) {
-	_, err := sandboxtest.Acquire(t, nil, agentbox.Request{}).Runner().Desktop(t.Context(), agentbox.DesktopOptions{})
+	_, err := testenv.Acquire(t, nil, agentbox.Request{}).Runner().Desktop(t.Context(), agentbox.DesktopOptions{})
 	if !errors.Is(err, fs.ErrNotExist) || !strings.Contains(err.Error(), "the image has no desktop") {
 		t.Error(err)
 	}
 }
 
 func TestAServerThatFailsIsQuotedAndASlowOneAwaited(t *testing.T) {
-	runner := sandboxtest.Acquire(t, nil, agentbox.Request{Image: agentbox.Image{Desktop: true}}).Runner()
+	runner := testenv.Acquire(t, nil, agentbox.Request{Image: agentbox.Image{Desktop: true}}).Runner()
 	startWith := func(script string) error {
-		sandboxtest.Sh(t, runner.At("/usr/local/bin", agentbox.Root), `printf '#!/bin/sh\n%s\n' "$1" >Xvfb; chmod +x Xvfb`, script)
+		testenv.Sh(t, runner.At("/usr/local/bin", agentbox.Root), `printf '#!/bin/sh\n%s\n' "$1" >Xvfb; chmod +x Xvfb`, script)
 		_, err := runner.Desktop(t.Context(), small)
 		return err
 	}

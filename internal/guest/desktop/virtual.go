@@ -7,8 +7,8 @@ import (
 	"net"
 	"time"
 
-	"github.com/agentbox/agentbox/internal/film"
 	"github.com/agentbox/agentbox/internal/wire"
+	"github.com/agentbox/agentbox/internal/wire/film"
 )
 
 // A Clock is the virtual clock. Between its calls, every program on it stands still.

@@ -15,7 +15,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/agentbox/agentbox/internal/archive"
+	"github.com/agentbox/agentbox/internal/sys/archive"
 	"github.com/agentbox/agentbox/internal/wire"
 )
 

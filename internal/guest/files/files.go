@@ -17,7 +17,7 @@ import (
 	"sync"
 	"syscall"
 
-	"github.com/agentbox/agentbox/internal/archive"
+	"github.com/agentbox/agentbox/internal/sys/archive"
 	"github.com/agentbox/agentbox/internal/wire"
 )
 

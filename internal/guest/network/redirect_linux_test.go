@@ -15,7 +15,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/agentbox/agentbox/internal/guest/enclose"
+	"github.com/agentbox/agentbox/internal/guest/setup/namespaces"
 	"github.com/agentbox/agentbox/internal/wire"
 )
 
@@ -23,7 +23,7 @@ import (
 // not runs it again in one.
 func isolated(t *testing.T) bool {
 	if os.Getenv("ISOLATED_TEST") == t.Name() {
-		if err := enclose.RaiseLoopback(); err != nil {
+		if err := namespaces.RaiseLoopback(); err != nil {
 			t.Fatal(err)
 		}
 		return true

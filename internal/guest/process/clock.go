@@ -10,25 +10,20 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/agentbox/agentbox/internal/fdpass"
 	"github.com/agentbox/agentbox/internal/guest/clock"
 	"github.com/agentbox/agentbox/internal/guest/spawn"
+	"github.com/agentbox/agentbox/internal/sys/unixsock"
 	"github.com/agentbox/agentbox/internal/wire"
 )
 
 // StartClock starts the virtual clock that later commands can ask for. It lasts until life ends.
 func (t *Table) StartClock(life context.Context, settings wire.Clock) (*clock.Clock, error) {
-	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	conn, theirs, err := unixsock.Pair()
 	if err != nil {
 		return nil, err
 	}
-	conn, err := fdpass.Conn(ends[0])
-	if err != nil {
-		unix.Close(ends[1])
-		return nil, err
-	}
-	err = t.startScheduler(ends[1])
-	unix.Close(ends[1])
+	err = t.startScheduler(int(theirs.Fd()))
+	theirs.Close()
 	if err != nil {
 		conn.Close()
 		return nil, fmt.Errorf("start the scheduler: %w", err)

@@ -12,8 +12,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/agentbox/agentbox/internal/fdpass"
 	"github.com/agentbox/agentbox/internal/guest/process"
+	"github.com/agentbox/agentbox/internal/sys/unixsock"
 	"github.com/agentbox/agentbox/internal/wire"
 )
 
@@ -50,7 +50,7 @@ func Listen(table *process.Table) error {
 						answer.Status = 127
 					}
 				}
-				_ = fdpass.Send(conn, answer, nil)
+				_ = unixsock.Send(conn, answer, nil)
 			}()
 		}
 	}()
@@ -59,11 +59,11 @@ func Listen(table *process.Table) error {
 
 func serve(conn *net.UnixConn, table *process.Table) (int, error) {
 	var request wire.Command
-	files, err := fdpass.Receive(conn, &request, 3)
+	files, err := unixsock.Receive(conn, &request, 3)
 	if err != nil {
 		return 0, err
 	}
-	defer fdpass.Close(files)
+	defer unixsock.Close(files)
 	caller, err := peer(conn)
 	if err != nil || len(files) != 3 {
 		return 0, errors.Join(errors.New("bad request"), err)

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/agentbox/agentbox/internal/fdpass"
+	"github.com/agentbox/agentbox/internal/sys/unixsock"
 	"github.com/agentbox/agentbox/internal/wire"
 )
 
@@ -44,7 +44,7 @@ func call(args []string) (result outcome, err error) {
 	}
 	signals := make(chan os.Signal, 8)
 	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGWINCH, syscall.SIGUSR1, syscall.SIGUSR2)
-	if err := fdpass.Send(conn, request, []*os.File{os.Stdin, os.Stdout, os.Stderr}); err != nil {
+	if err := unixsock.Send(conn, request, []*os.File{os.Stdin, os.Stdout, os.Stderr}); err != nil {
 		return result, err
 	}
 	go func() {
@@ -52,7 +52,7 @@ func call(args []string) (result outcome, err error) {
 			_, _ = conn.Write([]byte{byte(s.(syscall.Signal))})
 		}
 	}()
-	if _, err = fdpass.Receive(conn, &result, 0); result.Error != "" {
+	if _, err = unixsock.Receive(conn, &result, 0); result.Error != "" {
 		result.Error = request.Args[0] + ": " + result.Error
 	}
 	return result, err

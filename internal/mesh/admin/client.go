@@ -9,7 +9,7 @@ import (
 
 	"github.com/agentbox/agentbox/internal/mesh"
 	"github.com/agentbox/agentbox/internal/mesh/audit"
-	"github.com/agentbox/agentbox/internal/mesh/policy"
+	"github.com/agentbox/agentbox/internal/mesh/roles"
 )
 
 // A Client administers one control plane. Refusals are of type *mesh.Error.
@@ -32,14 +32,14 @@ func do[Reply any](ctx context.Context, c *Client, method, path string, request 
 }
 
 // ApplyPolicy replaces the policy. When it returns, calls that p forbids are cut.
-func (c *Client) ApplyPolicy(ctx context.Context, p policy.Policy) error {
+func (c *Client) ApplyPolicy(ctx context.Context, p roles.Policy) error {
 	_, err := do[struct{}](ctx, c, http.MethodPut, "/policy", p)
 	return err
 }
 
 // Policy returns the policy in force.
-func (c *Client) Policy(ctx context.Context) (policy.Policy, error) {
-	return do[policy.Policy](ctx, c, http.MethodGet, "/policy", nil)
+func (c *Client) Policy(ctx context.Context) (roles.Policy, error) {
+	return do[roles.Policy](ctx, c, http.MethodGet, "/policy", nil)
 }
 
 // CreateToken makes a token. Its Secret cannot be had again.

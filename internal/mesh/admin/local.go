@@ -12,7 +12,7 @@ import (
 
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/mesh"
-	"github.com/agentbox/agentbox/internal/unixsock"
+	"github.com/agentbox/agentbox/internal/sys/unixsock"
 )
 
 const socketName = "admin.sock"

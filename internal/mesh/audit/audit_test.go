@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/agentbox/agentbox/internal/mesh"
-	"github.com/agentbox/agentbox/internal/store/storetest"
+	"github.com/agentbox/agentbox/internal/sys/sqldb/sqldbtest"
 )
 
 type fixture struct {
@@ -33,7 +33,7 @@ func check(t *testing.T, err error) {
 // newLog returns a log of n calls, an hour apart.
 func newLog(t *testing.T, n int) *fixture {
 	dir := t.TempDir()
-	db := storetest.Open(t, storetest.Location(t))
+	db := sqldbtest.Open(t, sqldbtest.Location(t))
 	var err error
 	f := &fixture{t: t, now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)}
 	f.Log, err = Open(t.Context(), Config{DB: db, Key: ed25519.NewKeyFromSeed(make([]byte, 32)), Now: func() time.Time { return f.now }, Witness: filepath.Join(dir, "head")})

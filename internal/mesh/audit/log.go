@@ -13,9 +13,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/agentbox/agentbox/internal/atomicfile"
 	"github.com/agentbox/agentbox/internal/fault"
-	"github.com/agentbox/agentbox/internal/store"
+	"github.com/agentbox/agentbox/internal/sys/atomicfile"
+	"github.com/agentbox/agentbox/internal/sys/sqldb"
 )
 
 //go:embed migrations
@@ -23,7 +23,7 @@ var migrations embed.FS
 
 // Config is what a Log needs. Every field must be set.
 type Config struct {
-	DB  *store.DB
+	DB  *sqldb.DB
 	Key ed25519.PrivateKey
 	Now func() time.Time
 	// Witness is a file that keeps a recent head. It exposes a database that was

@@ -7,7 +7,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/agentbox/agentbox/internal/store"
+	"github.com/agentbox/agentbox/internal/sys/sqldb"
 )
 
 const (
@@ -33,8 +33,8 @@ func (r row) decode() (e Entry) {
 	return e
 }
 
-func pageAfter(ctx context.Context, q store.Querier, seq int64) ([]row, error) {
-	return store.Select(ctx, q, scanRow, `SELECT seq, entry, hash FROM mesh_audit WHERE seq > $1 ORDER BY seq LIMIT $2`, seq, pageSize)
+func pageAfter(ctx context.Context, q sqldb.Querier, seq int64) ([]row, error) {
+	return sqldb.Select(ctx, q, scanRow, `SELECT seq, entry, hash FROM mesh_audit WHERE seq > $1 ORDER BY seq LIMIT $2`, seq, pageSize)
 }
 
 // Read passes the entries that match to page, oldest first and some at a time.
@@ -79,7 +79,7 @@ func (l *Log) Read(ctx context.Context, f Filter, page func([]Entry) error) erro
 // start returns the number of the entry before the first that f wants.
 func (l *Log) start(ctx context.Context, f Filter) (int64, error) {
 	for before, wanted := int64(math.MaxInt64), f.Last; wanted > 0; {
-		rows, err := store.Select(ctx, l.config.DB, scanRow,
+		rows, err := sqldb.Select(ctx, l.config.DB, scanRow,
 			`SELECT seq, entry, hash FROM mesh_audit WHERE seq < $1 ORDER BY seq DESC LIMIT $2`, before, pageSize)
 		if err != nil || len(rows) == 0 {
 			return 0, err

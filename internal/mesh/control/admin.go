@@ -10,9 +10,9 @@ import (
 	"github.com/agentbox/agentbox/internal/mesh"
 	"github.com/agentbox/agentbox/internal/mesh/admin"
 	"github.com/agentbox/agentbox/internal/mesh/audit"
-	"github.com/agentbox/agentbox/internal/mesh/policy"
 	"github.com/agentbox/agentbox/internal/mesh/protocol"
-	"github.com/agentbox/agentbox/internal/yamlfile"
+	"github.com/agentbox/agentbox/internal/mesh/roles"
+	"github.com/agentbox/agentbox/internal/sys/yamlfile"
 )
 
 // An authenticator names the admin behind a request, for the audit log.
@@ -58,7 +58,7 @@ func (s *Server) adminAPI(authenticate authenticator) http.Handler {
 		return s.directory.currentPolicy(), nil
 	})
 	handle("PUT", "/policy", func(w http.ResponseWriter, r *http.Request, actor string) (any, error) {
-		p, err := decode[policy.Policy](w, r, 4*yamlfile.MaxSize)
+		p, err := decode[roles.Policy](w, r, 4*yamlfile.MaxSize)
 		if err != nil {
 			return nil, err
 		}

@@ -14,7 +14,7 @@ import (
 	"github.com/agentbox/agentbox/internal/mesh"
 	"github.com/agentbox/agentbox/internal/mesh/admin"
 	"github.com/agentbox/agentbox/internal/mesh/audit"
-	"github.com/agentbox/agentbox/internal/mesh/policy"
+	"github.com/agentbox/agentbox/internal/mesh/roles"
 )
 
 const (
@@ -48,7 +48,7 @@ func (s *Server) enforce(change func(*sql.Tx) (audit.Entry, error), apply func()
 	return nil
 }
 
-func (s *Server) applyPolicy(actor string, p policy.Policy) error {
+func (s *Server) applyPolicy(actor string, p roles.Policy) error {
 	if err := p.Check(); err != nil {
 		return mesh.AsError(err, mesh.Invalid)
 	}

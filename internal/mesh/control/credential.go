@@ -17,10 +17,10 @@ import (
 
 	"github.com/go-jose/go-jose/v4"
 
-	"github.com/agentbox/agentbox/internal/atomicfile"
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/mesh"
 	"github.com/agentbox/agentbox/internal/mesh/protocol"
+	"github.com/agentbox/agentbox/internal/sys/atomicfile"
 )
 
 const (

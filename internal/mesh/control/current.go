@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/agentbox/agentbox/internal/mesh"
-	"github.com/agentbox/agentbox/internal/mesh/policy"
-	"github.com/agentbox/agentbox/internal/store"
+	"github.com/agentbox/agentbox/internal/mesh/roles"
+	"github.com/agentbox/agentbox/internal/sys/sqldb"
 )
 
 // A replica asks the database for news before each decision, and at pollInterval
@@ -54,7 +54,7 @@ func (s *Server) catchUp(ctx context.Context) error {
 	defer s.changing.Unlock()
 	var epoch int64
 	var document string
-	var p policy.Policy
+	var p roles.Policy
 	err := s.db.QueryRowContext(ctx, `SELECT epoch, document FROM mesh_policy`).Scan(&epoch, &document)
 	if err == nil {
 		err = json.Unmarshal([]byte(document), &p)
@@ -68,7 +68,7 @@ func (s *Server) catchUp(ctx context.Context) error {
 		return nil
 	case noEpoch: // nobody is connected yet
 	default:
-		revoked, err = store.Select(ctx, s.db, scanText, `SELECT id FROM mesh_nodes WHERE epoch > $1`, known)
+		revoked, err = sqldb.Select(ctx, s.db, scanText, `SELECT id FROM mesh_nodes WHERE epoch > $1`, known)
 		if err != nil {
 			return fmt.Errorf("load the revocations: %w", err)
 		}

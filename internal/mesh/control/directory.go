@@ -9,8 +9,8 @@ import (
 
 	"github.com/agentbox/agentbox/internal/mesh"
 	"github.com/agentbox/agentbox/internal/mesh/audit"
-	"github.com/agentbox/agentbox/internal/mesh/policy"
 	"github.com/agentbox/agentbox/internal/mesh/protocol"
+	"github.com/agentbox/agentbox/internal/mesh/roles"
 )
 
 // linger is how long a revoked node keeps a session in which everything is
@@ -22,7 +22,7 @@ const linger = time.Minute
 // between the two.
 type directory struct {
 	mu        sync.RWMutex
-	policy    policy.Policy
+	policy    roles.Policy
 	members   map[string]*member
 	providers map[string]map[*member]struct{} // by type://name
 	flights   map[*flight]struct{}
@@ -47,7 +47,7 @@ type member struct {
 // A standing is what a member is under the current policy.
 type standing struct {
 	protocol.Caller // with only the labels that its role still permits
-	role            policy.Role
+	role            roles.Role
 	revoked         bool
 }
 
@@ -55,7 +55,7 @@ func (s standing) entry(event string, t mesh.Target) audit.Entry {
 	return audit.Entry{Event: event, Decision: audit.Allow, Node: s.Node, Role: s.Role, Labels: s.Labels, Service: t.Service(), Tool: t.Tool}
 }
 
-func (m *member) judge(p policy.Policy) {
+func (m *member) judge(p roles.Policy) {
 	m.standing.role, _ = p.Role(m.Role)
 	m.standing.Labels = m.standing.role.Attest(m.Labels)
 }
@@ -67,7 +67,7 @@ func newDirectory() *directory {
 	}
 }
 
-func (d *directory) currentPolicy() policy.Policy {
+func (d *directory) currentPolicy() roles.Policy {
 	d.mu.RLock()
 	defer d.mu.RUnlock()
 	return d.policy
@@ -140,7 +140,7 @@ func (d *directory) expel(m *member, after time.Duration) {
 		d.changed(m.ID)
 	}
 	d.setServices(m, nil)
-	m.judge(policy.Policy{})
+	m.judge(roles.Policy{})
 	m.expiry.Reset(after)
 }
 
@@ -171,7 +171,7 @@ func (d *directory) setServices(m *member, services []protocol.Service) {
 }
 
 // apply puts p in force. It returns the record of the calls that it cut.
-func (d *directory) apply(p policy.Policy) []audit.Entry {
+func (d *directory) apply(p roles.Policy) []audit.Entry {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.policy = p

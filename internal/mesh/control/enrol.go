@@ -12,7 +12,7 @@ import (
 	"github.com/agentbox/agentbox/internal/mesh/admin"
 	"github.com/agentbox/agentbox/internal/mesh/audit"
 	"github.com/agentbox/agentbox/internal/mesh/protocol"
-	"github.com/agentbox/agentbox/internal/store"
+	"github.com/agentbox/agentbox/internal/sys/sqldb"
 )
 
 const freshToken = "it needs a fresh token, from `agentbox mesh token create`"
@@ -72,7 +72,7 @@ func (s *Server) enrol(ctx context.Context, request protocol.Enrolment) (none pr
 }
 
 // admissible returns the node that request would make, or has made already.
-func (s *Server) admissible(ctx context.Context, q store.Querier, token mesh.Token, request protocol.Enrolment) (n node, again bool, err error) {
+func (s *Server) admissible(ctx context.Context, q sqldb.Querier, token mesh.Token, request protocol.Enrolment) (n node, again bool, err error) {
 	n.ID, n.key, n.Enrolled = mesh.NodeID(request.Key), hex.EncodeToString(request.Key), s.config.Now()
 	tokens, err := s.tokens(ctx, q, `WHERE hash = $1`, token.Hash())
 	if err != nil {

@@ -14,7 +14,7 @@ import (
 	"github.com/agentbox/agentbox/internal/mesh/control"
 	"github.com/agentbox/agentbox/internal/mesh/link"
 	"github.com/agentbox/agentbox/internal/mesh/meshtest"
-	"github.com/agentbox/agentbox/internal/store"
+	"github.com/agentbox/agentbox/internal/sys/sqldb"
 )
 
 func TestAVersionOneControlPlaneStillOpens(t *testing.T) {
@@ -22,7 +22,7 @@ func TestAVersionOneControlPlaneStillOpens(t *testing.T) {
 	meshtest.Check(t, os.CopyFS(dir, os.DirFS("testdata/plane-v1")))
 	dump, err := os.ReadFile(filepath.Join(dir, "mesh.sql"))
 	meshtest.Check(t, err)
-	db, err := store.Open(t.Context(), filepath.Join(dir, "mesh.db"))
+	db, err := sqldb.Open(t.Context(), filepath.Join(dir, "mesh.db"))
 	meshtest.Check(t, err)
 	_, err = db.Exec(string(dump))
 	meshtest.Check(t, err)

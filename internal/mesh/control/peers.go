@@ -18,7 +18,7 @@ import (
 
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/mesh/protocol"
-	"github.com/agentbox/agentbox/internal/store"
+	"github.com/agentbox/agentbox/internal/sys/sqldb"
 )
 
 // A replica renews its row and reads the others' at meetInterval. A row that is
@@ -120,7 +120,7 @@ func (s *Server) others(ctx context.Context, own string) []string {
 	defer cancel()
 	now := s.config.Now()
 	_, _ = s.db.ExecContext(ctx, `INSERT INTO mesh_replicas VALUES ($1, $2) ON CONFLICT (address) DO UPDATE SET seen = $2`, own, now.UnixMilli())
-	addresses, _ := store.Select(ctx, s.db, scanText, `SELECT address FROM mesh_replicas WHERE address <> $1 AND seen > $2`, own, now.Add(-forgetTime).UnixMilli())
+	addresses, _ := sqldb.Select(ctx, s.db, scanText, `SELECT address FROM mesh_replicas WHERE address <> $1 AND seen > $2`, own, now.Add(-forgetTime).UnixMilli())
 	return addresses
 }
 

@@ -8,7 +8,7 @@ import (
 
 	"github.com/agentbox/agentbox/internal/mesh"
 	"github.com/agentbox/agentbox/internal/mesh/admin"
-	"github.com/agentbox/agentbox/internal/store"
+	"github.com/agentbox/agentbox/internal/sys/sqldb"
 )
 
 // minPrefix keeps a slip of the hand from naming a node or a token.
@@ -20,8 +20,8 @@ type node struct {
 	key string
 }
 
-func (s *Server) nodes(ctx context.Context, q store.Querier, where string, args ...any) ([]node, error) {
-	return store.Select(ctx, q, func(rows *sql.Rows) (n node, err error) {
+func (s *Server) nodes(ctx context.Context, q sqldb.Querier, where string, args ...any) ([]node, error) {
+	return sqldb.Select(ctx, q, func(rows *sql.Rows) (n node, err error) {
 		var labels string
 		var enrolled, revoked int64
 		if err := rows.Scan(&n.ID, &n.key, &n.Role, &labels, &n.Description, &enrolled, &revoked); err != nil {
@@ -36,8 +36,8 @@ func (s *Server) nodes(ctx context.Context, q store.Querier, where string, args 
 	}, `SELECT id, public_key, role, labels, description, enrolled, revoked FROM mesh_nodes `+where, args...)
 }
 
-func (s *Server) tokens(ctx context.Context, q store.Querier, where string, args ...any) ([]admin.Token, error) {
-	return store.Select(ctx, q, func(rows *sql.Rows) (t admin.Token, err error) {
+func (s *Server) tokens(ctx context.Context, q sqldb.Querier, where string, args ...any) ([]admin.Token, error) {
+	return sqldb.Select(ctx, q, func(rows *sql.Rows) (t admin.Token, err error) {
 		var labels string
 		var created, expires, revoked int64
 		if err := rows.Scan(&t.ID, &t.Role, &labels, &t.Description, &created, &expires, &revoked, &t.Node); err != nil {
@@ -61,7 +61,7 @@ func (s *Server) tokens(ctx context.Context, q store.Querier, where string, args
 
 // byPrefix returns the one record whose id starts with prefix, of the nodes or
 // tokens that list selects.
-func byPrefix[T any](ctx context.Context, q store.Querier, list func(context.Context, store.Querier, string, ...any) ([]T, error), what, prefix string) (none T, err error) {
+func byPrefix[T any](ctx context.Context, q sqldb.Querier, list func(context.Context, sqldb.Querier, string, ...any) ([]T, error), what, prefix string) (none T, err error) {
 	var found []T
 	if len(prefix) >= minPrefix && strings.Trim(prefix, "abcdefghijklmnopqrstuvwxyz0123456789") == "" {
 		if found, err = list(ctx, q, `WHERE id LIKE $1 LIMIT 2`, prefix+"%"); err != nil {

@@ -15,12 +15,12 @@ import (
 	"github.com/agentbox/agentbox/internal/mesh/audit"
 	"github.com/agentbox/agentbox/internal/mesh/control"
 	"github.com/agentbox/agentbox/internal/mesh/meshtest"
-	"github.com/agentbox/agentbox/internal/store/storetest"
+	"github.com/agentbox/agentbox/internal/sys/sqldb/sqldbtest"
 )
 
 func replicas(t *testing.T) (a, b *meshtest.Plane) {
 	t.Parallel()
-	a = meshtest.NewPlane(t, control.Config{Database: storetest.Location(t)})
+	a = meshtest.NewPlane(t, control.Config{Database: sqldbtest.Location(t)})
 	a.Apply(meshtest.Policy)
 	return a, a.Replica()
 }
@@ -117,7 +117,7 @@ func TestReplicasMustHaveTheSameKeys(t *testing.T) {
 
 	// Nor is any other certificate heard at the replicas' port, even the CA's own.
 	var address string
-	db := storetest.Open(t, a.Config.Database)
+	db := sqldbtest.Open(t, a.Config.Database)
 	meshtest.Eventually(t, "a replica's row", func() bool { return db.QueryRow(`SELECT address FROM mesh_replicas`).Scan(&address) == nil })
 	ca := filepath.Join(a.Config.Dir, "ca.pem")
 	certificate, err := tls.LoadX509KeyPair(ca, ca)

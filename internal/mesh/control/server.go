@@ -28,12 +28,12 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/agentbox/agentbox/internal/fault"
-	"github.com/agentbox/agentbox/internal/filelock"
 	"github.com/agentbox/agentbox/internal/mesh"
 	"github.com/agentbox/agentbox/internal/mesh/admin"
 	"github.com/agentbox/agentbox/internal/mesh/audit"
 	"github.com/agentbox/agentbox/internal/mesh/protocol"
-	"github.com/agentbox/agentbox/internal/store"
+	"github.com/agentbox/agentbox/internal/sys/filelock"
+	"github.com/agentbox/agentbox/internal/sys/sqldb"
 )
 
 //go:embed migrations
@@ -63,7 +63,7 @@ type Config struct {
 type Server struct {
 	config    Config
 	lock      io.Closer
-	db        *store.DB
+	db        *sqldb.DB
 	audit     *audit.Log
 	secret    secret
 	tls       *tls.Config // nil behind a proxy
@@ -113,7 +113,7 @@ func (s *Server) open(ctx context.Context) (err error) {
 	if s.secret, err = loadSecret(filepath.Join(dir, "mesh.key")); err != nil {
 		return err
 	}
-	if s.db, err = store.Open(ctx, cmp.Or(s.config.Database, filepath.Join(dir, "mesh.db"))); err != nil {
+	if s.db, err = sqldb.Open(ctx, cmp.Or(s.config.Database, filepath.Join(dir, "mesh.db"))); err != nil {
 		return err
 	}
 	if err := s.db.Migrate(ctx, "mesh", migrations); err != nil {

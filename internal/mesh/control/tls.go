@@ -13,8 +13,8 @@ import (
 	"golang.org/x/crypto/acme/autocert"
 
 	"github.com/agentbox/agentbox/internal/fault"
-	"github.com/agentbox/agentbox/internal/keypair"
 	"github.com/agentbox/agentbox/internal/mesh"
+	"github.com/agentbox/agentbox/internal/sys/keypair"
 )
 
 // TLS says where the certificate comes from. With nothing set, the control plane

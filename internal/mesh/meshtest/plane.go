@@ -16,8 +16,8 @@ import (
 	"github.com/agentbox/agentbox/internal/mesh/admin"
 	"github.com/agentbox/agentbox/internal/mesh/audit"
 	"github.com/agentbox/agentbox/internal/mesh/control"
-	"github.com/agentbox/agentbox/internal/mesh/policy"
-	"github.com/agentbox/agentbox/internal/yamlfile"
+	"github.com/agentbox/agentbox/internal/mesh/roles"
+	"github.com/agentbox/agentbox/internal/sys/yamlfile"
 )
 
 // Patience is how long a test waits for something that should happen at once.
@@ -95,7 +95,7 @@ func (p *Plane) Start() {
 // Apply applies a policy written in YAML.
 func (p *Plane) Apply(text string) {
 	p.t.Helper()
-	var parsed policy.Policy
+	var parsed roles.Policy
 	Check(p.t, yamlfile.Decode([]byte(text), &parsed))
 	Check(p.t, p.Admin.ApplyPolicy(p.t.Context(), parsed))
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/agentbox/agentbox/internal/mesh/audit"
 	"github.com/agentbox/agentbox/internal/mesh/meshtest"
 	"github.com/agentbox/agentbox/internal/mesh/node"
-	"github.com/agentbox/agentbox/internal/store"
+	"github.com/agentbox/agentbox/internal/sys/sqldb"
 )
 
 func TestTheNodeOffersAgentMeshsSixTools(t *testing.T) {
@@ -142,7 +142,7 @@ func TestLosingAGrantCutsCallsInFlightAndRefusesTheNext(t *testing.T) {
 
 func TestACallThatCannotBeAuditedIsRefused(t *testing.T) {
 	plane, service, _, agent := pair(t)
-	db, err := store.Open(t.Context(), filepath.Join(plane.Config.Dir, "mesh.db"))
+	db, err := sqldb.Open(t.Context(), filepath.Join(plane.Config.Dir, "mesh.db"))
 	meshtest.Check(t, err)
 	defer db.Close()
 	_, err = db.Exec(`CREATE TRIGGER broken BEFORE INSERT ON mesh_audit BEGIN SELECT RAISE(FAIL, 'disk full'); END`)

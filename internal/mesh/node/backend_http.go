@@ -16,7 +16,7 @@ import (
 
 	"github.com/agentbox/agentbox/internal/mesh"
 	"github.com/agentbox/agentbox/internal/mesh/protocol"
-	"github.com/agentbox/agentbox/internal/textfile"
+	"github.com/agentbox/agentbox/internal/sys/textfile"
 )
 
 const dialTime = 10 * time.Second

@@ -8,7 +8,7 @@ import (
 
 	"github.com/agentbox/agentbox/internal/mesh"
 	"github.com/agentbox/agentbox/internal/mesh/protocol"
-	"github.com/agentbox/agentbox/internal/yamlfile"
+	"github.com/agentbox/agentbox/internal/sys/yamlfile"
 )
 
 // A File is a node's configuration file.

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/agentbox/agentbox/internal/mesh/node"
-	"github.com/agentbox/agentbox/internal/yamlfile"
+	"github.com/agentbox/agentbox/internal/sys/yamlfile"
 )
 
 func TestMistakesInAConfigAreNamedByLineAndField(t *testing.T) {

@@ -6,7 +6,7 @@ import (
 
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/mesh/node"
-	"github.com/agentbox/agentbox/internal/yamlfile"
+	"github.com/agentbox/agentbox/internal/sys/yamlfile"
 )
 
 func FuzzFile(f *testing.F) {

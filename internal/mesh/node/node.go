@@ -20,10 +20,10 @@ import (
 	"time"
 
 	"github.com/agentbox/agentbox/internal/fault"
-	"github.com/agentbox/agentbox/internal/filelock"
 	"github.com/agentbox/agentbox/internal/mesh"
 	"github.com/agentbox/agentbox/internal/mesh/link"
 	"github.com/agentbox/agentbox/internal/mesh/protocol"
+	"github.com/agentbox/agentbox/internal/sys/filelock"
 )
 
 // quietTime is how long after its last call a node hands its spare memory back. There

@@ -14,7 +14,7 @@ import (
 	"slices"
 	"unicode/utf8"
 
-	"github.com/agentbox/agentbox/internal/atomicfile"
+	"github.com/agentbox/agentbox/internal/sys/atomicfile"
 )
 
 const (

@@ -13,9 +13,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/agentbox/agentbox/internal/fdpass"
 	"github.com/agentbox/agentbox/internal/guest/clock/vdso"
 	"github.com/agentbox/agentbox/internal/guest/spawn"
+	"github.com/agentbox/agentbox/internal/sys/unixsock"
 )
 
 // frame is the interval at which the clock stops to let the screen be looked at.
@@ -74,24 +74,24 @@ type Exit struct {
 // guest, at whose end it exits and every program on the clock is killed.
 func Serve() error {
 	runtime.LockOSThread()
-	conn, err := fdpass.Conn(0)
+	conn, err := unixsock.Conn(0)
 	if err != nil {
 		return err
 	}
 	s := &scheduler{byID: map[int]*thread{}, early: map[int]bool{}, windows: map[uint32]bool{}, started: map[string]uint64{}}
-	if _, err := fdpass.Receive(conn, &s.settings, 0); err != nil {
+	if _, err := unixsock.Receive(conn, &s.settings, 0); err != nil {
 		return err
 	}
 	ticks, err := s.prepare()
 	if err != nil {
-		return fdpass.Send(conn, Reply{Untraceable: err.Error()}, nil)
+		return unixsock.Send(conn, Reply{Untraceable: err.Error()}, nil)
 	}
 	for {
-		if err := fdpass.Send(conn, s.report, nil); err != nil {
+		if err := unixsock.Send(conn, s.report, nil); err != nil {
 			return err
 		}
 		var request Request
-		stdio, err := fdpass.Receive(conn, &request, 3)
+		stdio, err := unixsock.Receive(conn, &request, 3)
 		if errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
@@ -164,7 +164,7 @@ func (s *scheduler) serve(request Request, stdio []*os.File) {
 	if s.collect() {
 		s.buryDead()
 	}
-	defer fdpass.Close(stdio)
+	defer unixsock.Close(stdio)
 	if request.Start != nil { // it must not run until the guest reads its output
 		var err error
 		if s.report.PID, err = s.launch(*request.Start, stdio); err != nil && !errors.As(err, &s.report.Errno) {

@@ -1,0 +1,115 @@
+package mcp
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/agentbox/agentbox"
+	"github.com/agentbox/agentbox/internal/apps/session"
+	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/sandbox/workspace"
+)
+
+// runsFolder makes the folder for runs, and returns its path without links.
+func runsFolder(name string) (path string, err error) {
+	if err = os.MkdirAll(name, 0o700); err == nil {
+		path, err = filepath.Abs(name)
+	}
+	if err != nil {
+		return "", fault.Hint(fault.Inputf("make the folder for runs: %w", err), "start in a folder that you can write to, or name one with --runs")
+	}
+	return filepath.EvalSymlinks(path)
+}
+
+// below returns path relative to dir, if it is dir or lies in it.
+func below(dir, path string) (rel string, ok bool) {
+	rel, err := filepath.Rel(dir, path)
+	return rel, err == nil && filepath.IsLocal(rel)
+}
+
+// mounts returns what shows the folders.
+//
+// The host goes on using them, and the runs, by name. If one lies in a writable
+// folder, the sandbox could put a link in its place and steer the host anywhere.
+// So every folder on the way to it becomes a mount point, which cannot be
+// renamed, and the runs are read-only.
+func (c Config) mounts() (list []agentbox.Mount, _ error) {
+	// writable asks the innermost mount that holds path.
+	writable := func(path string) (yes, mounted bool) {
+		var nearest agentbox.Mount
+		for _, m := range list {
+			if _, ok := below(m.Source, path); ok && len(m.Source) >= len(nearest.Source) {
+				nearest = m
+			}
+		}
+		return nearest.Access == agentbox.ReadWrite, nearest.Source == path
+	}
+	pin := func(path string, access agentbox.Access) {
+		list = append(list, agentbox.Mount{Source: path, Target: workspace.Target(path), Access: access})
+	}
+	used := []string{c.Root}
+	for _, f := range c.Folders {
+		mounts, err := f.Mounts()
+		if err != nil {
+			return nil, err
+		}
+		list, used = append(list, mounts...), append(used, f.Path)
+	}
+	if yes, _ := writable(c.Root); yes {
+		pin(c.Root, agentbox.ReadOnly)
+	}
+	for _, path := range used {
+		for dir := filepath.Dir(path); dir != "/"; dir = filepath.Dir(dir) {
+			if yes, mounted := writable(dir); yes && !mounted {
+				pin(dir, agentbox.ReadWrite)
+			}
+		}
+	}
+	slices.SortStableFunc(list, func(a, b agentbox.Mount) int { return strings.Compare(a.Target, b.Target) }) // parents first
+	return list, nil
+}
+
+// locate returns the host's path of an application that a client names, which
+// with its manifest must lie in one of the folders. No name gives no path.
+func locate(folders []workspace.Folder, name string) (string, error) {
+	if name == "" {
+		return "", nil
+	}
+	for _, f := range folders {
+		path := filepath.Clean(name)
+		if !filepath.IsAbs(path) {
+			path = filepath.Join(folders[0].Path, path)
+		}
+		if rel, ok := below(f.Path, path); ok {
+			if err := checkInside(f.Path, rel); err != nil {
+				return "", fmt.Errorf("launch %s: %w", name, err)
+			}
+			return path, nil
+		}
+	}
+	return "", fault.Hint(fmt.Errorf("launch %s: it is in none of the folders that the server was started with", name),
+		"the user can add one: agentbox mcp DIR; a program that is in the sandbox is started by run_command")
+}
+
+func checkInside(folder, rel string) error {
+	root, err := os.OpenRoot(folder)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	info, err := root.Stat(rel)
+	if err == nil && info.IsDir() {
+		if info, err = root.Stat(filepath.Join(rel, session.ManifestFile)); errors.Is(err, fs.ErrNotExist) {
+			return nil // which loading it explains better
+		}
+	}
+	if err == nil && !info.Mode().IsRegular() {
+		return fmt.Errorf("%s is not a regular file", info.Name())
+	}
+	return err
+}

@@ -1,0 +1,68 @@
+package replay
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/agentbox/agentbox/action"
+	"github.com/agentbox/agentbox/internal/apps/session"
+	"github.com/agentbox/agentbox/internal/apps/trace"
+)
+
+// addedFinal is the screenshot that an update adds to a run that had no final screen.
+const addedFinal = trace.ScreenshotsDir + "/final.png"
+
+// finalBeat is the watch that follows a run's last step, at whose end the screen is expected.
+func finalBeat(run *trace.Trace, screen *trace.Observation) beat {
+	wait := action.Action{Type: action.Wait, MS: int(session.FinalWatch.Milliseconds())}
+	return beat{step: len(run.Steps), name: "after the last step", action: &wait, screen: screen, final: true}
+}
+
+// unrecordedWatch is the watch for a run that has no final screen. It always
+// catches a crash, and expects the last screen to stay where it had come to rest.
+// What the recorded build itself does late, such as showing a tooltip, is no
+// regression, so there only an update looks at it. The same goes for virtual
+// time, whose one look may find a caret in its other phase.
+func (r *Replay) unrecordedWatch(accept bool) cue {
+	last := r.beats[len(r.beats)-1]
+	c := cue{beat: finalBeat(r.run, last.screen)}
+	if r.run.Conditions.Virtual() {
+		end := r.run.Steps[len(r.run.Steps)-1]
+		c.inputs = []trace.Input{{Instant: max(end.Instant, end.Last().Instant) + trace.InstantOf(session.FinalWatch), Action: *c.action}}
+		if last.screen != nil {
+			later := *last.screen
+			later.Instant, later.Film = c.inputs[0].Instant, ""
+			c.screen = &later
+		}
+	}
+	switch {
+	case last.screen == nil:
+	case last.screen.Moving || len(last.screen.HeldKeys)+len(last.screen.HeldButtons) > 0:
+		c.skip = "not recorded, and the last screen was not at rest"
+	case !accept && (r.recordedBuild() || r.run.Conditions.Virtual()):
+		c.skip = "not recorded; watched only for a crash"
+	}
+	return c
+}
+
+// recordedBuild reports whether the application's files, its manifest and the
+// names of its variables are the recorded ones.
+func (r *Replay) recordedBuild() bool {
+	recorded := Variables(r.run)
+	added := slices.ContainsFunc(r.Sandbox.Env, func(pair string) bool {
+		name, _, _ := strings.Cut(pair, "=")
+		return !slices.Contains(recorded, name)
+	})
+	return !added && len(r.drift) == 0 && r.run.Digest == r.app.Digest()
+}
+
+// Variables returns the names that a replay of the run must be given with -e.
+func Variables(run *trace.Trace) []string {
+	names := slices.Clone(run.Env)
+	for _, step := range run.Steps {
+		if step.Performed() && step.Action.Secret != "" {
+			names = append(names, step.Action.Secret)
+		}
+	}
+	return names
+}

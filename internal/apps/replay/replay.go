@@ -1,0 +1,182 @@
+// Package replay runs a recorded run again in a fresh sandbox, and checks that
+// the application still shows what it showed then. It needs no agent.
+//
+// A replay that cannot fail is worth nothing, so the package also works out
+// what its masks and tolerances hide, and refuses to pass when that is too much.
+package replay
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"image"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/agentbox/agentbox"
+	"github.com/agentbox/agentbox/internal/apps/session"
+	"github.com/agentbox/agentbox/internal/apps/trace"
+	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/wire/film"
+)
+
+// keptReplays is how many replays stay in a run's folder.
+const keptReplays = 10
+
+// Options say how to replay a run.
+type Options struct {
+	// Path is a build to use in the place of the recorded application.
+	Path     string
+	Settings Settings
+	// Sandbox has the pool, the request and the environment. Env also supplies
+	// the secrets that the run typed. Root, if set, gets the replay's folder in
+	// the place of the run's own.
+	Sandbox session.Options
+	// Remember makes a replay that passes store its findings in the run.
+	Remember bool
+	// OnFrame, if set, is told of each frame once it is judged.
+	OnFrame func(trace.Frame)
+	// OnCalibrate, if set, is told how many of a calibration's replays have ended.
+	OnCalibrate func(done, total int)
+	// OnNotice, if set, is told what a calibration did that the user should know.
+	OnNotice func(text string)
+}
+
+// A Replay is a run that is ready to be replayed, any number of times.
+type Replay struct {
+	Options
+	run         *trace.Trace
+	app         *session.App
+	screen      image.Rectangle
+	beats       []beat
+	calibration calibration
+	drift       []string
+	findings    findings
+	// reference, if set, has the files of an earlier run of the same build, from
+	// which the replay learns what varies in them.
+	reference *trace.Trace
+}
+
+// New checks that the run can be replayed with these options. It starts nothing.
+func New(run *trace.Trace, o Options) (_ *Replay, err error) {
+	switch {
+	case run.Status == trace.Running:
+		return nil, fault.Inputf("replay run %s: it is still running", run.ID)
+	case !slices.ContainsFunc(run.Steps, trace.Step.Performed):
+		return nil, fault.Inputf("replay run %s: it performed no action, so there is nothing to compare", run.ID)
+	case o.Path == "" && run.Application == "":
+		return nil, fault.Hint(fault.Inputf("replay run %s: it has no application", run.ID), "name one after the run")
+	}
+	first := run.Steps[0].Observation
+	if min(first.Width, first.Height) < agentbox.MinScreen || max(first.Width, first.Height) > agentbox.MaxScreen {
+		return nil, fault.Inputf("replay run %s: no screen is %dx%d", run.ID, first.Width, first.Height)
+	}
+	r := &Replay{Options: o, run: run, screen: image.Rect(0, 0, first.Width, first.Height)}
+	if err := o.Settings.check(run, r.screen); err != nil {
+		return nil, fault.Input(err)
+	}
+	for _, name := range run.Env {
+		if _, given := o.Sandbox.LookupEnv(name); !given {
+			return nil, fault.Hint(fault.Inputf("the run was recorded with -e %s", name), supplyHint(name))
+		}
+	}
+	if err := session.CheckConditions(run.Conditions); err != nil {
+		return nil, fmt.Errorf("replay run %s: %w", run.ID, err)
+	}
+	makePlan := plan
+	if run.Conditions.Virtual() {
+		makePlan = planVirtually
+	}
+	if r.beats, err = makePlan(run.Steps, o.Sandbox.LookupEnv); err != nil {
+		return nil, err
+	}
+	if run.Final != nil {
+		r.beats = append(r.beats, finalBeat(run, run.Final))
+	}
+	if r.findings, err = loadFindings(run); err != nil {
+		return nil, err
+	}
+	if r.calibration, err = loadCalibration(run); err != nil {
+		return nil, err
+	}
+	if r.app, err = session.Load(cmp.Or(o.Path, run.ApplicationPath())); err != nil {
+		if o.Path == "" {
+			err = fault.Hint(err, "to replay against a build elsewhere, name it after the run")
+		}
+		return nil, err
+	}
+	r.drift = manifestDrift(run.Manifest, r.app.Manifest)
+	r.app.Screen = session.Screen{Width: first.Width, Height: first.Height} // the recorded positions need it
+	return r, nil
+}
+
+// Calibrated reports whether the run has been calibrated.
+func (r *Replay) Calibrated() bool { return r.calibration.Replays > 0 }
+
+// open begins the record of one replay under root.
+func (r *Replay) open(root string) (*player, error) {
+	o := r.Sandbox
+	o.App, o.Root, o.Run = r.app, root, trace.Run{Task: "Replay run " + r.run.ID, Agent: "replay"}
+	o.Conditions = &r.run.Conditions
+	o.WindowTimeout = max(o.WindowTimeout, session.DefaultWindowTimeout, r.Settings.timeout())
+	sess, err := session.Open(o)
+	return &player{Session: sess}, err
+}
+
+// try makes one replay, from a fresh sandbox to the stored report.
+func (r *Replay) try(ctx context.Context, accept bool) (*trial, error) {
+	cues, power, err := r.cues(accept)
+	if err != nil {
+		return nil, err
+	}
+	files, err := r.newFileState()
+	if err != nil {
+		return nil, err
+	}
+	root := r.Sandbox.Root
+	if root == "" {
+		if root, err = r.run.Subdir(trace.ReplaysDir); err != nil {
+			return nil, fault.Hint(err, "name a folder for the results with --out")
+		}
+		prune(root)
+	}
+	p, err := r.open(root)
+	if err != nil {
+		return nil, err
+	}
+	t := &trial{Replay: r, player: p, accept: accept, fileState: files, changes: map[string]trace.Observation{}, result: &trace.Trace{Dir: p.Trace.Dir}}
+	t.newFilms = map[string]film.Film{}
+	t.report = &trace.Report{
+		SchemaVersion: trace.Version, Run: r.run.ID, Application: r.app.Path, StartedAt: p.Trace.Run.StartedAt,
+		Checks: []trace.Check{power},
+	}
+	if err := t.play(ctx, cues); err != nil {
+		return nil, errors.Join(err, p.Close(p.Outcome(err)))
+	}
+	status, message := trace.Succeeded, t.report.Failure()
+	if message != "" {
+		status = trace.Failed
+	}
+	if err := p.Close(status, message); err != nil {
+		return nil, err
+	}
+	t.result.Run, t.report.Passed, t.report.FinishedAt = p.Trace.Run, status == trace.Succeeded, time.Now().UTC()
+	if t.report.Drift, err = r.driftOf(t.result); err != nil {
+		return nil, err
+	}
+	err = t.result.WriteJSON(trace.ReportFile, t.report)
+	t.report.Dir = t.result.Dir
+	return t, err
+}
+
+// prune makes room for one more replay. What cannot be removed stays.
+func prune(root string) {
+	replays, _ := trace.List(root)
+	for _, old := range replays[min(len(replays), keptReplays-1):] {
+		if old.Status != trace.Running {
+			_ = os.RemoveAll(old.Dir)
+		}
+	}
+}

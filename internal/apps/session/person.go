@@ -1,0 +1,229 @@
+package session
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/agentbox/agentbox"
+	"github.com/agentbox/agentbox/action"
+	"github.com/agentbox/agentbox/internal/apps/agent"
+	"github.com/agentbox/agentbox/internal/apps/trace"
+	"github.com/agentbox/agentbox/internal/sys/atomicfile"
+)
+
+// person is what a session knows of someone who watches it. Session.mu guards it.
+type person struct {
+	watching   bool
+	handedBack chan struct{} // not nil while they have the desktop, or have asked for it
+	overtaken  bool          // they had it since the agent last looked
+}
+
+// Watch tells a session that has been launched that a person may take it over.
+// Virtual time then passes no faster than the wall's.
+func (s *Session) Watch(ctx context.Context) error {
+	s.mu.Lock()
+	s.person.watching = true
+	s.mu.Unlock()
+	return s.explain(ctx, s.pace(ctx, agentbox.PaceWall))
+}
+
+// pace sets how virtual time passes, if the desktop is on it.
+func (s *Session) pace(ctx context.Context, pace agentbox.Pace) error {
+	if !s.Desktop.Virtual() {
+		return nil
+	}
+	return s.Desktop.Pace(ctx, pace)
+}
+
+// TakeOver gives the desktop to a person. It cuts a wait short, lets any other
+// action in flight end, and releases what the agent holds. The agent then waits
+// until HandBack, and meanwhile virtual time passes by itself.
+func (s *Session) TakeOver(ctx context.Context) error {
+	s.mu.Lock()
+	if s.person.overtaken = true; s.person.handedBack == nil {
+		s.person.handedBack = make(chan struct{})
+	}
+	s.mu.Unlock()
+	err := s.inTurn(ctx, func(ctx context.Context) error {
+		if err := s.letGo(ctx); err != nil {
+			return err
+		}
+		return s.pace(ctx, agentbox.PaceFree)
+	})
+	if err != nil {
+		s.resumeAgent()
+	}
+	return err
+}
+
+// HandBack releases what the person holds, and lets the agent go on.
+func (s *Session) HandBack(ctx context.Context) error {
+	defer s.resumeAgent()
+	return s.inTurn(ctx, func(ctx context.Context) error {
+		if err := s.pace(ctx, agentbox.PaceWall); err != nil {
+			return err
+		}
+		if _, err := s.look(ctx, agentbox.Settle{}); err != nil {
+			return err
+		}
+		return s.letGo(ctx)
+	})
+}
+
+func (s *Session) resumeAgent() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.person.handedBack != nil {
+		close(s.person.handedBack)
+		s.person.handedBack = nil
+	}
+}
+
+// letGo releases keys and buttons as steps, so that a replay does too.
+func (s *Session) letGo(ctx context.Context) error {
+	screen, _ := s.Screen()
+	var releases []action.Action
+	for _, button := range screen.HeldButtons {
+		releases = append(releases, action.Action{Type: action.ButtonUp, Button: button})
+	}
+	for _, key := range screen.HeldKeys {
+		releases = append(releases, action.Action{Type: action.KeyUp, Key: key})
+	}
+	for _, a := range releases {
+		if err := s.do(ctx, &trace.Step{Actor: trace.Person, Message: "Released on changing hands.", Action: &a}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// A SentStep is a step that a person has already sent to the Desktop, with its
+// Action, StartedAt and Holding, and in virtual time its Instant and Inputs.
+type SentStep struct {
+	trace.Step
+	// Aim, if set, is the screen that they pointed at, as PNG.
+	Aim []byte
+	// Pointer, if set, is where they had moved the pointer to by then.
+	Pointer *action.Point
+}
+
+// Record adds a person's steps. The last gets a screenshot of the result. A done
+// action ends the run.
+//
+// It works until Close, since the input that crashed the application matters most.
+func (s *Session) Record(ctx context.Context, steps []SentStep) error {
+	s.turn <- struct{}{}
+	defer func() { <-s.turn }()
+	if s.Trace.Run.Status != trace.Running {
+		return ErrFinished
+	}
+	for i, sent := range steps {
+		if err := s.storeAim(sent.Aim); err != nil {
+			return err
+		}
+		step := sent.Step
+		step.Actor = trace.Person
+		step.Observation, _ = s.Screen()
+		if sent.Pointer != nil {
+			step.Observation.Pointer = *sent.Pointer
+		}
+		if step.StartedAt.IsZero() {
+			step.StartedAt = time.Now().UTC()
+		}
+		if step.Action != nil && step.Action.Secret != "" {
+			s.secrets.add(step.Action.Text)
+		}
+		step.Instant = max(step.Instant, step.Observation.Instant)
+		s.withholdSecrets(&step)
+		if i == len(steps)-1 || step.Performed() && step.Action.Type == action.Done {
+			return s.explain(ctx, s.concludeBurst(ctx, &step))
+		}
+		if err := s.record(&step); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// concludeBurst is conclude with the clock stopped. With a key held the screen is
+// looked at without a wait, and a running clock could pass the picture's instant.
+func (s *Session) concludeBurst(ctx context.Context, step *trace.Step) error {
+	_ = s.pace(ctx, agentbox.PaceWall) // if that fails, so does the look
+	if err := s.conclude(ctx, step); err != nil || s.life.Err() != nil || !s.takenOver() {
+		return err
+	}
+	return s.pace(ctx, agentbox.PaceFree)
+}
+
+// withholdSecrets takes out of a step's Inputs what record takes out of its Action.
+func (s *Session) withholdSecrets(step *trace.Step) {
+	if len(step.Inputs) == 0 {
+		return
+	}
+	inputs := slices.Clone(step.Inputs)
+	name := s.variableWith(step.Action.Text)
+	whole := func(in trace.Input) bool { return in.Action.Text == step.Action.Text }
+	if name != "" && !slices.ContainsFunc(inputs, whole) {
+		// The keys would spell it out.
+		inputs = slices.DeleteFunc(inputs, func(in trace.Input) bool { return in.Action.Type != action.Move })
+		inputs = append(inputs, trace.Input{Instant: step.Instant, Action: *step.Action})
+		slices.SortStableFunc(inputs, func(a, b trace.Input) int { return cmp.Compare(a.Instant, b.Instant) })
+		s.Trace.Run.Notices = append(s.Trace.Run.Notices, fmt.Sprintf(
+			"step %d typed the value of %s key by key. The keys are not stored, so a replay types it at another pace and may differ: use the viewer's \"Type text\" for it",
+			s.Trace.Run.StepCount+1, name))
+	}
+	for i := range inputs {
+		a := &inputs[i].Action
+		if a.Secret == "" {
+			a.Secret = s.variableWith(a.Text)
+		}
+		if a.Secret != "" {
+			a.Text = ""
+		}
+	}
+	step.Inputs = inputs
+}
+
+// storeAim stores the screen that the next step points at, if it is a new one.
+func (s *Session) storeAim(png []byte) error {
+	if _, recorded := s.Screen(); png == nil || bytes.Equal(png, recorded) {
+		return nil
+	}
+	return atomicfile.Write(filepath.Join(s.Trace.Dir, trace.AimScreenshot(s.Trace.Run.StepCount+1)), png, 0o600)
+}
+
+// Turn waits while a person has the desktop, and returns what an agent is told.
+func (s *Session) Turn(ctx context.Context) (agent.Input, error) {
+	ctx, cancel := s.Bind(ctx)
+	defer cancel()
+	for ctx.Err() == nil {
+		s.mu.Lock()
+		handedBack := s.person.handedBack
+		s.person.overtaken = handedBack != nil
+		s.mu.Unlock()
+		if handedBack == nil {
+			in := agent.Input{Task: s.options.Run.Task, History: s.History(), Logs: s.Logs()}
+			in.Observation, in.Screenshot = s.Screen()
+			return in, nil
+		}
+		select {
+		case <-handedBack:
+		case <-ctx.Done():
+		}
+	}
+	return agent.Input{}, context.Cause(ctx)
+}
+
+// tooLate reports whether the agent chose its action before a person's input.
+func (s *Session) tooLate() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	late := s.person.overtaken
+	s.person.overtaken = s.person.handedBack != nil
+	return late
+}

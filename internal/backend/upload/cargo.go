@@ -1,0 +1,82 @@
+// Package upload packs what a sandbox needs of the host, the guest and the
+// contents of mounts, for providers whose sandboxes cannot simply be shown them.
+package upload
+
+import (
+	"archive/tar"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"strconv"
+
+	"github.com/agentbox/agentbox"
+	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/home"
+	"github.com/agentbox/agentbox/internal/sys/archive"
+	"github.com/agentbox/agentbox/internal/wire/guestconfig"
+)
+
+// Guest returns the path of the guest's program, which is one for Linux.
+func Guest() (string, error) {
+	program, err := home.Program("agentbox-guest")
+	if err != nil {
+		return "", err
+	}
+	file, err := os.Open(program)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	if magic, _ := io.ReadAll(io.LimitReader(file, 4)); string(magic) != "\x7fELF" {
+		return "", fault.Hint(fmt.Errorf("%s is not a Linux program", program), "build it with `GOOS=linux CGO_ENABLED=0 go build ./cmd/agentbox-guest`")
+	}
+	return program, CheckStatic(program)
+}
+
+// FinishWithGuest adds the guest's program where a container has it, and closes w.
+func FinishWithGuest(w *archive.Writer, program string) error {
+	w.Amend = func(h *tar.Header, _ fs.FileInfo) { h.Mode = 0o755 }
+	return errors.Join(Walk(program, guestconfig.ContainerProgram, w.Add), w.Close())
+}
+
+// Pack writes an archive in which each mount's source is named by its index.
+func Pack(w io.Writer, mounts []agentbox.Mount) error {
+	out := archive.NewWriter(w)
+	for i, m := range mounts {
+		if err := Walk(m.Source, "/"+strconv.Itoa(i), out.Add); err != nil {
+			return err
+		}
+	}
+	return out.Close()
+}
+
+// Walk visits a file, or a folder and all that it holds, with the name that each has when source is at target.
+func Walk(source, target string, visit func(parent *os.Root, name, as string, info fs.FileInfo) error) error {
+	source, err := filepath.EvalSymlinks(source)
+	if err != nil {
+		return err
+	}
+	info, err := os.Stat(source)
+	if err != nil {
+		return err
+	}
+	dir, name := source, "."
+	if !info.IsDir() {
+		dir, name = filepath.Split(source)
+	}
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	if err := visit(root, name, target[1:], info); err != nil || !info.IsDir() {
+		return err
+	}
+	return archive.Walk(root, func(parent *os.Root, name string, info fs.FileInfo) error {
+		return visit(parent, info.Name(), path.Join(target[1:], name), info)
+	})
+}

@@ -1,0 +1,104 @@
+package appcmd
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/agentbox/agentbox"
+	"github.com/agentbox/agentbox/internal/apps/session"
+	"github.com/agentbox/agentbox/internal/apps/trace"
+	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/sandbox"
+	"github.com/agentbox/agentbox/internal/sandbox/supervisor"
+	"github.com/agentbox/agentbox/internal/sandbox/workspace"
+	"github.com/agentbox/agentbox/internal/web"
+)
+
+// sandbox shows the desktop of a running sandbox, and records what a person does there.
+func (v *view) sandbox(ctx context.Context, b sandbox.Box) error {
+	if v.out != "" {
+		return fault.Inputf("--out writes a run, and %s is a sandbox", b.Name)
+	}
+	record, err := b.Load()
+	if err != nil {
+		return err
+	}
+	if !record.Request.Image.Desktop {
+		return fault.Hint(fault.Inputf("sandbox %s has no desktop", b.Name), "make one that has: agentbox create shell --desktop")
+	}
+	server, err := web.Listen(v.listen)
+	if err != nil {
+		return err
+	}
+	defer server.Close()
+	client, err := supervisor.Dial(ctx, b, supervisor.WhileUsed)
+	if errors.Is(err, supervisor.ErrStopped) {
+		return fault.Hint(fault.Inputf("view %s: %w", b.Name, err), "agentbox start "+b.Name)
+	}
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	sess, err := session.Attach(ctx, client.Runner(), session.Options{
+		Root: runsRoot(b, record), Run: trace.Run{Task: "The desktop of " + b.Name, Agent: "viewer", Provider: record.Provider},
+	})
+	if err != nil {
+		return err
+	}
+
+	w := watch(v.con, server, sess)
+	v.announce(server, "the desktop of "+b.Name)
+	failure := stay(ctx, sess, client.Lease, !record.FixedLease)
+	w.Detach()
+	acted := len(sess.History()) > 0
+	err = sess.Close(sess.Outcome(failure))
+	w.finish()
+	if !acted {
+		return cmp.Or(failure, os.RemoveAll(sess.Trace.Dir))
+	}
+	v.con.Notef("What you did is recorded in %s.", sess.Trace.Dir)
+	return cmp.Or(failure, err)
+}
+
+// stay waits for the person to finish or leave, and meanwhile keeps the lease an hour ahead.
+func stay(ctx context.Context, sess *session.Session, lease *agentbox.Lease, renew bool) error {
+	for {
+		var due <-chan time.Time
+		if renew {
+			due = time.After(max(time.Until(lease.Info().Deadline)-time.Hour/2, time.Minute))
+		}
+		select {
+		case <-due:
+			_ = lease.Renew(ctx, time.Hour) // past the quota, the lease just ends
+		case <-lease.Done():
+			return fault.Exit(fault.StatusNo, fmt.Errorf("the sandbox has stopped: %w", lease.Err()))
+		case <-sess.Context().Done():
+			return nil
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
+// runsRoot returns where to record. That is the usual place unless the sandbox
+// shares it: there, the sandbox could plant links for the host to write through.
+func runsRoot(b sandbox.Box, record *sandbox.Record) string {
+	here, err := os.Getwd()
+	if err == nil {
+		here, err = filepath.EvalSymlinks(here)
+	}
+	shared := func(folder workspace.Folder) bool {
+		below, err := filepath.Rel(folder.Path, filepath.Join(here, trace.Root))
+		return err != nil || filepath.IsLocal(below)
+	}
+	if err != nil || slices.ContainsFunc(record.Folders, shared) {
+		return filepath.Join(b.Dirs.State, "runs")
+	}
+	return trace.Root
+}

@@ -1,0 +1,127 @@
+package options
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/agentbox/agentbox"
+	"github.com/agentbox/agentbox/internal/cli/console"
+	"github.com/agentbox/agentbox/internal/home"
+	"github.com/agentbox/agentbox/internal/network/netlog"
+	"github.com/agentbox/agentbox/internal/network/policy"
+)
+
+func addNetwork(set *pflag.FlagSet, n *agentbox.Network) {
+	rules := func(name, usage string, to *[]string) {
+		set.Func(name, usage, func(list string) error {
+			*to = append(*to, policy.Split(list)...)
+			return nil
+		})
+	}
+	rules("allow", "let it reach `HOST`, such as example.com, '*.example.com:443' or 'GET example.com /docs/**'", &n.Allow)
+	rules("deny", "keep it from `HOST`, whatever allows that", &n.Deny)
+	set.StringArrayVar(&n.Hosts, "add-host", nil, "give an allowed name an address, as `NAME=ADDRESS`; 127.0.0.1 is the host")
+	set.StringSliceVar(&n.Secrets, "secret", nil, "grant it the stored secret `NAME`, of which it sees only a placeholder")
+	set.StringArrayVarP(&n.Ports, "publish", "p", nil, "publish its port on the host's loopback, as `[HOSTPORT:]PORT`")
+}
+
+// MergeNetwork returns what a kept sandbox has, with what the flags add to it.
+func MergeNetwork(kept, flags agentbox.Network) agentbox.Network {
+	add := func(to *[]string, more []string) {
+		*to = slices.Concat(slices.DeleteFunc(slices.Clone(*to), func(s string) bool { return slices.Contains(more, s) }), more)
+	}
+	add(&kept.Allow, flags.Allow)
+	add(&kept.Deny, flags.Deny)
+	add(&kept.Hosts, flags.Hosts)
+	add(&kept.Secrets, flags.Secrets)
+	add(&kept.Ports, flags.Ports)
+	return kept
+}
+
+// ShowPorts tells the user where a sandbox's ports are published.
+func ShowPorts(ctx context.Context, con *console.Console, lease *agentbox.Lease) {
+	ports, err := lease.Ports(ctx)
+	if err != nil {
+		con.Warn(err)
+	}
+	for _, port := range ports {
+		con.Notef("Port %d is published at %s", port.Sandbox, port.Host)
+	}
+}
+
+// Follow tells the user of each host that a sandbox has been refused since a
+// time, until stop is called. It reads the log, since another process may hold
+// the gateway. Beside a full-screen program it keeps quiet until the end.
+func Follow(con *console.Console, lease *agentbox.Lease, since time.Time, fullScreen bool) (stop func()) {
+	dirs, err := home.Find()
+	if err != nil {
+		return func() {}
+	}
+	name := cmp.Or(lease.Info().Keep, lease.ID())
+	n := &narrator{con: con, name: name, since: since, log: netlog.DirIn(dirs.State).Reader(name), told: map[string]bool{}}
+	n.log.SkipBefore(since)
+	ctx, cancel := context.WithCancel(context.Background())
+	var following sync.WaitGroup
+	following.Go(func() {
+		for ticks := time.Tick(200 * time.Millisecond); ctx.Err() == nil; {
+			select {
+			case <-ticks:
+			case <-ctx.Done():
+			}
+			if n.read(); !fullScreen {
+				n.tell()
+			}
+		}
+		n.tell()
+	})
+	return func() {
+		cancel()
+		following.Wait()
+	}
+}
+
+// maxTold is how many refusals the user is told of; the log has the rest.
+const maxTold = 20
+
+type narrator struct {
+	con    *console.Console
+	name   string
+	since  time.Time
+	log    *netlog.Reader
+	told   map[string]bool
+	untold []string
+}
+
+func (n *narrator) read() {
+	if len(n.told) > maxTold {
+		return
+	}
+	entries, _ := n.log.Next()
+	for _, e := range entries {
+		line := "agentbox: refused " + e.Target() + ": " + e.Reason
+		if e.Kind == netlog.Notice {
+			line = "agentbox: " + e.Reason
+		} else if e.Remedy != "" {
+			line += "\nhint: to allow it, run: " + e.Remedy
+		}
+		if e.Allowed || e.Time.Before(n.since) || n.told[line] || len(n.told) > maxTold {
+			continue
+		}
+		if n.told[line] = true; len(n.told) > maxTold {
+			line = "agentbox: more was refused; see `agentbox policy log --sandbox " + n.name + "`"
+		}
+		n.untold = append(n.untold, line)
+	}
+}
+
+func (n *narrator) tell() {
+	for _, line := range n.untold {
+		n.con.Notify(line)
+	}
+	n.untold = nil
+}

@@ -1,0 +1,144 @@
+package sandboxcmd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/docker/go-units"
+	"github.com/spf13/cobra"
+
+	"github.com/agentbox/agentbox"
+	"github.com/agentbox/agentbox/internal/cli/console"
+	"github.com/agentbox/agentbox/internal/cli/options"
+	"github.com/agentbox/agentbox/internal/home"
+	"github.com/agentbox/agentbox/internal/image"
+	"github.com/agentbox/agentbox/internal/sandbox"
+	"github.com/agentbox/agentbox/internal/sandbox/supervisor"
+	"github.com/agentbox/agentbox/internal/sandbox/workspace"
+)
+
+// staleLayer is how long a layer must have gone unused for prune to take it unasked.
+const staleLayer = 14 * 24 * time.Hour
+
+type pruning struct {
+	con                   *console.Console
+	yes, force, allUnused bool
+}
+
+func pruneCommand(con *console.Console) *cobra.Command {
+	p, asJSON := pruning{con: con}, false
+	cmd := &cobra.Command{
+		Use:   "prune",
+		Short: "Clear away what crashes left, stopped sandboxes and unused images",
+		Long: `Ends the sandboxes whose owner has died, and deletes the image layers that
+nothing has used for 14 days. Stopped sandboxes are deleted if you agree.`,
+		Example: "  agentbox prune\n  agentbox prune --yes --images",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			var result struct {
+				Sandboxes []string `json:"sandboxes"`
+				image.Pruned
+			}
+			var errs [3]error
+			var freed int64
+			result.Sandboxes, errs[0] = p.sandboxes(cmd.Context())
+			if cmd.Context().Err() != nil {
+				return context.Cause(cmd.Context())
+			}
+			freed, errs[1] = p.sweep(cmd.Context())
+			result.Pruned, errs[2] = p.layers()
+			result.Bytes += freed
+			if asJSON {
+				return errors.Join(append(errs[:], con.JSON(result))...)
+			}
+			fmt.Fprintf(con.Out, "Removed %s and %s, of %s.\n", strings.Replace(workspace.Count(len(result.Sandboxes), "sandbox"), "xs", "xes", 1),
+				workspace.Count(result.Layers, "layer"), units.BytesSize(float64(result.Bytes)))
+			return errors.Join(errs[:]...)
+		},
+	}
+	cmd.Flags().BoolVarP(&p.yes, "yes", "y", false, "delete stopped sandboxes without asking")
+	cmd.Flags().BoolVarP(&p.force, "force", "f", false, "like --yes, and drop clones' unapplied work too")
+	cmd.Flags().BoolVar(&p.allUnused, "images", false, "delete every layer that no sandbox uses, however recent")
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	return cmd
+}
+
+// sweep sweeps every provider that can be reached, and returns the bytes of images that it freed there.
+func (p pruning) sweep(ctx context.Context) (freed int64, errs error) {
+	for _, name := range options.InUse(ctx, p.con) {
+		provider, err := options.Provider(ctx, p.con, name)
+		if errors.Is(err, agentbox.ErrUnavailable) {
+			continue
+		}
+		if err = withPool(ctx, p.con, name, func(pool *agentbox.Pool) error { return pool.Sweep(ctx) }); errors.Is(err, agentbox.ErrUnavailable) {
+			continue // an engine's socket is there, but does not answer
+		}
+		errs = errors.Join(errs, err)
+		if engine, ok := provider.(interface {
+			PruneImages(context.Context) (int64, error)
+		}); ok && p.allUnused {
+			bytes, err := engine.PruneImages(ctx)
+			freed, errs = freed+bytes, errors.Join(errs, err)
+		}
+	}
+	return freed, errs
+}
+
+func (p pruning) sandboxes(ctx context.Context) (removed []string, errs error) {
+	removed = []string{}
+	boxes, err := sandbox.All()
+	if boxes = slices.DeleteFunc(boxes, supervisor.Running); len(boxes) == 0 {
+		return removed, err
+	}
+	if agreed, err := p.ask(ctx, boxes); !agreed {
+		return removed, err
+	}
+	for _, b := range boxes {
+		if supervisor.Running(b) { // started while the question stood
+			continue
+		}
+		switch err := remove(ctx, p.con, b, p.force); {
+		case err == nil:
+			removed = append(removed, b.Name)
+		case errors.Is(err, errUnapplied):
+			p.con.Warn(err)
+		default:
+			errs = errors.Join(errs, err)
+		}
+	}
+	return removed, errs
+}
+
+func (p pruning) ask(ctx context.Context, stopped []sandbox.Box) (bool, error) {
+	var names []string
+	for _, b := range stopped {
+		names = append(names, b.Name)
+	}
+	switch list := strings.Join(names, ", "); {
+	case p.yes || p.force:
+		return true, nil
+	case p.con.Interactive():
+		return p.con.Confirm(ctx, "Delete these stopped sandboxes, with their files: "+list+"?")
+	default:
+		p.con.Notef("These stopped sandboxes are kept, unless you give --yes: %s.", list)
+		return false, nil
+	}
+}
+
+func (p pruning) layers() (image.Pruned, error) {
+	dirs, err := home.Find()
+	if err != nil {
+		return image.Pruned{}, err
+	}
+	store := image.NewStore(dirs.Images, nil)
+	defer store.Close()
+	defer p.con.Busy("Deleting unused layers")()
+	if p.allUnused {
+		return store.Prune(0)
+	}
+	return store.Prune(staleLayer)
+}

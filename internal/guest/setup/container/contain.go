@@ -1,0 +1,88 @@
+//go:build linux
+
+// Package container prepares a sandbox that a container engine has built.
+//
+// The guest is the container's PID 1 and holds the few capabilities that it was
+// given. Namespaces cannot nest here, so the workload can see it. What keeps it
+// out of reach is a real uid that neither the agent nor root has, or can take.
+package container
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agentbox/agentbox/internal/guest/process"
+	"github.com/agentbox/agentbox/internal/guest/seccomp"
+	"github.com/agentbox/agentbox/internal/guest/setup/namespaces"
+	"github.com/agentbox/agentbox/internal/guest/spawn"
+	"github.com/agentbox/agentbox/internal/wire"
+	"github.com/agentbox/agentbox/internal/wire/guestconfig"
+)
+
+// guestID is no account's, and within the range that rootless engines map.
+const guestID = 65533
+
+// Build returns the workload's enclosure.
+func Build(config *guestconfig.Container) (place process.Enclosure, err error) {
+	unix.Umask(0o022)
+	if err := TakeGuestID(); err != nil {
+		return place, err
+	}
+	if _, err := os.Stat("/proc/self/limits"); err != nil { // see process.markOf
+		if able, _ := unix.PrctlRetInt(unix.PR_CAPBSET_READ, unix.CAP_SYS_RESOURCE, 0, 0, 0); able != 1 {
+			return place, errors.New("this runtime gives no way to find a command's processes; if it is gVisor, register it under a name with runsc in it")
+		}
+	}
+	u := &users{uid: config.UID, gid: config.GID}
+	place = process.Enclosure{
+		Confine: u.confine, As: u.as, MakeDir: u.makeDir, Env: config.Env, Program: guestconfig.ContainerProgram,
+		MemoryEvents: cgroupFile("memory.events", "memory/memory.oom_control"), ProcessEvents: cgroupFile("pids.events", "pids/pids.events"),
+	}
+	if place.Proc, err = os.Open("/proc"); err != nil {
+		return place, err
+	}
+	pass := seccomp.NewPass()
+	var listener *os.File
+	if place.Spawner, err = spawn.New(pass, func() (err error) {
+		listener, err = seccomp.Install(pass)
+		return err
+	}); err != nil {
+		return place, err
+	}
+	if listener != nil {
+		go seccomp.Broker(listener, place.Proc, u.asProcess)
+	}
+	uid, gid := u.uid, u.gid
+	if u.uid == 0 && u.disguise(place.Spawner) == nil {
+		uid, gid = wire.AgentID, wire.AgentID
+	}
+	if err := namespaces.Furnish(config.Hostname, guestconfig.ContainerProgram, uid, gid); err != nil {
+		return place, err
+	}
+	u.giveHome(config.Targets)
+	// The guest shares the workload's limit on processes, and dies if it is refused a thread.
+	spawn.ReserveThreads(guestconfig.GuestThreads)
+	return place, nil
+}
+
+// TakeGuestID puts this process out of the workload's reach. The effective uid stays
+// root's, and with it the capabilities. Signals, tracing and limits go by the other two.
+func TakeGuestID() error {
+	err := errors.Join(syscall.Setgroups(nil), syscall.Setresuid(guestID, 0, guestID), unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0))
+	if err != nil {
+		return fmt.Errorf("take the guest's own uid: %w", err)
+	}
+	return nil
+}
+
+// cgroupFile opens one of the container's own, by its name in v2 or in v1, or returns nil.
+func cgroupFile(v2, v1 string) *os.File {
+	unified, _ := os.Open("/sys/fs/cgroup/" + v2)
+	legacy, _ := os.Open("/sys/fs/cgroup/" + v1)
+	return cmp.Or(unified, legacy)
+}

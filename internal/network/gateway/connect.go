@@ -1,0 +1,143 @@
+package gateway
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/agentbox/agentbox/internal/network/gateway/sniff"
+	"github.com/agentbox/agentbox/internal/network/netlog"
+	"github.com/agentbox/agentbox/internal/network/policy"
+	"github.com/agentbox/agentbox/internal/wire"
+)
+
+const (
+	maxHeader = 256 << 10
+	// shyness is how long a client is given to speak before it is taken to be
+	// waiting for the server.
+	shyness = 100 * time.Millisecond
+)
+
+var tooMany = policy.Decision{Reason: "the sandbox has too many connections open"}
+
+func (g *Gateway) outbound(ctx context.Context, call *wire.Call) error {
+	var to wire.Endpoint
+	if err := call.Receive(&to); err != nil {
+		return err
+	}
+	c := &client{replayConn: replayConn{Conn: call.Conn()}, headMeter: headMeter{large: &g.largeHeads}}
+	if !g.connections.take(maxConnections) {
+		_ = g.refuse(netlog.Entry{Kind: netlog.Connect, Host: clip(to.Host), Port: to.Port}, tooMany)
+		call.Abort()
+		return nil
+	}
+	defer g.connections.give()
+	defer c.finish()
+	var err error
+	if to.Host == "" {
+		err = g.proxy(ctx, c)
+	} else if c.target.Host, err = policy.ParseHost(to.Host); err != nil {
+		err = g.refuseInvalid(netlog.Connect, to.Host, err)
+	} else {
+		c.target.Port = to.Port
+		err = g.connect(ctx, c)
+	}
+	if err != nil {
+		c.explain(err)
+	}
+	return nil // the call is a plain connection by now, and takes no error
+}
+
+// proxy serves a program that honours the proxy variables.
+func (g *Gateway) proxy(ctx context.Context, c *client) error {
+	var seen bytes.Buffer
+	buffered := bufio.NewReader(io.TeeReader(io.LimitReader(c, maxHeader), &seen))
+	c.BeginHead(0)
+	head, err := sniff.ReadHead(buffered)
+	c.EndHead()
+	if c.early = seen.Bytes(); err != nil {
+		return err
+	}
+	asked := head.URI
+	if head.Method == http.MethodConnect {
+		c.waiting, c.early = true, c.early[len(c.early)-buffered.Buffered():]
+	} else if u, err := url.Parse(asked); err == nil && u.Host != "" {
+		asked = u.Host
+	} else {
+		return errors.New("this port is an HTTP proxy")
+	}
+	t, err := policy.ParseTarget(asked, 80)
+	if err != nil {
+		return g.refuseInvalid(netlog.Connect, asked, err)
+	}
+	if c.waiting {
+		c.target = t
+		return g.connect(ctx, c)
+	}
+	// net/http puts the URL's host in the place of a Host header that differs.
+	// That is safe, but the program should know.
+	for _, name := range head.Names() {
+		if d := checkName(g.current().policy, t, name); !d.Allowed {
+			return g.refuse(entryFor(netlog.Connect, t), d)
+		}
+	}
+	g.web().h1.serve(ctx, c)
+	return nil
+}
+
+// connect serves a client whose target is known.
+func (g *Gateway) connect(ctx context.Context, c *client) error {
+	st, entry := g.current(), entryFor(netlog.Connect, c.target)
+	d := st.policy.Check(c.target)
+	if !d.Allowed {
+		return g.refuse(entry, d)
+	}
+	if d.Inspect == nil && !st.holdsSecretFor(c.target) {
+		return g.tunnel(ctx, c, st)
+	}
+	c.accept()
+	wait := shyness
+	if d.Inspect != nil || c.target.Port == 443 {
+		wait = patience
+	}
+	switch start := c.peek(wait); {
+	case readable(start), d.Inspect != nil && len(start) > 0 && sniff.MayBeHTTP(start):
+		return g.inspect(ctx, c)
+	case d.Inspect != nil:
+		return g.refuse(entry, onlyHTTP(d.Inspect))
+	}
+	if err := g.tunnel(ctx, c, st); !errors.Is(err, errReadable) {
+		return err
+	}
+	return g.inspect(ctx, c)
+}
+
+// readable reports whether a client has begun with TLS or, beyond doubt, HTTP.
+func readable(start []byte) bool {
+	return sniff.IsTLS(start) || sniff.MayBeHTTP(start) && bytes.Contains(start, []byte(" HTTP/1."))
+}
+
+func onlyHTTP(because *policy.Rule) policy.Decision {
+	return policy.Decision{Rule: because, Reason: "the rule " + because.Describe() + " lets only HTTP that the gateway reads pass"}
+}
+
+// checkName decides a TLS server name or a Host header on a connection to t. A
+// rule for an address covers every name there that no rule says anything against.
+func checkName(p *policy.Policy, t policy.Target, name string) policy.Decision {
+	named, err := policy.ParseTarget(name, t.Port)
+	if err == nil && named.Host == t.Host {
+		return policy.Decision{Allowed: true}
+	}
+	if err == nil && t.Host.Addr.IsValid() && named.Host.Name != "" {
+		d := p.Check(policy.Target{Host: named.Host, Port: t.Port})
+		if d.Rule == nil || d.Allowed && d.Inspect == nil {
+			return policy.Decision{Allowed: true}
+		}
+	}
+	return policy.Decision{Reason: "the program asked it for another host, " + clip(name)}
+}

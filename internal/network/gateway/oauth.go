@@ -1,0 +1,193 @@
+package gateway
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/agentbox/agentbox/internal/network/netlog"
+	"github.com/agentbox/agentbox/internal/network/policy"
+	"github.com/agentbox/agentbox/internal/network/secret"
+)
+
+const (
+	maxTokenMessage = 256 << 10
+	// refreshEarly is how long before its expiry a token is replaced.
+	refreshEarly = time.Minute
+)
+
+// tokenRequest returns the login whose token endpoint r is for, if any.
+func (x *exchange) tokenRequest(r *http.Request) *login {
+	for _, l := range x.state.logins {
+		if x.secure && x.target == l.endpoint && r.Method == http.MethodPost && r.URL.Path == l.TokenPath {
+			return l
+		}
+	}
+	return nil
+}
+
+func (x *exchange) hide(tokens *secret.Login) {
+	if tokens != nil {
+		x.hidden = x.hidden.With(tokens.AccessToken).With(tokens.RefreshToken)
+	}
+}
+
+// withLogin runs change while no other gateway can use the refresh token. Its
+// context outlasts the sandbox's patience, since an answer that is not waited
+// for could hold the only token that still works.
+func (x *exchange) withLogin(ctx context.Context, l *login, change func(context.Context, *secret.Login) error) error {
+	store := x.gateway.loginStore()
+	lock, err := store.LockLogin(ctx, l.name)
+	if err != nil {
+		return errLoginStore
+	}
+	defer lock.Close()
+	tokens, err := l.load(store)
+	if err != nil {
+		return errLoginStore
+	}
+	x.hide(tokens)
+	ctx, cancel := context.WithTimeout(x.gateway.life, patience)
+	defer cancel()
+	return change(ctx, tokens)
+}
+
+// exchangeTokens serves a program's own login or refresh.
+func (x *exchange) exchangeTokens(r *http.Request, l *login) (reply *http.Response, err error) {
+	asked, err := readMessage(r.Body)
+	if err != nil {
+		return nil, err
+	}
+	if strings.HasSuffix(asked.text("grant_type"), ":token-exchange") {
+		return nil, forbidden{policy.Decision{Reason: "a token exchange would hand the sandbox a credential"}}
+	}
+	err = x.withLogin(r.Context(), l, func(ctx context.Context, tokens *secret.Login) error {
+		if tokens != nil && asked.text("refresh_token") == l.RefreshSentinel {
+			asked.fields["refresh_token"], x.entry.Secrets = tokens.RefreshToken, []string{l.name}
+		} else {
+			client := secret.Client{ID: asked.text("client_id"), Secret: asked.text("client_secret"), Authorization: r.Header.Get("Authorization"), JSON: asked.isJSON}
+			tokens = &secret.Login{Name: l.name, Endpoint: l.url(), Hosts: l.hosts, Client: client}
+		}
+		reply, err = x.askForTokens(r.WithContext(ctx), asked, l, tokens) //nolint:bodyclose // the caller's
+		return err
+	})
+	return reply, err
+}
+
+// askForTokens sends a request to the token endpoint. It stores what the reply
+// adds to tokens, and returns the reply with placeholders.
+func (x *exchange) askForTokens(r *http.Request, asked message, l *login, tokens *secret.Login) (*http.Response, error) {
+	r.Body, r.ContentLength = asked.encode()
+	r.TransferEncoding, r.GetBody = nil, nil
+	r.Header.Set("Accept-Encoding", "identity")
+	reply, err := x.send(r)
+	if err != nil {
+		return nil, err
+	}
+	defer reply.Body.Close()
+	if err := decompress(reply); err != nil {
+		return nil, err
+	}
+	got, err := readMessage(reply.Body)
+	if err != nil {
+		return nil, fmt.Errorf("the token endpoint answered %d: %w", reply.StatusCode, err)
+	}
+	if access := got.text(l.AccessField); access != "" {
+		tokens.AccessToken, tokens.ExpiresAt = access, time.Time{}
+		tokens.RefreshToken = cmp.Or(got.text(l.RefreshField), tokens.RefreshToken)
+		tokens.Scope = cmp.Or(got.text(l.ScopeField), tokens.Scope)
+		if seconds, err := strconv.ParseFloat(got.text(l.ExpiresField), 64); err == nil && seconds > 0 && seconds < 1e9 {
+			tokens.ExpiresAt = time.Now().Add(time.Duration(seconds) * time.Second)
+		}
+		x.hide(tokens)
+		if x.gateway.loginStore().SetLogin(*tokens) != nil {
+			return nil, errLoginStore
+		}
+		if got.fields[l.AccessField] = l.AccessSentinel; got.fields[l.RefreshField] != nil {
+			got.fields[l.RefreshField] = l.RefreshSentinel
+		}
+	}
+	reply.Body, reply.ContentLength = got.encode()
+	reply.Header.Set("Content-Length", strconv.FormatInt(reply.ContentLength, 10))
+	return reply, nil
+}
+
+// injectToken puts a fresh access token in the place of its placeholder, if both
+// the kit and the login as it was made name the target.
+func (x *exchange) injectToken(r *http.Request, l *login) error {
+	line := r.Header.Get("Authorization")
+	if !l.serves(x.target) || !strings.Contains(line, l.AccessSentinel) {
+		return nil
+	}
+	tokens, err := l.load(x.gateway.loginStore())
+	if err != nil {
+		return errLoginStore
+	}
+	if tokens == nil || !tokens.Reaches(x.target) {
+		return nil
+	}
+	if stale(tokens) {
+		if err := x.withLogin(r.Context(), l, func(ctx context.Context, latest *secret.Login) error {
+			if latest == nil || !latest.Reaches(x.target) {
+				return errors.New("the login was removed")
+			}
+			if tokens = latest; !stale(tokens) {
+				return nil // another request was first
+			}
+			return x.refresh(ctx, l, tokens)
+		}); err != nil && time.Now().After(tokens.ExpiresAt) {
+			return fmt.Errorf("refresh the login %s: %w", l.name, err)
+		}
+	}
+	x.hide(tokens)
+	r.Header.Set("Authorization", strings.Replace(line, l.AccessSentinel, tokens.AccessToken, 1))
+	x.entry.Secrets = append(x.entry.Secrets, l.name)
+	return nil
+}
+
+func stale(tokens *secret.Login) bool {
+	return tokens.RefreshToken != "" && !tokens.ExpiresAt.IsZero() && time.Until(tokens.ExpiresAt) < refreshEarly
+}
+
+// refresh asks for new tokens as the program that logged in would, under the
+// sandbox's rules. If the endpoint refuses, the old token stays, and its own
+// refusal will tell the program to log in again.
+func (x *exchange) refresh(ctx context.Context, l *login, tokens *secret.Login) error {
+	own := &exchange{gateway: x.gateway, state: x.state, target: l.endpoint, secure: true, hidden: x.hidden, entry: entryFor(netlog.Request, l.endpoint)}
+	own.entry.Method, own.entry.Path = http.MethodPost, l.TokenPath
+	d := x.state.policy.CheckRequest(l.endpoint, http.MethodPost, l.TokenPath)
+	if !d.Allowed {
+		return x.gateway.refuse(own.entry, d)
+	}
+	own.entry.Allowed, own.entry.Rule, own.entry.Secrets = true, describe(d.Rule), []string{l.name}
+
+	client := tokens.Client
+	asked := message{isJSON: client.JSON, fields: map[string]any{"grant_type": "refresh_token", "refresh_token": tokens.RefreshToken}}
+	for name, value := range map[string]string{"client_id": client.ID, "client_secret": client.Secret} {
+		if value != "" {
+			asked.fields[name] = value
+		}
+	}
+	r, err := http.NewRequestWithContext(ctx, http.MethodPost, l.url(), nil)
+	if err != nil {
+		return err
+	}
+	r.Host = strings.TrimSuffix(r.Host, ":443")
+	r.Header = http.Header{"Accept": {"application/json"}, "Content-Type": {"application/x-www-form-urlencoded"}}
+	if client.JSON {
+		r.Header.Set("Content-Type", "application/json")
+	}
+	if client.Authorization != "" {
+		r.Header.Set("Authorization", client.Authorization)
+	}
+	reply, err := own.askForTokens(r, asked, l, tokens)
+	if err != nil {
+		return own.failed(err)
+	}
+	return reply.Body.Close()
+}

@@ -1,0 +1,145 @@
+package gateway
+
+import (
+	"context"
+	"os"
+
+	"github.com/agentbox/agentbox/internal/network/netlog"
+	"github.com/agentbox/agentbox/internal/network/policy"
+	"github.com/agentbox/agentbox/internal/network/secret"
+)
+
+// A state is everything that decisions are made from. It never changes, but is
+// replaced when the settings, the phase or the host's files do.
+type state struct {
+	settings Settings
+	policy   *policy.Policy
+	secrets  []*binding
+	logins   []*login
+	env      []string // the placeholders, of every phase
+	stamps   stamps
+	// broken says why the host's files could not be read. Nothing is allowed then.
+	broken error
+}
+
+// stamps tell whether the policy file or the secrets have changed.
+type stamps [2]struct{ modified, size int64 }
+
+func (g *Gateway) stamps() (s stamps) {
+	config := g.config.Dirs.Config
+	for i, path := range []string{string(policy.FileIn(config)), string(secret.StoreIn(config))} {
+		if info, err := os.Stat(path); err == nil {
+			s[i].modified, s[i].size = info.ModTime().UnixNano(), info.Size()
+		}
+	}
+	return s
+}
+
+// load makes a state. The error, if there is a state too, is a secret that is missing.
+func (g *Gateway) load(settings Settings) (*state, error) {
+	st := &state{settings: settings, stamps: g.stamps()}
+	global, err := policy.FileIn(g.config.Dirs.Config).Load()
+	if err != nil {
+		return nil, err
+	}
+	if st.policy, err = settings.Policy(global, g.installers > 0); err != nil {
+		return nil, err
+	}
+	return st, g.bind(st)
+}
+
+// replace changes the settings, unless anything is wrong with them.
+func (g *Gateway) replace(settings Settings) error {
+	if err := settings.Check(); err != nil {
+		return err
+	}
+	g.changing.Lock()
+	defer g.changing.Unlock()
+	st, err := g.load(settings)
+	if err != nil {
+		return err
+	}
+	if err := g.ports.set(settings.Ports); err != nil {
+		return err
+	}
+	g.enforce(st)
+	return nil
+}
+
+// reload reads the host's files again. Installers is added to the number of
+// those who need the install phase.
+func (g *Gateway) reload(ctx context.Context, installers int) error {
+	g.changing.Lock()
+	g.installers += installers
+	g.reread()
+	g.changing.Unlock()
+	return g.tell(ctx)
+}
+
+func (g *Gateway) reread() {
+	settings, stamps := g.state.Load().settings, g.stamps()
+	st, err := g.load(settings)
+	if st == nil {
+		st = &state{settings: settings, policy: policy.New(nil, nil), stamps: stamps, broken: err}
+	}
+	g.enforce(st)
+}
+
+// current returns the state, having noticed any edit that nobody announced.
+func (g *Gateway) current() *state {
+	if st := g.state.Load(); st.stamps == g.stamps() {
+		return st
+	}
+	g.changing.Lock()
+	defer g.changing.Unlock()
+	if g.state.Load().stamps != g.stamps() {
+		g.reread()
+		go g.tell(g.life) //nolint:errcheck // the next change tries again
+	}
+	return g.state.Load()
+}
+
+// A flow is a connection or a request in progress.
+type flow struct {
+	entry *netlog.Entry // nil if its end is not worth logging
+	check func(*state) policy.Decision
+	cut   func()
+}
+
+// enforce makes st the state, and cuts the flows that it forbids.
+func (g *Gateway) enforce(st *state) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.state.Store(st)
+	for f := range g.flows {
+		g.recheck(f, st)
+	}
+}
+
+func (g *Gateway) recheck(f *flow, st *state) {
+	if d := f.check(st); !d.Allowed {
+		delete(g.flows, f)
+		if f.entry != nil {
+			e := *f.entry
+			e.Kind = netlog.Cut
+			_ = g.refuse(e, d)
+		}
+		f.cut()
+	}
+}
+
+// watch cuts f as soon as its check fails, which may be at once, or the gateway
+// closes. The result ends the watch.
+func (g *Gateway) watch(f *flow) (stop func()) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.flows[f] = struct{}{}
+	g.recheck(f, g.state.Load())
+	stopClosing := context.AfterFunc(g.life, f.cut)
+	return func() {
+		stopClosing()
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		delete(g.flows, f)
+	}
+}

@@ -1,0 +1,26 @@
+package mirrors
+
+import (
+	"context"
+	"net/url"
+	"os"
+	"runtime"
+
+	"github.com/agentbox/agentbox/internal/image/apt"
+)
+
+// Apt returns where this machine gets its distribution's packages, if it uses apt.
+func Apt(ctx context.Context) (urls []*url.URL) {
+	settings, err := apt.HostSettings(ctx)
+	if err != nil {
+		return nil
+	}
+	system, err := apt.ReadHost(os.DirFS("/"), settings, runtime.GOARCH)
+	if err != nil {
+		return nil
+	}
+	for _, source := range system.Sources {
+		urls = append(urls, source.URL)
+	}
+	return urls
+}

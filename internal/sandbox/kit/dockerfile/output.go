@@ -1,0 +1,106 @@
+package dockerfile
+
+import (
+	"archive/tar"
+	"bytes"
+	"cmp"
+	"io"
+	"path"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/image"
+	"github.com/agentbox/agentbox/internal/image/layer"
+	"github.com/agentbox/agentbox/internal/sys/capture"
+	"github.com/agentbox/agentbox/internal/wire"
+)
+
+// An output is the layer that a COPY makes. It follows the links of the layers
+// below, since a folder of its own called /bin would hide theirs, and repeats
+// their folders, since the topmost one's mode is the one that shows.
+type output struct {
+	*tar.Writer
+	lower    tree
+	uid, gid int // of the folders that it has to make
+	written  map[string]bool
+	contents map[string][]*tar.Header // the regular files, by their source, for the caller to write
+}
+
+func (o *output) entry(source, name string, h *tar.Header) error {
+	dir, base := path.Split(name)
+	if h.Typeflag == tar.TypeDir {
+		dir, base = name, ""
+	}
+	dir, err := o.lower.resolve(dir)
+	switch {
+	case err != nil:
+		return fault.Input(err)
+	case strings.HasPrefix(path.Base(name), ".wh."):
+		return fault.Inputf("%s: a layer cannot hold a name that starts with .wh.", name)
+	case h.Typeflag == tar.TypeDir:
+		return o.folder(dir, h)
+	}
+	if err := o.folder(dir, nil); err != nil {
+		return err
+	}
+	if h.Name = path.Join(dir, base)[1:]; h.Typeflag == tar.TypeReg {
+		o.contents[source] = append(o.contents[source], h)
+		return nil
+	}
+	return o.WriteHeader(h)
+}
+
+// folder writes a folder and those above it. If it is new, it is like model unless that is nil.
+func (o *output) folder(name string, model *tar.Header) error {
+	if name == "/" || o.written[name] {
+		return nil
+	}
+	if err := o.folder(path.Dir(name), nil); err != nil {
+		return err
+	}
+	h := *cmp.Or(o.lower[name], model, &tar.Header{Typeflag: tar.TypeDir, Mode: 0o755, Uid: o.uid, Gid: o.gid, ModTime: time.Unix(0, 0)})
+	switch {
+	case h.Typeflag != tar.TypeDir:
+		return fault.Inputf("%s is not a folder", name)
+	case name == path.Dir(wire.AgentHome): // a mixin's layer must leave these two as its workload has them
+		h.Uid, h.Gid = 0, 0
+	case name == wire.AgentHome:
+		h.Uid, h.Gid = wire.AgentID, wire.AgentID
+	}
+	h.Name, o.written[name] = name[1:]+"/", true
+	return o.WriteHeader(&h)
+}
+
+// lookUpOwner reads USER[:GROUP]. Without a group, it is the user's number.
+func lookUpOwner(layers []image.Layer, owner string) (uid, gid int, err error) {
+	user, group, hasGroup := strings.Cut(owner, ":")
+	if uid, err = lookUp(layers, "etc/passwd", user); err != nil || !hasGroup {
+		return uid, uid, err
+	}
+	gid, err = lookUp(layers, "etc/group", group)
+	return uid, gid, err
+}
+
+func lookUp(layers []image.Layer, database, name string) (int, error) {
+	if id, err := strconv.ParseUint(name, 10, 31); err == nil || name == "" || name == wire.Root {
+		return int(id), nil
+	}
+	if name == wire.Agent {
+		return wire.AgentID, nil
+	}
+	var archive bytes.Buffer
+	if err := layer.Merge(capture.AtMost(&archive, 8<<20), image.Paths(layers), func(h *tar.Header) bool { return h.Name == database }); err != nil {
+		return 0, err
+	}
+	file := tar.NewReader(&archive)
+	_, _ = file.Next() // an image without the file has no such name either
+	text, _ := io.ReadAll(file)
+	for line := range strings.Lines(string(text)) {
+		if fields := strings.Split(line, ":"); len(fields) > 2 && fields[0] == name {
+			return strconv.Atoi(fields[2])
+		}
+	}
+	return 0, fault.Inputf("the image's /%s has no %.40q", database, name)
+}

@@ -1,0 +1,349 @@
+package kit
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"testing/fstest"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+
+	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/sandbox/kit/builtin"
+)
+
+const mixin = "schemaVersion: \"3\"\nkind: mixin\n"
+
+// load expands a descriptor named k.yaml, with files beside it as pairs of a name and a content.
+func load(text string, in Inputs, files ...string) (*Kit, error) {
+	folder := fstest.MapFS{"k.yaml": {Data: []byte(text)}}
+	for i := 0; i < len(files); i += 2 {
+		folder[files[i]] = &fstest.MapFile{Data: []byte(files[i+1]), Mode: 0o755}
+	}
+	d, err := Open(Origin{Name: "k", File: "dir", Folder: folder}, "")
+	if err != nil {
+		return nil, err
+	}
+	return d.Expand(in)
+}
+
+func mustLoad(t *testing.T, text string, in Inputs, files ...string) *Kit {
+	t.Helper()
+	k, err := load(text, in, files...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return k
+}
+
+func capability(typ, config string) string {
+	return "  - type: com.docker.sandbox/" + typ + "\n    config: " + config + "\n"
+}
+
+func wantError(t *testing.T, err error, parts ...string) {
+	t.Helper()
+	if fault.Status(err) != fault.StatusInput {
+		t.Fatalf("got %v with status %d, want bad input", err, fault.Status(err))
+	}
+	for _, part := range parts {
+		if !strings.Contains(err.Error(), part) {
+			t.Errorf("error %q lacks %q", err, part)
+		}
+	}
+}
+
+func diff(t *testing.T, want, got any) {
+	t.Helper()
+	if d := cmp.Diff(want, got, cmpopts.IgnoreUnexported(File{}, Hook{}, Requirement{}), cmpopts.EquateEmpty()); d != "" {
+		t.Errorf("(-want +got):\n%s", d)
+	}
+}
+
+func TestErrorsGiveFileLineAndField(t *testing.T) {
+	const caps = mixin + "capabilities:\n"
+	for _, c := range []struct{ text, want string }{
+		{"", "dir/k.yaml is empty"},
+		{"kind: mixin\n", "line 1: schemaVersion: is required"},
+		{"schemaVersion: \"4\"\n", `line 1: schemaVersion: "4" must be one of 1, 2, 3`},
+		{mixin + "name: x\n", "line 3: name: unknown field"},
+		{mixin + "sourceURL: x\n", "it is spelled sourceUrl"},
+		{mixin + "kind: mixin\n", "line 3: kind: is given twice"},
+		{mixin + "a: [\n", "dir/k.yaml line 3:"},
+		{mixin + "---\nkind: x\n", "more than one YAML document"},
+		{mixin + "version: v1\n", "line 3: version:"},
+		{mixin + "requires: [\"a >> 1\"]\n", "line 3: requires[0]:"},
+		{mixin + "provides: a\n", "line 3: provides: must be a list"},
+		{mixin + "dockerfile: ../x\n", "inside the kit's folder"},
+		{mixin + "dockerfile: x\n", "line 3: dockerfile: read x: file does not exist"},
+		{mixin + "dockerfile: x\nbuild: y\n", "line 4: build: cannot be given together with dockerfile"},
+		{"schemaVersion: \"3\"\nkind: workload\n", "a workload needs content"},
+		{mixin + "args:\n  a: {required: true, default: x}\n", "line 4: args.a.default:"},
+		{mixin + "args:\n  a: {pattern: '('}\n", "line 4: args.a.pattern:"},
+		{mixin + "args:\n  a: {enum: [x], default: y}\n", "must be one of x"},
+		{mixin + "args:\n  a: {env: A, buildArg: A}\n", "cannot be given together"},
+		{mixin + "description: ${{ kit.args.nope }}\n", `line 3: description: refers to the arg "nope"`},
+		{caps + "  - type: com.docker.sandbox/privileged@1\n", "line 4: capabilities[0].type: the kit requires com.docker.sandbox/privileged@1"},
+		{caps + "  - type: volume\n", "namespace/name@1"},
+		{caps + "  - type: com.docker.sandbox/sbx@1\n", "left out of a mixin"},
+		{caps + "  - group: {capabilities: []}\n", "at least one capability"},
+		{caps + "  - group: {capabilities: [{group: {}}]}\n", "groups cannot nest"},
+		{caps + capability("port@1", "{container: 70000}"), "line 5: capabilities[0].config.container:"},
+		{caps + capability("port@1", "{container: 53, transport: udp}"), "only TCP"},
+		{caps + capability("volume@1", "{path: /a/../b}"), "absolute path"},
+		{caps + capability("resources@1", "{memory: lots}"), "a size"},
+		{caps + capability("lifecycle@1", "{}"), "has no hooks"},
+		{caps + capability("lifecycle@1", "{install: [{command: x, user: bob}]}"), "install[0].user"},
+		{caps + capability("lifecycle@1", "{files: [{path: /a}, {path: /a}]}"), "/a is also written"},
+		{caps + capability("lifecycle@1", "{files: [{path: /a, mode: '4755'}]}"), "an octal mode"},
+		{caps + capability("network-policy@1", "{runtime: {allow: ['http://x']}}"), "runtime.allow[0]"},
+		{caps + capability("network-policy@1", "{runtime: {allow: [{hosts: [x]}]}}"), "a single value"},
+		{caps + capability("network-policy@2", "{runtime: {allow: [{hosts: [x], paths: [/a]}]}}"), "needs methods"},
+		{caps + capability("network-policy@2", "{runtime: {allow: [{hosts: ['*.x'], methods: [GET]}]}}"), "wildcards"},
+		{caps + capability("network-policy@1", "{}") + capability("network-policy@2", "{}"), "in its place"},
+		{caps + capability("credential@1", "{service: s, phase: runtime, apiKey: {inject: [{domain: x.test, header: H}]}}"), "runtime allow list"},
+		{caps + capability("agent-context@1", "{filename: A.md}"), "left out of a mixin"},
+		{caps + capability("agent-context@2", "{contentFile: a.md}"), "contentFile: unknown field"},
+		{caps + capability("agent-sessions@1", "{prompt: [-p]}"), "must hold {{.Prompt}}"},
+		{"schemaVersion: \"2\"\nkind: mixin\nname: k\nnetwork: {}\n", "line 4: network: unknown field"},
+		{"schemaVersion: \"2\"\nkind: mixin\nname: k\nsecurity: {privileged: true}\n", "privileged"},
+		{"schemaVersion: \"2\"\nkind: sandbox\nname: k\n", "sandbox.image: is required"},
+	} {
+		t.Run(c.want, func(t *testing.T) {
+			_, err := load(c.text, Inputs{})
+			wantError(t, err, "dir/k.yaml", c.want)
+		})
+	}
+}
+
+func TestHostileDescriptorsAreRefused(t *testing.T) {
+	laughs := mixin + "a0: &a0 [x, x, x, x, x, x, x, x]\n"
+	for i := '1'; i <= '9'; i++ {
+		laughs += strings.NewReplacer("N", string(i), "P", string(i-1)).Replace("aN: &aN [*aP, *aP, *aP, *aP, *aP, *aP, *aP, *aP]\n")
+	}
+	for want, text := range map[string]string{
+		"aliases written out": laughs,
+		"nested more than":    mixin + "a: &a [*a]\n",
+		"larger than":         mixin + strings.Repeat("#\n", maxDescriptor),
+		"references":          mixin + "args: {a: {}}\ndescription: " + strings.Repeat("${{ kit.args.a }}", maxReferences+1),
+	} {
+		_, err := load(text, Inputs{})
+		wantError(t, err, want)
+	}
+}
+
+func TestOptionalCapabilitiesAreSkippedAndRecorded(t *testing.T) {
+	k := mustLoad(t, mixin+`capabilities:
+  - {type: com.docker.sandbox/gpu@1, optional: true}
+  - group:
+      name: cache
+      optional: true
+      capabilities:
+        - {type: com.docker.sandbox/volume@1, config: {path: /cache}}
+        - {type: com.docker.sandbox/fuse@1}
+  - group:
+      name: key
+      optional: true
+      capabilities:
+        - {type: com.docker.sandbox/credential@1, config: {service: s, phase: runtime, apiKey: {name: KEY}}}
+  - {type: com.docker.sandbox/agent-context@1, optional: true, config: &c {content: Hello}}
+  - {type: com.docker.sandbox/agent-context@2, optional: true, config: *c}
+`, Inputs{Bound: func(string) bool { return false }})
+	diff(t, Setup{
+		Contexts: []Context{{Kit: "k", Content: "Hello", Inline: true}},
+		Skipped: []Skipped{
+			{"k", docker + "gpu@1", "agentbox does not support it", false},
+			{"k", `group "cache"`, docker + "fuse@1: agentbox does not support it", false},
+			{"k", `group "key"`, docker + "credential@1: there is no secret named s", false},
+			{"k", docker + "agent-context@1", docker + "agent-context@2 is used in its place", true},
+		},
+	}, k.Setup)
+}
+
+const withArgs = mixin + `args:
+  host: {required: true, env: HOST}
+  port: {default: "80"}
+  token: {default: "", env: TOKEN}
+  version: {default: "1.0", buildArg: VERSION}
+provides: ["k@${{ kit.args.version }}"]
+build: FROM scratch
+capabilities:
+  - {type: com.docker.sandbox/network-policy@1, config: {runtime: {allow: [${{ kit.args.host }}]}}}
+  - {type: com.docker.sandbox/port@1, config: {container: "${{kit.args.port}}"}}
+  - {type: agentbox/secret-args@1, config: {names: [token], spentWhen: /spent}}
+  - type: com.docker.sandbox/lifecycle@1
+    config:
+      files:
+        - path: ${{ kit.env.HOME }}/f
+          content: "${{ kit.args.token }} $HOME ${{ github.sha }}"
+`
+
+func TestArgsFillTheTreeAndCannotChangeItsShape(t *testing.T) {
+	const token = "x\"\nkind: workload ${{ kit.args.host }}"
+	k := mustLoad(t, withArgs, Inputs{Args: map[string]string{"host": "A.test", "port": "8080", "token": token, "version": "2"}, Env: map[string]string{"HOME": "/h"}})
+	diff(t, Setup{
+		Env:     []string{"HOST=A.test"},
+		Secrets: []SecretArg{{"k", "TOKEN", token, "/spent"}},
+		Rules:   []Rule{{Kit: "k", Phase: Runtime, Host: "a.test"}},
+		Ports:   []Port{{Kit: "k", Port: 8080}},
+		Files:   []File{{Kit: "k", Path: "/h/f", Content: []byte(token + " $HOME ${{ github.sha }}"), Mode: 0o644}},
+	}, k.Setup)
+	diff(t, []Provide{{"k", "2"}}, k.Provides)
+	diff(t, map[string]string{"VERSION": "2"}, k.Recipe.Args)
+}
+
+func TestFieldsWithUnknownValuesAreNotJudged(t *testing.T) {
+	mustLoad(t, withArgs, Inputs{})
+	_, err := load(withArgs, Inputs{Env: map[string]string{}})
+	wantError(t, err, "files[0].path: refers to the variable HOME")
+}
+
+func TestErrorsNeverQuoteAValue(t *testing.T) {
+	_, err := load(withArgs, Inputs{Args: map[string]string{"host": "hunter2:hunter2", "port": "hunter2", "version": "hunter2"}})
+	wantError(t, err, "runtime.allow[0]", "config.container", "provides[0]", "${{ kit.args.host }}")
+	if strings.Contains(err.Error(), "hunter2") {
+		t.Errorf("the value shows in %q", err)
+	}
+}
+
+func TestDescriptorSavedOnWindowsReadsTheSame(t *testing.T) {
+	diff(t, mustLoad(t, withArgs, Inputs{}), mustLoad(t, "\uFEFF"+strings.ReplaceAll(withArgs, "\n", "\r\n"), Inputs{}))
+}
+
+func TestDescriptorInADockerfilesComments(t *testing.T) {
+	text := "# syntax=docker/sandbox-kit:3\n# kit:\n#   schemaVersion: \"3\"\n#\n#   kind: workload\n# The build.\nFROM scratch\n"
+	d, err := Open(Origin{Name: "k", File: "dir", Folder: fstest.MapFS{"Dockerfile": {Data: []byte(text)}}}, "")
+	if err != nil {
+		t.Fatal(err)
+	}
+	if k, err := d.Expand(Inputs{}); err != nil || k.Kind != Workload || string(k.Recipe.Text) != text {
+		t.Errorf("got %+v, %v", k, err)
+	}
+}
+
+func TestSchemasOneAndTwoLoadIntoTheSameModel(t *testing.T) {
+	in := Inputs{Args: map[string]string{"my-name": "Ada"}}
+	files := []string{"files/home/bin/tool", "\x00\xff", "files/home/.rc", "${{ kit.args.my-name }}", "files/workspace/NOTES", "n"}
+	v1 := mustLoad(t, `schemaVersion: "1"
+kind: agent
+name: tool
+args: {my-name: {default: x}}
+agent: {image: "img:1", aiFilename: A.md, entrypoint: {run: [tool], args: [-a], ttyArgs: [-i]}, resources: {cpu: 2, memoryMB: 512}}
+memory: Hello ${{ kit.args.my-name }}
+network:
+  allowedDomains: [api.test]
+  publishedPorts: [{container: 80}]
+  serviceDomains: {api.test: svc}
+  serviceAuth: {svc: {headerName: Authorization, valueFormat: Bearer %s}}
+credentials: {sources: {svc: {env: [KEY]}}}
+environment: {variables: {A: b}, proxyManaged: [KEY]}
+commands: {initFiles: [{path: /f, content: "${WORKDIR}", onlyIfMissing: true}]}
+`, in, files...)
+	v2 := mustLoad(t, `schemaVersion: "2"
+kind: sandbox
+name: tool
+args: {my-name: {default: x}}
+sandbox: {image: "img:1", entrypoint: [tool], command: {default: [-a], interactive: [-i]}, resources: {cpu: 2, memory: 512m}}
+agentInstructions: {filename: A.md, content: Hello ${{ kit.args.my-name }}}
+permissions: {network: {allow: [api.test]}}
+ports: [{container: 80}]
+credentials: [{service: svc, apiKey: {name: KEY, inject: [{domain: api.test, scheme: bearer}]}}]
+environment: {variables: {A: b}}
+setup: {files: [{path: /f, content: "${WORKDIR}", onlyIfMissing: true}]}
+`, in, files...)
+	v1.Schema = 2
+	diff(t, v1, v2)
+	diff(t, []string{"files/home/bin/tool"}, v2.HomeFiles)
+	diff(t, []File{
+		{Kit: "tool", Path: "/home/agent/.rc", Content: []byte("Ada"), Mode: 0o755, Once: true},
+		{Kit: "tool", Path: "NOTES", Content: []byte("n"), Mode: 0o755, Once: true, Keep: true},
+		{Kit: "tool", Path: "/f", Content: []byte("${WORKDIR}"), Mode: 0o644, Keep: true, Workdir: true},
+	}, v2.Setup.Files)
+	diff(t, []Credential{{Kit: "tool", Service: "svc", Optional: true, Phases: []Phase{Install, Runtime}, Env: "KEY",
+		Inject: []Inject{{Domain: "api.test", Header: "Authorization", Format: "Bearer %s"}}}}, v2.Setup.Credentials)
+}
+
+func TestLoginFileHoldsPlaceholdersInTheirOwnTypes(t *testing.T) {
+	login := Login{AccessToken: `a"`, ExpiresAt: time.UnixMilli(5), Scopes: []string{"s"}}
+	structure := map[string]any{"t": "Bearer {{.AccessToken}}", "e": "{{.ExpiresAt}}", "s": "{{ .Scopes }}", "k": "{{.PrimaryApiKey}}"}
+	for want, file := range map[string]LoginFile{
+		`{"e":5,"s":["s"],"t":"Bearer a\""}`:   {Structure: structure},
+		"e = 5\ns = ['s']\nt = 'Bearer a\"'\n": {Structure: structure, TOML: true},
+		`{"s":["s"]}`:                          {Template: `{"s":{{.ScopesJSON}}{{if .PrimaryApiKey}},"k":"{{.PrimaryApiKey}}"{{end}}}`},
+	} {
+		if got, err := file.Render(login); string(got) != want || err != nil {
+			t.Errorf("got %q, %v, want %q", got, err, want)
+		}
+	}
+}
+
+func TestPublishedKitKeepsItsMeaningAndNoValues(t *testing.T) {
+	folder := fstest.MapFS{"k.yaml": {Data: []byte(withArgs + capability("agent-context@1", "{contentFile: ./c.md}"))}, "c.md": {Data: []byte("Read me")}}
+	d, _ := Open(Origin{Name: "k", File: "dir", Folder: folder}, "")
+	annotations, files, err := d.Publish(map[string]string{"version": "2", "token": "hunter2"})
+	text := annotations[AnnotationPrefix+"descriptor"]
+	if err != nil || strings.Contains(text, "hunter2") || string(files[stagingDir+"/k/c.md"]) != "Read me" {
+		t.Fatalf("got %s, %q, %v", text, files, err)
+	}
+	published, err := Parse(Origin{Name: "k", File: "k:1"}, []byte(text))
+	if err != nil {
+		t.Fatal(err)
+	}
+	k, err := published.Expand(Inputs{Args: map[string]string{"host": "a.test"}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	diff(t, []Provide{{"k", "2"}}, k.Provides)
+	diff(t, []Context{{Kit: "k", Path: stagingDir + "/k/c.md"}}, k.Setup.Contexts)
+	_, err = Assign([]*Descriptor{published}, []Assignment{{Name: "version", Value: "3"}})
+	wantError(t, err, "fixed when the kit was published")
+}
+
+func TestBuiltInKitsAreValid(t *testing.T) {
+	for _, name := range builtin.Names() {
+		folder, _ := builtin.Open(name)
+		d, err := Open(Origin{Name: name, File: name, Folder: folder}, "")
+		if err != nil {
+			t.Fatal(err)
+		}
+		values, _ := Assign([]*Descriptor{d}, nil)
+		if k, err := d.Expand(Inputs{Args: values[0]}); err != nil || k.Setup.Skipped != nil {
+			t.Errorf("%s: %+v, %v", name, k, err)
+		}
+	}
+}
+
+func TestDockersOwnDescriptorsLoad(t *testing.T) {
+	folder := os.Getenv("AGENTBOX_SAMPLES")
+	if folder == "" {
+		t.Skip("AGENTBOX_SAMPLES names no folder with published descriptors")
+	}
+	samples, _ := filepath.Glob(folder + "/kits/*.yaml")
+	if samples == nil {
+		t.Fatalf("%s has no kits/*.yaml", folder)
+	}
+	for _, sample := range samples {
+		text, _ := os.ReadFile(sample)
+		const recipe = "FROM scratch"
+		k, err := load(string(text), Inputs{}, "k.dockerfile", recipe, "gh.dockerfile", recipe, "agentmesh.dockerfile", recipe, "agentmesh-context.md", "c")
+		if err != nil {
+			t.Errorf("%s: %v", sample, err)
+		} else if s := k.Setup; len(s.Rules)+len(s.Env)+len(s.Startup) == 0 {
+			t.Errorf("%s asks for nothing", sample)
+		}
+	}
+}
+
+func FuzzDescriptor(f *testing.F) {
+	f.Add(withArgs)
+	f.Add("schemaVersion: \"2\"\nkind: sandbox\nname: k\nsandbox: {image: i, <<: {entrypoint: [a]}}\n")
+	f.Add("schemaVersion: \"1\"\nkind: mixin\nname: k\noauth: {service: s, tokenEndpoint: {host: h}, credentialFile: {path: ~/a, structure: {a: 1}}}\n")
+	f.Fuzz(func(t *testing.T, text string) {
+		_, err := load(text, Inputs{Args: map[string]string{"host": "hunter2 /"}})
+		if err != nil && (fault.Status(err) != fault.StatusInput || strings.Contains(err.Error(), "hunter2") && !strings.Contains(text, "hunter2")) {
+			t.Errorf("got %v with status %d", err, fault.Status(err))
+		}
+	})
+}

@@ -1,0 +1,183 @@
+// Package supervisor keeps a named sandbox running. Each has a process of its
+// own, which holds the lease and the gateway and shares them on a Unix socket;
+// there is no daemon in common.
+package supervisor
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"net"
+	"os"
+	"runtime/debug"
+	"strconv"
+	"sync"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agentbox/agentbox"
+	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/sandbox"
+	"github.com/agentbox/agentbox/internal/sys/unixsock"
+)
+
+// Command is the hidden subcommand of agentbox that must call Serve.
+const Command = "supervise"
+
+// What a supervisor inherits. Its stdin ends when its starter gives up, and its
+// stdout takes one JSON outcome. Until then its stderr is the starter's to show.
+const (
+	lockFD   = 3 // held for as long as it lives, with its pid inside
+	clientFD = 4 // the starter's connection
+)
+
+// A Stay is a client's first byte.
+type Stay byte
+
+const (
+	// WhileUsed lets the sandbox stop when its last client has left.
+	WhileUsed Stay = 'u'
+	// UntilStopped keeps it running until it is stopped or its lease expires.
+	UntilStopped Stay = 's'
+)
+
+type outcome struct {
+	Error  string   `json:"error,omitempty"`
+	Hints  []string `json:"hints,omitempty"`
+	Status int      `json:"status,omitempty"`
+}
+
+// Serve is the supervisor's process. It boots the sandbox, and returns when that has stopped.
+func Serve(ctx context.Context, b sandbox.Box, boot func(context.Context) (*agentbox.Lease, error)) error {
+	syscall.CloseOnExec(lockFD)
+	syscall.CloseOnExec(clientFD)
+	if _, err := syscall.Pwrite(lockFD, []byte(strconv.Itoa(os.Getpid())), 0); err != nil {
+		return errors.New("this command is started by agentbox itself")
+	}
+	starter, err := unixsock.Conn(clientFD)
+	if err != nil {
+		return err
+	}
+	lease, listener, err := start(ctx, b, boot)
+	report := outcome{Hints: fault.Hints(err)}
+	if err != nil {
+		report.Error, report.Status = err.Error(), fault.Status(err)
+	}
+	leaveStderr(b.Path("supervisor.log"))
+	_ = json.NewEncoder(os.Stdout).Encode(report) // if the starter has gone, so has its connection
+	if err != nil {
+		return fault.Exit(report.Status, nil)
+	}
+	debug.FreeOSMemory() // it may now be idle for hours
+
+	s := &server{lease: lease}
+	s.admit(ctx, starter)
+	go func() {
+		for {
+			conn, err := listener.AcceptUnix()
+			if err != nil {
+				return
+			}
+			s.admit(ctx, conn)
+		}
+	}()
+	select {
+	case <-lease.Done():
+	case <-ctx.Done():
+	}
+	listener.Close()
+	err = lease.Release(context.WithoutCancel(ctx))
+	s.close()
+	return err
+}
+
+// leaveStderr moves stderr to the log. The starter waits for it to end, so it is
+// let go of even where there can be no log, as on a full disk.
+func leaveStderr(path string) {
+	log, err := os.Create(path)
+	if err != nil {
+		log, err = os.OpenFile(os.DevNull, os.O_WRONLY, 0)
+	}
+	if err == nil {
+		_ = unix.Dup2(int(log.Fd()), 2)
+		log.Close()
+	}
+}
+
+func start(ctx context.Context, b sandbox.Box, boot func(context.Context) (*agentbox.Lease, error)) (*agentbox.Lease, unixsock.Listener, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	go func() {
+		_, _ = io.Copy(io.Discard, os.Stdin)
+		cancel()
+	}()
+	lease, err := boot(ctx)
+	if err != nil {
+		return nil, unixsock.Listener{}, err
+	}
+	listener, err := unixsock.Listen(b.Path("socket"))
+	return lease, listener, err
+}
+
+// A server counts the clients of a lease.
+type server struct {
+	lease   *agentbox.Lease
+	serving sync.WaitGroup
+
+	mu      sync.Mutex
+	clients int
+	pinned  bool // some client asked for UntilStopped
+	closed  bool
+}
+
+func (s *server) admit(ctx context.Context, conn *net.UnixConn) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed {
+		conn.Close()
+		return
+	}
+	s.clients++
+	s.serving.Go(func() {
+		// The connection is closed last, which tells a client that is leaving
+		// that the sandbox has stopped, if it was going to.
+		defer conn.Close()
+		defer s.leave(ctx)
+		var stay [1]byte
+		if _, err := conn.Read(stay[:]); err != nil {
+			return
+		}
+		s.mu.Lock()
+		s.pinned = s.pinned || Stay(stay[0]) == UntilStopped
+		s.mu.Unlock()
+		s.lease.Share(ctx, halfConn{conn, conn.CloseRead})
+	})
+}
+
+func (s *server) leave(ctx context.Context) {
+	s.mu.Lock()
+	s.clients--
+	last := s.clients == 0 && !s.pinned
+	s.closed = s.closed || last
+	s.mu.Unlock()
+	if last {
+		_ = s.lease.Release(context.WithoutCancel(ctx)) // Serve reports a failure
+	}
+}
+
+func (s *server) close() {
+	s.mu.Lock()
+	s.closed = true
+	s.mu.Unlock()
+	s.serving.Wait()
+}
+
+// A halfConn is a connection that Close closes in one direction only.
+type halfConn struct {
+	io.ReadWriter
+	close func() error
+}
+
+func (c halfConn) Close() error { return c.close() }

@@ -1,0 +1,103 @@
+// Package workload turns a workload and its kits into a sandbox.
+//
+// Select loads and checks them, and builds nothing. The Selection then asks for
+// consent and builds a Plan, which can be stored and needs no kit's source again.
+// The Plan shapes each Request for the sandbox, and readies it on each boot.
+package workload
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+
+	"github.com/spf13/pflag"
+
+	"github.com/agentbox/agentbox"
+	"github.com/agentbox/agentbox/internal/home"
+	"github.com/agentbox/agentbox/internal/image"
+	"github.com/agentbox/agentbox/internal/sandbox/kit"
+)
+
+// A Host is the machine and the person that a workload is prepared for.
+type Host struct {
+	Dirs     home.Dirs
+	Progress func(agentbox.Progress) // may be nil
+	// Notify shows a message that is safe to print.
+	Notify func(string)
+	// Confirm asks a question. It is nil if there is no terminal to ask on.
+	Confirm func(ctx context.Context, question string) (bool, error)
+}
+
+// steps reports work whose steps each end when the next begins.
+func (h Host) steps() image.Progress {
+	return image.Sequence(func(step image.Step) {
+		if h.Progress != nil {
+			h.Progress(agentbox.Progress(step))
+		}
+	})
+}
+
+// A Choice is what the user typed.
+type Choice struct {
+	Workload  string
+	Kits      []string
+	Args      []string
+	ArgsFiles []string
+	Yes       bool
+	// Env is the user's own variables, which descriptors may refer to.
+	Env []string
+	// Refresh asks again where tags and branches point.
+	Refresh bool
+
+	// Prompt is what the agent is to do before it exits.
+	Prompt string
+
+	resume  string
+	carryOn bool
+}
+
+// AddFlags adds the flags of every command that makes a sandbox from kits.
+func (c *Choice) AddFlags(flags *pflag.FlagSet) {
+	c.AddKitFlag(flags)
+	c.AddArgFlags(flags)
+	flags.BoolVarP(&c.Yes, "yes", "y", false, "grant what the kits ask for without asking")
+}
+
+// AddKitFlag adds --kit alone.
+func (c *Choice) AddKitFlag(flags *pflag.FlagSet) {
+	flags.StringArrayVar(&c.Kits, "kit", nil, "add the mixin `KIT`: a built-in name, a folder, a git URL or an OCI reference")
+}
+
+// AddArgFlags adds the flags that give values to args.
+func (c *Choice) AddArgFlags(flags *pflag.FlagSet) {
+	flags.StringArrayVar(&c.Args, "kit-arg", nil, "give a kit's arg a value, as `[KIT.]NAME=VALUE`")
+	flags.StringArrayVar(&c.ArgsFiles, "kit-args-file", nil, "read kit args from `FILE`, one NAME=VALUE a line")
+}
+
+// assignments returns the args in rising order of precedence, and where their files really are.
+func (c Choice) assignments(notify func(string)) (all []kit.Assignment, files []string, err error) {
+	for _, path := range c.ArgsFiles {
+		given, err := kit.ReadAssignments(path)
+		if err != nil {
+			return nil, nil, err
+		}
+		all = append(all, given...)
+		if path, err = filepath.Abs(path); err != nil {
+			return nil, nil, err
+		}
+		if real, err := filepath.EvalSymlinks(path); err == nil { // a pipe has no path to hide
+			files = append(files, real)
+		}
+	}
+	for i, text := range c.Args {
+		a, err := kit.ParseAssignment(text, fmt.Sprintf("--kit-arg number %d", i+1))
+		if err != nil {
+			return nil, nil, err
+		}
+		if a.LooksSecret() {
+			notify(fmt.Sprintf("--kit-arg %s looks like a secret, and lands in your shell history and in ps; use --kit-args-file", a.Name))
+		}
+		all = append(all, a)
+	}
+	return all, files, nil
+}

@@ -1,0 +1,218 @@
+package workload
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/agentbox/agentbox"
+	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/image"
+	"github.com/agentbox/agentbox/internal/sandbox/kit"
+	"github.com/agentbox/agentbox/internal/sandbox/kit/dockerfile"
+	"github.com/agentbox/agentbox/internal/sys/redact"
+	"github.com/agentbox/agentbox/internal/wire"
+)
+
+const formatVersion = 1
+
+// A Plan is all that a sandbox needs of its kits. It holds the values of args:
+// store it for its owner alone, and show only Kits and Skipped.
+type Plan struct {
+	Version int `json:"version"`
+	// Kits starts with the workload.
+	Kits  []Kit          `json:"kits"`
+	Image agentbox.Image `json:"image"`
+	// Dir is the image's working folder, if it names one.
+	Dir string `json:"dir,omitempty"`
+	// Hidden are the args files, which the sandbox must not see.
+	Hidden []string `json:"hidden,omitempty"`
+
+	Entrypoint []string          `json:"entrypoint,omitempty"`
+	Cmd        []string          `json:"cmd,omitempty"`
+	User       agentbox.User     `json:"user"`
+	Args       map[string]string `json:"args,omitempty"` // those that were given and are not secret, by KIT.NAME
+	Setup      kit.Setup         `json:"setup,omitzero"`
+	Installed  bool              `json:"installed,omitempty"`
+
+	identity func() []byte // was set going by Selection.Plan
+}
+
+// A Kit says where one of a plan's kits came from.
+type Kit struct {
+	Name string `json:"name"`
+	Ref  string `json:"ref"`
+	// Pin is a reference to the very content, or for a folder the digest of its descriptor and Dockerfile.
+	Pin string `json:"pin,omitempty"`
+}
+
+// Skipped lists the optional things that the sandbox goes without.
+func (p *Plan) Skipped() []kit.Skipped { return p.Setup.Skipped }
+
+// Plan asks for consent and builds what is not cached. Request is as the user's
+// flags made it: its image adds to the workload's, and its network rules also
+// hold for builds.
+func (s *Selection) Plan(ctx context.Context, pool *agentbox.Pool, request agentbox.Request) (*Plan, error) {
+	p := &Plan{Version: formatVersion, Kits: s.pins(), Hidden: s.hidden, Args: s.givenArgs(), identity: startGitIdentity()}
+	if err := s.checkComplete(); err != nil {
+		return nil, err
+	}
+	if err := s.askConsent(ctx); err != nil {
+		return nil, err
+	}
+	for _, skipped := range s.Skipped() {
+		if !skipped.Replaced {
+			s.host.Notify(fault.Printable(skipped.String()))
+		}
+	}
+	config, err := s.builder(pool, request.Network).assemble(ctx, p, request.Image)
+	if err != nil {
+		return nil, err
+	}
+	for _, variable := range s.setup.Env {
+		p.Image.Env = dockerfile.Setenv(p.Image.Env, variable)
+	}
+	if slices.ContainsFunc(s.members, func(m *member) bool { return m.UsesEnv() }) {
+		if err := s.expandWithEnv(ctx, slices.Concat(p.Image.Env, s.choice.Env)); err != nil {
+			return nil, err
+		}
+	}
+	p.Setup, p.Setup.Env = s.setup, nil
+	p.Entrypoint, p.Cmd, p.Dir = config.Entrypoint, config.Cmd, config.WorkingDir
+	user, _ := kit.User(config.User)
+	p.User = agentbox.User(user)
+	return p, nil
+}
+
+// checkComplete finds what the user has yet to supply, before anything slow is done.
+func (s *Selection) checkComplete() error {
+	for _, m := range s.members {
+		if err := m.Missing(m.values); err != nil {
+			return err
+		}
+	}
+	for _, c := range s.setup.Credentials {
+		if !c.Optional && c.OAuth == nil && !s.bound(c.Service) {
+			return fault.Hint(fault.Inputf("the kit %s requires the secret %s, which is not set", c.Kit, c.Service), "store it with `agentbox secret set "+c.Service+"`")
+		}
+	}
+	return nil
+}
+
+func (s *Selection) expandWithEnv(ctx context.Context, variables []string) error {
+	env := envMap(append([]string{"HOME=" + wire.AgentHome, "PATH=" + dockerfile.StockPath}, variables...))
+	if err := s.expand(env); err != nil {
+		return err
+	}
+	if err := errors.Join(s.compose(), s.checkComplete()); err != nil {
+		return err
+	}
+	return s.askConsent(ctx)
+}
+
+func envMap(variables []string) map[string]string {
+	env := map[string]string{}
+	for _, variable := range variables {
+		name, value, _ := strings.Cut(variable, "=")
+		env[name] = value
+	}
+	return env
+}
+
+func (s *Selection) pins() (kits []Kit) {
+	for _, m := range append([]*member{s.main()}, slices.Concat(s.members[:s.roots-1], s.members[s.roots:])...) {
+		k := Kit{m.Name, m.Ref, m.Pin}
+		if builtIn := m.Ref == m.Name; k.Pin == "" && !builtIn {
+			recipe := cmp.Or(m.kit.Recipe, &kit.Recipe{})
+			k.Pin = "sha256:" + image.Key(string(m.Text()), string(recipe.Text))
+		}
+		kits = append(kits, k)
+	}
+	return kits
+}
+
+func (s *Selection) givenArgs() map[string]string {
+	given := map[string]string{}
+	for _, a := range s.given {
+		for _, m := range s.members {
+			arg := m.Arg(a.Name)
+			if arg != nil && cmp.Or(a.Kit, m.Name) == m.Name && !slices.ContainsFunc(m.kit.Setup.Secrets, func(s kit.SecretArg) bool { return s.Env == arg.Env }) {
+				given[m.Name+"."+a.Name] = m.values[a.Name]
+			}
+		}
+	}
+	return given
+}
+
+// Differs says how a kept sandbox's plan is not what was selected, or returns "".
+// Args that were not given again, and secret ones, make no difference.
+func (s *Selection) Differs(p *Plan) string {
+	wanted := s.pins()
+	if wanted[0].Ref != p.Kits[0].Ref {
+		return fmt.Sprintf("it runs %s, not %s", p.Kits[0].Ref, wanted[0].Ref)
+	}
+	for _, k := range slices.Concat(wanted, p.Kits) {
+		same := func(other Kit) bool { return other.Ref == k.Ref }
+		switch had := slices.IndexFunc(p.Kits, same); {
+		case had < 0:
+			return "it lacks the kit " + k.Ref
+		case !slices.ContainsFunc(wanted, same):
+			return "it also has the kit " + k.Ref
+		case p.Kits[had].Pin != k.Pin:
+			return "the kit " + k.Ref + " has changed since it was made"
+		}
+	}
+	for _, m := range s.members {
+		for _, arg := range m.Args {
+			name := m.Name + "." + arg.Name
+			was, given := p.Args[name]
+			if now, again := s.givenArgs()[name]; again && (given && now != was || !given && now != arg.Default) {
+				return "it was made with another value of the arg " + name
+			}
+		}
+	}
+	return ""
+}
+
+// Apply makes request one for the plan's sandbox. Its Dir and Keep must be final.
+func (p *Plan) Apply(request *agentbox.Request) error {
+	if p.Version != formatVersion {
+		return fault.Hint(fmt.Errorf("the sandbox's plan has format %d, which this agentbox does not know", p.Version), "upgrade agentbox")
+	}
+	request.Image = p.Image
+	if p.Setup.Agent {
+		request.Image.Env = append(sandboxEnv(cmp.Or(request.Dir, agentbox.DefaultDir), request.Keep), p.Image.Env...)
+	}
+	request.Network.Grants = slices.Concat(request.Network.Grants, grants(p.Setup))
+	for _, port := range p.Setup.Ports {
+		number := strconv.Itoa(port.Port)
+		if !slices.ContainsFunc(request.Network.Ports, func(spec string) bool { return strings.HasSuffix(":"+spec, ":"+number) }) {
+			request.Network.Ports = append(slices.Clip(request.Network.Ports), number)
+		}
+	}
+	request.Limits = request.Limits.Or(agentbox.Limits{CPUs: p.Setup.CPUs, Memory: p.Setup.Memory})
+	return nil
+}
+
+func sandboxEnv(dir, name string) []string {
+	return []string{"IS_SANDBOX=1", "WORKSPACE_DIR=" + dir, "SANDBOX_NAME=" + cmp.Or(name, "agentbox")}
+}
+
+// minRedacted is the length below which hiding a value would only garble a log.
+const minRedacted = 4
+
+// redactor hides the values of args.
+func redactor(args map[string]string, secrets []kit.SecretArg) redact.Secrets {
+	var values []string
+	for _, value := range args {
+		values = append(values, value)
+	}
+	for _, s := range secrets {
+		values = append(values, s.Value)
+	}
+	return redact.New(slices.DeleteFunc(values, func(value string) bool { return len(value) < minRedacted })...)
+}

@@ -1,0 +1,219 @@
+package workload
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/image"
+	"github.com/agentbox/agentbox/internal/mesh"
+	"github.com/agentbox/agentbox/internal/network/secret"
+	"github.com/agentbox/agentbox/internal/sandbox/kit"
+	"github.com/agentbox/agentbox/internal/sandbox/kit/dockerfile"
+	"github.com/agentbox/agentbox/internal/sandbox/kit/source"
+)
+
+const (
+	maxKits    = 64
+	maxExtends = 5
+)
+
+// A Selection is kits that have been loaded and checked. Close it when their
+// layers are in use or kept.
+type Selection struct {
+	host     Host
+	choice   Choice
+	loader   source.Loader
+	progress image.Progress
+	given    []kit.Assignment
+	hidden   []string
+
+	// members are the workload, after those that it extends, and then the mixins as given.
+	members []*member
+	roots   int   // how many of them make the workload
+	order   []int // of members, with providers first
+	setup   kit.Setup
+}
+
+// A member is one kit of a selection.
+type member struct {
+	*source.Source
+	values map[string]string
+	kit    *kit.Kit
+	recipe *dockerfile.File
+}
+
+// Select loads a workload and its mixins, and checks them with the args that
+// were given. Those that are missing matter only to Plan, so that a kept sandbox
+// can be named without them.
+func Select(ctx context.Context, host Host, choice Choice) (*Selection, error) {
+	return selectKits(ctx, host, choice, false)
+}
+
+// Examine is Select for a kit's author: the first kit may be a mixin, and then
+// whatever it needs of a sandbox's other kits is taken on trust.
+func Examine(ctx context.Context, host Host, choice Choice) (*Selection, error) {
+	return selectKits(ctx, host, choice, true)
+}
+
+func selectKits(ctx context.Context, host Host, choice Choice, mixinAlone bool) (_ *Selection, err error) {
+	s := &Selection{host: host, choice: choice, progress: host.steps()}
+	s.loader = source.Loader{Store: image.NewStore(host.Dirs.Images, s.progress), Dir: filepath.Join(host.Dirs.Images, "kits"), Refresh: choice.Refresh}
+	defer func() {
+		if err != nil {
+			s.Close()
+		}
+	}()
+	if len(choice.Kits) > maxKits {
+		return nil, fault.Inputf("more than %d kits", maxKits)
+	}
+	if s.given, s.hidden, err = choice.assignments(host.Notify); err != nil {
+		return nil, err
+	}
+	if err := s.load(ctx); err != nil {
+		return nil, err
+	}
+	descriptors := make([]*kit.Descriptor, len(s.members))
+	for i, m := range s.members {
+		descriptors[i] = m.Descriptor
+	}
+	values, err := kit.Assign(descriptors, s.given)
+	if err := errors.Join(s.checkMeshToken(values), err); err != nil {
+		return nil, err
+	}
+	for i, m := range s.members {
+		m.values = values[i]
+	}
+	if err := s.expand(nil); err != nil {
+		return nil, err
+	}
+	if mixinAlone && s.main().kit.Kind == kit.Mixin && len(s.members) == 1 {
+		s.order, s.setup = []int{0}, s.main().kit.Setup
+		return s, nil
+	}
+	if err := s.checkKinds(); err != nil {
+		return nil, err
+	}
+	return s, s.compose()
+}
+
+// Close lets go of the kits' files and layers.
+func (s *Selection) Close() {
+	for _, m := range s.members {
+		m.Close()
+	}
+	s.loader.Store.Close()
+}
+
+// Hidden returns the args files, which no sandbox may see.
+func (s *Selection) Hidden() []string { return s.hidden }
+
+// Name returns the workload's name.
+func (s *Selection) Name() string { return s.main().Name }
+
+// Skipped lists the optional things that the kits would go without.
+func (s *Selection) Skipped() []kit.Skipped { return s.setup.Skipped }
+
+func (s *Selection) main() *member { return s.members[s.roots-1] }
+
+func (s *Selection) load(ctx context.Context) error {
+	for ref := s.choice.Workload; ; {
+		found, err := s.loader.Load(ctx, ref)
+		if err != nil {
+			return err
+		}
+		s.members, s.roots = slices.Insert(s.members, 0, &member{Source: found}), s.roots+1
+		if ref = found.Extends(); ref == "" {
+			break
+		}
+		if s.roots > maxExtends || found.Pin != "" && source.IsLocal(ref) {
+			return fault.Inputf("%s: extends: goes more than %d deep, or from a fetched kit to this machine's files", found.File, maxExtends)
+		}
+	}
+	for _, ref := range s.choice.Kits {
+		found, err := s.loader.Load(ctx, ref)
+		if err != nil {
+			return err
+		}
+		if slices.ContainsFunc(s.members[s.roots:], func(m *member) bool { return m.Ref == found.Ref }) {
+			found.Close()
+			continue
+		}
+		s.members = append(s.members, &member{Source: found})
+	}
+	return nil
+}
+
+// expand fills in every kit. Env is the sandbox's, or nil before its image is built.
+func (s *Selection) expand(env map[string]string) error {
+	var problems []error
+	for _, m := range s.members {
+		var err error
+		if m.kit, err = m.Expand(kit.Inputs{Args: m.values, Env: env, Bound: s.bound}); err == nil && m.kit.Recipe != nil {
+			m.recipe, err = dockerfile.Parse(m.kit.Recipe.File, m.kit.Recipe.Line, m.kit.Recipe.Text)
+		}
+		problems = append(problems, err)
+	}
+	return errors.Join(problems...)
+}
+
+func (s *Selection) bound(service string) bool {
+	_, err := secret.StoreIn(s.host.Dirs.Config).Get(service)
+	return !errors.Is(err, secret.ErrNotFound)
+}
+
+func (s *Selection) checkKinds() error {
+	for i, m := range s.members {
+		switch {
+		case i < s.roots && m.kit.Kind != kit.Workload:
+			return fault.Hint(fault.Inputf("%s is a mixin, not a workload", m.Name), "add it to one, as in `agentbox run shell --kit "+m.Ref+"`")
+		case i >= s.roots && m.Plain:
+			return fault.Hint(fault.Inputf("--kit %s is a plain image, not a kit", m.Ref), "an image can be the workload")
+		case i >= s.roots && m.kit.Kind != kit.Mixin:
+			return fault.Hint(fault.Inputf("--kit %s is a workload, and a sandbox has only one", m.Name), "--kit takes mixins")
+		}
+	}
+	return nil
+}
+
+func (s *Selection) kits() []*kit.Kit {
+	kits := make([]*kit.Kit, len(s.members))
+	for i, m := range s.members {
+		kits[i] = m.kit
+	}
+	return kits
+}
+
+func (s *Selection) compose() (err error) {
+	if s.order, err = kit.Order(s.kits()); err != nil {
+		return err
+	}
+	ordered := make([]*kit.Kit, len(s.order))
+	for n, i := range s.order {
+		ordered[n] = s.members[i].kit
+	}
+	s.setup, err = kit.Compose(ordered)
+	return err
+}
+
+// checkMeshToken keeps a token of agentbox's mesh from Agent Mesh's own kit,
+// whose node would fail with it only once the sandbox runs.
+func (s *Selection) checkMeshToken(values []map[string]string) error {
+	for i := range values {
+		m := s.members[i]
+		if !slices.ContainsFunc(slices.Collect(maps.Values(values[i])), mesh.IsToken) {
+			continue
+		}
+		k, err := m.Expand(kit.Inputs{})
+		if err == nil && !k.Setup.MeshNode && slices.ContainsFunc(m.Args, func(arg kit.Arg) bool { return strings.HasPrefix(arg.Env, "AGENTMESH_") }) {
+			return fault.Hint(fault.Input(fmt.Errorf("%s runs Agent Mesh's own node, but the token is from `agentbox mesh`, and the two do not interoperate", m.Ref)),
+				"use `--kit agentmesh` in its place, with the same args")
+		}
+	}
+	return nil
+}

@@ -1,0 +1,127 @@
+package workspace
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"unicode/utf8"
+
+	"github.com/agentbox/agentbox"
+	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/sys/atomicfile"
+	"github.com/agentbox/agentbox/internal/sys/filelock"
+)
+
+const (
+	cloneFormat = 1
+	// objectsTarget is where a sandbox has the history that its clone started with.
+	objectsTarget = "/mnt/agentbox-history"
+)
+
+// A Clone is a private copy of a repository. Its folder holds:
+//
+//	tree/       the working files and .git, which the sandbox changes
+//	objects/N/  the history of the repository and of each submodule, read-only
+//	clone.json  the state
+//
+// One process at a time has it open.
+type Clone struct {
+	dir   string
+	lock  *os.File
+	state state
+}
+
+type state struct {
+	Version int    `json:"version"`
+	Top     string `json:"top"` // of the user's working tree
+	// Base is what the clone and the user's tree last had in common.
+	Base versions `json:"base"`
+	// Branched are changes that are safe on a branch of the user's.
+	Branched versions `json:"branched,omitempty"`
+	// Origin are the commits that the user had, and Taken those whose work the user has had since.
+	Origin []string `json:"origin,omitempty"`
+	Taken  []string `json:"taken,omitempty"`
+	// Applying is set while the user's tree may be half changed.
+	Applying *journal `json:"applying,omitempty"`
+}
+
+// OpenClone opens the clone in dir, and first undoes an apply that a crash cut short.
+func OpenClone(ctx context.Context, dir string) (*Clone, error) {
+	lock, err := filelock.Lock(ctx, filepath.Join(dir, "lock"))
+	if err != nil {
+		return nil, fmt.Errorf("open clone: %w", err)
+	}
+	c := &Clone{dir: dir, lock: lock}
+	data, err := os.ReadFile(c.path("clone.json"))
+	if err == nil {
+		err = json.Unmarshal(data, &c.state)
+	}
+	if err == nil && c.state.Version != cloneFormat {
+		err = fault.Hint(fmt.Errorf("format %d is not known", c.state.Version), "upgrade agentbox")
+	}
+	if err == nil && c.state.Applying != nil {
+		err = c.recover()
+	}
+	if err != nil {
+		c.Close()
+		return nil, fmt.Errorf("open clone %s: %w", dir, err)
+	}
+	return c, nil
+}
+
+// Close lets another process open the clone.
+func (c *Clone) Close() { c.lock.Close() }
+
+// Top returns the user's working tree.
+func (c *Clone) Top() string { return c.state.Top }
+
+// CloneMounts returns what shows the clone in dir in the place of the working tree at top.
+func CloneMounts(dir, top string, access agentbox.Access) []agentbox.Mount {
+	return []agentbox.Mount{
+		{Source: filepath.Join(dir, "tree"), Target: Target(top), Access: access},
+		{Source: filepath.Join(dir, "objects"), Target: objectsTarget, Access: agentbox.ReadOnly},
+	}
+}
+
+func (c *Clone) path(name string) string { return filepath.Join(c.dir, name) }
+
+// syncTree comes before a save that adds to Base. Otherwise a power cut could
+// empty the clone's files, and the next apply would do the same to the user's.
+func (c *Clone) syncTree() error { return atomicfile.SyncFS(c.dir) }
+
+func (c *Clone) save() error {
+	data, err := json.Marshal(c.state)
+	if err != nil {
+		return err
+	}
+	return atomicfile.Write(c.path("clone.json"), data, 0o600)
+}
+
+// MarshalJSON quotes the names that JSON could not carry, and those that look quoted.
+func (v versions) MarshalJSON() ([]byte, error) {
+	safe := make(map[string]version, len(v))
+	for name, version := range v {
+		if !utf8.ValidString(name) || name[0] == '"' {
+			name = strconv.Quote(name)
+		}
+		safe[name] = version
+	}
+	return json.Marshal(safe)
+}
+
+// UnmarshalJSON undoes MarshalJSON.
+func (v *versions) UnmarshalJSON(data []byte) error {
+	var safe map[string]version
+	err := json.Unmarshal(data, &safe)
+	*v = make(versions, len(safe))
+	for name, version := range safe {
+		if unquoted, err := strconv.Unquote(name); err == nil && name[0] == '"' {
+			name = unquoted
+		}
+		(*v)[name] = version
+	}
+	return err
+}

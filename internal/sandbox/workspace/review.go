@@ -1,0 +1,156 @@
+package workspace
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/agentbox/agentbox"
+	"github.com/agentbox/agentbox/internal/sys/gitrepo"
+)
+
+// A Change is a file that the sandbox has changed and the user's tree does not have so.
+type Change struct {
+	Path   string `json:"path"`
+	Status string `json:"status"` // added, modified or deleted
+	// Conflict is set if the user has changed the file too.
+	Conflict bool `json:"conflict,omitempty"`
+	// RunBy names what runs the file unasked, such as "direnv", if anything does.
+	RunBy string `json:"run_by,omitempty"`
+	// Branched is set if the change is already on a branch of the user's.
+	Branched bool `json:"branched,omitempty"`
+
+	from, to version // the user's and the clone's
+}
+
+// A Review is the work in a clone that the user does not have.
+type Review struct {
+	Changes []Change `json:"changes"`
+	// Commits counts the new commits that the clone's HEAD leads to, and
+	// OtherCommits those of its other branches, tags and worktrees, and its stash.
+	Commits      int `json:"commits"`
+	OtherCommits int `json:"other_commits"`
+	// Worktrees counts those that the sandbox has outside the clone, where no review sees their files.
+	Worktrees int `json:"worktrees"`
+
+	head         []string // the clone's, unless it has no commit
+	repositories []string
+	agreed       versions // changes that the user's tree has too
+}
+
+// Unapplied describes what would be lost with the clone, or returns "".
+func (r Review) Unapplied() string {
+	if n := len(slices.DeleteFunc(slices.Clone(r.Changes), func(c Change) bool { return c.Branched })); n > 0 {
+		return Count(n, "changed file")
+	}
+	switch {
+	case r.Commits > 0:
+		return Count(r.Commits, "commit")
+	case r.OtherCommits > 0:
+		return Count(r.OtherCommits, "commit") + " on other branches"
+	case r.Worktrees > 0:
+		return Count(r.Worktrees, "worktree") + " outside the clone"
+	}
+	return ""
+}
+
+// Count returns a number with its noun.
+func Count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprint(n, " ", noun)
+}
+
+// Review compares the clone with what it started from, and with the user's tree.
+// Git, in a sandbox, only says which new files count: what is compared, shown
+// and applied are the bytes that the host reads.
+func (c *Clone) Review(ctx context.Context, pool *agentbox.Pool) (r Review, err error) {
+	var now versions
+	err = withRoot(c.path("tree"), func(tree *os.Root) error {
+		var files []string
+		if err := withGit(ctx, pool, c.Top(), CloneMounts(c.dir, c.Top(), agentbox.ReadOnly), func(g git) (err error) {
+			if files, r.repositories, err = g.list(ctx, tree); err != nil {
+				return err
+			}
+			return c.history(ctx, g, &r)
+		}); err != nil {
+			return err
+		}
+		files = slices.AppendSeq(slices.DeleteFunc(files, c.inBase), maps.Keys(c.state.Base))
+		now, err = scan(ctx, tree, files, nil)
+		return err
+	})
+	if err == nil {
+		err = c.compare(ctx, now, &r)
+	}
+	if err != nil {
+		return r, fmt.Errorf("read the clone's changes: %w", err)
+	}
+	return r, nil
+}
+
+// historyScript reads the commits that the user has had, and prints a Review's
+// counts and HEAD. Its arguments are the nested repositories, whose HEADs are
+// reviewed as files. Tags that came with a fetch are no work.
+const historyScript = `
+	known=$(sed 's/^/^/')
+	new() { git rev-list --ignore-missing --stdin "$@" <<<"$known"; }
+	head=$(git rev-parse --quiet --verify HEAD || true)
+	new $head | wc -l
+	{
+		new --branches ${head:+^$head}; new --all --not --remotes $head
+		for dir; do (cd "./$dir"; new --all --not --remotes $head $(git rev-parse --quiet --verify HEAD)); done
+	} | sort -u | wc -l
+	git worktree list --porcelain | sed -n '/^prunable/p' | wc -l
+	echo "$head"`
+
+func (c *Clone) history(ctx context.Context, g git, r *Review) error {
+	out, err := g.run(ctx, ".", slices.Concat(c.state.Origin, c.state.Taken), historyScript, r.repositories[1:]...)
+	if err != nil {
+		return err
+	}
+	fields := strings.Fields(out)
+	if _, err = fmt.Sscan(out, &r.Commits, &r.OtherCommits, &r.Worktrees); err == nil && len(fields) > 3 {
+		r.head = fields[3:]
+	}
+	if err != nil || len(r.head) > 1 || len(r.head) == 1 && !gitrepo.IsHash(r.head[0]) {
+		return fmt.Errorf("git answered %.80q, which is no account of commits", out)
+	}
+	return nil
+}
+
+func (c *Clone) inBase(name string) bool { return c.state.Base[name] != "" }
+
+func (c *Clone) compare(ctx context.Context, now versions, r *Review) error {
+	names := slices.Concat(slices.Collect(maps.Keys(now)), slices.Collect(maps.Keys(c.state.Base)))
+	names = slices.DeleteFunc(names, func(name string) bool { return now[name] == c.state.Base[name] })
+	slices.Sort(names)
+	names = slices.Compact(names)
+	r.Changes, r.agreed = []Change{}, versions{}
+	if len(names) == 0 {
+		return nil
+	}
+	return withRoot(c.Top(), func(user *os.Root) error {
+		theirs, err := scan(ctx, user, names, nil)
+		for _, name := range names {
+			change := Change{Path: name, Status: "modified", RunBy: runBy(name), from: theirs[name], to: now[name]}
+			switch {
+			case change.from == change.to:
+				r.agreed[name] = change.to
+				continue
+			case change.to == "":
+				change.Status, change.RunBy = "deleted", ""
+			case !c.inBase(name):
+				change.Status = "added"
+			}
+			branched, known := c.state.Branched[name]
+			change.Conflict, change.Branched = change.from != c.state.Base[name], known && branched == change.to
+			r.Changes = append(r.Changes, change)
+		}
+		return err
+	})
+}

@@ -1,0 +1,175 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"database/sql"
+	"embed"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/agentbox/agentbox"
+	"github.com/agentbox/agentbox/internal/service/server/api"
+	"github.com/agentbox/agentbox/internal/service/server/replica"
+	"github.com/agentbox/agentbox/internal/sys/sqldb"
+)
+
+//go:embed migrations
+var migrations embed.FS
+
+// A ledger is an [agentbox.Store] in SQL. A lease's row names the replica that
+// has its claim. As no served lease is kept, and so no ID comes twice, a claim
+// needs no row before there is a record.
+type ledger struct {
+	db      *sqldb.DB
+	replica *replica.Replica
+	claimed sync.Map // the IDs whose claims are open in this process
+	// admitting has this process's admissions queue here, without a connection each.
+	admitting chan struct{}
+	// admit completes the record of a new lease, or refuses it.
+	admit func(ctx context.Context, lease *row, others []row) error
+}
+
+// A row is what is stored of a lease.
+type row struct {
+	api.Record
+	// Network is what another replica needs to take the lease over.
+	Network agentbox.Network `json:"network,omitzero"`
+}
+
+func (l *ledger) Owner(ctx context.Context) (owner string, err error) {
+	err = l.db.QueryRowContext(ctx, `INSERT INTO server_settings VALUES ('owner', $1)
+		ON CONFLICT (name) DO UPDATE SET value = server_settings.value RETURNING value`, strings.ToLower(rand.Text()[:16])).Scan(&owner)
+	return owner, err
+}
+
+func (l *ledger) List(ctx context.Context) ([]agentbox.LeaseInfo, error) {
+	rows, err := selectRows(ctx, l.db, "")
+	return infos(rows), err
+}
+
+func infos(rows []row) []agentbox.LeaseInfo {
+	all := make([]agentbox.LeaseInfo, len(rows))
+	for i, r := range rows {
+		all[i] = r.LeaseInfo
+	}
+	return all
+}
+
+func selectRows(ctx context.Context, q sqldb.Querier, where string, args ...any) ([]row, error) {
+	return sqldb.Select(ctx, q, func(rows *sql.Rows) (r row, err error) {
+		var holder, record string
+		if err = rows.Scan(&holder, &record); err == nil {
+			err = json.Unmarshal([]byte(record), &r)
+		}
+		r.Replica = holder
+		return r, err
+	}, `SELECT holder, record FROM server_leases `+where, args...)
+}
+
+func (l *ledger) Claim(ctx context.Context, id string) (agentbox.Claim, error) {
+	if _, taken := l.claimed.LoadOrStore(id, true); taken {
+		return nil, agentbox.ErrInUse
+	}
+	c := &claim{ledger: l, id: id}
+	if err := c.take(ctx); err != nil {
+		c.Close()
+		return nil, err
+	}
+	return c, nil
+}
+
+type claim struct {
+	*ledger
+	id     string
+	stored *row // nil while there is none
+}
+
+// take makes this replica the holder of the row, if there is one.
+func (c *claim) take(ctx context.Context) error {
+	rows, err := selectRows(ctx, c.db, `WHERE id = $1`, c.id)
+	if err != nil || len(rows) == 0 {
+		return err
+	}
+	if c.stored = &rows[0]; c.stored.Replica == c.replica.ID {
+		return nil
+	}
+	if c.stored.adoptable() && ctx.Value(adopting{}) == nil {
+		return agentbox.ErrInUse // a sweep must not get there first
+	}
+	if url, err := c.replica.Locate(ctx, c.stored.Replica); err != nil || url != "" {
+		return cmp.Or(err, agentbox.ErrInUse)
+	}
+	err = c.write(ctx, c.db, `UPDATE server_leases SET holder = $1 WHERE id = $2 AND holder = $3`, c.stored.Replica)
+	if errors.Is(err, replica.ErrDeposed) {
+		return agentbox.ErrInUse // or another was quicker
+	}
+	return err
+}
+
+func (c *claim) Save(ctx context.Context, info agentbox.LeaseInfo, admit func([]agentbox.LeaseInfo) error) error {
+	if c.stored != nil {
+		c.stored.LeaseInfo = info
+		return c.write(ctx, c.db, `UPDATE server_leases SET record = $3 WHERE holder = $1 AND id = $2`, encode(c.stored))
+	}
+	return inTurn(ctx, c.admitting, func() error { return c.insert(ctx, info, admit) })
+}
+
+func (c *claim) insert(ctx context.Context, info agentbox.LeaseInfo, admit func([]agentbox.LeaseInfo) error) error {
+	lease := row{Record: api.Record{LeaseInfo: info, Replica: c.replica.ID}}
+	err := c.db.Write(ctx, func(tx *sql.Tx) error {
+		// This row's lock puts the admissions of all replicas in a queue.
+		if _, err := tx.ExecContext(ctx, `UPDATE server_settings SET value = value WHERE name = 'owner'`); err != nil {
+			return err
+		}
+		others, err := selectRows(ctx, tx, "")
+		if err == nil && admit != nil {
+			err = admit(infos(others))
+		}
+		if err = cmp.Or(err, c.admit(ctx, &lease, others)); err != nil {
+			return err
+		}
+		return c.write(ctx, tx, `INSERT INTO server_leases SELECT CAST($2 AS TEXT), CAST($1 AS TEXT), CAST($3 AS TEXT) WHERE TRUE`, encode(lease))
+	})
+	if err == nil {
+		c.stored = &lease
+	}
+	return err
+}
+
+func (c *claim) Delete(ctx context.Context) error {
+	_, err := c.db.ExecContext(ctx, `DELETE FROM server_leases WHERE holder = $1 AND id = $2`, c.replica.ID, c.id)
+	return err
+}
+
+func (c *claim) Close() error {
+	c.claimed.Delete(c.id)
+	return nil
+}
+
+// write changes the lease's row, provided that this replica is still alive. In
+// the statement, $1 is the replica, $2 the lease and $3 value.
+func (c *claim) write(ctx context.Context, q sqldb.Querier, statement, value string) error {
+	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	defer cancel()
+	changed, err := sqldb.Select(ctx, q, func(*sql.Rows) (bool, error) { return true, nil },
+		statement+` AND EXISTS (SELECT 1 FROM server_replicas WHERE server_replicas.id = $1) RETURNING id`, c.replica.ID, c.id, value)
+	if err == nil && len(changed) == 0 {
+		err = replica.ErrDeposed
+	}
+	if err != nil {
+		return fmt.Errorf("store lease %s: %w", c.id, err)
+	}
+	return nil
+}
+
+// encode is for values that are always JSON.
+func encode(v any) string {
+	text, _ := json.Marshal(v)
+	return string(text)
+}

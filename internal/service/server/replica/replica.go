@@ -1,0 +1,212 @@
+// Package replica tells the servers that share a database which of them are alive.
+//
+// A replica is alive exactly while it has a row in the table server_replicas, so
+// what a dead one held is found with "holder NOT IN (SELECT id FROM
+// server_replicas)". An ID is never used again. No clocks are compared: a replica
+// counts up in its row, and the others delete a row that they have seen standing
+// still for the whole time-out. One that shares their folder is known to be dead
+// as soon as its file lock is free.
+package replica
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"database/sql"
+	"embed"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/agentbox/agentbox/internal/sys/filelock"
+	"github.com/agentbox/agentbox/internal/sys/sqldb"
+)
+
+//go:embed migrations
+var migrations embed.FS
+
+// beats is how many heartbeats fit in the time-out.
+const beats = 10
+
+// ErrDeposed means that the others took this replica for dead, and its work over.
+var ErrDeposed = errors.New("this replica was taken for dead")
+
+// Config describes a replica.
+type Config struct {
+	// Dir holds the lock files.
+	Dir string
+	// URL is where the others reach it.
+	URL string
+	// Timeout is how long a replica may be silent. Zero means for ever, which
+	// suits a database that only those who share Dir can open.
+	Timeout time.Duration
+}
+
+// A Replica is one process's membership.
+type Replica struct {
+	ID string
+
+	config  Config
+	db      *sqldb.DB
+	lock    *os.File
+	lastOK  atomic.Pointer[time.Time] // when the last heartbeat that arrived was sent
+	deposed atomic.Bool
+	burying sync.Mutex // or its own hold on a lock would look like life
+}
+
+// Join adds a replica, which the caller must Run and Close.
+func Join(ctx context.Context, db *sqldb.DB, config Config) (_ *Replica, err error) {
+	r := &Replica{ID: strings.ToLower(rand.Text()[:12]), config: config, db: db}
+	r.lastOK.Store(new(time.Now()))
+	if err := cmp.Or(db.Migrate(ctx, "replica", migrations), os.MkdirAll(config.Dir, 0o700)); err != nil {
+		return nil, err
+	}
+	locks, _ := os.ReadDir(config.Dir) // one that was killed while joining or leaving has no row
+	for _, lock := range locks {
+		if id, ok := strings.CutSuffix(lock.Name(), ".lock"); ok {
+			r.bury(ctx, id)
+		}
+	}
+	if r.lock, err = filelock.Lock(ctx, r.lockFile(r.ID)); err != nil {
+		return nil, err
+	}
+	_, err = db.ExecContext(ctx, `INSERT INTO server_replicas VALUES ($1, $2, 0)`, r.ID, config.URL)
+	if err == nil {
+		_, err = r.others(ctx)
+	}
+	if err != nil {
+		r.Close()
+		return nil, fmt.Errorf("join the replicas: %w", err)
+	}
+	return r, nil
+}
+
+// Close leaves, so that the others need not wait to take over what remains.
+func (r *Replica) Close() {
+	r.deposed.Store(true)
+	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
+	defer cancel()
+	if _, err := r.db.ExecContext(ctx, `DELETE FROM server_replicas WHERE id = $1`, r.ID); err == nil {
+		os.Remove(r.lock.Name())
+	}
+	r.lock.Close()
+}
+
+// Fence returns nil only if nobody can take this replica for dead during the
+// next half of the time-out. Call it just before whatever cannot be undone.
+func (r *Replica) Fence(ctx context.Context) error {
+	last := *r.lastOK.Load()
+	// The monotonic clock stops while a machine sleeps, and the other can be set back.
+	if age := max(time.Since(last), time.Since(last.Round(0))); !r.deposed.Load() && (r.config.Timeout == 0 || age < r.config.Timeout/2) {
+		return nil
+	}
+	return r.beat(ctx)
+}
+
+func (r *Replica) beat(ctx context.Context) error {
+	if r.deposed.Load() {
+		return ErrDeposed
+	}
+	ctx, cancel := context.WithTimeout(ctx, r.config.Timeout/2)
+	defer cancel()
+	sent := time.Now()
+	err := r.db.QueryRowContext(ctx, `UPDATE server_replicas SET beat = beat + 1 WHERE id = $1 RETURNING beat`, r.ID).Scan(new(int64))
+	if errors.Is(err, sql.ErrNoRows) {
+		r.deposed.Store(true)
+		return ErrDeposed
+	} else if err = cmp.Or(err, ctx.Err()); err != nil {
+		return fmt.Errorf("confirm that this replica is alive: %w", err)
+	}
+	r.lastOK.Store(&sent)
+	return nil
+}
+
+// Run beats and watches the others until ctx ends, or else returns [ErrDeposed].
+func (r *Replica) Run(ctx context.Context) error {
+	stood := map[pulse]int{}
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(cmp.Or(r.config.Timeout/beats, time.Second)):
+		}
+		var err error
+		if r.config.Timeout == 0 {
+			_, _ = r.others(ctx) // the next round tries again
+		} else if stood, err = r.round(ctx, stood); errors.Is(err, ErrDeposed) {
+			return err
+		}
+	}
+}
+
+// A pulse is a replica's row at one moment.
+type pulse struct {
+	id   string
+	beat int64
+}
+
+// round counts for how many rounds each row has stood still. A failure starts
+// the count anew, as the others could not have reached the database either.
+func (r *Replica) round(ctx context.Context, before map[pulse]int) (map[pulse]int, error) {
+	if err := r.beat(ctx); err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, r.config.Timeout/2)
+	defer cancel()
+	others, err := r.others(ctx)
+	stood := map[pulse]int{}
+	for _, p := range others {
+		if stood[p] = before[p] + 1; stood[p] > beats {
+			_, _ = r.db.ExecContext(ctx, `DELETE FROM server_replicas WHERE id = $1 AND beat = $2`, p.id, p.beat) // or in the next round
+		}
+	}
+	return stood, err
+}
+
+// others returns the other replicas, less those that have died on this machine.
+func (r *Replica) others(ctx context.Context) (living []pulse, _ error) {
+	all, err := sqldb.Select(ctx, r.db, func(rows *sql.Rows) (p pulse, _ error) { return p, rows.Scan(&p.id, &p.beat) },
+		`SELECT id, beat FROM server_replicas WHERE id <> $1`, r.ID)
+	for _, p := range all {
+		if !r.bury(ctx, p.id) {
+			living = append(living, p)
+		}
+	}
+	return living, err
+}
+
+// bury deletes a replica whose lock is free, and reports whether it did.
+func (r *Replica) bury(ctx context.Context, id string) bool {
+	if _, err := os.Stat(r.lockFile(id)); err != nil && r.config.Timeout > 0 {
+		return false // it is on another machine
+	}
+	r.burying.Lock()
+	defer r.burying.Unlock()
+	lock, err := filelock.TryLock(r.lockFile(id))
+	if err != nil {
+		return false
+	}
+	defer lock.Close()
+	if _, err = r.db.ExecContext(ctx, `DELETE FROM server_replicas WHERE id = $1`, id); err == nil {
+		os.Remove(lock.Name())
+	}
+	return err == nil
+}
+
+// Locate returns the URL of a replica, or "" if it is dead.
+func (r *Replica) Locate(ctx context.Context, id string) (url string, err error) {
+	err = r.db.QueryRowContext(ctx, `SELECT url FROM server_replicas WHERE id = $1`, id).Scan(&url)
+	if errors.Is(err, sql.ErrNoRows) || err == nil && id != r.ID && r.bury(ctx, id) {
+		return "", nil
+	}
+	return url, err
+}
+
+func (r *Replica) lockFile(id string) string {
+	return filepath.Join(r.config.Dir, filepath.Base(id)+".lock")
+}

@@ -1,0 +1,7 @@
+//go:build !linux
+
+package engines
+
+import "syscall"
+
+func endsWithParent() *syscall.SysProcAttr { return new(syscall.SysProcAttr) }

@@ -1,0 +1,115 @@
+//go:build linux
+
+// Package guestconfig is what the local provider tells a new guest before the stream
+// begins: how to build the sandbox, and the open files to build it from.
+package guestconfig
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"os"
+
+	"github.com/agentbox/agentbox/internal/sys/unixsock"
+)
+
+// The guest's descriptors, after stdin, stdout and stderr.
+const (
+	StreamFD  = 3
+	ProgramFD = 4 // the guest's own program, where it cannot be run by its name
+)
+
+// Config describes a sandbox.
+type Config struct {
+	Hostname string
+	Env      []string
+
+	Layers  []Source // bottom first
+	Scratch Source   // takes what the sandbox writes
+	Program Source   // the guest's own
+	Mounts  []Mount
+	Disk    int64 // if not 0, writes go to a tmpfs of this size instead
+	Keep    bool
+
+	// Join has the tasks file of each v1 cgroup, and Cgroup is a v2 one.
+	Join                                []File
+	Cgroup, MemoryEvents, ProcessEvents File
+
+	files []*os.File
+}
+
+// A File is one of the open files that travel with the Config. Zero is none.
+type File int
+
+// A Source is a folder or a file of the host. Where the guest's user could not
+// reach it by Path, it comes as a detached mount.
+type Source struct {
+	Path string
+	Tree File
+}
+
+// A Mount shows a Source at Target.
+type Mount struct {
+	Source
+	Target                string
+	Writable, CopyOnWrite bool
+}
+
+// Attach adds f, unless it is nil, to the files that travel. It stays the caller's.
+func (c *Config) Attach(f *os.File) File {
+	if f == nil {
+		return 0
+	}
+	c.files = append(c.files, f)
+	return File(len(c.files))
+}
+
+// File returns an attached file, or nil for none.
+func (c *Config) File(f File) *os.File {
+	if f == 0 {
+		return nil
+	}
+	return c.files[f-1]
+}
+
+// A Failure is the guest's answer when it could not build the sandbox.
+type Failure struct {
+	Message string
+	// Refused means that the kernel denied the guest its namespaces' privileges.
+	Refused bool
+}
+
+func (f *Failure) Error() string { return f.Message }
+
+// Send gives the guest its config, and returns when the sandbox stands.
+func (c *Config) Send(conn *net.UnixConn) error {
+	var failure Failure
+	err := unixsock.Send(conn, c, c.files)
+	if err == nil {
+		_, err = unixsock.Receive(conn, &failure, 0)
+	}
+	if err == nil && failure.Message != "" {
+		return &failure
+	}
+	return err
+}
+
+// Receive is the guest's side of Send.
+func Receive(conn *net.UnixConn) (_ *Config, err error) {
+	var c Config
+	if c.files, err = unixsock.Receive(conn, &c, 1024); err != nil {
+		return nil, fmt.Errorf("read the boot config: %w", err)
+	}
+	return &c, nil
+}
+
+// Answer tells the provider how building the sandbox went.
+func Answer(conn *net.UnixConn, err error) error {
+	failure, ok := errors.AsType[*Failure](err)
+	if !ok {
+		if failure = new(Failure); err != nil {
+			failure.Message = err.Error()
+		}
+	}
+	return errors.Join(err, unixsock.Send(conn, failure, nil))
+}

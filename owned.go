@@ -1,0 +1,161 @@
+package agentbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/agentbox/agentbox/internal/wire"
+)
+
+// The pauses between attempts to reach or to stop a sandbox grow between these.
+const minPause, maxPause = 100 * time.Millisecond, 30 * time.Second
+
+// run sees the lease to its end, and then the sandbox.
+func (t *ownedLease) run() {
+	t.watch()
+	if session := t.lease.session.Load(); session != nil {
+		session.Close() // first, since a guest that does not read may be holding up a renewal
+	}
+	t.renewing.Lock() // no renewal may store the record again once it is deleted
+	t.expiry.Stop()
+	t.renewing.Unlock()
+	if t.network != nil {
+		t.network.Close()
+	}
+	err := t.stop()
+	t.claim.Close()
+	t.pool.leave(err)
+	if err == nil {
+		close(t.stopped)
+	} else {
+		close(t.attempt)
+	}
+}
+
+// watch returns once the lease has ended.
+func (t *ownedLease) watch() {
+	for l := t.lease; l.Err() == nil; {
+		select {
+		case <-l.Done():
+		case <-t.expiry.C:
+			l.end(ErrExpired)
+		case <-t.pool.life.Done():
+			l.end(ErrReleased)
+		case <-l.session.Load().Done():
+			if time.Now().After(l.Info().Deadline) {
+				l.end(ErrExpired)
+			} else if err := t.reconnect(); err != nil {
+				l.end(err)
+			}
+		}
+	}
+}
+
+// reconnect tries for a new stream as long as the guest waits for one, and
+// returns why there is none.
+func (t *ownedLease) reconnect() error {
+	ctx, cancel := context.WithTimeout(t.lease.life, min(t.linger, time.Until(t.lease.Info().Deadline)))
+	defer cancel()
+	defer context.AfterFunc(t.pool.life, cancel)()
+	for pause := minPause; ctx.Err() == nil; pause = min(2*pause, maxPause) {
+		if stream, err := t.pool.config.Provider.Connect(ctx, t.lease.ID()); err == nil {
+			if t.greet(ctx, wire.Client(stream)) == nil {
+				return nil
+			}
+			t.lease.session.Load().Close()
+		} else if errors.Is(err, ErrClosed) {
+			return err
+		}
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+		}
+	}
+	if time.Now().After(t.lease.Info().Deadline) {
+		return ErrExpired
+	}
+	return ErrClosed
+}
+
+// stop tries to be rid of the sandbox until that works or the pool is closed.
+func (t *ownedLease) stop() error {
+	info := t.lease.Info()
+	for pause := minPause; ; pause = min(2*pause, maxPause) {
+		last := t.pool.life.Err() != nil
+		ctx, cancel := context.WithTimeout(context.Background(), answerTimeout)
+		err := t.pool.dispose(ctx, t.claim, info.ID, info.Keep != "")
+		cancel()
+		if err == nil {
+			return nil
+		}
+		info.State = Stopping
+		t.lease.update(info)
+		err = errors.Join(fmt.Errorf("stop sandbox %s: %w", info.ID, err), t.claim.Save(context.Background(), info, nil))
+		if last {
+			return err
+		}
+		t.tell(err)
+		select {
+		case <-time.After(pause):
+		case <-t.retry:
+		case <-t.pool.life.Done():
+		}
+	}
+}
+
+// tell gives err to every caller that is waiting in release.
+func (t *ownedLease) tell(err error) {
+	for {
+		select {
+		case t.attempt <- err:
+		default:
+			return
+		}
+	}
+}
+
+func (t *ownedLease) release(ctx context.Context) error {
+	t.lease.end(ErrReleased)
+	for retry := t.retry; ; retry = nil {
+		select {
+		case retry <- struct{}{}:
+		case <-t.stopped:
+			return nil
+		case err, open := <-t.attempt:
+			if !open {
+				return fmt.Errorf("stop sandbox %s: %w", t.lease.ID(), errPoolClosed)
+			}
+			return err
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}
+
+func (t *ownedLease) renew(ctx context.Context, length time.Duration) (LeaseInfo, error) {
+	t.renewing.Lock()
+	defer t.renewing.Unlock()
+	info := t.lease.Info()
+	if err := t.lease.Err(); err != nil {
+		return info, err
+	}
+	info.Deadline = time.Now().Add(length)
+	if err := t.pool.config.Quota.allows(info.Deadline.Sub(info.Created)); err != nil {
+		return info, err
+	}
+	// A guest that does not answer must not hold up the end of its lease.
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(t.lease.life, func() { cancel(t.lease.Err()) })()
+
+	if err := t.claim.Save(ctx, info, nil); err != nil {
+		return info, err
+	}
+	t.lease.update(info)
+	t.expiry.Reset(time.Until(info.Deadline))
+	return info, t.lease.session.Load().Do(ctx, wire.OpRenew, remaining(info.Deadline), nil)
+}
+
+func (t *ownedLease) handlers() wire.Handlers { return t.network.ControlHandlers() }
