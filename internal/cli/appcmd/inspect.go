@@ -123,10 +123,3 @@ func shorten(text string, limit int) string {
 	}
 	return text
 }
-
-func count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}

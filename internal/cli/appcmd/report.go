@@ -9,6 +9,7 @@ import (
 
 	"github.com/agentbox/agentbox/internal/apps/trace"
 	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/sys/plural"
 )
 
 func printFrame(w io.Writer, f trace.Frame) {
@@ -46,9 +47,9 @@ func printReport(w io.Writer, report *trace.Report, hint string) error {
 		fmt.Fprintf(&b, "failed: %s\n", report.Failure())
 		b.WriteString(evidence(report))
 	case report.Updated():
-		fmt.Fprintf(&b, "updated: %s accepted, %d unchanged\n", count(verdicts[trace.Updated], "screen"), verdicts[trace.Same])
+		fmt.Fprintf(&b, "updated: %s accepted, %d unchanged\n", plural.Count(verdicts[trace.Updated], "screen"), verdicts[trace.Same])
 	default:
-		fmt.Fprintf(&b, "passed: %s as recorded\n", count(verdicts[trace.Same], "screen"))
+		fmt.Fprintf(&b, "passed: %s as recorded\n", plural.Count(verdicts[trace.Same], "screen"))
 	}
 	if hint != "" {
 		fmt.Fprintf(&b, "hint: %s\n", hint)

@@ -19,6 +19,7 @@ import (
 	"github.com/agentbox/agentbox/internal/cli/console"
 	"github.com/agentbox/agentbox/internal/cli/options"
 	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/sys/plural"
 )
 
 // Commands returns the commands that read runs.
@@ -164,7 +165,7 @@ func (r *Run) report(con *console.Console, dir string, failure error) error {
 		if failure == nil && run.Message != "" { // an error is printed by itself
 			outcome += ": " + run.Message
 		}
-		_, err = fmt.Fprintf(con.Out, "%s\nrun %s: %s in %s\n", fault.Printable(outcome), run.ID, count(run.StepCount, "step"), run.Dir)
+		_, err = fmt.Fprintf(con.Out, "%s\nrun %s: %s in %s\n", fault.Printable(outcome), run.ID, plural.Count(run.StepCount, "step"), run.Dir)
 	}
 	if failure == nil && run.Status != trace.Succeeded {
 		failure = fault.Exit(fault.StatusNo, nil)

@@ -17,6 +17,7 @@ import (
 	"github.com/agentbox/agentbox/internal/cli/console"
 	"github.com/agentbox/agentbox/internal/cli/options"
 	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/sys/plural"
 )
 
 const (
@@ -168,7 +169,7 @@ func printSummary(w io.Writer, summary *suite.Summary) error {
 		}
 	}
 	took := summary.FinishedAt.Sub(summary.StartedAt).Seconds()
-	fmt.Fprintf(&b, "\n%s in %.1fs: %s\npage: %s\n", count(len(summary.Tests), "test"), took, summary.Totals(), summary.Page)
+	fmt.Fprintf(&b, "\n%s in %.1fs: %s\npage: %s\n", plural.Count(len(summary.Tests), "test"), took, summary.Totals(), summary.Page)
 	_, err := io.WriteString(w, fault.Printable(b.String()))
 	return err
 }

@@ -18,7 +18,7 @@ import (
 	"github.com/agentbox/agentbox/internal/image"
 	"github.com/agentbox/agentbox/internal/sandbox"
 	"github.com/agentbox/agentbox/internal/sandbox/supervisor"
-	"github.com/agentbox/agentbox/internal/sandbox/workspace"
+	"github.com/agentbox/agentbox/internal/sys/plural"
 )
 
 // staleLayer is how long a layer must have gone unused for prune to take it unasked.
@@ -55,8 +55,8 @@ nothing has used for 14 days. Stopped sandboxes are deleted if you agree.`,
 			if asJSON {
 				return errors.Join(append(errs[:], con.JSON(result))...)
 			}
-			fmt.Fprintf(con.Out, "Removed %s and %s, of %s.\n", strings.Replace(workspace.Count(len(result.Sandboxes), "sandbox"), "xs", "xes", 1),
-				workspace.Count(result.Layers, "layer"), units.BytesSize(float64(result.Bytes)))
+			fmt.Fprintf(con.Out, "Removed %s and %s, of %s.\n", plural.Count(len(result.Sandboxes), "sandbox"),
+				plural.Count(result.Layers, "layer"), units.BytesSize(float64(result.Bytes)))
 			return errors.Join(errs[:]...)
 		},
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/sandbox"
 	"github.com/agentbox/agentbox/internal/sandbox/workspace"
+	"github.com/agentbox/agentbox/internal/sys/plural"
 )
 
 type reviewer func(*agentbox.Pool, *workspace.Clone, workspace.Review) error
@@ -110,9 +111,9 @@ func applyCommand(con *console.Console) *cobra.Command {
 				} else if err := clone.Apply(ctx, r); err != nil {
 					return fault.Hint(err, fmt.Sprintf("`agentbox apply %s --branch BRANCH` puts the work on a branch, for you to merge", b.Name))
 				} else {
-					con.Notef("Applied %s to %s.", workspace.Count(len(r.Changes), "change"), clone.Top())
+					con.Notef("Applied %s to %s.", plural.Count(len(r.Changes), "change"), clone.Top())
 					if r.Commits > 0 {
-						con.Notef("To keep its %s too: agentbox apply %s --branch BRANCH", workspace.Count(r.Commits, "commit"), b.Name)
+						con.Notef("To keep its %s too: agentbox apply %s --branch BRANCH", plural.Count(r.Commits, "commit"), b.Name)
 					}
 				}
 				if asJSON {
@@ -147,11 +148,11 @@ func flag(con *console.Console, r workspace.Review) {
 		}
 	}
 	if r.OtherCommits > 0 {
-		con.Warn(fault.Hint(fmt.Errorf("left out: %s on the clone's other branches or tags, or in its stash", workspace.Count(r.OtherCommits, "commit")),
+		con.Warn(fault.Hint(fmt.Errorf("left out: %s on the clone's other branches or tags, or in its stash", plural.Count(r.OtherCommits, "commit")),
 			"check them out in the sandbox, and apply again"))
 	}
 	if r.Worktrees > 0 {
-		con.Warn(fault.Hint(fmt.Errorf("left out: what is not committed in %s outside the clone", workspace.Count(r.Worktrees, "worktree")),
+		con.Warn(fault.Hint(fmt.Errorf("left out: what is not committed in %s outside the clone", plural.Count(r.Worktrees, "worktree")),
 			"commit it in the sandbox, and run `git worktree remove` there"))
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/sys/gitrepo"
+	"github.com/agentbox/agentbox/internal/sys/plural"
 )
 
 // A Change is a file that the sandbox has changed and the user's tree does not have so.
@@ -44,25 +45,17 @@ type Review struct {
 // Unapplied describes what would be lost with the clone, or returns "".
 func (r Review) Unapplied() string {
 	if n := len(slices.DeleteFunc(slices.Clone(r.Changes), func(c Change) bool { return c.Branched })); n > 0 {
-		return Count(n, "changed file")
+		return plural.Count(n, "changed file")
 	}
 	switch {
 	case r.Commits > 0:
-		return Count(r.Commits, "commit")
+		return plural.Count(r.Commits, "commit")
 	case r.OtherCommits > 0:
-		return Count(r.OtherCommits, "commit") + " on other branches"
+		return plural.Count(r.OtherCommits, "commit") + " on other branches"
 	case r.Worktrees > 0:
-		return Count(r.Worktrees, "worktree") + " outside the clone"
+		return plural.Count(r.Worktrees, "worktree") + " outside the clone"
 	}
 	return ""
-}
-
-// Count returns a number with its noun.
-func Count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprint(n, " ", noun)
 }
 
 // Review compares the clone with what it started from, and with the user's tree.

@@ -12,6 +12,7 @@ import (
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/sandbox/workload"
 	"github.com/agentbox/agentbox/internal/service/forge"
+	"github.com/agentbox/agentbox/internal/sys/plural"
 )
 
 const maxFiles = 1000 // that an agent is told of
@@ -89,12 +90,12 @@ func (j *Job) adopt(ctx context.Context, r *Result, patch []byte) (commit string
 }
 
 func (j *Job) judge(r *Result) {
-	checks, changed := len(j.Settings.Checks)+len(j.Settings.Replays), count(len(r.ChangedFiles), "file")
+	checks, changed := len(j.Settings.Checks)+len(j.Settings.Replays), plural.Count(len(r.ChangedFiles), "file")
 	switch failures := r.failures(); {
 	case failures > 0 && len(r.Checks) > 0 && r.Checks[len(r.Checks)-1].Kind == "setup" && !r.Checks[len(r.Checks)-1].Passed:
 		r.State, r.Summary = Failed, "The setup failed."
 	case failures > 0:
-		r.State, r.Summary = Failed, fmt.Sprintf("%d of %s failed.", failures, count(checks, "check"))
+		r.State, r.Summary = Failed, fmt.Sprintf("%d of %s failed.", failures, plural.Count(checks, "check"))
 	case len(r.Protected) > 0:
 		r.State, r.Summary = NeedsHuman, "The patch changes CI or policy files, which is for a person to do."
 	case checks == 0 && len(r.ChangedFiles) > 0:
@@ -104,17 +105,10 @@ func (j *Job) judge(r *Result) {
 	case checks == 0:
 		r.State, r.Summary = Completed, "The workload ran. There are no checks."
 	case len(r.ChangedFiles) > 0:
-		r.State, r.Summary = Completed, count(checks, "check")+" passed with a patch to "+changed+"."
+		r.State, r.Summary = Completed, plural.Count(checks, "check")+" passed with a patch to "+changed+"."
 	default:
-		r.State, r.Summary = Completed, count(checks, "check")+" passed."
+		r.State, r.Summary = Completed, plural.Count(checks, "check")+" passed."
 	}
-}
-
-func count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprint(n, " ", noun)
 }
 
 // within calls use with a new sandbox of a workload at a commit. The plan is
