@@ -8,6 +8,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 
@@ -58,9 +59,12 @@ func NewService(t testing.TB) *Service {
 	return s
 }
 
-// ServeStdio serves a Service on standard input and output.
+// ServeStdio serves a Service on standard input and output. It has one more tool,
+// "environment", which returns the process's variables with spaces between them.
 func ServeStdio() error {
-	return newService(context.Background()).Run(context.Background(), &mcp.StdioTransport{})
+	s := newService(context.Background())
+	s.Add("environment", func(context.Context, *mcp.CallToolRequest, Call) string { return strings.Join(os.Environ(), " ") })
+	return s.Run(context.Background(), &mcp.StdioTransport{})
 }
 
 // Handler returns a new handler, which knows no session yet.

@@ -7,7 +7,6 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
-	"os"
 	"os/exec"
 	"reflect"
 	"sync"
@@ -162,10 +161,7 @@ func (b *mcpBackend) connect(ctx context.Context) (*mcp.ClientSession, error) {
 
 func (b *mcpBackend) command() mcp.Transport {
 	cmd := exec.Command(b.Command[0], b.Command[1:]...)
-	cmd.Env, cmd.Stderr, cmd.WaitDelay = os.Environ(), b.stderr, time.Second
-	for name, value := range b.Env {
-		cmd.Env = append(cmd.Env, name+"="+value)
-	}
+	cmd.Env, cmd.Stderr, cmd.WaitDelay = b.environment(), b.stderr, time.Second
 	return &mcp.CommandTransport{Command: cmd, TerminateDuration: 2 * time.Second}
 }
 

@@ -24,7 +24,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	if os.Getenv("MESHTEST_SERVICE") != "" {
+	if len(os.Args) == 2 && os.Args[1] == "serve-stdio" {
 		_ = meshtest.ServeStdio()
 		return
 	}
@@ -61,7 +61,7 @@ func pair(t *testing.T) (plane *meshtest.Plane, service *meshtest.Service, provi
 }
 
 func stdioService() node.Service {
-	return node.Service{Type: "mcp", Name: "stdio", Command: []string{os.Args[0]}, Env: map[string]string{"MESHTEST_SERVICE": "1"}}
+	return node.Service{Type: "mcp", Name: "stdio", Command: []string{os.Args[0], "serve-stdio"}}
 }
 
 func TestACallNeedsOnlyTheToolsNameAndIsAuditedWithoutItsPayload(t *testing.T) {

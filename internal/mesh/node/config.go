@@ -25,6 +25,7 @@ type Service struct {
 	Description    string            `yaml:"description"`
 	Command        []string          `yaml:"command"`
 	Env            map[string]string `yaml:"env"`
+	PassEnv        []string          `yaml:"pass_env"` // variables of the node's that Command also gets
 	TargetURL      string            `yaml:"target_url"`
 	TargetAuthPath string            `yaml:"target_auth_path"` // a file with a bearer token for TargetURL
 	RequireLabels  mesh.Labels       `yaml:"require_labels"`
@@ -83,6 +84,8 @@ func (s Service) check() error {
 		return yamlfile.At(errors.New("this goes with target_url"), "target_auth_path")
 	case !stdio && s.Env != nil:
 		return yamlfile.At(errors.New("this goes with command"), "env")
+	case !stdio && s.PassEnv != nil:
+		return yamlfile.At(errors.New("this goes with command"), "pass_env")
 	case !stdio:
 		// The URL is not quoted back, as it may hold a password.
 		u, err := url.Parse(s.TargetURL)
@@ -90,7 +93,7 @@ func (s Service) check() error {
 			return yamlfile.At(errors.New("expected an http:// or https:// URL with no user or password"), "target_url")
 		}
 	}
-	return nil
+	return s.checkEnvironment()
 }
 
 func (s Service) published() protocol.Service {

@@ -23,6 +23,13 @@ func TestMistakesInAConfigAreNamedByLineAndField(t *testing.T) {
 		"{type: mcp, name: b, command: [run], require_labels: [a=b]}":   "services[1].require_labels: expected keys with values",
 		"{type: mcp, name: b, command: [run], require_labels: {team:}}": "services[1].require_labels: label",
 		"{type: mcp, name: b, command: [run], required_labels: {a: b}}": "services[1].required_labels: unknown field",
+
+		"{type: mcp, name: b, command: [run], pass_env: [PATH]}":           "<nil>",
+		"{type: mcp, name: b, command: [run], pass_env: [PATH, NO_SUCH]}":  `line 5: services[1].pass_env[1]: "NO_SUCH" is not set`,
+		"{type: mcp, name: b, command: [run], pass_env: [KEY=value]}":      "services[1].pass_env[0]: expected only a name",
+		"{type: mcp, name: b, command: [run], pass_env: [A], env: {A: b}}": `"A" is in env too`,
+		"{type: mcp, name: b, command: [run], env: {A=b: c}}":              "services[1].env: a variable needs a name",
+		"{type: mcp, name: b, target_url: 'http://a', pass_env: [PATH]}":   "services[1].pass_env: this goes with command",
 	} {
 		contains(t, fmt.Sprint(yamlfile.Decode([]byte(start+service), new(node.File))), want)
 	}
