@@ -17,6 +17,7 @@ import (
 
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/service/server/api"
+	"github.com/agentbox/agentbox/internal/sys/textfile"
 )
 
 const (
@@ -115,7 +116,10 @@ func Decode(w http.ResponseWriter, r *http.Request, v any) error {
 		return fault.Inputf("read the body, of at most %v: %w", Size(maxBody), err)
 	}
 	_ = control.SetReadDeadline(time.Time{})
-	decoder := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(body, []byte("\ufeff"))))
+	if body, err = textfile.Decode(body); err != nil {
+		return fmt.Errorf("read the body: %w", err)
+	}
+	decoder := json.NewDecoder(bytes.NewReader(body))
 	decoder.DisallowUnknownFields()
 	err = decoder.Decode(v)
 	switch wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); {

@@ -4,16 +4,16 @@ package textfile
 
 import (
 	"bytes"
-	"encoding/binary"
-	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"iter"
 	"os"
 	"strings"
-	"unicode/utf16"
 	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/agentbox/agentbox/internal/fault"
 )
@@ -59,37 +59,24 @@ func ReadAll(r io.Reader, name string, limit int64) ([]byte, error) {
 	return text, nil
 }
 
-// Decode drops a byte order mark, converts UTF-16 that has one, and turns CRLF
-// and CR into LF. Other encodings cannot be told apart, so they are refused
-// with an error that starts with the line's number.
+// Decode reads UTF-8, or UTF-16 that starts with a byte order mark, and turns
+// CRLF and CR into LF. It refuses anything else, with an error that starts
+// with the line's number.
 func Decode(raw []byte) ([]byte, error) {
-	switch {
-	case bytes.HasPrefix(raw, []byte{0xFF, 0xFE}):
-		raw = fromUTF16(raw, binary.LittleEndian)
-	case bytes.HasPrefix(raw, []byte{0xFE, 0xFF}):
-		raw = fromUTF16(raw, binary.BigEndian)
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), raw)
+	if err != nil {
+		return nil, fault.Input(err)
 	}
-	text := bytes.TrimLeft(raw, "\uFEFF")
 	text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
 	text = bytes.ReplaceAll(text, []byte("\r"), []byte("\n"))
 	number := 0
 	for line := range bytes.Lines(text) {
 		number++
 		if !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
-			return nil, fault.Hint(fault.Inputf("line %d: %w", number, errNotUTF8), "save the file as UTF-8")
+			return nil, fault.Hint(fault.Inputf("line %d: not UTF-8 text", number), "save the file as UTF-8")
 		}
 	}
 	return text, nil
-}
-
-var errNotUTF8 = errors.New("not UTF-8 text")
-
-func fromUTF16(raw []byte, order binary.ByteOrder) []byte {
-	units := make([]uint16, len(raw)/2)
-	for i := range units {
-		units[i] = order.Uint16(raw[2*i:])
-	}
-	return []byte(string(utf16.Decode(units)))
 }
 
 // Lines yields each line of decoded text that is not blank, trimmed of spaces,

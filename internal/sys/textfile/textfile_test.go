@@ -41,7 +41,7 @@ func FuzzDecode(f *testing.F) {
 
 func TestReadNamesWhatItRefuses(t *testing.T) {
 	name := filepath.Join(t.TempDir(), "notes")
-	for content, want := range map[string]string{"ok\ncaf\xe9": "line 2", "0123456789+": "limit", "0123456789": ""} {
+	for content, want := range map[string]string{"ok\ncaf\xe9": "line 2", "\ufeff\ncaf\xe9": "line 2", "a\x00b\x00": "line 1", "0123456789+": "limit", "0123456789": ""} {
 		if err := os.WriteFile(name, []byte(content), 0o600); err != nil {
 			t.Fatal(err)
 		}
