@@ -3,7 +3,6 @@
 package corpus
 
 import (
-	"cmp"
 	"os"
 	"path/filepath"
 	"testing"
@@ -54,12 +53,7 @@ var goFlags = map[string][]string{
 // copyTo puts the program's script and builds into a project's folder.
 func (p program) copyTo(t *testing.T, dir string) {
 	if p.sample {
-		samples := cmp.Or(os.Getenv("AGENTBOX_SAMPLES"), filepath.Join(testenv.Root(), "..", "shared", "samples"))
-		from := filepath.Join(samples, "programs", p.name)
-		if !exists(from) {
-			testenv.Lacks(t, from+" is missing: set AGENTBOX_SAMPLES to the folder that has programs/"+p.name)
-		}
-		must(t, os.CopyFS(dir, os.DirFS(from)))
+		must(t, os.CopyFS(dir, os.DirFS(testenv.Samples(t, "programs/"+p.name))))
 	}
 	own := filepath.Join("testdata", p.name)
 	if exists(own) {

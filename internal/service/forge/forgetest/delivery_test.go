@@ -20,6 +20,7 @@ import (
 	"github.com/agentbox/agentbox/internal/service/forge/gitea"
 	"github.com/agentbox/agentbox/internal/service/forge/github"
 	"github.com/agentbox/agentbox/internal/service/forge/gitlab"
+	"github.com/agentbox/agentbox/internal/testenv"
 )
 
 func adapters(secret string) map[string]forge.Forge {
@@ -127,10 +128,7 @@ func TestAnEmptySecretVerifiesNothing(t *testing.T) {
 }
 
 func TestRealPayloads(t *testing.T) {
-	if os.Getenv("AGENTBOX_SAMPLES") == "" {
-		t.Skip("AGENTBOX_SAMPLES names no folder with the forges' published payloads")
-	}
-	folder := os.Getenv("AGENTBOX_SAMPLES") + "/webhooks"
+	folder := testenv.Samples(t, "webhooks")
 	for _, sample := range [][3]string{
 		{"github/pull_request.opened", "pull_request", `proactive Codertocat/Hello-World#2@ec26c3e by Codertocat`},
 		{"github/pull_request.synchronize", "pull_request", `proactive Codertocat/Hello-World#2@ec26c3e by Codertocat`},
