@@ -21,7 +21,8 @@ func TestMistakesInAConfigAreNamedByLineAndField(t *testing.T) {
 		"{type: http, name: b, command: [run]}":                         "only an mcp service can be a command",
 		"{type: mcp, name: b, target_url: localhost:80}":                "services[1].target_url: expected an http://",
 		"{type: mcp, name: b, command: [run], require_labels: [a=b]}":   "services[1].require_labels: expected keys with values",
-		"{type: mcp, name: b, command: [run], require_labels: {team:}}": "services[1].require_labels: label",
+		"{type: mcp, name: b, command: [run], require_labels: {/: b}}":  "services[1].require_labels: label",
+		"{type: mcp, name: b, command: [run], require_labels: }":        "line 5: services[1].require_labels: has no value",
 		"{type: mcp, name: b, command: [run], required_labels: {a: b}}": "services[1].required_labels: unknown field",
 
 		"{type: mcp, name: b, command: [run], pass_env: [PATH]}":           "<nil>",

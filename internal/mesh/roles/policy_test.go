@@ -72,7 +72,7 @@ func TestYAMLAndJSONAsPeopleSaveThemAreTheSamePolicy(t *testing.T) {
 	want := roles.Policy{Roles: []roles.Role{{Name: "mesh:role:node", AllowedServices: []roles.Pattern{"mcp://db"}}}}
 	for _, text := range []string{
 		"roles:\n- name: mesh:role:node\n  allowed_services: [mcp://db]\n",
-		"\uFEFF---\r\n# note\r\nroles:  \r\n\r\n  - name: 'mesh:role:node'\r\n    allowed_labels:\r\n    allowed_services:\r\n      - mcp://db \r\n---\r\n",
+		"\uFEFF---\r\n# note\r\nroles:  \r\n\r\n  - name: 'mesh:role:node'\r\n    allowed_services:\r\n      - mcp://db \r\n---\r\n",
 		"{\n\t\"roles\": [\n\t\t{\"name\": \"mesh:role:node\", \"allowed_services\": [\"mcp://db\"]}\n\t]\n}",
 		`{"roles":[{"name":"mesh:role:node","allowed_services":["mcp:\/\/db"]}]}`,
 	} {
@@ -92,7 +92,7 @@ func TestMistakesAreNamedByLineAndField(t *testing.T) {
 		"version: 2\nroles: []":                 "line 1: version: this release reads version 1",
 		role + "bindings: []":                   "line 3: bindings: unknown field; the fields here are version, roles",
 		role + "    allowed_service: []":        "line 3: roles[0].allowed_service: unknown field",
-		role + "    name: b":                    `line 3: mapping key "name" already defined`,
+		role + "    name: b":                    "line 3: roles[0].name: is given twice",
 		role + "  - name: a":                    "line 3: roles[1].name: role a is defined twice",
 		role + "  - allowed_labels: []":         "line 3: roles[1].name: role name",
 		role + "---\n" + role:                   "line 4: a second document",

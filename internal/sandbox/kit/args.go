@@ -109,7 +109,8 @@ func ParseAssignment(text, from string) (Assignment, error) {
 }
 
 // ReadAssignments reads a file with one assignment a line. Blank lines, lines
-// that start with #, and spaces around a name or value do not count.
+// that start with #, and spaces around a name or value do not count. A value in
+// quotes is refused, since it is unclear whether they belong to it.
 func ReadAssignments(path string) ([]Assignment, error) {
 	text, err := textfile.Read(path, maxArgsFile)
 	if err != nil {
@@ -124,10 +125,26 @@ func ReadAssignments(path string) ([]Assignment, error) {
 		if err != nil {
 			return nil, fmt.Errorf("read kit args: %w", err)
 		}
-		a.Value = strings.TrimSpace(a.Value)
+		if a.Value = strings.TrimSpace(a.Value); isQuoted(a.Value) {
+			return nil, fault.Hint(fault.Inputf("read kit args: %s: the value is in quotes, which would count as part of it", a.From),
+				"remove the quotes; give a value that needs them with --kit-arg")
+		}
 		all = append(all, a)
 	}
 	return all, nil
+}
+
+// isQuoted reports whether a value is one quoted string, perhaps followed by a
+// comment, as a .env file or a word processor would have it.
+func isQuoted(value string) bool {
+	for _, quotes := range [][2]string{{`"`, `"`}, {"'", "'"}, {"“", "”"}, {"‘", "’"}} {
+		rest, opened := strings.CutPrefix(value, quotes[0])
+		_, after, _ := strings.Cut(rest, quotes[1])
+		if opened && (strings.HasSuffix(rest, quotes[1]) || strings.HasPrefix(strings.TrimSpace(after), "#")) {
+			return true
+		}
+	}
+	return false
 }
 
 // Assign returns the values of each descriptor's args. One given to a kit by

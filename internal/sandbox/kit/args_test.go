@@ -47,7 +47,9 @@ func TestBadArgsAreNamedWithoutTheirValues(t *testing.T) {
 		"other.level=hunter2":          `no kit declares the arg "other.level"`,
 		"level=hunter2":                "args line 1: the value of level must be one of low, high (k.yaml line 3: args.level)",
 		"id=ab hunter2":                "must match a|ab",
-		`id="ab"`:                      "its quotes count",
+		"\ntoken=\"hunter2\"":          "args line 2: the value is in quotes",
+		"token = 'hunter2' # mine":     "args line 1: the value is in quotes",
+		"token=“hunter2”":              "args line 1: the value is in quotes",
 		"token=":                       "must not be empty",
 		"id=ab":                        "k.yaml line 3: args.token: is required",
 	} {

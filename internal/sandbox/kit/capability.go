@@ -193,7 +193,7 @@ func (s *Setup) readPort(o object, protocol value) (lacking string) {
 func (s *Setup) readResources(o object) {
 	s.CPUs, s.Memory = o.get("cpu").cpus(), o.get("memory").size()+int64(o.get("memoryMB").integer(0, math.MaxInt32))<<20
 	if gpu := o.get("gpu"); gpu.present() {
-		s.skip(o.r.Name, gpu.field, "a sandbox has no GPU")
+		s.skip(o.r.Name, gpu.node.Field(), "a sandbox has no GPU")
 	}
 }
 

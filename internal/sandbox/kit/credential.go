@@ -5,11 +5,11 @@ import (
 	"slices"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/agentbox/agentbox/internal/network/policy"
 	"github.com/agentbox/agentbox/internal/network/secret"
+	"github.com/agentbox/agentbox/internal/sys/yamlfile"
 )
 
 func (e *entry) credential() {
@@ -17,7 +17,7 @@ func (e *entry) credential() {
 	c := readCredential(o)
 	c.Optional, c.Phases = e.optional, nil
 	phases := []value{o.get("phase").required()}
-	if phases[0].is(yaml.SequenceNode) {
+	if phases[0].is(yamlfile.List) {
 		if phases = phases[0].list(); len(phases) == 0 {
 			o.get("phase").fail("is empty")
 		}

@@ -6,11 +6,12 @@ import (
 	"io/fs"
 	"strconv"
 
-	"go.yaml.in/yaml/v3"
-
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/sys/textfile"
+	"github.com/agentbox/agentbox/internal/sys/yamlfile"
 )
+
+const maxDescriptor = 512 << 10
 
 // An Origin says where a descriptor was found.
 type Origin struct {
@@ -31,7 +32,7 @@ type Descriptor struct {
 	Schema int
 	Args   []Arg
 
-	root       *yaml.Node
+	root       *yamlfile.Node
 	text       []byte
 	dockerfile bool // text is a Dockerfile with the descriptor in its comments
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/sandbox/kit/builtin"
+	"github.com/agentbox/agentbox/internal/testenv"
 )
 
 const mixin = "schemaVersion: \"3\"\nkind: mixin\n"
@@ -72,10 +73,18 @@ func TestErrorsGiveFileLineAndField(t *testing.T) {
 		{mixin + "sourceURL: x\n", "it is spelled sourceUrl"},
 		{mixin + "kind: mixin\n", "line 3: kind: is given twice"},
 		{mixin + "a: [\n", "dir/k.yaml line 3:"},
-		{mixin + "---\nkind: x\n", "more than one YAML document"},
+		{mixin + "---\nkind: x\n", "line 4: a second document"},
+		{mixin + "description: ! ${{ kit.args.a }}\n", `line 3: YAML takes the "!"`},
+		{mixin + "args:\n  a: {pattern: }\n", "line 4: args.a.pattern: has no value"},
+		{caps + capability("network-policy@1", "{runtime: {deny: }}"), "runtime.deny: has no value"},
+		{caps + capability("network-policy@2", "{runtime: {allow: [{hosts: [x], methods: }]}}"), "allow[0].methods: has no value"},
+		{caps + capability("network-policy@2", "{runtime: {allow: [{hosts: [x], methods: [GET], paths: }]}}"), "allow[0].paths: has no value"},
+		{caps + capability("lifecycle@1", "{install: [{command: x, user: }]}"), "install[0].user: has no value"},
+		{caps + capability("lifecycle@1", "\n      install:\n      - command: echo a\n          touch b"), "install[0].command: YAML joins"},
+		{"schemaVersion: \"2\"\nkind: mixin\nname: k\npermissions: {network: {deny: [~]}}\n", "deny[0]: the item is empty"},
 		{mixin + "version: v1\n", "line 3: version:"},
 		{mixin + "requires: [\"a >> 1\"]\n", "line 3: requires[0]:"},
-		{mixin + "provides: a\n", "line 3: provides: must be a list"},
+		{mixin + "provides: a\n", "line 3: provides: expected a list"},
 		{mixin + "dockerfile: ../x\n", "inside the kit's folder"},
 		{mixin + "dockerfile: x\n", "line 3: dockerfile: read x: file does not exist"},
 		{mixin + "dockerfile: x\nbuild: y\n", "line 4: build: cannot be given together with dockerfile"},
@@ -301,6 +310,19 @@ func TestPublishedKitKeepsItsMeaningAndNoValues(t *testing.T) {
 	wantError(t, err, "fixed when the kit was published")
 }
 
+func TestPublishedDescriptorMayLeaveFieldsOutAsNull(t *testing.T) {
+	d, err := Parse(Origin{Name: "k", File: "k:1"}, []byte(`{"schemaVersion":"3","kind":"mixin","requires":null,"capabilities":[
+		{"type":"com.docker.sandbox/network-policy@1","config":{"runtime":{"allow":["a.test"],"deny":null}}}]}`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	k, err := d.Expand(Inputs{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	diff(t, []Rule{{Kit: "k", Phase: Runtime, Host: "a.test"}}, k.Setup.Rules)
+}
+
 func TestBuiltInKitsAreValid(t *testing.T) {
 	for _, name := range builtin.Names() {
 		folder, _ := builtin.Open(name)
@@ -316,13 +338,10 @@ func TestBuiltInKitsAreValid(t *testing.T) {
 }
 
 func TestDockersOwnDescriptorsLoad(t *testing.T) {
-	folder := os.Getenv("AGENTBOX_SAMPLES")
-	if folder == "" {
-		t.Skip("AGENTBOX_SAMPLES names no folder with published descriptors")
-	}
-	samples, _ := filepath.Glob(folder + "/kits/*.yaml")
+	folder := testenv.Samples(t, "kits")
+	samples, _ := filepath.Glob(folder + "/*.yaml")
 	if samples == nil {
-		t.Fatalf("%s has no kits/*.yaml", folder)
+		t.Fatalf("%s has no descriptors", folder)
 	}
 	for _, sample := range samples {
 		text, _ := os.ReadFile(sample)

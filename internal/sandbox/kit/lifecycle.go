@@ -5,8 +5,7 @@ import (
 	"path"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
-
+	"github.com/agentbox/agentbox/internal/sys/yamlfile"
 	"github.com/agentbox/agentbox/internal/wire"
 )
 
@@ -36,7 +35,7 @@ func (s *Setup) readHooks(o object, order int) {
 
 func readHook(o object, user string, order int) Hook {
 	hook := Hook{
-		Kit: o.r.Name, Field: o.field, Description: o.get("description").written(),
+		Kit: o.r.Name, Field: o.node.Field(), Description: o.get("description").written(),
 		User: user, AllEnv: o.r.Schema < 3, Background: o.get("background").boolean(), order: order,
 	}
 	if hook.Script, hook.Args = readCommand(o.get("command").required()); strings.TrimSpace(hook.Script) == "" && len(hook.Args) == 0 {
@@ -52,8 +51,11 @@ func readHook(o object, user string, order int) Hook {
 }
 
 func readCommand(v value) (script string, args []string) {
-	if v.is(yaml.SequenceNode) {
+	if v.is(yamlfile.List) {
 		return "", v.texts()
+	}
+	if v.r.Folder != nil { // a published descriptor was checked as source
+		v.report(v.node.CheckShell())
 	}
 	return v.text(), nil
 }
@@ -81,7 +83,7 @@ func (s *Setup) checkFiles() {
 	written := map[string]File{}
 	for _, file := range s.Files {
 		if first, ok := written[file.Path]; ok && !first.Once && !file.Once {
-			file.origin.fail("%s is also written on line %d", file.origin.written(), first.origin.line)
+			file.origin.fail("%s is also written on line %d", file.origin.written(), first.origin.node.Line)
 		}
 		written[file.Path] = file
 	}

@@ -4,9 +4,8 @@ import (
 	"slices"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
-
 	"github.com/agentbox/agentbox/internal/network/policy"
+	"github.com/agentbox/agentbox/internal/sys/yamlfile"
 )
 
 func (e *entry) networkPolicy(requests bool) {
@@ -16,7 +15,7 @@ func (e *entry) networkPolicy(requests bool) {
 		for _, effect := range []string{"allow", "deny"} {
 			for _, item := range lists.get(effect).list() {
 				rule := Rule{Kit: e.kit.Name, Phase: phase, Deny: effect == "deny"}
-				if requests && item.is(yaml.MappingNode) {
+				if requests && item.is(yamlfile.Map) {
 					e.setup.Rules = append(e.setup.Rules, readBounded(item, rule)...)
 				} else if rule.Host = readHost(item.required()); rule.Host != "" {
 					e.setup.Rules = append(e.setup.Rules, rule)

@@ -9,15 +9,16 @@ import (
 	"strings"
 
 	"github.com/docker/go-units"
-	"go.yaml.in/yaml/v3"
+
+	"github.com/agentbox/agentbox/internal/sys/yamlfile"
 )
 
 // written returns a scalar as the descriptor has it, which is safe to show.
 func (v value) written() string {
-	if !v.shaped(yaml.ScalarNode, "a single value, not a list or mapping") {
+	if !v.shaped(yamlfile.Scalar) {
 		return ""
 	}
-	return v.node.Value
+	return v.node.Text
 }
 
 // text returns a scalar with its references expanded.
@@ -115,13 +116,11 @@ func (v value) variable() string {
 // number or a boolean if that prints back the same.
 func (v value) scalar() any {
 	text := v.text()
-	var typed any
-	if v.node.Tag == "!!str" {
+	typed := v.node.Typed()
+	if _, isText := typed.(string); isText {
 		if v.written() == text || reference().FindString(v.written()) != v.written() || json.Unmarshal([]byte(text), &typed) != nil {
 			return text
 		}
-	} else if v.node.Decode(&typed) != nil {
-		return text
 	}
 	switch typed.(type) {
 	case bool, int, float64:

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
+	"github.com/agentbox/agentbox/internal/sys/yamlfile"
 )
 
 func (k *Kit) readV2(v value) {
@@ -15,7 +15,7 @@ func (k *Kit) readV2(v value) {
 
 	sandbox := top.get("sandbox").object("image", "entrypoint", "command", "resources", "build")
 	k.Entrypoint = sandbox.get("entrypoint").texts()
-	if command := sandbox.get("command"); command.is(yaml.MappingNode) {
+	if command := sandbox.get("command"); command.is(yamlfile.Map) {
 		modes := command.object("default", "interactive")
 		k.Cmd, k.Setup.Interactive = modes.get("default").texts(), modes.get("interactive").texts()
 	} else {
@@ -38,7 +38,7 @@ func (k *Kit) readV2(v value) {
 		case !agent.present() || o.get("apiKey").present() || c.OAuth != nil:
 			k.Setup.Credentials = append(k.Setup.Credentials, c)
 		case c.Optional:
-			k.Setup.skip(k.Name, agent.field, "agentbox does not forward an SSH agent")
+			k.Setup.skip(k.Name, agent.node.Field(), "agentbox does not forward an SSH agent")
 		default:
 			agent.fail("the kit requires an SSH agent, which agentbox does not forward")
 		}
@@ -67,9 +67,9 @@ func (k *Kit) readLegacy(top object, kind string, sandbox value) {
 		privileged.fail("the kit requires a privileged sandbox: agentbox does not support it")
 	}
 	if mixins := top.get("mixins"); len(mixins.list()) > 0 {
-		k.Setup.skip(k.Name, mixins.field, "name each with --kit")
+		k.Setup.skip(k.Name, mixins.node.Field(), "name each with --kit")
 	}
-	if volumes := top.get("volumes"); volumes.is(yaml.MappingNode) && k.Schema == 1 {
+	if volumes := top.get("volumes"); volumes.is(yamlfile.Map) && k.Schema == 1 {
 		k.Setup.readVolumeMap(volumes, false)
 	} else {
 		for _, item := range volumes.list() {
@@ -106,7 +106,7 @@ func (s *Setup) readLegacyPorts(list value) {
 	for _, item := range list.list() {
 		o := item.object("container", "protocol", "name")
 		if lacking := s.readPort(o, o.get("protocol")); lacking != "" {
-			s.skip(item.r.Name, item.field, lacking)
+			s.skip(item.r.Name, item.node.Field(), lacking)
 		}
 	}
 }

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
+	"github.com/agentbox/agentbox/internal/sys/yamlfile"
 )
 
 func (k *Kit) readV3(v value) {
@@ -70,10 +70,7 @@ func (k *Kit) readRecipe(top object) {
 		given.fail("a list of kits is not supported as source; name them with --kit")
 	case top.get("build").present():
 		// Args reach a build as ARG values only, so they stay out of its commands.
-		recipe.Text, recipe.Line = []byte(given.written()), given.node.Line
-		if given.node.Style&(yaml.LiteralStyle|yaml.FoldedStyle) == 0 {
-			recipe.Line--
-		}
+		recipe.Text, recipe.Line = []byte(given.written()), given.node.TextLine()-1
 	case given.present():
 		recipe.File, recipe.Text = r.beside(given.written()), given.companion()
 	default:
@@ -84,7 +81,8 @@ func (k *Kit) readRecipe(top object) {
 			}
 			return
 		}
-		given.node = &yaml.Node{Kind: yaml.ScalarNode, Value: name}
+		given.node = top.node.Absent("dockerfile")
+		given.node.Kind, given.node.Text = yamlfile.Scalar, name
 		recipe.File, recipe.Text = r.beside(name), given.companion()
 	}
 	k.Recipe = recipe

@@ -7,12 +7,19 @@ import (
 	"slices"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
-
 	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/sys/yamlfile"
 )
 
 const maxProblems = 20
+
+// restrictions are the fields without which a kit allows more or checks less, so
+// each needs a value if it is written. The kit format lets other fields be empty.
+var restrictions = []string{
+	"deny", "deniedDomains", "methods", "paths", "resourceHosts", "spentWhen",
+	"enum", "pattern", "required", "requires", "agent", "conflicts",
+	"user", "mode", "overwrite", "onlyIfMissing", "tmpfs", "resources", "cpu", "memory", "memoryMB",
+}
 
 // A reader is one pass over a descriptor. It gathers problems, so that the code
 // that reads a field need not check for them.
@@ -22,47 +29,33 @@ type reader struct {
 	problems []error
 }
 
-func (r *reader) top() value { return value{r: r, line: 1}.at(r.root, "") }
+func (r *reader) top() value { return value{r, r.root} }
 
 func (r *reader) err() error { return fault.Input(errors.Join(r.problems...)) }
 
 // A value is a place in a descriptor. Where nothing is written, it reads as zero.
 type value struct {
-	r     *reader
-	node  *yaml.Node // nil where nothing is written
-	line  int
-	field string
+	r    *reader
+	node *yamlfile.Node
 }
 
-func (v value) at(node *yaml.Node, field string) value {
-	v.node, v.field = node, field
-	if node == nil {
-		return v
-	}
-	v.line = node.Line
-	if node.Kind == yaml.AliasNode {
-		v.node = node.Alias
-	}
-	if v.node.Tag == "!!null" {
-		v.node = nil
-	}
-	return v
-}
+func (v value) present() bool { return v.node.Kind > yamlfile.Empty }
 
-func (v value) present() bool { return v.node != nil }
-
-func (v value) is(kind yaml.Kind) bool { return v.node != nil && v.node.Kind == kind }
+func (v value) is(kind yamlfile.Kind) bool { return v.node.Kind == kind }
 
 // place names the file, line and field.
-func (v value) place() string {
-	return strings.TrimSuffix(fmt.Sprintf("%s line %d: %s", v.r.File, v.line, v.field), ": ")
-}
+func (v value) place() string { return v.r.File + " " + v.node.Place() }
 
-func (v value) fail(format string, args ...any) {
-	problem := fmt.Errorf("%s: %w", v.place(), fmt.Errorf(format, args...))
-	repeated := slices.ContainsFunc(v.r.problems, func(err error) bool { return strings.HasPrefix(err.Error(), v.place()+": ") })
-	if len(v.r.problems) < maxProblems && !repeated {
-		v.r.problems = append(v.r.problems, problem)
+func (v value) fail(format string, args ...any) { v.report(fmt.Errorf(format, args...)) }
+
+// report keeps the first problem of each place. It ignores nil.
+func (v value) report(problem error) {
+	if problem == nil || len(v.r.problems) == maxProblems {
+		return
+	}
+	place := v.place() + ": "
+	if !slices.ContainsFunc(v.r.problems, func(err error) bool { return strings.HasPrefix(err.Error(), place) }) {
+		v.r.problems = append(v.r.problems, fmt.Errorf("%s%w", place, problem))
 	}
 }
 
@@ -75,53 +68,49 @@ func (v value) required() value {
 }
 
 // shaped reports whether v is of the given kind, and fails if it is of another.
-func (v value) shaped(kind yaml.Kind, name string) bool {
-	if v.present() && !v.is(kind) {
-		v.fail("must be %s", name)
+func (v value) shaped(kind yamlfile.Kind) bool {
+	if v.present() {
+		v.report(v.node.Expect(kind))
 	}
 	return v.is(kind)
 }
 
+// refuseEmpty fails v if it is written with no value. A published descriptor is
+// exempt: a program wrote it, and null is how that leaves a field out.
+func (v value) refuseEmpty() {
+	if v.is(yamlfile.Empty) && v.r.Folder != nil {
+		v.report(v.node.Expect(yamlfile.Scalar))
+	}
+}
+
 func (v value) list() []value {
-	if !v.shaped(yaml.SequenceNode, "a list") {
+	if !v.shaped(yamlfile.List) {
 		return nil
 	}
-	items := make([]value, len(v.node.Content))
-	for i, item := range v.node.Content {
-		items[i] = v.at(item, fmt.Sprintf("%s[%d]", v.field, i))
+	items := make([]value, len(v.node.Children))
+	for i, item := range v.node.Children {
+		items[i] = value{v.r, item}
+		items[i].refuseEmpty()
 	}
 	return items
 }
 
-func (v value) child(key string) string { return strings.TrimPrefix(v.field+"."+key, ".") }
-
-// pairs yields a mapping's keys and values in order, with those merged in by << last.
+// pairs yields a mapping's keys and values in order.
 func (v value) pairs() iter.Seq2[value, value] {
 	return func(yield func(key, val value) bool) {
+		if !v.shaped(yamlfile.Map) {
+			return
+		}
 		seen := map[string]bool{}
-		for queue := []value{v}; len(queue) > 0; queue = queue[1:] {
-			from := queue[0]
-			if !from.shaped(yaml.MappingNode, "a mapping") {
-				continue
+		for _, child := range v.node.Children {
+			key := value{v.r, child.Key}
+			name := key.text()
+			if seen[name] { // two keys may differ until their references are filled in
+				key.fail("is given twice")
+			} else if !yield(key, value{v.r, child}) {
+				return
 			}
-			for pair := range slices.Chunk(from.node.Content, 2) {
-				field := v.child(pair[0].Value)
-				key, val := v.at(pair[0], field), v.at(pair[1], field)
-				val.line = key.line
-				switch name := key.text(); {
-				case pair[0].Tag == "!!merge" && val.is(yaml.SequenceNode):
-					queue = append(queue, val.list()...)
-				case pair[0].Tag == "!!merge":
-					queue = append(queue, val)
-				case !seen[name]:
-					seen[name] = true
-					if !yield(key, val) {
-						return
-					}
-				case from.node == v.node:
-					key.fail("is given twice")
-				}
-			}
+			seen[name] = true
 		}
 	}
 }
@@ -138,13 +127,11 @@ func (v value) object(keys ...string) object {
 	for key, val := range v.pairs() {
 		name := key.text()
 		o.fields[name] = val
-		if len(keys) == 0 || slices.Contains(keys, name) {
-			continue
-		}
-		if i := slices.IndexFunc(keys, func(known string) bool { return strings.EqualFold(known, name) }); i >= 0 {
-			key.fail("unknown field; it is spelled %s", keys[i])
-		} else {
-			key.fail("unknown field; the fields here are %s", strings.Join(keys, ", "))
+		if len(keys) > 0 {
+			key.report(yamlfile.CheckKey(name, keys))
+			if slices.Contains(restrictions, name) {
+				val.refuseEmpty()
+			}
 		}
 	}
 	return o
@@ -154,7 +141,7 @@ func (o object) get(key string) value {
 	if val, ok := o.fields[key]; ok {
 		return val
 	}
-	return o.at(nil, o.child(key))
+	return value{o.r, o.node.Absent(key)}
 }
 
 // either returns whichever of the keys is present, and fails if several are.
@@ -163,7 +150,7 @@ func (o object) either(keys ...string) value {
 	for _, key := range keys[1:] {
 		switch other := o.get(key); {
 		case other.present() && found.present():
-			other.fail("cannot be given together with %s", found.field)
+			other.fail("cannot be given together with %s", found.node.Field())
 		case other.present():
 			found = other
 		}
@@ -173,21 +160,21 @@ func (o object) either(keys ...string) value {
 
 // plain returns v as the maps, slices and scalars of encoding/json.
 func (v value) plain() any {
-	switch {
-	case !v.present():
-		return nil
-	case v.is(yaml.MappingNode):
+	switch v.node.Kind {
+	case yamlfile.Map:
 		fields := map[string]any{}
 		for key, val := range v.pairs() {
 			fields[key.text()] = val.plain()
 		}
 		return fields
-	case v.is(yaml.SequenceNode):
+	case yamlfile.List:
 		items := []any{}
-		for _, item := range v.list() {
-			items = append(items, item.plain())
+		for _, item := range v.node.Children {
+			items = append(items, value{v.r, item}.plain())
 		}
 		return items
+	case yamlfile.Scalar:
+		return v.scalar()
 	}
-	return v.scalar()
+	return nil
 }

@@ -13,7 +13,6 @@ import (
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/network/policy"
 	"github.com/agentbox/agentbox/internal/sandbox/kit/builtin"
-	"github.com/agentbox/agentbox/internal/sys/textfile"
 	"github.com/agentbox/agentbox/internal/sys/yamlfile"
 )
 
@@ -26,10 +25,10 @@ const maxEntries = 64 // of each list
 type Settings struct {
 	Mode agentbox.Mode `yaml:"mode"`
 	// Workload is the name of a built-in coding agent, or else a shell command.
-	Workload string   `yaml:"workload"`
+	Workload string   `yaml:"workload,shell"`
 	Kits     []string `yaml:"kits"`
-	Setup    []string `yaml:"setup"`
-	Checks   []string `yaml:"checks"`
+	Setup    []string `yaml:"setup,shell"`
+	Checks   []string `yaml:"checks,shell"`
 	// Replays are each "RUN" or "RUN PATH", as `agentbox replay` takes them.
 	Replays []string `yaml:"replays"`
 	Allow   []string `yaml:"allow"`
@@ -37,10 +36,7 @@ type Settings struct {
 
 // parseSettings reads the content of a [SettingsFile].
 func parseSettings(raw []byte) (s Settings, err error) {
-	if raw, err = textfile.Decode(raw); err == nil {
-		err = yamlfile.Decode(raw, &s)
-	}
-	if err != nil {
+	if err := yamlfile.Decode(raw, &s); err != nil {
 		return s, fault.Inputf("%s %w", SettingsFile, err)
 	}
 	return s, nil
@@ -48,27 +44,45 @@ func parseSettings(raw []byte) (s Settings, err error) {
 
 // Check implements yamlfile.Document.
 func (s *Settings) Check() error {
-	return cmp.Or(
-		yamlfile.At(CheckMode(s.Mode), "mode"),
-		checkList("kits", s.Kits, nil),
-		checkList("setup", s.Setup, nil),
-		checkList("checks", s.Checks, nil),
-		checkList("replays", s.Replays, checkReplay),
-		checkList("allow", s.Allow, checkRule),
+	if err := CheckMode(s.Mode); err != nil {
+		return yamlfile.At(err, "mode")
+	}
+	return checkLists(
+		listField{"kits", s.Kits, nil},
+		listField{"setup", s.Setup, nil},
+		listField{"checks", s.Checks, nil},
+		listField{"replays", s.Replays, checkReplay},
+		listField{"allow", s.Allow, checkRule},
 	)
 }
 
-func checkList(name string, list []string, check func(string) error) error {
+// A listField is a list in the file, with the check of each entry if it has one.
+type listField struct {
+	name    string
+	entries []string
+	check   func(string) error
+}
+
+func checkLists(fields ...listField) error {
+	for _, field := range fields {
+		if err := checkList(field.entries, field.check); err != nil {
+			return yamlfile.At(err, field.name)
+		}
+	}
+	return nil
+}
+
+func checkList(list []string, check func(string) error) error {
 	if len(list) > maxEntries {
-		return yamlfile.At(fmt.Errorf("there are more than %d entries", maxEntries), name)
+		return fmt.Errorf("there are more than %d entries", maxEntries)
 	}
 	for i, entry := range list {
 		if strings.TrimSpace(entry) == "" {
-			return yamlfile.At(errors.New("the item is empty"), name, i)
+			return yamlfile.At(errors.New("the item is empty"), i)
 		}
 		if check != nil {
 			if err := check(entry); err != nil {
-				return yamlfile.At(err, name, i)
+				return yamlfile.At(err, i)
 			}
 		}
 	}
@@ -122,16 +136,17 @@ type Cap struct {
 
 // Check says what is wrong with the cap, and where.
 func (c *Cap) Check() error {
-	return cmp.Or(
-		yamlfile.At(CheckMode(c.Mode), "mode"),
-		checkList("allow", c.Allow, checkRule),
-		checkList("agents", c.Agents, func(name string) error {
-			if !slices.Contains(builtin.Names(), name) {
-				return fmt.Errorf("%.40q is not built in; see `agentbox kit ls`", name)
-			}
-			return nil
-		}),
-	)
+	if err := CheckMode(c.Mode); err != nil {
+		return yamlfile.At(err, "mode")
+	}
+	return checkLists(listField{"allow", c.Allow, checkRule}, listField{"agents", c.Agents, checkAgent})
+}
+
+func checkAgent(name string) error {
+	if !slices.Contains(builtin.Names(), name) {
+		return fmt.Errorf("%.40q is not built in; see `agentbox kit ls`", name)
+	}
+	return nil
 }
 
 // Apply lowers the mode of s, and refuses whatever else goes beyond the cap.

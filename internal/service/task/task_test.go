@@ -9,11 +9,16 @@ import (
 func TestSettingsNameTheirMistakes(t *testing.T) {
 	for text, want := range map[string]string{
 		"\ufeffmode: fix\r\nchecks:\r\n- make\r\n": "",
-		"mode: fixx":           `line 1: mode: "fixx" is none of`,
-		"\nchecks: make":       "line 2: checks: expected a list",
-		"check: [make]":        "check",
-		"replays: [../run]":    "inside the repository",
-		"allow: ['a b c d e']": "allow[0]",
+		"mode: fixx":                  `line 1: mode: "fixx" is none of`,
+		"\nchecks: make":              "line 2: checks: expected a list",
+		"checks:\n- ! grep -q X file": `.agentbox.yml line 2: YAML takes the "!"`,
+		"mode: fix\nchecks:\n":        "line 2: checks: has no value",
+		"checks:\n- echo a\n  false":  "checks[0]: YAML joins",
+		"setup:\n- echo a\n  false":   "setup[0]: YAML joins",
+		"workload: echo 'a #b'":       "workload: YAML takes",
+		"check: [make]":               "check",
+		"replays: [../run]":           "inside the repository",
+		"allow: ['a b c d e']":        "allow[0]",
 	} {
 		if _, err := parseSettings([]byte(text)); (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v", text, err)
