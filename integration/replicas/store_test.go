@@ -74,7 +74,7 @@ func TestSharingADatabase(t *testing.T) {
 
 	// One that stops in a transaction loses its locks, and what it wrote.
 	db := sqldbtest.Open(t, d.URL)
-	ctx, cancel := context.WithTimeout(t.Context(), meshtest.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), meshtest.Timeout)
 	defer cancel()
 	var sum int
 	err := db.Write(t.Context(), func(stopped *sql.Tx) error {

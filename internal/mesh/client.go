@@ -20,8 +20,8 @@ import (
 	"github.com/agentbox/agentbox/internal/fault"
 )
 
-// ParseAddress returns a control plane's address as host or host:port. It takes
-// those forms, and a URL that holds no more than https:// and one of them.
+// ParseAddress returns a control plane's address as host or host:port. It accepts either form,
+// with or without "https://" in front.
 func ParseAddress(s string) (string, error) {
 	address := strings.TrimSuffix(strings.TrimPrefix(strings.ToLower(strings.TrimSpace(s)), "https://"), "/")
 	u, err := url.Parse("https://" + address)
@@ -65,7 +65,7 @@ func (p Pin) verify(host string, chain []*x509.Certificate) error {
 
 // A Client makes requests of one control plane.
 type Client struct {
-	URL    string // with no path
+	URL    string // scheme and host, with no path
 	HTTP   *http.Client
 	Bearer string // sent with every request, unless empty
 }
@@ -89,7 +89,7 @@ func NewClient(address string, pin Pin) *Client {
 			ResponseHeaderTimeout: 2 * time.Minute,
 			IdleConnTimeout:       30 * time.Second,
 		},
-		// A redirect would carry a token to a host that nobody named.
+		// Following a redirect would send the token to a host that the user did not name.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}
 }
@@ -139,7 +139,7 @@ func (c *Client) Stream(ctx context.Context, method, path string, request any) (
 	return nil, refusal.Fault()
 }
 
-// Unreachable rewords an error of c.HTTP.
+// Unreachable rewords an error from c.HTTP for the user, leaving out the URL.
 func (c *Client) Unreachable(err error) error {
 	if e, ok := errors.AsType[*url.Error](err); ok {
 		err = e.Err
@@ -155,5 +155,5 @@ func Reply(w http.ResponseWriter, v any, err error) {
 		w.WriteHeader(refusal.Status())
 		v = refusal
 	}
-	_ = json.NewEncoder(w).Encode(v) // the client has gone
+	_ = json.NewEncoder(w).Encode(v) // fails only if the client has gone
 }

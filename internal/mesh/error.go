@@ -87,7 +87,8 @@ func CodeOf(err error) Code {
 	return ""
 }
 
-// AsError returns the refusal in err, or else makes err one with the given code.
+// AsError returns the refusal in err. If there is none, it makes one from err with the code
+// otherwise.
 func AsError(err error, otherwise Code) *Error {
 	if e, ok := errors.AsType[*Error](err); ok {
 		return e

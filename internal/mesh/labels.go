@@ -35,7 +35,8 @@ func ParseLabels(s string) (Labels, error) {
 	return labels, nil
 }
 
-// Add sets a label, unless it is malformed, one too many or already set otherwise.
+// Add sets a label. It fails if the label is malformed, is over the limit, or already has
+// another value.
 func (l Labels) Add(key, value string) error {
 	if err := CheckLabel(key, value); err != nil {
 		return err
@@ -74,7 +75,7 @@ func (l Labels) Check() error {
 	return nil
 }
 
-// Lacks returns those of wanted that l does not have, or nil.
+// Lacks returns the labels in wanted that l does not have, or nil.
 func (l Labels) Lacks(wanted Labels) Labels {
 	var missing Labels
 	for key, value := range wanted {
@@ -88,7 +89,7 @@ func (l Labels) Lacks(wanted Labels) Labels {
 	return missing
 }
 
-// String returns what ParseLabels reads, sorted by key.
+// String returns the labels in the form that ParseLabels reads, sorted by key.
 func (l Labels) String() string {
 	pairs := slices.Sorted(maps.Keys(l))
 	for i, key := range pairs {

@@ -1,13 +1,12 @@
-// Package mesh is the vocabulary that the parts of the agent mesh share: names,
-// labels, tokens, refusals, and how to reach a control plane. It imports none of
-// those parts:
+// Package mesh has the types that the parts of the agent mesh share: names, labels, tokens,
+// refusals, and how to reach a control plane. It imports none of those parts:
 //
 //	agent ── node ── link ══ WSS ══ control ══ WSS ══ link ── node ── service
 //	                                │  │  └── admin
-//	                            policy audit
+//	                            roles  audit
 //
-// Nodes dial out and never listen beyond loopback. The control plane decides,
-// audits and relays every call, which is what makes a revocation immediate.
+// Nodes dial out and never listen beyond loopback. The control plane decides, audits and
+// relays every call, which is what makes a revocation immediate.
 package mesh
 
 import (
@@ -34,7 +33,8 @@ func NodeID(key ed25519.PublicKey) string {
 	return encode(sum[:15])
 }
 
-// encode spells bytes so that they survive URLs, YAML and a double click.
+// encode returns b in lower-case base32, which needs no escaping in URLs or YAML and which a
+// double click selects whole.
 func encode(b []byte) string {
 	return strings.ToLower(strings.TrimRight(base32.StdEncoding.EncodeToString(b), "="))
 }
@@ -76,7 +76,7 @@ func (t Target) String() string {
 	return t.Service() + "/" + t.Tool
 }
 
-// CheckType refuses anything but a type of service.
+// CheckType returns an error unless kind is a known type of service.
 func CheckType(kind string) error {
 	switch kind {
 	case MCP, "inference", "a2a", "http":
@@ -85,8 +85,8 @@ func CheckType(kind string) error {
 	return fmt.Errorf("type %.40q is not mcp, inference, a2a or http", kind)
 }
 
-// CheckName refuses what cannot name a role, a service or a label. Its error
-// calls the name what.
+// CheckName returns an error unless name is valid for a role, a service or a label key. what
+// says which of these it is, for the message.
 func CheckName(what, name string) error {
 	other := func(r rune) bool {
 		return r > unicode.MaxASCII || !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("_.-", r)
@@ -97,7 +97,7 @@ func CheckName(what, name string) error {
 	return nil
 }
 
-// CheckTool refuses what cannot name a tool.
+// CheckTool returns an error unless name is valid for a tool.
 func CheckTool(name string) error {
 	other := func(r rune) bool { return r == '*' || r == ' ' || !unicode.IsPrint(r) }
 	if name == "" || len(name) > maxTool || !utf8.ValidString(name) || strings.ContainsFunc(name, other) {

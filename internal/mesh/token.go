@@ -34,13 +34,13 @@ func NewToken(admin bool, pin Pin) Token {
 	return Token{admin, pin, encode(secret[:])}
 }
 
-// IsToken reports whether s is meant as one of this mesh's tokens.
+// IsToken reports whether s has the prefix of a mesh token. It does not check the rest.
 func IsToken(s string) bool {
 	prefix, _, ok := strings.Cut(strings.TrimSpace(s), ".")
 	return ok && (prefix == enrolPrefix || prefix == adminPrefix)
 }
 
-// ParseToken reads what Reveal writes. Its errors quote nothing of s.
+// ParseToken parses the text that Reveal returns. Its errors never quote s, which is secret.
 func ParseToken(s string) (Token, error) {
 	const hint = "a token is the whole line that `agentbox mesh token create` prints"
 	if !IsToken(s) {
@@ -81,7 +81,7 @@ func (t Token) Reveal() string {
 	return strings.TrimSuffix(prefix+"."+t.secret+"."+string(t.Pin), ".")
 }
 
-// Hash is all that a control plane keeps of the token.
+// Hash returns the hash of the secret, which is all that a control plane stores of it.
 func (t Token) Hash() string {
 	sum := sha256.Sum256([]byte(t.secret))
 	return hex.EncodeToString(sum[:])

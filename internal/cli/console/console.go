@@ -1,5 +1,5 @@
-// Package console is how commands talk to their user: results on stdout, all
-// else on stderr, and no text from a sandbox able to steer the terminal.
+// Package console is how commands talk to their user. Results go to stdout and all else to
+// stderr. Text is escaped, so that a sandbox cannot control the terminal.
 package console
 
 import (
@@ -22,7 +22,7 @@ type Console struct {
 	Out, Err io.Writer
 
 	mu       sync.Mutex
-	raw      bool // the terminal needs its carriage returns from us
+	raw      bool // in raw mode a newline needs a carriage return too
 	progress progress
 }
 
@@ -44,7 +44,7 @@ func (c *Console) Notify(text string) { c.say(fault.Printable(text)) }
 // Notef is Notify of formatted text.
 func (c *Console) Notef(format string, args ...any) { c.Notify(fmt.Sprintf(format, args...)) }
 
-// Warn reports an error that the command goes on despite, with its hints.
+// Warn reports an error that does not stop the command, with its hints.
 func (c *Console) Warn(err error) { c.report(c.paint(yellow, "warning:"), err) }
 
 // Fail reports the error that ends the command, with its hints.

@@ -18,9 +18,9 @@ func (Interrupt) Error() string { return "interrupted" }
 // Unwrap makes it count as cancellation.
 func (Interrupt) Unwrap() error { return context.Canceled }
 
-// echo is how long a signal counts as the same one: timeout(1) and a terminal
-// that closes each send theirs twice.
-const echo = 250 * time.Millisecond
+// repeatWindow is how long a repeated signal is ignored: timeout(1) and a terminal that closes
+// each send theirs twice.
+const repeatWindow = 250 * time.Millisecond
 
 // Interruptible returns a context that the first SIGINT, SIGTERM or SIGHUP ends.
 // A second one ends the program.
@@ -36,7 +36,7 @@ func Interruptible(parent context.Context) (_ context.Context, stop func()) {
 		select {
 		case s := <-signals:
 			cancel(fault.Exit(fault.StatusInterrupted, Interrupt{s.(syscall.Signal)}))
-			time.Sleep(echo)
+			time.Sleep(repeatWindow)
 		case <-ctx.Done():
 		}
 	}()

@@ -14,7 +14,7 @@ import (
 
 const barWidth = 20
 
-// progress is the slow steps under way, and the line that shows the newest.
+// progress is the state of the progress line, which shows the newest of the steps under way.
 type progress struct {
 	steps []string
 	shown bool
@@ -48,14 +48,15 @@ func (c *Console) Progress(p agentbox.Progress) {
 	}
 }
 
-// Passing is Progress for a step that is often brief, and so no news to a log: it shows only on a terminal.
+// Passing is like Progress, but shows nothing unless stderr is a terminal. It is for steps
+// that are usually too brief to be worth a line in a log.
 func (c *Console) Passing(p agentbox.Progress) {
 	if IsTerminal(c.Err) {
 		c.Progress(p)
 	}
 }
 
-// Busy shows a passing step until done is called.
+// Busy shows step, as Passing does, until done is called.
 func (c *Console) Busy(step string) (done func()) {
 	c.Passing(agentbox.Progress{Step: step})
 	return func() { c.Passing(agentbox.Progress{Step: step, Finished: true}) }

@@ -61,7 +61,8 @@ func (c *Console) ask(ctx context.Context, prompt string, read func() ([]byte, e
 	}
 }
 
-// Raw passes every key on unread, Ctrl-C included, until restore is called.
+// Raw puts the terminal in raw mode until restore is called. Every key, including Ctrl-C, then
+// arrives as input.
 func (c *Console) Raw() (restore func(), err error) {
 	state, err := term.MakeRaw(int(c.In.Fd()))
 	if err != nil {
@@ -80,7 +81,7 @@ func (c *Console) setRaw(raw bool) {
 	c.raw = raw
 }
 
-// Size returns the terminal's, or a usual one if there is none.
+// Size returns the terminal's size, or 80 by 24 if there is no terminal.
 func (c *Console) Size() (columns, rows int) {
 	for _, stream := range []any{c.Out, c.Err, c.In} {
 		if f, ok := stream.(*os.File); ok && f != nil {
@@ -92,7 +93,7 @@ func (c *Console) Size() (columns, rows int) {
 	return 80, 24
 }
 
-// InBackground reports whether the input is a terminal that another job has.
+// InBackground reports whether the input is a terminal with another job in the foreground.
 func (c *Console) InBackground() bool {
 	foreground, err := unix.IoctlGetInt(int(c.In.Fd()), unix.TIOCGPGRP)
 	return err == nil && foreground != syscall.Getpgrp()

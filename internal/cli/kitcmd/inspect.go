@@ -23,7 +23,7 @@ func inspectCommand(con *console.Console) *cobra.Command {
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			choice.Workload = args[0]
-			return examine(cmd.Context(), con, choice, func(s *workload.Selection) error {
+			return withKits(cmd.Context(), con, choice, func(s *workload.Selection) error {
 				switch report, err := s.Report(); {
 				case err != nil:
 					return err

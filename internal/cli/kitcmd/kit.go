@@ -37,8 +37,8 @@ func Host(con *console.Console) (workload.Host, error) {
 	return host, err
 }
 
-// examine loads the chosen kits for the duration of use.
-func examine(ctx context.Context, con *console.Console, choice workload.Choice, use func(*workload.Selection) error) error {
+// withKits loads the chosen kits, calls use, and releases them.
+func withKits(ctx context.Context, con *console.Console, choice workload.Choice, use func(*workload.Selection) error) error {
 	host, err := Host(con)
 	if err != nil {
 		return err
@@ -63,7 +63,7 @@ required arg is judged only if the arg is given. With --kit, the kits are checke
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			choice.Workload = args[0]
-			return examine(cmd.Context(), con, choice, func(s *workload.Selection) error {
+			return withKits(cmd.Context(), con, choice, func(s *workload.Selection) error {
 				report, err := s.Report()
 				if err != nil {
 					return err
@@ -85,7 +85,8 @@ required arg is judged only if the arg is given. With --kit, the kits are checke
 	return cmd
 }
 
-// buildCommand completes a command that builds the kit in its first argument, and prints the pin that it returns.
+// buildCommand adds the build flags to cmd, and makes it call build with the kit in its first
+// argument and print the pin that build returns.
 func buildCommand(con *console.Console, cmd *cobra.Command, choice workload.Choice,
 	build func(context.Context, *workload.Selection, *agentbox.Pool, agentbox.Network, []string) (string, error),
 ) *cobra.Command {
@@ -99,7 +100,7 @@ func buildCommand(con *console.Console, cmd *cobra.Command, choice workload.Choi
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print the pin in JSON")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		choice.Workload = args[0]
-		return examine(cmd.Context(), con, choice, func(s *workload.Selection) error {
+		return withKits(cmd.Context(), con, choice, func(s *workload.Selection) error {
 			pool, err := options.Pool(cmd.Context(), con, provider)
 			if err != nil {
 				return err

@@ -47,7 +47,7 @@ func auditCommand(con *console.Console) *cobra.Command {
 	for _, name := range []string{"node", "service", "tool", "event", "decision", "labels", "since", "last", "follow"} {
 		cmd.MarkFlagsMutuallyExclusive("verify", name)
 	}
-	return administer(con, cmd, func(ctx context.Context, in invocation) (err error) {
+	return adminCommand(con, cmd, func(ctx context.Context, in invocation) (err error) {
 		switch filter.Labels, err = mesh.ParseLabels(labels); {
 		case err != nil:
 			return fault.Input(err)
@@ -74,10 +74,10 @@ func auditCommand(con *console.Console) *cobra.Command {
 	})
 }
 
-// describe returns e on one line. What a node chose is quoted if it could be
-// mistaken for more than one field.
+// describe returns e on one line. A value is quoted if it could be mistaken for more than one
+// field.
 func describe(e audit.Entry) string {
-	line := fmt.Sprintf("%s  %-5s  %-12s", when(e.Time), e.Decision, e.Event)
+	line := fmt.Sprintf("%s  %-5s  %-12s", formatTime(e.Time), e.Decision, e.Event)
 	for _, field := range [][2]string{
 		{"by", e.Actor}, {"node", e.Node}, {"role", e.Role}, {"labels", e.Labels.String()}, {"service", e.Service}, {"tool", e.Tool},
 		{"method", e.Method}, {"path", e.Path}, {"provider", e.Provider}, {"token", e.Token}, {"reason", e.Reason},

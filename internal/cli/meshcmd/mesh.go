@@ -69,8 +69,9 @@ func list[T any](in invocation, items []T, heading []string, row func(T) []strin
 	return in.con.Table(rows)
 }
 
-// administer completes a command that talks to a control plane.
-func administer(con *console.Console, cmd *cobra.Command, run func(context.Context, invocation) error) *cobra.Command {
+// adminCommand adds the flags that choose a control plane to cmd, and makes it call run with a
+// client for it.
+func adminCommand(con *console.Console, cmd *cobra.Command, run func(context.Context, invocation) error) *cobra.Command {
 	var dir, address, tokenFile string
 	in := invocation{con: con}
 	flags := cmd.Flags()

@@ -12,7 +12,7 @@ import (
 )
 
 func nodesCommand(con *console.Console) *cobra.Command {
-	return administer(con, &cobra.Command{
+	return adminCommand(con, &cobra.Command{
 		Use:     "nodes",
 		Short:   "List the nodes, with their labels",
 		Example: "  agentbox mesh nodes",
@@ -23,13 +23,13 @@ func nodesCommand(con *console.Console) *cobra.Command {
 			return err
 		}
 		return list(in, nodes, []string{"ID", "STATE", "ROLE", "LABELS", "ENROLLED", "DESCRIPTION"}, func(n admin.Node) []string {
-			return []string{n.ID, n.State, n.Role, n.Labels.String(), when(n.Enrolled), n.Description}
+			return []string{n.ID, n.State, n.Role, n.Labels.String(), formatTime(n.Enrolled), n.Description}
 		})
 	})
 }
 
 func servicesCommand(con *console.Console) *cobra.Command {
-	return administer(con, &cobra.Command{
+	return adminCommand(con, &cobra.Command{
 		Use:     "services",
 		Short:   "List the services on offer, with their nodes",
 		Example: "  agentbox mesh services",
@@ -50,7 +50,7 @@ func servicesCommand(con *console.Console) *cobra.Command {
 }
 
 func revokeCommand(con *console.Console) *cobra.Command {
-	return administer(con, &cobra.Command{
+	return adminCommand(con, &cobra.Command{
 		Use:     "revoke NODE",
 		Short:   "Expel a node for good, cutting its calls at once",
 		Long:    "Expel a node for good, cutting its calls at once. NODE is an id, or a unique prefix of one.",

@@ -11,7 +11,7 @@ import (
 
 func policyCommand(con *console.Console) *cobra.Command {
 	cmd := &cobra.Command{Use: "policy", Short: "Say what each role may call, publish and claim", Example: "  agentbox mesh policy apply policy.yaml"}
-	cmd.AddCommand(administer(con, &cobra.Command{
+	cmd.AddCommand(adminCommand(con, &cobra.Command{
 		Use:   "apply FILE",
 		Short: "Replace the policy, cutting the calls that it no longer allows",
 		Long: `Replace the policy, cutting the calls that it no longer allows. FILE is YAML or JSON:
@@ -33,7 +33,7 @@ func policyCommand(con *console.Console) *cobra.Command {
 			return err
 		}
 		return in.report(p, "policy applied; roles: %d", len(p.Roles))
-	}), administer(con, &cobra.Command{
+	}), adminCommand(con, &cobra.Command{
 		Use:     "show",
 		Short:   "Print the policy in force, as JSON that apply takes",
 		Example: "  agentbox mesh policy show > policy.json",

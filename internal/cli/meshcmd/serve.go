@@ -34,7 +34,7 @@ tokens carry the authority's fingerprint. It allows nothing until a policy is ap
   agentbox mesh serve --host mesh.example.com --acme`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
-			if err := settle(&config); err != nil {
+			if err := completeConfig(&config); err != nil {
 				return err
 			}
 			config.Log = node.NewLog(con.Err)
@@ -74,8 +74,8 @@ tokens carry the authority's fingerprint. It allows nothing until a policy is ap
 	return cmd
 }
 
-// settle checks what the flags gave, and fills in the rest.
-func settle(config *control.Config) (err error) {
+// completeConfig checks the values from the flags, and fills in the rest.
+func completeConfig(config *control.Config) (err error) {
 	for i, host := range config.Hosts {
 		if net.ParseIP(host) != nil {
 			continue
@@ -107,7 +107,7 @@ func nodeCommand(con *console.Console) *cobra.Command {
   agentbox mesh node --data-dir node --config services.yaml    # once it is enrolled`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			// The same code is in a program of its own, which idles in much less memory.
+			// agentbox-node runs the same code, and needs much less memory when idle.
 			if program, err := home.Program("agentbox-node"); err == nil && runtime.GOOS == "linux" {
 				argv := []string{program, "run"}
 				cmd.Flags().Visit(func(f *pflag.Flag) { argv = append(argv, "--"+f.Name+"="+f.Value.String()) })

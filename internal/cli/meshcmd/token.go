@@ -15,7 +15,7 @@ import (
 
 func tokenCommand(con *console.Console) *cobra.Command {
 	cmd := &cobra.Command{Use: "token", Short: "Make, list and revoke tokens", Example: "  agentbox mesh token create --role agent"}
-	cmd.AddCommand(createTokenCommand(con), administer(con, &cobra.Command{
+	cmd.AddCommand(createTokenCommand(con), adminCommand(con, &cobra.Command{
 		Use:     "ls",
 		Aliases: []string{"list"},
 		Short:   "List the tokens",
@@ -27,16 +27,16 @@ func tokenCommand(con *console.Console) *cobra.Command {
 			return err
 		}
 		return list(in, tokens, []string{"ID", "STATE", "ROLE", "EXPIRES", "NODE", "DESCRIPTION"}, func(t admin.Token) []string {
-			return []string{t.ID, t.State, cmp.Or(t.Role, "(admin)"), when(t.Expires), t.Node, t.Description}
+			return []string{t.ID, t.State, cmp.Or(t.Role, "(admin)"), formatTime(t.Expires), t.Node, t.Description}
 		})
-	}), administer(con, &cobra.Command{
+	}), adminCommand(con, &cobra.Command{
 		Use:     "revoke ID",
 		Short:   "Revoke a token that is not yet spent, or an admin token",
 		Example: "  agentbox mesh token revoke 3f9c01d2",
 		Args:    cobra.ExactArgs(1),
 	}, func(ctx context.Context, in invocation) error {
 		id := in.args[0]
-		if token, err := mesh.ParseToken(id); err == nil { // as when one has leaked
+		if token, err := mesh.ParseToken(id); err == nil { // accept the whole token too, as when one has leaked
 			id = token.ID()
 		}
 		t, err := in.RevokeToken(ctx, id)
@@ -71,7 +71,7 @@ func createTokenCommand(con *console.Console) *cobra.Command {
 	flags.StringVar(&request.Description, "description", "", "`TEXT` to show beside the token and its node")
 	cmd.MarkFlagsOneRequired("role", "admin")
 	cmd.MarkFlagsMutuallyExclusive("role", "admin")
-	return administer(con, cmd, func(ctx context.Context, in invocation) (err error) {
+	return adminCommand(con, cmd, func(ctx context.Context, in invocation) (err error) {
 		if flags.Changed("ttl") && request.TTL <= 0 {
 			return fault.Inputf("--ttl must be above zero")
 		}
@@ -86,4 +86,4 @@ func createTokenCommand(con *console.Console) *cobra.Command {
 	})
 }
 
-func when(t time.Time) string { return t.Local().Format(time.DateTime) }
+func formatTime(t time.Time) string { return t.Local().Format(time.DateTime) }

@@ -13,9 +13,9 @@ const Root = "/v1/admin"
 // A TokenRequest describes a token to make.
 type TokenRequest struct {
 	Role        string        `json:"role,omitempty"`
-	Admin       bool          `json:"admin,omitempty"`  // in place of a role
+	Admin       bool          `json:"admin,omitempty"`  // make an admin token, which has no role
 	Labels      mesh.Labels   `json:"labels,omitempty"` // if any, the node gets exactly these
-	TTL         time.Duration `json:"ttl,omitempty"`    // by default a day, or 90 for an admin
+	TTL         time.Duration `json:"ttl,omitempty"`    // by default a day, or 90 days for an admin token
 	Description string        `json:"description,omitempty"`
 }
 
@@ -30,7 +30,7 @@ const (
 // A Token is the record of a token.
 type Token struct {
 	ID          string      `json:"id"`
-	Secret      string      `json:"token,omitempty"` // only when it is made
+	Secret      string      `json:"token,omitempty"` // set only in the reply that creates the token
 	State       string      `json:"state"`
 	Admin       bool        `json:"admin,omitempty"`
 	Role        string      `json:"role,omitempty"`
@@ -38,7 +38,7 @@ type Token struct {
 	Description string      `json:"description,omitempty"`
 	Created     time.Time   `json:"created"`
 	Expires     time.Time   `json:"expires"`
-	Node        string      `json:"node,omitempty"` // that spent it
+	Node        string      `json:"node,omitempty"` // the node that spent it
 }
 
 // The states of a node, besides Revoked.
@@ -53,7 +53,7 @@ type Node struct {
 	State       string      `json:"state"`
 	Role        string      `json:"role"`
 	Labels      mesh.Labels `json:"labels"`
-	Description string      `json:"description,omitempty"` // of its token
+	Description string      `json:"description,omitempty"` // copied from its token
 	Enrolled    time.Time   `json:"enrolled"`
 }
 

@@ -42,7 +42,7 @@ func (c *Client) Policy(ctx context.Context) (roles.Policy, error) {
 	return do[roles.Policy](ctx, c, http.MethodGet, "/policy", nil)
 }
 
-// CreateToken makes a token. Its Secret cannot be had again.
+// CreateToken makes a token. Only this reply has its Secret.
 func (c *Client) CreateToken(ctx context.Context, request TokenRequest) (Token, error) {
 	return do[Token](ctx, c, http.MethodPost, "/tokens", request)
 }
@@ -64,13 +64,13 @@ func (c *Client) Nodes(ctx context.Context) ([]Node, error) {
 	return do[[]Node](ctx, c, http.MethodGet, "/nodes", nil)
 }
 
-// RevokeNode expels the node with that id, or unique prefix of one, for good. When
-// it returns, the node's calls are cut. Revoking twice is no error.
+// RevokeNode removes the node with that id, or unique prefix of one, permanently. When it
+// returns, the node's calls are cut. Revoking twice is no error.
 func (c *Client) RevokeNode(ctx context.Context, id string) (Node, error) {
 	return do[Node](ctx, c, http.MethodDelete, "/nodes?id="+url.QueryEscape(id), nil)
 }
 
-// Services lists what connected nodes publish and policy lets them.
+// Services lists the services that connected nodes publish and that the policy allows.
 func (c *Client) Services(ctx context.Context) ([]Service, error) {
 	return do[[]Service](ctx, c, http.MethodGet, "/services", nil)
 }
@@ -83,7 +83,7 @@ func (c *Client) Audit(ctx context.Context, filter audit.Filter, each func(audit
 	}
 	defer body.Close()
 	for decoder := json.NewDecoder(body); ; {
-		var entry *audit.Entry // null marks the end, which a lost connection does not
+		var entry *audit.Entry // a final null marks the end, so that a lost connection is not taken for it
 		if err := decoder.Decode(&entry); err != nil {
 			return fmt.Errorf("read the audit log: %w", err)
 		}

@@ -17,9 +17,9 @@ import (
 
 const socketName = "admin.sock"
 
-// startTime is how long a client waits for a control plane that a script may have
-// started on the line before.
-const startTime = 2 * time.Second
+// startTimeout is how long a client waits for the socket, since a script may have only just
+// started the control plane.
+const startTimeout = 2 * time.Second
 
 // Local returns a client for the control plane whose data folder is dir. Being
 // able to open its socket is all the authority that is needed.
@@ -27,7 +27,7 @@ func Local(dir string) *Client {
 	dial := func(ctx context.Context, _, _ string) (net.Conn, error) {
 		path := filepath.Join(dir, socketName)
 		conn, err := unixsock.Dial(path)
-		for began := time.Now(); errors.Is(err, unixsock.ErrNobody) && ctx.Err() == nil && time.Since(began) < startTime; {
+		for began := time.Now(); errors.Is(err, unixsock.ErrNobody) && ctx.Err() == nil && time.Since(began) < startTimeout; {
 			time.Sleep(20 * time.Millisecond)
 			conn, err = unixsock.Dial(path)
 		}

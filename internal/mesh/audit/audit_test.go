@@ -151,7 +151,7 @@ func TestAHeadNotedEarlierCatchesSomeoneWithTheKey(t *testing.T) {
 		t.Fatal(problem)
 	}
 	forged := Head{Last: f.rewrite()}
-	f.exec(`UPDATE mesh_audit_head SET head = $1`, forged.seal(f.config.Key))
+	f.exec(`UPDATE mesh_audit_head SET head = $1`, forged.sign(f.config.Key))
 	if f.problem(Link{}) != "" || !strings.Contains(f.problem(noted), "seen earlier") || f.problem(Link{Seq: 9}) == "" {
 		t.Errorf("got %q", f.problem(noted))
 	}

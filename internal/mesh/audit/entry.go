@@ -85,7 +85,7 @@ func (f Filter) matches(e Entry) bool {
 		e.Labels.Lacks(f.Labels) == nil && !e.Time.Before(f.Since)
 }
 
-// A Link is a place in the chain. The zero Link comes before the first entry.
+// A Link is a position in the hash chain. The zero Link comes before the first entry.
 type Link struct {
 	Seq  int64  `json:"seq"`
 	Hash string `json:"hash"`
@@ -99,7 +99,8 @@ func (l Link) next(entry string) Link {
 
 const headVersion = 1
 
-// A Head vouches for the entries after Floor, up to Last.
+// A Head is a signed record of both ends of the chain. It covers the entries after Floor, up
+// to and including Last.
 type Head struct {
 	Version   int    `json:"version"`
 	Floor     Link   `json:"floor"` // the last entry that retention removed
@@ -111,11 +112,11 @@ func (h Head) signed() []byte {
 	return fmt.Appendf(nil, "agentbox mesh audit %d\n%d %s\n%d %s", h.Version, h.Floor.Seq, h.Floor.Hash, h.Last.Seq, h.Last.Hash)
 }
 
-// seal signs h and returns its stored form.
-func (h *Head) seal(key ed25519.PrivateKey) string {
+// sign signs h and returns its stored form.
+func (h *Head) sign(key ed25519.PrivateKey) string {
 	h.Version = headVersion
 	h.Signature = ed25519.Sign(key, h.signed())
-	stored, _ := json.Marshal(h) // it holds nothing that can fail
+	stored, _ := json.Marshal(h) // none of its fields can fail to encode
 	return string(stored)
 }
 

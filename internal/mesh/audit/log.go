@@ -26,8 +26,8 @@ type Config struct {
 	DB  *sqldb.DB
 	Key ed25519.PrivateKey
 	Now func() time.Time
-	// Witness is a file that keeps a recent head. It exposes a database that was
-	// rolled back to an older, properly signed one.
+	// Witness is the path of a file that keeps a recent head. Comparing the two detects a
+	// database that was rolled back to an older, properly signed state.
 	Witness string
 }
 
@@ -43,8 +43,8 @@ type Log struct {
 	grown   chan struct{} // closed, and replaced, when entries are added
 
 	writing sync.Mutex // held for a transaction, and for the fields below
-	head    Head       // the latest that is known to be ours
-	stored  string     // the same as the database had it, while trusted
+	head    Head       // the latest head whose signature was verified
+	stored  string     // head as the database stores it; valid only while trusted
 	trusted bool
 }
 
@@ -64,7 +64,7 @@ func Open(ctx context.Context, config Config) (*Log, error) {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
-	var claimed Head // a later version may be signed in another way
+	var claimed Head // read without verifying, since a later version may be signed in another way
 	if _ = json.Unmarshal(witnessed, &claimed); claimed.Version > headVersion {
 		return nil, fault.Inputf("read %s: %w", config.Witness, fault.ErrNewer)
 	}
@@ -109,7 +109,7 @@ func (l *Log) submit(w *write) error {
 
 	l.writing.Lock()
 	defer l.writing.Unlock()
-	if w.done { // in the batch of whoever had the lock
+	if w.done { // another writer committed w in its batch
 		return w.err
 	}
 	l.mu.Lock()
@@ -133,7 +133,7 @@ func (l *Log) submit(w *write) error {
 	return w.err
 }
 
-// apply does one write. A change that fails is undone without the rest of its batch.
+// apply does one write. A change that fails is rolled back, and the rest of its batch goes on.
 func (l *Log) apply(tx *sql.Tx, head *Head, w *write) error {
 	if w.change == nil {
 		return l.insert(tx, head, w.entry)
@@ -172,7 +172,7 @@ func (l *Log) advance(move func(*sql.Tx, *Head) error) error {
 			err = move(tx, &head)
 		}
 		if err == nil {
-			stored = head.seal(l.config.Key)
+			stored = head.sign(l.config.Key)
 			_, err = tx.Stmt(l.setHead).Exec(stored)
 		}
 		return err
@@ -188,9 +188,9 @@ func (l *Log) advance(move func(*sql.Tx, *Head) error) error {
 	return nil
 }
 
-// resume brings head up to a stored one that this Log did not just write. Signing
-// on top of a forgery would make it good, and stopping would let any damage close
-// the mesh, so damage is written into the chain, where Verify finds it.
+// resume updates head from a stored one that this Log did not just write. If the database was
+// tampered with, signing on top would make the forgery valid, and stopping would let any
+// damage shut the mesh down. So resume adds a Break entry to the chain, which Verify reports.
 func (l *Log) resume(tx *sql.Tx, head *Head, stored string) error {
 	damage := catchUp(head, stored, l.config.Key)
 	var last int64
@@ -207,7 +207,8 @@ func (l *Log) resume(tx *sql.Tx, head *Head, stored string) error {
 	return l.insert(tx, head, Entry{Event: Break, Decision: Deny, Reason: damage.Error()})
 }
 
-// catchUp replaces known with the stored head, or says why that is not to be trusted.
+// catchUp replaces known with the stored head, or returns why the stored one cannot be
+// trusted.
 func catchUp(known *Head, stored string, key ed25519.PrivateKey) error {
 	switch found, signed := openHead(stored, key); {
 	case !signed:

@@ -12,7 +12,7 @@ import (
 
 const (
 	pageSize       = 1000
-	followInterval = 500 * time.Millisecond // for what other replicas add
+	followInterval = 500 * time.Millisecond // how often to poll for entries that other replicas add
 )
 
 // A row is an entry as it is stored.
@@ -26,7 +26,7 @@ func scanRow(rows *sql.Rows) (r row, err error) {
 	return r, err
 }
 
-// decode shows as much of a damaged entry as it can; judging it is for Verify.
+// decode returns as much of the entry as it can read. Reporting damage is left to Verify.
 func (r row) decode() (e Entry) {
 	_ = json.Unmarshal([]byte(r.entry), &e)
 	e.Seq, e.Hash = r.Seq, r.Hash

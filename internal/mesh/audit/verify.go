@@ -14,14 +14,14 @@ import (
 type Report struct {
 	OK        bool              `json:"ok"`
 	Problem   string            `json:"problem,omitempty"` // the first that was found
-	Entries   int64             `json:"entries"`           // that held before it
+	Entries   int64             `json:"entries"`           // how many were verified before the problem
 	Head      Head              `json:"head"`
 	PublicKey ed25519.PublicKey `json:"public_key"`
 }
 
-// Verify checks every entry against the signed head. A seen Link that is not zero,
-// noted from an earlier Report, must be in the chain too: that holds even against
-// someone who has the key.
+// Verify checks every entry against the signed head. If seen is not zero, it is a link from an
+// earlier Report and must still be in the chain. That check detects tampering even by someone
+// who has the key.
 func (l *Log) Verify(ctx context.Context, seen Link) (Report, error) {
 	l.writing.Lock()
 	report := Report{Head: l.head, PublicKey: l.config.Key.Public().(ed25519.PublicKey)}
@@ -80,7 +80,8 @@ func (r *Report) walk(ctx context.Context, tx *sql.Tx, seen Link) (problem strin
 	return "", nil
 }
 
-// Prune removes the entries from before oldest, and those beyond the newest most.
+// Prune removes the entries that are older than oldest, and keeps no more than the newest
+// most.
 func (l *Log) Prune(ctx context.Context, oldest time.Time, most int64) error {
 	for more := true; more && ctx.Err() == nil; {
 		l.writing.Lock() // for a page at a time, so that calls go on in between
@@ -91,7 +92,8 @@ func (l *Log) Prune(ctx context.Context, oldest time.Time, most int64) error {
 			}
 			more = len(rows) == pageSize
 			for _, r := range rows {
-				// Only a sound entry's age counts: backdating must not get one removed.
+				// Trust an entry's time only if its hash is right, so that backdating cannot get it
+				// removed.
 				expired := r.Link == head.Floor.next(r.entry) && r.decode().Time.Before(oldest)
 				if !expired && r.Seq > head.Last.Seq-most {
 					more = false

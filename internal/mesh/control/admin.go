@@ -18,17 +18,17 @@ import (
 // An authenticator names the admin behind a request, for the audit log.
 type authenticator func(*http.Request) (actor string, err error)
 
-// owner trusts whoever could open the admin socket.
-func owner(*http.Request) (string, error) { return "local", nil }
+// authenticateLocal accepts every request, since only the owner can open the admin socket.
+func authenticateLocal(*http.Request) (string, error) { return "local", nil }
 
-// bearer asks for an active admin token.
-func (s *Server) bearer(r *http.Request) (string, error) {
+// authenticateBearer requires an active admin token.
+func (s *Server) authenticateBearer(r *http.Request) (string, error) {
 	entry, refusal := audit.Entry{Event: audit.Admin}, mesh.Errorf(mesh.BadToken, "this needs an admin token")
 	if token, err := mesh.ParseToken(strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")); err == nil {
 		entry.Token = token.ID()
 		switch known, err := s.tokens(r.Context(), s.db, `WHERE hash = $1`, token.Hash()); {
 		case err != nil:
-			return "", s.failed("look up the token", err)
+			return "", s.internalError("look up the token", err)
 		case len(known) == 0 || !known[0].Admin:
 		case known[0].State == admin.Active:
 			return token.ID(), nil
@@ -36,7 +36,7 @@ func (s *Server) bearer(r *http.Request) (string, error) {
 			refusal.Message = "the admin token is " + known[0].State
 		}
 	}
-	return "", s.turnAway(entry, refusal.WithHint("make one on the control plane's machine with `agentbox mesh token create --admin`"))
+	return "", s.denyOutsider(entry, refusal.WithHint("make one on the control plane's machine with `agentbox mesh token create --admin`"))
 }
 
 func (s *Server) adminAPI(authenticate authenticator) http.Handler {
@@ -46,7 +46,7 @@ func (s *Server) adminAPI(authenticate authenticator) http.Handler {
 			var reply any
 			actor, err := authenticate(r)
 			if err == nil {
-				err = s.current(r.Context())
+				err = s.refresh(r.Context())
 			}
 			if err == nil {
 				reply, err = serve(w, r, actor)
@@ -106,10 +106,10 @@ func (s *Server) adminAPI(authenticate authenticator) http.Handler {
 
 func (s *Server) streamAudit(w http.ResponseWriter, r *http.Request, filter audit.Filter, authenticate authenticator) {
 	w.Header().Set("Content-Type", "application/x-ndjson")
-	w.Header().Set("X-Accel-Buffering", "no") // or nginx holds back what is followed
+	w.Header().Set("X-Accel-Buffering", "no") // or nginx would buffer the entries of --follow
 	encoder := json.NewEncoder(w)
 	err := s.audit.Read(r.Context(), filter, func(page []audit.Entry) error {
-		if _, err := authenticate(r); err != nil { // a token may end while it follows
+		if _, err := authenticate(r); err != nil { // the token may expire or be revoked during --follow
 			return err
 		}
 		for _, entry := range page {

@@ -80,12 +80,12 @@ func (a *authority) get(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 	if err != nil {
 		return nil, fmt.Errorf("issue a certificate: %w", err)
 	}
-	// Without its monotonic reading, the time also counts while the machine sleeps.
+	// Round(0) drops the monotonic reading, so that time spent suspended counts too.
 	a.current, a.renew = certificate, time.Now().Add(certificateLife/2).Round(0)
 	return certificate, nil
 }
 
-// certify makes a key and its chain, signed by issuer or else by itself.
+// certify makes a key and a certificate chain for it. A nil issuer makes it self-signed.
 func certify(template *x509.Certificate, life time.Duration, issuer *tls.Certificate) (*tls.Certificate, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {

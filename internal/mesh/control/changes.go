@@ -24,8 +24,8 @@ const (
 	maxDescription = 1024
 )
 
-// enforce commits a change that bears on calls, and puts it in force before it returns.
-// Other replicas learn of it by the epoch.
+// enforce commits a change that affects which calls are allowed, and puts it in force before
+// it returns. Other replicas notice it because the epoch goes up.
 func (s *Server) enforce(change func(*sql.Tx) (audit.Entry, error), apply func() (cuts []audit.Entry)) error {
 	s.changing.Lock()
 	err := s.audit.Commit(func(tx *sql.Tx) (audit.Entry, error) {
@@ -40,9 +40,9 @@ func (s *Server) enforce(change func(*sql.Tx) (audit.Entry, error), apply func()
 	}
 	cuts := apply()
 	s.changing.Unlock()
-	var writers sync.WaitGroup // together, so that they share a transaction
+	var writers sync.WaitGroup // written concurrently, so that they share a transaction
 	for _, cut := range cuts {
-		writers.Go(func() { s.note(cut) })
+		writers.Go(func() { s.auditOrLog(cut) })
 	}
 	writers.Wait()
 	return nil

@@ -30,8 +30,8 @@ const (
 	day         = 24 * time.Hour
 )
 
-// A secret is what every signing key is derived from. Rotation therefore stores
-// nothing, cannot be missed, and agrees between processes that share the secret.
+// A secret is the value from which every signing key is derived. So rotating a key stores
+// nothing and cannot be missed, and all processes that share the secret get the same keys.
 type secret []byte
 
 func loadSecret(path string) (secret, error) {
@@ -98,8 +98,8 @@ func (s *Server) issue(n node) (protocol.Credential, error) {
 	return protocol.Credential{JWT: jwt, Role: n.Role, Labels: n.Labels, Life: life}, err
 }
 
-// serveKeys publishes the keys of the credentials that can still be alive, and
-// tomorrow's, so that a service that caches them is never caught out.
+// serveKeys publishes the public keys of all credentials that can still be valid. It adds
+// tomorrow's key, so that a service that caches the set already has it.
 func (s *Server) serveKeys(w http.ResponseWriter, _ *http.Request) {
 	var set jose.JSONWebKeySet
 	for age := -day; age < s.config.CredentialLife+day; age += day {

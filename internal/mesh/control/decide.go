@@ -13,8 +13,8 @@ import (
 	"github.com/agentbox/agentbox/internal/mesh/protocol"
 )
 
-// A flight is a call that is being relayed.
-type flight struct {
+// An activeCall is a call that is being relayed.
+type activeCall struct {
 	caller *member
 	call   protocol.Call
 	target mesh.Target
@@ -23,11 +23,11 @@ type flight struct {
 	// Guarded by the directory's lock, and written only by the call's own goroutine.
 	provider *member
 	service  protocol.Service // as the provider offered it when the call began
-	standing standing         // the caller's, likewise
+	access   access           // the caller's, when the call began
 }
 
-func (f *flight) entry(event string) audit.Entry {
-	e := f.standing.entry(event, f.target)
+func (f *activeCall) entry(event string) audit.Entry {
+	e := f.access.entry(event, f.target)
 	e.Method, e.Path = f.call.Method, f.call.Path
 	if f.provider != nil {
 		e.Provider = f.provider.ID
@@ -35,8 +35,8 @@ func (f *flight) entry(event string) audit.Entry {
 	return e
 }
 
-// mayCall is the half of a decision that concerns the caller alone.
-func (s standing) mayCall(t mesh.Target) *mesh.Error {
+// mayCall is the part of a call's decision that depends only on the caller.
+func (s access) mayCall(t mesh.Target) *mesh.Error {
 	switch {
 	case s.revoked:
 		return errRevoked()
@@ -46,8 +46,8 @@ func (s standing) mayCall(t mesh.Target) *mesh.Error {
 	return nil
 }
 
-// mayServe is the other half: whether this provider may serve that caller.
-func (s standing) mayServe(service protocol.Service, caller standing, required mesh.Labels) *mesh.Error {
+// mayServe is the other part: whether this provider may serve that caller.
+func (s access) mayServe(service protocol.Service, caller access, required mesh.Labels) *mesh.Error {
 	name := service.Target()
 	if s.revoked || !s.role.MayPublish(name) {
 		return mesh.Errorf(mesh.Denied, "node %s may no longer publish %s", s.Node, name)
@@ -61,17 +61,18 @@ func (s standing) mayServe(service protocol.Service, caller standing, required m
 	return nil
 }
 
-// route decides f and gives it a provider that it has not tried, at random among
-// the best. From then until land, a change that forbids f cuts it.
-func (d *directory) route(f *flight, tried []*member) (others int, refusal *mesh.Error) {
+// route decides whether f is allowed, and picks a provider at random from those not yet tried,
+// preferring one that lists the tool. It returns how many others it could have picked. From
+// then until finish is called, a change that forbids f cuts it.
+func (d *directory) route(f *activeCall, tried []*member) (others int, refusal *mesh.Error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	delete(d.flights, f)
+	delete(d.calls, f)
 	if f.caller.remote {
-		f.caller.judge(d.policy)
+		f.caller.applyRole(d.policy)
 	}
-	f.provider, f.standing = nil, f.caller.standing
-	if refusal := f.standing.mayCall(f.target); refusal != nil {
+	f.provider, f.access = nil, f.caller.access
+	if refusal := f.access.mayCall(f.target); refusal != nil {
 		return 0, refusal
 	}
 	name := f.target.Service()
@@ -79,13 +80,13 @@ func (d *directory) route(f *flight, tried []*member) (others int, refusal *mesh
 	if f.call.Node != "" {
 		refusal = mesh.Errorf(mesh.Unavailable, "node %.40q does not provide %s", f.call.Node, name)
 	}
-	var listing, rest []*member // a provider's list of tools may be behind
+	var listing, rest []*member // rest do not list the tool, but their lists may be out of date
 	for m := range d.providers[name] {
-		if f.call.Node != "" && f.call.Node != m.ID || m.remote && f.caller.remote || slices.Contains(tried, m) || !m.standing.role.MayPublish(f.target) {
+		if f.call.Node != "" && f.call.Node != m.ID || m.remote && f.caller.remote || slices.Contains(tried, m) || !m.access.role.MayPublish(f.target) {
 			continue
 		}
 		service := m.services[name]
-		if why := m.standing.mayServe(service, f.standing, f.call.RequiredLabels); why != nil {
+		if why := m.access.mayServe(service, f.access, f.call.RequiredLabels); why != nil {
 			refusal = why
 		} else if slices.ContainsFunc(service.Tools, func(t protocol.Tool) bool { return t.Name == f.target.Tool }) {
 			listing = append(listing, m)
@@ -101,26 +102,26 @@ func (d *directory) route(f *flight, tried []*member) (others int, refusal *mesh
 	}
 	f.provider = listing[rand.N(len(listing))]
 	f.service = f.provider.services[name]
-	d.flights[f] = struct{}{}
+	d.calls[f] = struct{}{}
 	return len(listing) - 1, nil
 }
 
-func (d *directory) land(f *flight) {
+func (d *directory) finish(f *activeCall) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	delete(d.flights, f)
+	delete(d.calls, f)
 }
 
-// cutForbidden decides every call in flight again.
+// cutForbidden decides every call in flight again, and cuts those that are not allowed.
 func (d *directory) cutForbidden() (cuts []audit.Entry) {
-	for f := range d.flights {
-		why := f.caller.standing.mayCall(f.target)
+	for f := range d.calls {
+		why := f.caller.access.mayCall(f.target)
 		if why == nil {
-			why = f.provider.standing.mayServe(f.service, f.caller.standing, f.call.RequiredLabels)
+			why = f.provider.access.mayServe(f.service, f.caller.access, f.call.RequiredLabels)
 		}
 		if why != nil {
 			f.cut(why)
-			delete(d.flights, f)
+			delete(d.calls, f)
 			e := f.entry(audit.Cut)
 			e.Decision, e.Reason = audit.Deny, why.Message
 			cuts = append(cuts, e)
@@ -133,7 +134,7 @@ func (d *directory) cutForbidden() (cuts []audit.Entry) {
 func (d *directory) each(visit func(*member, protocol.Service)) {
 	for _, name := range slices.Sorted(maps.Keys(d.providers)) {
 		for _, m := range slices.SortedFunc(maps.Keys(d.providers[name]), func(a, b *member) int { return cmp.Compare(a.ID, b.ID) }) {
-			if service := m.services[name]; m.standing.role.MayPublish(service.Target()) {
+			if service := m.services[name]; m.access.role.MayPublish(service.Target()) {
 				visit(m, service)
 			}
 		}
@@ -144,20 +145,20 @@ func (d *directory) each(visit func(*member, protocol.Service)) {
 func (d *directory) find(caller *member, q protocol.Query) ([]protocol.Offer, error) {
 	d.mu.RLock()
 	defer d.mu.RUnlock()
-	if caller.standing.revoked {
+	if caller.access.revoked {
 		return nil, errRevoked()
 	}
 	is := func(want, have string) bool { return want == "" || want == have }
 	offers := []protocol.Offer{}
 	d.each(func(m *member, service protocol.Service) {
 		if !is(q.Type, service.Type) || !is(q.Name, service.Name) || !is(q.Node, m.ID) || q.Limit > 0 && len(offers) == q.Limit ||
-			caller.standing.mayCall(service.Target()) != nil || m.standing.mayServe(service, caller.standing, nil) != nil {
+			caller.access.mayCall(service.Target()) != nil || m.access.mayServe(service, caller.access, nil) != nil {
 			return
 		}
 		tools := service.Tools
 		service.Tools, service.RequireLabels = nil, nil
 		for _, tool := range tools {
-			if q.Tools && is(q.Tool, tool.Name) && caller.standing.role.MayCall(mesh.Target{Type: service.Type, Name: service.Name, Tool: tool.Name}) {
+			if q.Tools && is(q.Tool, tool.Name) && caller.access.role.MayCall(mesh.Target{Type: service.Type, Name: service.Name, Tool: tool.Name}) {
 				if !q.Schemas {
 					tool.InputSchema, tool.OutputSchema = nil, nil
 				}
@@ -168,7 +169,7 @@ func (d *directory) find(caller *member, q protocol.Query) ([]protocol.Offer, er
 			return
 		}
 		if q.Offset--; q.Offset < 0 {
-			offers = append(offers, protocol.Offer{Node: m.ID, Labels: m.standing.Labels, Service: service})
+			offers = append(offers, protocol.Offer{Node: m.ID, Labels: m.access.Labels, Service: service})
 		}
 	})
 	return offers, nil

@@ -13,19 +13,18 @@ import (
 	"github.com/agentbox/agentbox/internal/mesh/roles"
 )
 
-// linger is how long a revoked node keeps a session in which everything is
-// refused. What it tries in that time is audited by name.
-const linger = time.Minute
+// revokedSessionLife is how long a revoked node keeps its session, in which everything is
+// refused. Whatever it tries in that time is audited under its id.
+const revokedSessionLife = time.Minute
 
-// The directory is the live state of the mesh. Decisions are made, and calls are
-// entered, under the same lock that a change takes to cut them, so no call can slip
-// between the two.
+// The directory is the live state of the mesh. A call is decided and registered under the same
+// lock that a change holds while it cuts calls, so no call can escape a change.
 type directory struct {
 	mu        sync.RWMutex
 	policy    roles.Policy
 	members   map[string]*member
 	providers map[string]map[*member]struct{} // by type://name
-	flights   map[*flight]struct{}
+	calls     map[*activeCall]struct{}
 	mirrors   map[*protocol.Session]map[string]*member // the members of each other replica
 	watchers  map[*watcher]struct{}
 }
@@ -33,36 +32,36 @@ type directory struct {
 // A member is a connected node.
 type member struct {
 	node
-	remote     bool // it is connected to another replica, to which session leads
+	remote     bool // it is connected to another replica, and session is the one to that replica
 	session    *protocol.Session
-	pace       *rate.Limiter // of the audit entries that it can cause without any grant
+	auditLimit *rate.Limiter // limits the audit entries that it can cause without being allowed anything
 	announcing sync.Mutex
 
 	// Guarded by the directory's lock.
-	standing standing
+	access   access
 	services map[string]protocol.Service // by type://name
 	expiry   *time.Timer                 // ends the session
 }
 
-// A standing is what a member is under the current policy.
-type standing struct {
+// An access is a member's identity and rights under the current policy.
+type access struct {
 	protocol.Caller // with only the labels that its role still permits
 	role            roles.Role
 	revoked         bool
 }
 
-func (s standing) entry(event string, t mesh.Target) audit.Entry {
+func (s access) entry(event string, t mesh.Target) audit.Entry {
 	return audit.Entry{Event: event, Decision: audit.Allow, Node: s.Node, Role: s.Role, Labels: s.Labels, Service: t.Service(), Tool: t.Tool}
 }
 
-func (m *member) judge(p roles.Policy) {
-	m.standing.role, _ = p.Role(m.Role)
-	m.standing.Labels = m.standing.role.Attest(m.Labels)
+func (m *member) applyRole(p roles.Policy) {
+	m.access.role, _ = p.Role(m.Role)
+	m.access.Labels = m.access.role.Attest(m.Labels)
 }
 
 func newDirectory() *directory {
 	return &directory{
-		members: map[string]*member{}, providers: map[string]map[*member]struct{}{}, flights: map[*flight]struct{}{},
+		members: map[string]*member{}, providers: map[string]map[*member]struct{}{}, calls: map[*activeCall]struct{}{},
 		mirrors: map[*protocol.Session]map[string]*member{}, watchers: map[*watcher]struct{}{},
 	}
 }
@@ -73,10 +72,10 @@ func (d *directory) currentPolicy() roles.Policy {
 	return d.policy
 }
 
-func (d *directory) standing(m *member) standing {
+func (d *directory) access(m *member) access {
 	d.mu.RLock()
 	defer d.mu.RUnlock()
-	return m.standing
+	return m.access
 }
 
 func (d *directory) online(id string) bool {
@@ -97,16 +96,16 @@ func (d *directory) offers(m *member, service string) bool {
 	return ok
 }
 
-// join enters a node, in the place of any earlier session of its own.
+// join adds a node, replacing any earlier session of the same node.
 func (d *directory) join(n node, credential protocol.Credential, session *protocol.Session) *member {
-	m := &member{node: n, session: session, pace: rate.NewLimiter(100, 1000), expiry: time.AfterFunc(credential.Life, session.Close)}
-	m.standing.Caller = protocol.Caller{Node: n.ID, Role: n.Role, Credential: credential.JWT}
+	m := &member{node: n, session: session, auditLimit: rate.NewLimiter(100, 1000), expiry: time.AfterFunc(credential.Life, session.Close)}
+	m.access.Caller = protocol.Caller{Node: n.ID, Role: n.Role, Credential: credential.JWT}
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if old := d.members[n.ID]; old != nil {
-		d.expel(old, 0) // changes no longer reach it, so it must not go on deciding
+		d.expel(old, 0) // it will get no more policy changes, so it must lose its rights
 	}
-	m.judge(d.policy)
+	m.applyRole(d.policy)
 	d.members[n.ID] = m
 	d.changed(n.ID)
 	return m
@@ -116,11 +115,11 @@ func (d *directory) join(n node, credential protocol.Credential, session *protoc
 func (d *directory) renew(m *member, credential protocol.Credential) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if m.standing.revoked {
+	if m.access.revoked {
 		return errRevoked()
 	}
 	if d.members[m.ID] == m {
-		m.standing.Credential = credential.JWT
+		m.access.Credential = credential.JWT
 		m.expiry.Reset(credential.Life)
 	}
 	return nil
@@ -133,14 +132,14 @@ func (d *directory) leave(m *member) {
 	m.expiry.Stop()
 }
 
-// expel takes everything from m, and ends its session after a while.
+// expel takes away m's rights and services, and closes its session once after has passed.
 func (d *directory) expel(m *member, after time.Duration) {
 	if d.members[m.ID] == m {
 		delete(d.members, m.ID)
 		d.changed(m.ID)
 	}
 	d.setServices(m, nil)
-	m.judge(roles.Policy{})
+	m.applyRole(roles.Policy{})
 	m.expiry.Reset(after)
 }
 
@@ -170,27 +169,27 @@ func (d *directory) setServices(m *member, services []protocol.Service) {
 	}
 }
 
-// apply puts p in force. It returns the record of the calls that it cut.
+// apply puts p in force. It returns audit entries for the calls that it cut.
 func (d *directory) apply(p roles.Policy) []audit.Entry {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.policy = p
 	for _, m := range d.members {
-		m.judge(p)
+		m.applyRole(p)
 	}
 	for m := range d.remotes {
-		m.judge(p)
+		m.applyRole(p)
 	}
 	return d.cutForbidden()
 }
 
-// revoke expels a node, and tells it. It returns the record of the calls that it cut.
+// revoke expels a node and notifies it. It returns audit entries for the calls that it cut.
 func (d *directory) revoke(id string) []audit.Entry {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for m := range d.remotes {
 		if m.ID == id {
-			m.standing.revoked = true
+			m.access.revoked = true
 			d.setServices(m, nil)
 		}
 	}
@@ -198,10 +197,10 @@ func (d *directory) revoke(id string) []audit.Entry {
 	if m == nil {
 		return d.cutForbidden()
 	}
-	labels := m.standing.Labels
-	d.expel(m, linger)
-	m.standing.revoked, m.standing.Labels = true, labels // for the log
-	go func() {                                          // ends with the session at the latest
+	labels := m.access.Labels
+	d.expel(m, revokedSessionLife)
+	m.access.revoked, m.access.Labels = true, labels // expel cleared the labels, which the audit log needs
+	go func() {                                      // ends with the session at the latest
 		if stream, err := m.session.Open(context.Background(), protocol.Request{Op: protocol.OpRevoked}); err == nil {
 			stream.Close()
 		}

@@ -37,21 +37,22 @@ func (s *Server) enrol(ctx context.Context, request protocol.Enrolment) (none pr
 		err = errors.New("the request is not signed by the node's key")
 	}
 	if err != nil {
-		return none, s.turnAway(entry, mesh.AsError(err, mesh.Invalid))
+		return none, s.denyOutsider(entry, mesh.AsError(err, mesh.Invalid))
 	}
 	entry.Node, entry.Token, entry.Labels = mesh.NodeID(request.Key), token.ID(), request.Labels
 
-	if err := s.current(ctx); err != nil {
+	if err := s.refresh(ctx); err != nil {
 		return none, err
 	}
 
-	// The first look keeps strangers from holding up the writer. The second counts.
-	n, _, err := s.admissible(ctx, s.db, token, request)
+	// Check once outside the transaction, so that bad requests do not hold up the audit log's
+	// writer. The check inside it is the one that decides.
+	n, _, err := s.checkEnrolment(ctx, s.db, token, request)
 	if err == nil {
 		err = s.audit.Commit(func(tx *sql.Tx) (audit.Entry, error) {
 			var again bool
-			ctx := context.WithoutCancel(ctx) // the transaction is shared
-			if n, again, err = s.admissible(ctx, tx, token, request); err != nil {
+			ctx := context.WithoutCancel(ctx) // other requests share the transaction
+			if n, again, err = s.checkEnrolment(ctx, tx, token, request); err != nil {
 				return entry, err
 			}
 			entry.Role, entry.Labels = n.Role, n.Labels
@@ -64,15 +65,16 @@ func (s *Server) enrol(ctx context.Context, request protocol.Enrolment) (none pr
 	}
 	if refusal, ok := errors.AsType[*mesh.Error](err); ok {
 		entry.Role = n.Role
-		return none, s.turnAway(entry, refusal)
+		return none, s.denyOutsider(entry, refusal)
 	} else if err != nil {
-		return none, s.failed("record the enrolment", err)
+		return none, s.internalError("record the enrolment", err)
 	}
 	return s.issue(n)
 }
 
-// admissible returns the node that request would make, or has made already.
-func (s *Server) admissible(ctx context.Context, q sqldb.Querier, token mesh.Token, request protocol.Enrolment) (n node, again bool, err error) {
+// checkEnrolment returns the node that request would create. again is true if the same request
+// has created it already.
+func (s *Server) checkEnrolment(ctx context.Context, q sqldb.Querier, token mesh.Token, request protocol.Enrolment) (n node, again bool, err error) {
 	n.ID, n.key, n.Enrolled = mesh.NodeID(request.Key), hex.EncodeToString(request.Key), s.config.Now()
 	tokens, err := s.tokens(ctx, q, `WHERE hash = $1`, token.Hash())
 	if err != nil {
@@ -107,7 +109,7 @@ func (s *Server) admissible(ctx context.Context, q sqldb.Querier, token mesh.Tok
 	return n, false, err
 }
 
-// attest returns the labels of a node that declares these with that token.
+// attest returns the labels that a node gets if it enrols with t and declares these.
 func (s *Server) attest(t admin.Token, declared mesh.Labels) (mesh.Labels, error) {
 	const unspent = "the token is not spent: try again with other labels, or change the role's allowed_labels"
 	if len(t.Labels) > 0 {

@@ -12,13 +12,14 @@ import (
 // opWatch asks another replica for the presence of its nodes, now and as it changes.
 const opWatch protocol.Op = "watch"
 
-// A replica that has no news says so at peerPulse, and is given up after peerSilence.
+// A replica sends an empty presence every peerHeartbeat. One that is silent for peerTimeout is
+// disconnected.
 const (
-	peerPulse   = 500 * time.Millisecond
-	peerSilence = 5 * time.Second
+	peerHeartbeat = 500 * time.Millisecond
+	peerTimeout   = 5 * time.Second
 )
 
-// A presence is what one replica tells another of a node. The zero value is no news.
+// A presence is what one replica tells another about a node. The zero value is a heartbeat.
 type presence struct {
 	Node     string             `json:"node,omitempty"`
 	Online   bool               `json:"online,omitempty"`
@@ -27,10 +28,11 @@ type presence struct {
 	Services []protocol.Service `json:"services,omitempty"`
 }
 
-// A watcher is another replica. However far it falls behind, it costs an id a node.
+// A watcher is another replica that receives presences. However far it falls behind, it holds
+// at most one id for each node.
 type watcher struct {
-	untold map[string]struct{} // guarded by the directory's lock
-	wake   chan struct{}
+	pending map[string]struct{} // guarded by the directory's lock
+	wake    chan struct{}
 }
 
 func (s *Server) servePeer(ctx context.Context, request protocol.Request, stream *protocol.Stream) error {
@@ -43,12 +45,13 @@ func (s *Server) servePeer(ctx context.Context, request protocol.Request, stream
 	return mesh.Errorf(mesh.Invalid, "this replica has no operation %.40q", request.Op)
 }
 
-// forward joins another replica's call to a provider that is connected here. That
-// replica audits it. Both decide it, so that either can cut it while the other is stuck.
+// forward relays another replica's call to a provider that is connected here. The other
+// replica audits it. Both check it against the policy, so that either can cut it if the other
+// is stuck.
 func (s *Server) forward(ctx context.Context, request protocol.Request, down *protocol.Stream) error {
 	target, err := checkCall(request.Call)
 	if err == nil {
-		err = s.current(ctx)
+		err = s.refresh(ctx)
 	}
 	if err != nil {
 		return err
@@ -57,9 +60,9 @@ func (s *Server) forward(ctx context.Context, request protocol.Request, down *pr
 	defer cut(nil)
 	defer protocol.CutWhenDone(ctx, down)()
 	caller := newRemote(request.Caller.Node, request.Caller.Role, request.Caller.Labels)
-	caller.standing.Credential = request.Caller.Credential
-	f := &flight{caller: caller, call: request.Call, target: target, cut: cut}
-	defer s.directory.land(f)
+	caller.access.Credential = request.Caller.Credential
+	f := &activeCall{caller: caller, call: request.Call, target: target, cut: cut}
+	defer s.directory.finish(f)
 	if _, refusal := s.directory.route(f, nil); refusal != nil {
 		return refusal
 	}
@@ -76,14 +79,14 @@ func (s *Server) forward(ctx context.Context, request protocol.Request, down *pr
 // newRemote returns a member that is connected to another replica.
 func newRemote(id, role string, labels mesh.Labels) *member {
 	m := &member{node: node{Node: admin.Node{ID: id, Role: role, Labels: labels}}, remote: true}
-	m.standing.Caller = protocol.Caller{Node: id, Role: role}
+	m.access.Caller = protocol.Caller{Node: id, Role: role}
 	return m
 }
 
-// changed notes that the other replicas must be told of a node.
+// changed queues an update about a node for the other replicas.
 func (d *directory) changed(id string) {
 	for w := range d.watchers {
-		w.untold[id] = struct{}{}
+		w.pending[id] = struct{}{}
 		select {
 		case w.wake <- struct{}{}:
 		default:
@@ -91,13 +94,13 @@ func (d *directory) changed(id string) {
 	}
 }
 
-// watch tells another replica of the nodes here, until ctx or the stream ends.
+// watch sends another replica the presence of the nodes here, until ctx or the stream ends.
 func (d *directory) watch(ctx context.Context, stream *protocol.Stream) error {
-	w := &watcher{untold: map[string]struct{}{}, wake: make(chan struct{}, 1)}
+	w := &watcher{pending: map[string]struct{}{}, wake: make(chan struct{}, 1)}
 	d.mu.Lock()
 	d.watchers[w] = struct{}{}
 	for id := range d.members {
-		w.untold[id] = struct{}{}
+		w.pending[id] = struct{}{}
 	}
 	d.mu.Unlock()
 	defer func() {
@@ -105,8 +108,8 @@ func (d *directory) watch(ctx context.Context, stream *protocol.Stream) error {
 		defer d.mu.Unlock()
 		delete(d.watchers, w)
 	}()
-	for tick := time.Tick(peerPulse); ; {
-		for _, p := range append(d.news(w), presence{}) {
+	for tick := time.Tick(peerHeartbeat); ; {
+		for _, p := range append(d.takePending(w), presence{}) {
 			if err := protocol.Send(stream, p); err != nil {
 				return err
 			}
@@ -120,10 +123,10 @@ func (d *directory) watch(ctx context.Context, stream *protocol.Stream) error {
 	}
 }
 
-func (d *directory) news(w *watcher) (news []presence) {
+func (d *directory) takePending(w *watcher) (takePending []presence) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	for id := range w.untold {
+	for id := range w.pending {
 		p := presence{Node: id}
 		if m := d.members[id]; m != nil {
 			p.Online, p.Role, p.Labels = true, m.Role, m.Labels
@@ -131,13 +134,13 @@ func (d *directory) news(w *watcher) (news []presence) {
 				p.Services = append(p.Services, service)
 			}
 		}
-		news = append(news, p)
+		takePending = append(takePending, p)
 	}
-	clear(w.untold)
-	return news
+	clear(w.pending)
+	return takePending
 }
 
-// mirror enters what the replica at the other end of peer says of a node.
+// mirror records what the replica at the other end of peer says about a node.
 func (d *directory) mirror(peer *protocol.Session, p presence) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -148,7 +151,7 @@ func (d *directory) mirror(peer *protocol.Session, p presence) {
 	if m == nil {
 		m = newRemote(p.Node, p.Role, p.Labels)
 		m.session = peer
-		m.judge(d.policy)
+		m.applyRole(d.policy)
 	}
 	d.setServices(m, p.Services)
 	if d.mirrors[peer][p.Node] = m; !p.Online {
@@ -156,8 +159,8 @@ func (d *directory) mirror(peer *protocol.Session, p presence) {
 	}
 }
 
-// part forgets the nodes of a replica.
-func (d *directory) part(peer *protocol.Session) {
+// dropMirror forgets the nodes of a replica.
+func (d *directory) dropMirror(peer *protocol.Session) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for _, m := range d.mirrors[peer] {
@@ -176,7 +179,7 @@ func (d *directory) remotes(yield func(*member) bool) {
 			}
 		}
 	}
-	for f := range d.flights {
+	for f := range d.calls {
 		if f.caller.remote && !yield(f.caller) {
 			return
 		}

@@ -21,27 +21,28 @@ import (
 	"github.com/agentbox/agentbox/internal/sys/sqldb"
 )
 
-// A replica renews its row and reads the others' at meetInterval. A row that is
-// not renewed goes after forgetTime, which is also how far clocks may differ.
+// A replica renews its row and reads the others' every discoveryInterval. A row that is not
+// renewed expires after replicaExpiry, which is therefore also the most that their clocks may
+// differ.
 const (
-	meetInterval = 500 * time.Millisecond
-	forgetTime   = 5 * time.Minute
+	discoveryInterval = 500 * time.Millisecond
+	replicaExpiry     = 5 * time.Minute
 )
 
-// peers is where replicas meet. Each dials every other, to learn who is connected
-// there and to pass on calls.
+// peers is the state for connections between replicas. Each dials every other, to learn which
+// nodes are connected there and to forward calls.
 type peers struct {
 	listener  net.Listener
 	tls       *tls.Config               // for both ends
-	confirmed atomic.Pointer[time.Time] // when the database was last asked, and answered
+	confirmed atomic.Pointer[time.Time] // when the last query that the database answered was sent
 }
 
 func (s *Server) openPeers(ctx context.Context) error {
 	key := s.secret.key("replica")
 	public := key.Public().(ed25519.PublicKey)
-	err := s.agree(ctx, "mesh.key", fmt.Sprintf("%x", sha256.Sum256(public)))
+	err := s.checkSharedKey(ctx, "mesh.key", fmt.Sprintf("%x", sha256.Sum256(public)))
 	if err == nil && s.pin != "" {
-		err = s.agree(ctx, "ca.pem", string(s.pin))
+		err = s.checkSharedKey(ctx, "ca.pem", string(s.pin))
 	}
 	if err != nil {
 		return err
@@ -76,8 +77,9 @@ func (s *Server) openPeers(ctx context.Context) error {
 	return nil
 }
 
-// agree refuses a key that is not the one with which the database was first used.
-func (s *Server) agree(ctx context.Context, file, fingerprint string) error {
+// checkSharedKey refuses a key other than the one with which the database was first used. On
+// first use it stores the fingerprint.
+func (s *Server) checkSharedKey(ctx context.Context, file, fingerprint string) error {
 	var first string
 	err := s.db.QueryRowContext(ctx, `INSERT INTO mesh_keys VALUES ($1, $2)
 		ON CONFLICT (file) DO UPDATE SET fingerprint = mesh_keys.fingerprint RETURNING fingerprint`, file, fingerprint).Scan(&first)
@@ -88,20 +90,20 @@ func (s *Server) agree(ctx context.Context, file, fingerprint string) error {
 	return err
 }
 
-// meet keeps a connection to every other replica until ctx ends.
-func (s *Server) meet(ctx context.Context) {
-	var visits sync.WaitGroup
-	defer visits.Wait()
-	var visiting, failing sync.Map // by address
+// dialPeers keeps a connection to every other replica until ctx ends.
+func (s *Server) dialPeers(ctx context.Context) {
+	var dials sync.WaitGroup
+	defer dials.Wait()
+	var connected, failing sync.Map // by address
 	own := s.peers.listener.Addr().String()
-	every(ctx, meetInterval, func() {
-		for _, address := range s.others(ctx, own) {
-			if _, already := visiting.LoadOrStore(address, true); already {
+	every(ctx, discoveryInterval, func() {
+		for _, address := range s.peerAddresses(ctx, own) {
+			if _, already := connected.LoadOrStore(address, true); already {
 				continue
 			}
-			visits.Go(func() {
-				defer visiting.Delete(address)
-				err := s.visit(ctx, address, func() {
+			dials.Go(func() {
+				defer connected.Delete(address)
+				err := s.mirrorPeer(ctx, address, func() {
 					failing.Delete(address)
 					s.config.Log.Info("met a replica", "address", address)
 				})
@@ -113,56 +115,59 @@ func (s *Server) meet(ctx context.Context) {
 	})
 }
 
-// others renews this replica's row and returns the others' addresses. A failure is
-// left for guard to report, and the next round to repair.
-func (s *Server) others(ctx context.Context, own string) []string {
-	ctx, cancel := context.WithTimeout(ctx, queryTime)
+// peerAddresses renews this replica's row and returns the others' addresses. It ignores
+// errors: cutWhenStale reports a failing database, and the next round tries again.
+func (s *Server) peerAddresses(ctx context.Context, own string) []string {
+	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
 	now := s.config.Now()
 	_, _ = s.db.ExecContext(ctx, `INSERT INTO mesh_replicas VALUES ($1, $2) ON CONFLICT (address) DO UPDATE SET seen = $2`, own, now.UnixMilli())
-	addresses, _ := sqldb.Select(ctx, s.db, scanText, `SELECT address FROM mesh_replicas WHERE address <> $1 AND seen > $2`, own, now.Add(-forgetTime).UnixMilli())
+	addresses, _ := sqldb.Select(ctx, s.db, scanText, `SELECT address FROM mesh_replicas WHERE address <> $1 AND seen > $2`, own, now.Add(-replicaExpiry).UnixMilli())
 	return addresses
 }
 
-// visit mirrors the nodes of the replica at address, for as long as it speaks.
-func (s *Server) visit(ctx context.Context, address string, met func()) error {
-	dialer := tls.Dialer{NetDialer: &net.Dialer{Timeout: peerSilence}, Config: s.peers.tls}
+// mirrorPeer mirrors the nodes of the replica at address, until it stops answering.
+func (s *Server) mirrorPeer(ctx context.Context, address string, onConnect func()) error {
+	dialer := tls.Dialer{NetDialer: &net.Dialer{Timeout: peerTimeout}, Config: s.peers.tls}
 	conn, err := dialer.DialContext(ctx, "tcp", address)
 	if err != nil {
 		return err
 	}
-	session := protocol.ControlEnd(conn) // the other stands for its nodes
+	session := protocol.ControlEnd(conn) // the other replica acts as the node end, for all its nodes
 	defer session.Close()
 	defer context.AfterFunc(ctx, session.Close)()
-	defer s.directory.part(session)
+	defer s.directory.dropMirror(session)
 	stream, err := session.Open(ctx, protocol.Request{Op: opWatch})
-	for met = sync.OnceFunc(met); err == nil; {
+	for onConnect = sync.OnceFunc(onConnect); err == nil; {
 		var p presence
-		if err = cmp.Or(stream.SetReadDeadline(time.Now().Add(peerSilence)), protocol.Receive(stream, protocol.MaxReply, &p)); err == nil {
-			met()
+		if err = stream.SetReadDeadline(time.Now().Add(peerTimeout)); err != nil {
+			return err
+		}
+		if err = protocol.Receive(stream, protocol.MaxReply, &p); err == nil {
+			onConnect()
 			s.directory.mirror(session, p)
 		}
 	}
 	return err
 }
 
-// host answers other replicas until ctx ends.
-func (s *Server) host(ctx context.Context) {
-	var guests sync.WaitGroup
-	defer guests.Wait()
+// acceptPeers serves other replicas until ctx ends.
+func (s *Server) acceptPeers(ctx context.Context) {
+	var sessions sync.WaitGroup
+	defer sessions.Wait()
 	defer context.AfterFunc(ctx, func() { s.peers.listener.Close() })()
 	for {
 		conn, err := s.peers.listener.Accept()
 		if errors.Is(err, net.ErrClosed) {
 			return
-		} else if err != nil { // out of descriptors, which passes
-			time.Sleep(meetInterval)
+		} else if err != nil { // out of file descriptors, which is temporary
+			time.Sleep(discoveryInterval)
 			continue
 		}
-		guests.Go(func() {
+		sessions.Go(func() {
 			conn := tls.Server(conn, s.peers.tls)
 			defer conn.Close()
-			handshake, cancel := context.WithTimeout(ctx, peerSilence)
+			handshake, cancel := context.WithTimeout(ctx, peerTimeout)
 			defer cancel()
 			if conn.HandshakeContext(handshake) == nil {
 				protocol.NodeEnd(conn).Serve(ctx, s.servePeer)

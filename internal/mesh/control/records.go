@@ -11,7 +11,8 @@ import (
 	"github.com/agentbox/agentbox/internal/sys/sqldb"
 )
 
-// minPrefix keeps a slip of the hand from naming a node or a token.
+// minPrefix is the shortest prefix of an id that is accepted, so that a typo does not select a
+// node or a token.
 const minPrefix = 4
 
 // A node is a row of mesh_nodes. Its State is never admin.Online.
@@ -78,16 +79,16 @@ func byPrefix[T any](ctx context.Context, q sqldb.Querier, list func(context.Con
 	return none, mesh.Errorf(mesh.Invalid, "more than one %s starts with %q", what, prefix)
 }
 
-// forget removes the tokens that expired, and the nodes that were revoked, before
-// oldest. A forgotten node is a stranger, and so is still refused.
-func (s *Server) forget(ctx context.Context, oldest time.Time) error {
+// pruneRecords removes the tokens that expired, and the nodes that were revoked, before
+// oldest. A deleted node is unknown, so it is still refused.
+func (s *Server) pruneRecords(ctx context.Context, oldest time.Time) error {
 	return s.db.Write(ctx, func(tx *sql.Tx) error {
 		_, err := tx.Exec(`DELETE FROM mesh_tokens WHERE expires < $1`, oldest.UnixMilli())
 		if err == nil {
 			_, err = tx.Exec(`DELETE FROM mesh_nodes WHERE revoked > 0 AND revoked < $1`, oldest.UnixMilli())
 		}
 		if err == nil {
-			_, err = tx.Exec(`DELETE FROM mesh_replicas WHERE seen < $1`, s.config.Now().Add(-forgetTime).UnixMilli())
+			_, err = tx.Exec(`DELETE FROM mesh_replicas WHERE seen < $1`, s.config.Now().Add(-replicaExpiry).UnixMilli())
 		}
 		return err
 	})

@@ -1,7 +1,6 @@
 package control
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -15,16 +14,16 @@ import (
 	"github.com/agentbox/agentbox/internal/mesh/protocol"
 )
 
-// How long a provider has to say that its service is up: briefly, while another
-// could take the call.
+// How long a provider has to confirm that its service is up. The wait is short while another
+// provider could take the call.
 const (
-	readyTime     = 2 * time.Second
-	lastReadyTime = 30 * time.Second
+	readyTimeout     = 2 * time.Second
+	lastReadyTimeout = 30 * time.Second
 )
 
 const maxPath = 2048
 
-// relay serves one call of caller's, on the stream down.
+// relay serves one call. down is the stream to the caller, and up the one to the provider.
 func (s *Server) relay(ctx context.Context, caller *member, call protocol.Call, down *protocol.Stream) error {
 	target, err := checkCall(call)
 	if err != nil {
@@ -33,8 +32,8 @@ func (s *Server) relay(ctx context.Context, caller *member, call protocol.Call, 
 	ctx, cut := context.WithCancelCause(ctx)
 	defer cut(nil)
 	defer protocol.CutWhenDone(ctx, down)()
-	f := &flight{caller: caller, call: call, target: target, cut: cut}
-	defer s.directory.land(f)
+	f := &activeCall{caller: caller, call: call, target: target, cut: cut}
+	defer s.directory.finish(f)
 
 	others, refusal := s.directory.route(f, nil)
 	if refusal != nil {
@@ -45,14 +44,14 @@ func (s *Server) relay(ctx context.Context, caller *member, call protocol.Call, 
 		if err := protocol.Receive(down, protocol.MaxArguments, &arguments); err != nil {
 			return err
 		}
-		go func() { // the caller says no more, so whatever ends this read ends the call
+		go func() { // the caller sends nothing more, so this read returns only when it ends the call
 			_, _ = down.Read(make([]byte, 1))
 			cut(nil)
 		}()
 	}
 	for tried := []*member(nil); ; {
 		err := s.attempt(ctx, f, others, arguments, down)
-		if ctx.Err() != nil { // before the stream is closed, which would look like a clean end
+		if ctx.Err() != nil { // cut the stream before it is closed, which would look like a clean end
 			protocol.Cut(down, context.Cause(ctx))
 			return nil
 		}
@@ -70,9 +69,10 @@ func (s *Server) relay(ctx context.Context, caller *member, call protocol.Call, 
 	}
 }
 
-// refuse is deny for a call. A node that is refused too often is slowed down.
-func (s *Server) refuse(ctx context.Context, f *flight, refusal *mesh.Error) error {
-	if err := f.caller.pace.Wait(ctx); err != nil {
+// refuse audits a refused call and returns the refusal. A node that is refused too often is
+// slowed down.
+func (s *Server) refuse(ctx context.Context, f *activeCall, refusal *mesh.Error) error {
+	if err := f.caller.auditLimit.Wait(ctx); err != nil {
 		return err
 	}
 	return s.deny(f.entry(audit.Call), refusal)
@@ -94,19 +94,23 @@ func checkCall(call protocol.Call) (mesh.Target, error) {
 // notRun marks a failure after which another provider may be tried.
 type notRun struct{ error }
 
-// attempt takes f to the provider that it was routed to.
-func (s *Server) attempt(ctx context.Context, f *flight, others int, arguments json.RawMessage, down *protocol.Stream) error {
-	up, err := offer(ctx, f, others)
+// attempt runs f on the provider that it was routed to.
+func (s *Server) attempt(ctx context.Context, f *activeCall, others int, arguments json.RawMessage, down *protocol.Stream) error {
+	up, err := openUpstream(ctx, f, others)
 	if err != nil {
 		return notRun{err}
 	}
 	defer protocol.Cut(up, nil) // which cancels whatever is still running
 	defer protocol.CutWhenDone(ctx, up)()
 	if err := s.audit.Append(f.entry(audit.Call)); err != nil {
-		return s.failed("audit the call, and so refused it", err)
+		return s.internalError("audit the call, and so refused it", err)
 	}
-	// A change that is before this call in the log cuts it here, whichever replica made it.
-	if err := cmp.Or(s.current(ctx), ctx.Err()); err != nil {
+	// Apply every change that precedes this call in the log, whichever replica made it. One that
+	// forbids the call cancels ctx.
+	if err := s.refresh(ctx); err != nil {
+		return err
+	}
+	if err := ctx.Err(); err != nil {
 		return err
 	}
 	lost := mesh.Errorf(mesh.Interrupted, "the provider of %s was lost during the call, which may have run", f.target.Service())
@@ -135,19 +139,19 @@ func (s *Server) attempt(ctx context.Context, f *flight, others int, arguments j
 	return nil
 }
 
-// offer puts f to its provider, and returns the stream once the service is up.
-func offer(ctx context.Context, f *flight, others int) (*protocol.Stream, error) {
-	patience := lastReadyTime
+// openUpstream sends f to its provider, and returns the stream once the service is up.
+func openUpstream(ctx context.Context, f *activeCall, others int) (*protocol.Stream, error) {
+	timeout := lastReadyTimeout
 	if others > 0 {
-		patience = readyTime
+		timeout = readyTimeout
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	call := f.call
 	if f.provider.remote {
 		call.Node = f.provider.ID
 	}
-	up, err := f.provider.session.Open(ctx, protocol.Request{Op: protocol.OpCall, Call: call, Caller: &f.standing.Caller})
+	up, err := f.provider.session.Open(ctx, protocol.Request{Op: protocol.OpCall, Call: call, Caller: &f.access.Caller})
 	if err != nil {
 		return nil, err
 	}
@@ -164,7 +168,7 @@ func offer(ctx context.Context, f *flight, others int) (*protocol.Stream, error)
 }
 
 // splice joins the streams of a call until either end is done.
-func splice(ctx context.Context, f *flight, down, up *protocol.Stream) {
+func splice(ctx context.Context, f *activeCall, down, up *protocol.Stream) {
 	go func() { // ends when down is closed
 		f.cut(pipe(up, down, nil))
 	}()
@@ -175,8 +179,8 @@ func splice(ctx context.Context, f *flight, down, up *protocol.Stream) {
 
 var buffers = sync.Pool{New: func() any { return new([32 << 10]byte) }}
 
-// pipe copies a stream to its end. What was already read of it goes out with the
-// next piece, rather than in a packet of its own.
+// pipe copies a stream to its end. read is what was already read from it, and is sent with the
+// first piece rather than in a packet of its own.
 func pipe(to, from *protocol.Stream, read []byte) error {
 	buffer := buffers.Get().(*[32 << 10]byte)
 	defer buffers.Put(buffer)

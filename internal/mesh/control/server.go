@@ -48,7 +48,7 @@ const (
 // Config describes a control plane.
 type Config struct {
 	Dir            string   // holds the database, the keys and the admin socket
-	Database       string   // a URL or file that replicas share, in the place of the one in Dir
+	Database       string   // a URL or file that replicas share, instead of the database in Dir
 	PeerListen     string   // where other replicas reach this one; by default a port on loopback
 	Hosts          []string // the names and addresses that nodes use
 	TLS            TLS
@@ -61,21 +61,21 @@ type Config struct {
 
 // A Server is a control plane.
 type Server struct {
-	config    Config
-	lock      io.Closer
-	db        *sqldb.DB
-	audit     *audit.Log
-	secret    secret
-	tls       *tls.Config // nil behind a proxy
-	pin       mesh.Pin
-	local     net.Listener
-	peers     *peers // nil unless the database is shared
-	directory *directory
-	epoch     atomic.Int64   // of the last change that was read from the database
-	noting    sync.WaitGroup // the entries of calls that such changes cut
-	strangers *rate.Limiter  // refusals of those who are not members
-	requests  sync.RWMutex   // read-held by every request, sessions included
-	changing  sync.Mutex     // so that changes reach the directory in the database's order
+	config        Config
+	lock          io.Closer
+	db            *sqldb.DB
+	audit         *audit.Log
+	secret        secret
+	tls           *tls.Config // nil behind a proxy
+	pin           mesh.Pin
+	local         net.Listener
+	peers         *peers // nil unless the database is shared
+	directory     *directory
+	epoch         atomic.Int64   // of the last change that was read from the database
+	auditing      sync.WaitGroup // goroutines that audit the calls which such changes cut
+	outsiderLimit *rate.Limiter  // limits the refusals of requests from non-members
+	requests      sync.RWMutex   // read-held by every request, sessions included
+	changing      sync.Mutex     // so that changes reach the directory in the database's order
 }
 
 // Open prepares the control plane in config.Dir, creating what is missing.
@@ -97,7 +97,7 @@ func Open(ctx context.Context, config Config) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{config: config, lock: lock, directory: newDirectory(), strangers: rate.NewLimiter(10, 100)}
+	s := &Server{config: config, lock: lock, directory: newDirectory(), outsiderLimit: rate.NewLimiter(10, 100)}
 	if err := s.open(ctx); err != nil {
 		s.Close()
 		return nil, err
@@ -166,20 +166,20 @@ func (s *Server) Serve(ctx context.Context, public net.Listener) error {
 	routes.HandleFunc("GET "+protocol.KeysPath, s.serveKeys)
 	routes.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	routes.HandleFunc("GET /readyz", s.serveReady)
-	routes.Handle(admin.Root+"/", s.adminAPI(s.bearer))
+	routes.Handle(admin.Root+"/", s.adminAPI(s.authenticateBearer))
 
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return s.serveHTTP(ctx, public, routes) })
-	group.Go(func() error { return s.serveHTTP(ctx, s.local, s.adminAPI(owner)) })
+	group.Go(func() error { return s.serveHTTP(ctx, s.local, s.adminAPI(authenticateLocal)) })
 	group.Go(func() error { s.sweep(ctx); return nil })
 	if s.peers != nil {
-		for _, run := range []func(context.Context){s.follow, s.guard, s.meet, s.host} {
+		for _, run := range []func(context.Context){s.pollChanges, s.cutWhenStale, s.dialPeers, s.acceptPeers} {
 			group.Go(func() error { run(ctx); return nil })
 		}
 	}
 	err := group.Wait()
-	s.requests.Lock() // for good: it waits for those under way, and turns away stragglers
-	s.noting.Wait()
+	s.requests.Lock() // never unlocked: waits for running requests, and turns away later ones
+	s.auditing.Wait()
 	return err
 }
 
@@ -193,7 +193,7 @@ func (s *Server) serveHTTP(ctx context.Context, l net.Listener, handler http.Han
 			handler.ServeHTTP(w, r)
 		}),
 		BaseContext:    func(net.Listener) context.Context { return ctx },
-		ReadTimeout:    protocol.HandshakeTime,
+		ReadTimeout:    protocol.HandshakeTimeout,
 		IdleTimeout:    time.Minute,
 		MaxHeaderBytes: 32 << 10,
 		ErrorLog:       slog.NewLogLogger(s.config.Log.Handler(), slog.LevelDebug), // scanners' failed handshakes
@@ -209,7 +209,11 @@ func (s *Server) serveHTTP(ctx context.Context, l net.Listener, handler http.Han
 func (s *Server) sweep(ctx context.Context) {
 	every(ctx, time.Minute, func() {
 		oldest := s.config.Now().Add(-s.config.Retention)
-		err := errors.Join(s.audit.Prune(ctx, oldest, s.config.MaxEntries), s.audit.Checkpoint(), s.forget(ctx, oldest))
+		// Each job runs even if another fails, since none needs the others.
+		pruneErr := s.audit.Prune(ctx, oldest, s.config.MaxEntries)
+		checkpointErr := s.audit.Checkpoint()
+		recordsErr := s.pruneRecords(ctx, oldest)
+		err := errors.Join(pruneErr, checkpointErr, recordsErr)
 		if err != nil && ctx.Err() == nil {
 			s.config.Log.Error("apply retention", "error", err)
 		}
@@ -219,29 +223,31 @@ func (s *Server) sweep(ctx context.Context) {
 // deny audits a refusal and returns it.
 func (s *Server) deny(e audit.Entry, refusal *mesh.Error) error {
 	e.Decision, e.Reason = audit.Deny, refusal.Message
-	s.note(e)
+	s.auditOrLog(e)
 	return refusal
 }
 
-// turnAway is deny for one who is not a member. Past a rate the answer is mesh.Busy
-// instead, which says nothing and is not audited, so that strangers cannot flush the log.
-func (s *Server) turnAway(e audit.Entry, refusal *mesh.Error) error {
-	if !s.strangers.Allow() {
+// denyOutsider is deny for a request from a non-member. Above a rate it returns mesh.Busy
+// instead, which reveals nothing and is not audited, so that outsiders cannot push real
+// entries out of the log.
+func (s *Server) denyOutsider(e audit.Entry, refusal *mesh.Error) error {
+	if !s.outsiderLimit.Allow() {
 		return mesh.Errorf(mesh.Busy, "too many refused requests; try again in a moment")
 	}
 	return s.deny(e, refusal)
 }
 
-// note audits an event that stands whether or not that succeeds.
-func (s *Server) note(e audit.Entry) {
+// auditOrLog audits an event that has happened whether or not it can be recorded, and so only
+// logs a failure.
+func (s *Server) auditOrLog(e audit.Entry) {
 	if err := s.audit.Append(e); err != nil {
 		s.config.Log.Error("audit", "event", e.Event, "node", e.Node, "error", err)
 	}
 }
 
-// failed logs a fault of the control plane's own, and returns a refusal that keeps
+// internalError logs an error of the control plane itself, and returns a refusal that hides
 // the details from the other end.
-func (s *Server) failed(doing string, err error) *mesh.Error {
+func (s *Server) internalError(doing string, err error) *mesh.Error {
 	if !errors.Is(err, context.Canceled) {
 		s.config.Log.Error(doing, "error", err)
 	}

@@ -34,7 +34,7 @@ func (s *Server) serveConnect(w http.ResponseWriter, r *http.Request) {
 	defer s.directory.leave(m)
 	s.config.Log.Debug("node connected", "node", m.ID)
 	m.session.Serve(ctx, func(ctx context.Context, request protocol.Request, stream *protocol.Stream) error {
-		if err := s.current(ctx); err != nil {
+		if err := s.refresh(ctx); err != nil {
 			return err
 		}
 		switch request.Op {
@@ -51,7 +51,7 @@ func (s *Server) serveConnect(w http.ResponseWriter, r *http.Request) {
 		case protocol.OpRefresh:
 			credential, err := s.issue(m.node)
 			if err != nil {
-				return s.failed("issue a credential", err)
+				return s.internalError("issue a credential", err)
 			}
 			if err := s.directory.renew(m, credential); err != nil {
 				return err
@@ -63,10 +63,10 @@ func (s *Server) serveConnect(w http.ResponseWriter, r *http.Request) {
 	s.config.Log.Debug("node disconnected", "node", m.ID)
 }
 
-// admit lets in a member that proves its key. Nothing else is asked of it, so it
-// makes no difference how long the node was away or which keys have signed since.
+// admit accepts a member that proves that it has its key. No credential is needed, so it does
+// not matter how long the node was away or whether the signing keys have rotated.
 func (s *Server) admit(ctx context.Context, conn net.Conn) (*member, error) {
-	defer time.AfterFunc(protocol.HandshakeTime, func() { conn.Close() }).Stop()
+	defer time.AfterFunc(protocol.HandshakeTimeout, func() { conn.Close() }).Stop()
 	challenge := protocol.Challenge{Nonce: rand.Text()}
 	var hello protocol.Hello
 	if err := protocol.Send(conn, challenge); err != nil {
@@ -76,7 +76,7 @@ func (s *Server) admit(ctx context.Context, conn net.Conn) (*member, error) {
 		return nil, err
 	}
 	if !protocol.Verify(hello.Key, challenge.Signed(), hello.Signature) {
-		return nil, s.turnAway(audit.Entry{Event: audit.Connect}, mesh.Errorf(mesh.Invalid, "the challenge is not signed by the node's key"))
+		return nil, s.denyOutsider(audit.Entry{Event: audit.Connect}, mesh.Errorf(mesh.Invalid, "the challenge is not signed by the node's key"))
 	}
 	n, err := s.member(ctx, hello.Key)
 	if err != nil {
@@ -84,13 +84,14 @@ func (s *Server) admit(ctx context.Context, conn net.Conn) (*member, error) {
 	}
 	credential, err := s.issue(n)
 	if err != nil {
-		return nil, s.failed("issue a credential", err)
+		return nil, s.internalError("issue a credential", err)
 	}
 	if err := protocol.Send(conn, credential); err != nil {
 		return nil, err
 	}
 	m := s.directory.join(n, credential, protocol.ControlEnd(conn))
-	// A revocation since the first look found nobody in the directory to expel.
+	// Check again: a revocation since the first check would have found no member in the
+	// directory to expel.
 	if _, err := s.member(ctx, hello.Key); err != nil {
 		s.directory.leave(m)
 		m.session.Close()
@@ -104,12 +105,12 @@ func (s *Server) member(ctx context.Context, key ed25519.PublicKey) (node, error
 	entry := audit.Entry{Event: audit.Connect, Node: mesh.NodeID(key)}
 	switch known, err := s.nodes(ctx, s.db, `WHERE id = $1 AND public_key = $2`, entry.Node, hex.EncodeToString(key)); {
 	case err != nil:
-		return node{}, s.failed("look up the node", err)
+		return node{}, s.internalError("look up the node", err)
 	case len(known) == 0:
-		return node{}, s.turnAway(entry, mesh.Errorf(mesh.NotFound, "this control plane does not know the node").WithHint(freshToken))
+		return node{}, s.denyOutsider(entry, mesh.Errorf(mesh.NotFound, "this control plane does not know the node").WithHint(freshToken))
 	case known[0].State == admin.Revoked:
 		entry.Role, entry.Labels = known[0].Role, known[0].Labels
-		return node{}, s.turnAway(entry, errRevoked())
+		return node{}, s.denyOutsider(entry, errRevoked())
 	default:
 		return known[0], nil
 	}
@@ -127,23 +128,23 @@ func (s *Server) announce(ctx context.Context, m *member, stream *protocol.Strea
 	if err := checkServices(services); err != nil {
 		return mesh.AsError(err, mesh.Invalid)
 	}
-	standing := s.directory.standing(m)
-	if standing.revoked {
+	access := s.directory.access(m)
+	if access.revoked {
 		return errRevoked()
 	}
 	refused := []string{}
 	for _, service := range services {
-		entry := standing.entry(audit.Publish, service.Target())
-		if !standing.role.MayPublish(service.Target()) {
+		entry := access.entry(audit.Publish, service.Target())
+		if !access.role.MayPublish(service.Target()) {
 			refused = append(refused, entry.Service)
 			entry.Decision, entry.Reason = audit.Deny, "role "+m.Role+" may not publish it"
 		}
 		if !s.directory.offers(m, entry.Service) {
-			if err := m.pace.Wait(ctx); err != nil {
+			if err := m.auditLimit.Wait(ctx); err != nil {
 				return err
 			}
 			if err := s.audit.Append(entry); err != nil {
-				return s.failed("audit the service", err)
+				return s.internalError("audit the service", err)
 			}
 		}
 	}

@@ -96,5 +96,5 @@ func (f *certificateFiles) get(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 	if f.current == nil {
 		return nil, fmt.Errorf("read certificate: %w", err)
 	}
-	return f.current, nil // the old pair, while a renewal has written one file of two
+	return f.current, nil // on an error keep the old pair: a renewal may have written only one of the two files
 }

@@ -13,8 +13,8 @@ import (
 	"github.com/agentbox/agentbox/internal/mesh/node"
 )
 
-// DaemonCommand is the argument, followed by a folder, on which the program that
-// called Startup must call Daemon.
+// DaemonCommand is the subcommand with which Startup runs this program again, with the node's
+// folder as its argument. The program must then call Daemon.
 const DaemonCommand = "daemon"
 
 // A report is what the node tells the hook: first where it listens, and then how
@@ -30,7 +30,7 @@ type report struct {
 func Daemon(ctx context.Context, dir string) error {
 	pipe := os.NewFile(3, "reports")
 	defer pipe.Close()
-	tell := func(endpoint node.Endpoint, err error) {
+	sendReport := func(endpoint node.Endpoint, err error) {
 		r := report{Endpoint: endpoint}
 		if err != nil {
 			r.Problem = strings.Join(append([]string{err.Error()}, fault.Hints(err)...), "; ")
@@ -46,14 +46,14 @@ func Daemon(ctx context.Context, dir string) error {
 		Dir: dir, Stay: true, Log: node.NewLog(os.Stderr),
 	})
 	if errors.Is(err, node.ErrRunning) { // the hook was run a second time in one boot
-		tell(node.ReadEndpoint(dir))
+		sendReport(node.ReadEndpoint(dir))
 		return nil
 	} else if err != nil {
-		tell(node.Endpoint{}, err)
+		sendReport(node.Endpoint{}, err)
 		return err
 	}
-	tell(n.Endpoint, nil)
-	go func() { tell(n.Endpoint, firstAttempt(n.Link)) }() // which Run's end also brings about
+	sendReport(n.Endpoint, nil)
+	go func() { sendReport(n.Endpoint, firstAttempt(n.Link)) }() // firstAttempt also returns when Run ends
 	return n.Run(ctx)
 }
 

@@ -7,7 +7,6 @@ package hook
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -36,10 +35,10 @@ const (
 	folder  = ".agentmesh"
 	nodeLog = "agentmesh-node.log"
 	hookLog = "hooks.log"
-	maxLog  = 1 << 20 // beyond which a log is set aside at the next boot
+	maxLog  = 1 << 20 // a larger log is rotated at the next boot
 
-	listenTime = 20 * time.Second
-	enrolTime  = 5 * time.Second // after which the sandbox starts, and the node goes on trying
+	listenTimeout = 20 * time.Second
+	enrolTimeout  = 5 * time.Second // after this the sandbox starts, and the node goes on trying
 )
 
 // Dir returns the folder of the node that the hook starts for the user with that home.
@@ -70,7 +69,7 @@ func Startup(home, environ string, stderr io.Writer) {
 	}
 	defer reports.Close()
 	next := reportsFrom(reports)
-	started := next(listenTime, "the node did not start")
+	started := next(listenTimeout, "the node did not start")
 	if started.Problem != "" {
 		warn(started.Problem + "; see ~/" + folder + "/" + nodeLog)
 		return
@@ -84,8 +83,8 @@ func Startup(home, environ string, stderr io.Writer) {
 			log.Info("registered", "agent", o.Agent, "file", o.Path, "changed", o.Changed)
 		}
 	}
-	if firstBoot { // only then is there news worth waiting for
-		if joined := next(enrolTime, "the control plane has not answered yet"); joined.Problem != "" {
+	if firstBoot { // only the first boot enrols, so only it waits for the result
+		if joined := next(enrolTimeout, "the control plane has not answered yet"); joined.Problem != "" {
 			warn("not in the mesh: " + joined.Problem + advice(joined.Problem) + "; see ~/" + folder + "/" + nodeLog)
 		} else {
 			log.Info("enrolled")
@@ -93,7 +92,8 @@ func Startup(home, environ string, stderr io.Writer) {
 	}
 }
 
-// advice explains the first mistake that most people make on one machine.
+// advice returns a hint for a common mistake: giving the sandbox a loopback address for a
+// control plane on the host.
 func advice(problem string) string {
 	if !strings.Contains(problem, "dial tcp 127.0.0.1:") && !strings.Contains(problem, "dial tcp [::1]:") {
 		return ""
@@ -130,10 +130,10 @@ func launch(dir string) (*os.File, error) {
 }
 
 // reportsFrom returns a function that waits for the node's next report.
-func reportsFrom(pipe *os.File) func(patience time.Duration, otherwise string) report {
+func reportsFrom(pipe *os.File) func(timeout time.Duration, otherwise string) report {
 	decoder := json.NewDecoder(pipe)
-	return func(patience time.Duration, otherwise string) (r report) {
-		if errors.Join(pipe.SetReadDeadline(time.Now().Add(patience)), decoder.Decode(&r)) != nil {
+	return func(timeout time.Duration, otherwise string) (r report) {
+		if pipe.SetReadDeadline(time.Now().Add(timeout)) != nil || decoder.Decode(&r) != nil {
 			r.Problem = otherwise
 		}
 		return r
@@ -160,7 +160,7 @@ func openLog(dir, name string) (*os.File, error) {
 	}
 	path := filepath.Join(dir, name)
 	if info, err := os.Stat(path); err == nil && info.Size() > maxLog {
-		_ = os.Rename(path, path+".1") // or else it grows on
+		_ = os.Rename(path, path+".1") // on failure the log just keeps growing
 	}
 	return os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 }

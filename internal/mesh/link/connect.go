@@ -23,7 +23,7 @@ func (l *Link) attempt(ctx context.Context) (time.Duration, error) {
 		return 0, err
 	}
 	began, session := time.Now(), protocol.NodeEnd(conn)
-	l.keep(credential)
+	l.saveCredential(credential)
 	l.update(func(s *Status) { s.Session, s.Err, s.Role, s.Labels = session, nil, credential.Role, credential.Labels })
 	l.config.Log.Info("connected", "node", mesh.NodeID(l.identity.public()), "role", credential.Role, "labels", credential.Labels.String())
 	if missing := credential.Labels.Lacks(l.labels); missing != nil {
@@ -53,7 +53,7 @@ func (l *Link) attempt(ctx context.Context) (time.Duration, error) {
 }
 
 func (l *Link) dial(ctx context.Context) (_ net.Conn, credential protocol.Credential, _ error) {
-	ctx, cancel := context.WithTimeout(ctx, protocol.HandshakeTime)
+	ctx, cancel := context.WithTimeout(ctx, protocol.HandshakeTimeout)
 	defer cancel()
 	client := mesh.NewClient(l.identity.ControlPlane, l.identity.Pin)
 	defer client.HTTP.CloseIdleConnections()
@@ -89,21 +89,22 @@ func (l *Link) enrol(ctx context.Context, client *mesh.Client) error {
 	if err := client.Do(ctx, http.MethodPost, protocol.EnrolPath, request, &credential); err != nil {
 		return err
 	}
-	l.keep(credential)
+	l.saveCredential(credential)
 	l.identity.enrolled, l.token, l.config.Token = true, mesh.Token{}, ""
 	l.config.Log.Info("enrolled", "node", mesh.NodeID(request.Key))
 	return nil
 }
 
-// keep saves a credential. A node that cannot is still a member, by its key.
-func (l *Link) keep(credential protocol.Credential) {
+// saveCredential stores a credential. A failure is only logged, since the node connects with
+// its key.
+func (l *Link) saveCredential(credential protocol.Credential) {
 	if err := folder(l.config.Dir).saveCredential(credential.JWT); err != nil {
 		l.config.Log.Warn("save the credential", "error", err)
 	}
 }
 
-// refresh renews the credential in the last fifth of its life. If that fails, the
-// control plane ends the session when the life is up, and the next brings a new one.
+// refresh renews the credential in the last fifth of its life. If that fails, the control
+// plane ends the session when the credential expires, and the next session brings a new one.
 func (l *Link) refresh(ctx context.Context, session *protocol.Session, life time.Duration) {
 	for {
 		select {
@@ -115,7 +116,7 @@ func (l *Link) refresh(ctx context.Context, session *protocol.Session, life time
 		if err := session.Do(ctx, protocol.Request{Op: protocol.OpRefresh}, nil, &credential); err != nil {
 			return
 		}
-		l.keep(credential)
+		l.saveCredential(credential)
 		life = credential.Life
 	}
 }

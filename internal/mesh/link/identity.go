@@ -43,7 +43,7 @@ func Enrolled(dir string) bool {
 	return err == nil
 }
 
-// A folder keeps an identity. The empty folder keeps nothing.
+// A folder is where an identity is stored. The empty string stores nothing.
 type folder string
 
 // load returns the zero identity if there is none.

@@ -23,21 +23,22 @@ const (
 	maxPause = 15 * time.Second
 )
 
-// patience is how long Session waits for a connection that is being made.
-const patience = 10 * time.Second
+// connectTimeout is how long Session waits for a connection that is being made.
+const connectTimeout = 10 * time.Second
 
-// Config describes a node's membership. Its text is as the user gave it, and is
-// checked by Run, so that a mistake can be reported like any other failure.
+// Config describes a node's membership. Its strings are as the user gave them. Run checks
+// them, so that a mistake is reported like any other failure.
 type Config struct {
 	ControlPlane string // may be left out once Dir holds an identity
-	Token        string // likewise
+	Token        string // may be left out once the node is enrolled
 	Labels       string // declared at enrolment
 	Dir          string // keeps the identity; if empty, it lasts as long as the Link
 	Log          *slog.Logger
 
 	// Serve answers calls to the node. It may be nil if the node publishes nothing.
 	Serve protocol.Handler
-	// Connected, unless nil, runs for each session. Its context ends with that.
+	// Connected, unless nil, is called for each session, with a context that ends with the
+	// session.
 	Connected func(context.Context, *protocol.Session)
 }
 
@@ -48,11 +49,11 @@ type Status struct {
 	Role         string
 	Labels       mesh.Labels
 	Session      *protocol.Session // nil unless connected
-	Err          error             // why not, or nil during the first attempt
+	Err          error             // why it is not connected, or nil during the first attempt
 	Ended        bool              // Run has returned
 }
 
-// A Link is one node's tie to its control plane.
+// A Link is one node's connection to its control plane, across reconnections.
 type Link struct {
 	config Config
 	hurry  chan struct{} // ends a pause
@@ -88,14 +89,14 @@ func (l *Link) update(change func(*Status)) {
 	l.changed = make(chan struct{})
 }
 
-// Session returns the connection. If there is none it has one attempt made at
-// once, and waits for that.
+// Session returns the connection. If there is none, it makes Run try at once, and waits for
+// that attempt.
 func (l *Link) Session(ctx context.Context) (*protocol.Session, error) {
 	status, changed := l.Status()
 	if status.Session != nil && !status.Session.Closed() {
 		return status.Session, nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
 	for failed := false; !status.Ended && !failed && ctx.Err() == nil; {
 		select {
@@ -161,7 +162,7 @@ func (l *Link) Run(ctx context.Context) (err error) {
 	}
 }
 
-// prepare checks the configuration and settles which identity to use.
+// prepare checks the configuration and chooses the identity to use.
 func (l *Link) prepare() (err error) {
 	if l.identity, err = folder(l.config.Dir).load(); err != nil {
 		return err
@@ -186,7 +187,7 @@ func (l *Link) prepare() (err error) {
 	if l.hasFreshToken() && !l.identity.enrolled {
 		return l.replaceIdentity()
 	}
-	l.describe()
+	l.updateStatusID()
 	return nil
 }
 
@@ -197,11 +198,11 @@ func (l *Link) hasFreshToken() bool {
 
 func (l *Link) replaceIdentity() (err error) {
 	if l.identity, err = folder(l.config.Dir).create(l.identity.ControlPlane, l.token); err == nil {
-		l.describe()
+		l.updateStatusID()
 	}
 	return err
 }
 
-func (l *Link) describe() {
+func (l *Link) updateStatusID() {
 	l.update(func(s *Status) { s.ID, s.ControlPlane = mesh.NodeID(l.identity.public()), l.identity.ControlPlane })
 }

@@ -65,15 +65,15 @@ func (n *Node) Connect(revision string, options *mcp.ClientOptions) *mcp.ClientS
 	return session
 }
 
-// Use calls one of the node's own tools and returns the text of the result. That of
-// an error starts with "error: ". It may be called from any goroutine.
+// Use calls one of the node's own tools and returns the text of the result. An error's text
+// starts with "error: ". It may be called from any goroutine.
 func (n *Node) Use(tool string, arguments map[string]any) string {
-	ctx, cancel := context.WithTimeout(n.t.Context(), Patience)
+	ctx, cancel := context.WithTimeout(n.t.Context(), Timeout)
 	defer cancel()
 	return Text(n.Agent.CallTool(ctx, &mcp.CallToolParams{Name: tool, Arguments: arguments}))
 }
 
-// Call is Use of a remote tool.
+// Call calls a remote tool, and returns text as Use does.
 func (n *Node) Call(tool string, arguments map[string]any) string {
 	return n.Use("call_remote_tool", map[string]any{"tool_name": tool, "arguments": arguments})
 }

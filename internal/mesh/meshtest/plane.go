@@ -20,8 +20,8 @@ import (
 	"github.com/agentbox/agentbox/internal/sys/yamlfile"
 )
 
-// Patience is how long a test waits for something that should happen at once.
-const Patience = time.Minute
+// Timeout is how long a test waits for something that should happen at once.
+const Timeout = time.Minute
 
 // Policy lets the role agent call everything, and the role service publish anything.
 const Policy = `roles:
@@ -30,7 +30,7 @@ const Policy = `roles:
 
 // A Plane is a control plane. It is stopped when the test ends.
 type Plane struct {
-	Config  control.Config // Start reads it anew
+	Config  control.Config // Start reads it again each time
 	Address string
 	Admin   *admin.Client
 	Stop    func()
@@ -134,8 +134,8 @@ func (p *Plane) AwaitServices(n int) {
 	})
 }
 
-// Reserve returns a loopback address that refuses connections until the test listens
-// on it. Nothing else on the machine is given its port before the test ends.
+// Reserve returns a loopback address that refuses connections until the test listens on it.
+// The port stays bound, so nothing else gets it before the test ends.
 func Reserve(t testing.TB) string {
 	t.Helper()
 	syscall.ForkLock.RLock()
@@ -176,16 +176,17 @@ func Receive[T any](t testing.TB, c <-chan T) T {
 	select {
 	case v := <-c:
 		return v
-	case <-time.After(Patience):
+	case <-time.After(Timeout):
 		t.Fatal("timed out")
 		panic("unreachable")
 	}
 }
 
-// Eventually waits for a state of another program's that no event announces.
+// Eventually polls until holds returns true. It is for a state of another program that no
+// event announces.
 func Eventually(t testing.TB, what string, holds func() bool) {
 	t.Helper()
-	for deadline, pause := time.Now().Add(Patience), time.Millisecond; !holds(); pause = min(2*pause, 100*time.Millisecond) {
+	for deadline, pause := time.Now().Add(Timeout), time.Millisecond; !holds(); pause = min(2*pause, 100*time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("timed out waiting for %s", what)
 		}

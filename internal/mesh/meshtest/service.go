@@ -91,7 +91,7 @@ func newService(life context.Context) *Service {
 	}
 	s.Add("echo", func(_ context.Context, r *mcp.CallToolRequest, _ Call) string {
 		var args struct{ Text string }
-		_ = json.Unmarshal(r.Params.Arguments, &args) // no text is echoed as none
+		_ = json.Unmarshal(r.Params.Arguments, &args) // missing text is echoed as empty
 		return args.Text
 	})
 	s.Add("whoami", func(_ context.Context, _ *mcp.CallToolRequest, call Call) string {

@@ -20,7 +20,8 @@ import (
 // caller's own _meta is passed on, so it cannot be forged.
 const callerKey = "agentmesh/caller"
 
-// progressBacklog is how far a caller may fall behind before it misses progress.
+// progressBacklog is how many progress notifications are buffered for a slow caller. More are
+// dropped.
 const progressBacklog = 256
 
 func (b *mcpBackend) serve(ctx context.Context, request protocol.Request, stream *protocol.Stream) error {
@@ -37,12 +38,12 @@ func (b *mcpBackend) serve(ctx context.Context, request protocol.Request, stream
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	go func() { // no more is sent, so whatever ends this read cancels the call
+	go func() { // nothing more is sent, so this read returns only when the call is cancelled
 		_, _ = stream.Read(make([]byte, 1))
 		cancel()
 	}()
 
-	target, _ := mesh.ParseTarget(request.Call.Target) // the node chose b by it
+	target, _ := mesh.ParseTarget(request.Call.Target) // cannot fail: the node has parsed it to choose b
 	params := &mcp.CallToolParams{Name: target.Tool, Arguments: arguments, Meta: mcp.Meta{callerKey: request.Caller}}
 	flush := func() {}
 	if request.Call.Progress {
@@ -60,8 +61,8 @@ func (b *mcpBackend) serve(ctx context.Context, request protocol.Request, stream
 	return protocol.Send(stream, protocol.Reply{Result: encoded})
 }
 
-// callTool runs the tool, a second time only if the first provably never reached
-// it, as when an HTTP server has restarted and forgotten the session.
+// callTool runs the tool. It tries once more only if the first request certainly did not reach
+// the tool, as when an HTTP server has restarted and forgotten the session.
 func (b *mcpBackend) callTool(ctx context.Context, session *mcp.ClientSession, caller *protocol.Caller, params *mcp.CallToolParams) (*mcp.CallToolResult, error) {
 	b.calls.Add(1)
 	defer b.calls.Add(-1)
@@ -83,7 +84,7 @@ func (b *mcpBackend) callTool(ctx context.Context, session *mcp.ClientSession, c
 	}
 }
 
-// explain words the failure of a call that reached the server.
+// explain turns the error of a call that reached the server into a refusal.
 func (b *mcpBackend) explain(err error) error {
 	refusal, ok := errors.AsType[*jsonrpc.Error](err)
 	switch {
@@ -97,8 +98,8 @@ func (b *mcpBackend) explain(err error) error {
 	return mesh.Errorf(mesh.Interrupted, "the service was lost during the call, which may have run")
 }
 
-// forwardProgress asks for a call's progress and sends it down stream, until the
-// returned function has sent the last of it.
+// forwardProgress asks the server for the call's progress and sends it on stream. flush stops
+// that, and returns once all of it is sent.
 func (b *mcpBackend) forwardProgress(params *mcp.CallToolParams, stream *protocol.Stream) (flush func()) {
 	token, updates, done := rand.Text(), make(chan json.RawMessage, progressBacklog), make(chan struct{})
 	params.SetProgressToken(token)
@@ -106,7 +107,7 @@ func (b *mcpBackend) forwardProgress(params *mcp.CallToolParams, stream *protoco
 	go func() {
 		defer close(done)
 		for update := <-updates; update != nil; update = <-updates {
-			_ = protocol.Send(stream, protocol.Reply{Progress: update}) // the result will fail too
+			_ = protocol.Send(stream, protocol.Reply{Progress: update}) // if this fails, so does sending the result
 		}
 	}()
 	return func() {
@@ -116,7 +117,8 @@ func (b *mcpBackend) forwardProgress(params *mcp.CallToolParams, stream *protoco
 	}
 }
 
-// passProgress never waits, since every caller's notifications come through it.
+// passProgress hands a notification to its call. It never blocks, since every caller's
+// notifications pass through it.
 func (b *mcpBackend) passProgress(_ context.Context, request *mcp.ProgressNotificationClientRequest) {
 	token, _ := request.Params.ProgressToken.(string)
 	update, err := json.Marshal(request.Params)
@@ -128,7 +130,7 @@ func (b *mcpBackend) passProgress(_ context.Context, request *mcp.ProgressNotifi
 	}
 }
 
-// An attempt follows one call through an HTTP transport.
+// An attempt tracks one call through an HTTP transport, to learn whether it was sent.
 type attempt struct {
 	caller *protocol.Caller
 	sent   atomic.Int32 // requests that the server may have acted on
@@ -138,13 +140,13 @@ type attemptKey struct{}
 
 func (a *attempt) reached() bool { return a.sent.Load() > 0 }
 
-// identifying is a transport that tells an MCP server who calls.
-type identifying struct {
+// identityTransport adds the caller's identity to requests to an MCP server.
+type identityTransport struct {
 	service Service
 	base    http.RoundTripper
 }
 
-func (t identifying) RoundTrip(r *http.Request) (*http.Response, error) {
+func (t identityTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 	bearer, err := t.service.bearer()
 	if err != nil {
 		return nil, err
@@ -162,8 +164,8 @@ func (t identifying) RoundTrip(r *http.Request) (*http.Response, error) {
 	return resp, err
 }
 
-// sameHost follows a redirect, as from /mcp to /mcp/, but not to where the
-// service's token and the caller's identity were never meant to go.
+// sameHost follows a redirect, as from /mcp to /mcp/, but never to another host or scheme,
+// which must not get the service's token or the caller's identity.
 func sameHost(r *http.Request, via []*http.Request) error {
 	if len(via) > 2 || r.URL.Scheme != via[0].URL.Scheme || r.URL.Host != via[0].URL.Host {
 		return http.ErrUseLastResponse

@@ -19,10 +19,10 @@ import (
 	"github.com/agentbox/agentbox/internal/sys/textfile"
 )
 
-const dialTime = 10 * time.Second
+const dialTimeout = 10 * time.Second
 
-// An httpBackend is a service that speaks plain HTTP, such as a model endpoint.
-// Whether it is up is found out call by call.
+// An httpBackend is a service that speaks plain HTTP, such as a model endpoint. It has no
+// health check: each call dials it.
 type httpBackend struct {
 	Service
 	log *slog.Logger
@@ -33,11 +33,11 @@ func (httpBackend) run(context.Context) {}
 func (b httpBackend) offer() (protocol.Service, error) { return b.published(), nil }
 
 func (b httpBackend) serve(ctx context.Context, request protocol.Request, stream *protocol.Stream) error {
-	target, _ := url.Parse(b.TargetURL) // checked with the file
+	target, _ := url.Parse(b.TargetURL) // checked when the config was read
 	bearer, err := b.bearer()
 	var conn net.Conn
 	if err == nil {
-		conn, err = (&net.Dialer{Timeout: dialTime}).DialContext(ctx, "tcp", net.JoinHostPort(target.Hostname(), cmp.Or(target.Port(), target.Scheme)))
+		conn, err = (&net.Dialer{Timeout: dialTimeout}).DialContext(ctx, "tcp", net.JoinHostPort(target.Hostname(), cmp.Or(target.Port(), target.Scheme)))
 	}
 	if err != nil {
 		b.log.Warn("service is down", "service", b.Name, "error", err)
@@ -51,13 +51,14 @@ func (b httpBackend) serve(ctx context.Context, request protocol.Request, stream
 		return err
 	}
 	serveOnce(stream, func(w http.ResponseWriter, r *http.Request) {
-		path, err := confine(request.Call.Path)
+		path, err := parseSafePath(request.Call.Path)
 		if err != nil {
 			mesh.Reply(w, nil, err)
 			return
 		}
 		exchange(w, r, conn, b.log, func(p *httputil.ProxyRequest) {
-			// What runs is what was audited, whatever the caller's node wrote.
+			// Use the method and path that were audited, not those in the request that the caller's
+			// node sent.
 			path.RawQuery = p.Out.URL.RawQuery
 			p.Out.Method, p.Out.URL, p.Out.Trailer = request.Call.Method, path, nil
 			p.SetURL(target)
@@ -67,12 +68,13 @@ func (b httpBackend) serve(ctx context.Context, request protocol.Request, stream
 	return nil
 }
 
-// errDown keeps the service's address and its errors on the node.
+// errDown is the error for a service that is down. It reveals neither the service's address
+// nor the cause.
 func errDown() error { return mesh.Errorf(mesh.Unavailable, "its node cannot reach it") }
 
-// confine parses an escaped path, and refuses one that could lead out of the
-// folder of a target_url.
-func confine(escaped string) (*url.URL, error) {
+// parseSafePath parses an escaped path, and refuses one that could lead above the path of a
+// target_url.
+func parseSafePath(escaped string) (*url.URL, error) {
 	path, err := url.PathUnescape(escaped)
 	segments := strings.FieldsFunc(path, func(r rune) bool { return strings.ContainsRune(`/\;`, r) })
 	if err != nil || slices.Contains(segments, "..") {
@@ -93,10 +95,11 @@ func (s Service) bearer() (string, error) {
 	return strings.TrimSpace(string(token)), nil
 }
 
-// identify replaces whatever a caller said of itself with the control plane's word.
+// identify removes any X-Mesh headers that the caller sent, and sets them to what the control
+// plane attests.
 func identify(header http.Header, caller *protocol.Caller, bearer string) {
 	for name := range header {
-		// CGI and its heirs read an underscore as a hyphen.
+		// CGI and similar servers treat an underscore as a hyphen.
 		if strings.HasPrefix(strings.ReplaceAll(strings.ToLower(name), "_", "-"), "x-mesh-") {
 			delete(header, name)
 		}

@@ -21,8 +21,8 @@ import (
 )
 
 const (
-	startTime     = 2 * time.Minute // a command may install itself first
-	listTime      = 10 * time.Second
+	startTimeout  = 2 * time.Minute // a command may install itself first
+	listTimeout   = 10 * time.Second
 	checkInterval = 30 * time.Second
 	minRestart    = 50 * time.Millisecond
 	maxRestart    = 5 * time.Second
@@ -38,19 +38,19 @@ type mcpBackend struct {
 	changed  func()        // tells the node that offer has a new answer
 	recheck  chan struct{} // makes run look at the server now
 	calls    atomic.Int64  // in flight
-	progress sync.Map      // of a progress token to its call's channel
+	progress sync.Map      // maps a progress token to its call's channel
 
 	mu      sync.Mutex
 	session *mcp.ClientSession // nil while there is none
 	tools   []protocol.Tool
 	down    error
-	settled chan struct{} // closed, and replaced, each time run has looked
+	checked chan struct{} // closed, and replaced, after each check of the server
 }
 
 func newMCPBackend(service Service, log *slog.Logger, stderr io.Writer, changed func()) *mcpBackend {
 	return &mcpBackend{
 		Service: service, log: log.With("service", service.Name), stderr: stderr, changed: changed,
-		recheck: make(chan struct{}, 1), down: errors.New("it is starting"), settled: make(chan struct{}),
+		recheck: make(chan struct{}, 1), down: errors.New("it is starting"), checked: make(chan struct{}),
 	}
 }
 
@@ -62,8 +62,8 @@ func (b *mcpBackend) offer() (protocol.Service, error) {
 	return service, b.down
 }
 
-// settle records what run has found.
-func (b *mcpBackend) settle(session *mcp.ClientSession, tools []protocol.Tool, down error) {
+// setState records the result of a check of the server.
+func (b *mcpBackend) setState(session *mcp.ClientSession, tools []protocol.Tool, down error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if down != nil && (b.down == nil || down.Error() != b.down.Error()) {
@@ -74,12 +74,12 @@ func (b *mcpBackend) settle(session *mcp.ClientSession, tools []protocol.Tool, d
 		b.changed()
 	}
 	b.session, b.tools, b.down = session, tools, down
-	close(b.settled)
-	b.settled = make(chan struct{})
+	close(b.checked)
+	b.checked = make(chan struct{})
 }
 
-// run keeps a session open. A server that goes away stays published through one
-// attempt to get it back, for which calls wait.
+// run keeps a session open. If the server goes away, it stays published during the first
+// attempt to reconnect, and calls wait for that attempt.
 func (b *mcpBackend) run(ctx context.Context) {
 	var closing sync.WaitGroup
 	defer closing.Wait()
@@ -95,7 +95,7 @@ func (b *mcpBackend) run(ctx context.Context) {
 		if ctx.Err() != nil {
 			return
 		} else if err != nil {
-			b.settle(nil, nil, err)
+			b.setState(nil, nil, err)
 		}
 		if time.Since(began) > maxRestart {
 			pause = minRestart
@@ -119,10 +119,10 @@ func (b *mcpBackend) watch(ctx context.Context, session *mcp.ClientSession, ende
 	for first := true; ; first = false {
 		switch tools, err := b.list(ctx, session); {
 		case err == nil:
-			b.settle(session, tools, nil)
+			b.setState(session, tools, nil)
 		case first:
 			return err
-		case !errors.Is(err, context.DeadlineExceeded) || b.calls.Load() == 0: // or else it is merely busy
+		case !errors.Is(err, context.DeadlineExceeded) || b.calls.Load() == 0: // a timeout with calls in flight only means that it is busy
 			return nil
 		}
 		select {
@@ -138,7 +138,7 @@ func (b *mcpBackend) watch(ctx context.Context, session *mcp.ClientSession, ende
 }
 
 func (b *mcpBackend) connect(ctx context.Context) (*mcp.ClientSession, error) {
-	ctx, cancel := context.WithTimeout(ctx, startTime)
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 	client := mcp.NewClient(&mcp.Implementation{Name: Name, Version: "1"}, &mcp.ClientOptions{
 		Capabilities:                &mcp.ClientCapabilities{},
@@ -147,11 +147,11 @@ func (b *mcpBackend) connect(ctx context.Context) (*mcp.ClientSession, error) {
 	})
 	if b.TargetURL != "" {
 		return client.Connect(ctx, &mcp.StreamableClientTransport{Endpoint: b.TargetURL, MaxRetries: 1, HTTPClient: &http.Client{
-			Transport:     identifying{b.Service, &http.Transport{MaxIdleConnsPerHost: 32, IdleConnTimeout: 2 * time.Second}},
+			Transport:     identityTransport{b.Service, &http.Transport{MaxIdleConnsPerHost: 32, IdleConnTimeout: 2 * time.Second}},
 			CheckRedirect: sameHost,
 		}}, nil)
 	}
-	// Older commands hang or crash on the newer greeting, so the older comes first.
+	// Older servers hang or crash on the newer handshake, so try the older one first.
 	session, err := client.Connect(ctx, b.command(), &mcp.ClientSessionOptions{ProtocolVersion: "2025-11-25"})
 	if refusal, ok := errors.AsType[*jsonrpc.Error](err); ok && (refusal.Code == jsonrpc.CodeMethodNotFound || refusal.Code == mcp.CodeUnsupportedProtocolVersion) {
 		return client.Connect(ctx, b.command(), nil)
@@ -166,7 +166,7 @@ func (b *mcpBackend) command() mcp.Transport {
 }
 
 func (b *mcpBackend) list(ctx context.Context, session *mcp.ClientSession) (tools []protocol.Tool, _ error) {
-	ctx, cancel := context.WithTimeout(ctx, listTime)
+	ctx, cancel := context.WithTimeout(ctx, listTimeout)
 	defer cancel()
 	encode := func(schema any) (encoded json.RawMessage) {
 		if schema != nil {
@@ -180,24 +180,24 @@ func (b *mcpBackend) list(ctx context.Context, session *mcp.ClientSession) (tool
 			return nil, err
 		case len(tools) == maxTools:
 			return nil, mesh.Errorf(mesh.Invalid, "it has more than %d tools", maxTools)
-		case mesh.CheckTool(tool.Name) == nil: // no other could be named in a call
+		case mesh.CheckTool(tool.Name) == nil: // a tool with another name could not be called
 			tools = append(tools, protocol.Tool{Name: tool.Name, Description: tool.Description, InputSchema: encode(tool.InputSchema), OutputSchema: encode(tool.OutputSchema)})
 		}
 	}
 	return tools, nil
 }
 
-// current returns a session other than stale, waiting for run to look once if
-// there is none.
+// current returns a session other than stale. If there is none, it waits for run to check the
+// server once.
 func (b *mcpBackend) current(ctx context.Context, stale *mcp.ClientSession) (*mcp.ClientSession, error) {
 	b.mu.Lock()
-	session, settled := b.session, b.settled
+	session, checked := b.session, b.checked
 	b.mu.Unlock()
 	if session == nil || session == stale {
 		signal(b.recheck)
 		select {
-		case <-settled:
-		case <-time.After(dialTime):
+		case <-checked:
+		case <-time.After(dialTimeout):
 		case <-ctx.Done():
 		}
 		b.mu.Lock()

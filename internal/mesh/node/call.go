@@ -32,7 +32,7 @@ func (l *eitherLabels) UnmarshalJSON(data []byte) error {
 	return err
 }
 
-// call is call_remote_tool. It sends a call once, whatever happens to it.
+// call implements call_remote_tool. It never retries.
 func (n *Node) call(ctx context.Context, request *mcp.CallToolRequest, args callArgs) (any, error) {
 	target, err := parseTool(args.Tool)
 	switch {
@@ -52,8 +52,8 @@ func (n *Node) call(ctx context.Context, request *mcp.CallToolRequest, args call
 	}
 	defer stream.Close()
 	defer protocol.CutWhenDone(ctx, stream)()
-	// A refusal comes without the arguments being read, so sending must not hold up
-	// receiving. If it fails, so does the read below.
+	// A refusal arrives without the arguments being read, so sending must not block receiving.
+	// If sending fails, so does the read below.
 	go func() { _ = protocol.Send(stream, args.Arguments) }()
 	for {
 		var reply protocol.Reply
@@ -72,7 +72,7 @@ func (n *Node) call(ctx context.Context, request *mcp.CallToolRequest, args call
 		var progress mcp.ProgressNotificationParams
 		if token != nil && json.Unmarshal(reply.Progress, &progress) == nil {
 			progress.ProgressToken = token
-			_ = request.Session.NotifyProgress(ctx, &progress) // the result matters more
+			_ = request.Session.NotifyProgress(ctx, &progress) // lost progress must not fail the call
 		}
 	}
 }

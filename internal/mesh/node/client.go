@@ -17,20 +17,20 @@ import (
 
 // Transport returns the way for an MCP client to reach e.
 func (e Endpoint) Transport() mcp.Transport {
-	return &mcp.StreamableClientTransport{Endpoint: e.URL, HTTPClient: &http.Client{Transport: authenticating{e.Token}}}
+	return &mcp.StreamableClientTransport{Endpoint: e.URL, HTTPClient: &http.Client{Transport: tokenTransport{e.Token}}}
 }
 
-type authenticating struct{ token string }
+type tokenTransport struct{ token string }
 
-func (t authenticating) RoundTrip(r *http.Request) (*http.Response, error) {
+func (t tokenTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 	r = r.Clone(r.Context())
 	r.Header.Set(authHeader, "Bearer "+t.token)
 	return http.DefaultTransport.RoundTrip(r)
 }
 
-// Call is for scripts and people. Through the node that runs in dir it calls a
-// remote tool, named as mcp://service/tool, or one of the node's own, and prints the
-// result. A tool's error has the exit status for "no".
+// Call implements `agentbox-node call`. Through the node that runs in dir it calls a remote
+// tool, named as mcp://service/tool, or one of the node's own, and prints the result. A tool's
+// error has the exit status fault.StatusNo.
 func Call(ctx context.Context, dir, tool, arguments string, stdout io.Writer) error {
 	params := &mcp.CallToolParams{Name: tool, Arguments: json.RawMessage(cmp.Or(arguments, "{}"))}
 	if arguments != "" && !json.Valid([]byte(arguments)) {

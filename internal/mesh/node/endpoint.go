@@ -52,8 +52,8 @@ func (e Endpoint) Headers() map[string]string {
 // Base returns the URL without its path.
 func (e Endpoint) Base() string { return strings.TrimSuffix(e.URL, "/mcp") }
 
-// listen opens address. Given none it keeps to the last endpoint if it can, so that
-// the clients' settings stay good across restarts.
+// listen listens on address. If that is empty it reuses the last endpoint if it can, so that
+// the clients' settings stay valid across restarts.
 func listen(dir, address string) (net.Listener, Endpoint, error) {
 	last, err := ReadEndpoint(dir)
 	if errors.Is(err, fault.ErrNewer) { // a damaged one is replaced
@@ -61,7 +61,7 @@ func listen(dir, address string) (net.Listener, Endpoint, error) {
 	}
 	l, err := listenLoopback(cmp.Or(address, strings.TrimPrefix(last.Base(), "http://")))
 	if err != nil && address == "" {
-		last.Token = "" // whoever has the old port may be sent it
+		last.Token = "" // clients may send the old token to whoever now has the old port
 		l, err = listenLoopback("127.0.0.1:0")
 	}
 	if err != nil {
@@ -84,9 +84,9 @@ func listenLoopback(address string) (net.Listener, error) {
 	return net.Listen("tcp", address)
 }
 
-// guard lets through the requests that carry the token, and takes it off them. It
+// requireToken passes on only the requests that carry the token, and removes it from them. It
 // may also come as Authorization, which is where a model client puts its API key.
-func (e Endpoint) guard(next http.Handler) http.Handler {
+func (e Endpoint) requireToken(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		admitted := false
 		for _, header := range []string{authHeader, "Authorization"} {

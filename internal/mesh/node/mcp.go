@@ -31,7 +31,7 @@ func (n *Node) mcpHandler() (handler http.Handler, closeSessions func()) {
 		Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}},
 	})
 	n.addTools(server)
-	server.AddReceivingMiddleware(n.logGreetings)
+	server.AddReceivingMiddleware(n.logConnections)
 	get := func(*http.Request) *mcp.Server { return server }
 	const maxBody = protocol.MaxArguments + 64<<10
 	earlier := mcp.NewStreamableHTTPHandler(get, &mcp.StreamableHTTPOptions{MaxRequestBodyBytes: maxBody, SessionTimeout: 7 * 24 * time.Hour})
@@ -50,9 +50,9 @@ func (n *Node) mcpHandler() (handler http.Handler, closeSessions func()) {
 	}
 }
 
-// logGreetings records each agent that connects. Agents say little about a server
-// that they could not use, so this is how a person can tell.
-func (n *Node) logGreetings(next mcp.MethodHandler) mcp.MethodHandler {
+// logConnections logs each agent that connects. Agents say little about a server that they
+// could not use, so the log is how a person can tell.
+func (n *Node) logConnections(next mcp.MethodHandler) mcp.MethodHandler {
 	return func(ctx context.Context, method string, request mcp.Request) (mcp.Result, error) {
 		result, err := next(ctx, method, request)
 		greeter, ok := request.(interface{ ClientInfo() *mcp.Implementation })
@@ -63,8 +63,8 @@ func (n *Node) logGreetings(next mcp.MethodHandler) mcp.MethodHandler {
 	}
 }
 
-// tool makes a handler that decodes its arguments strictly, and gives failures to
-// the model as results that it can read. Any answer but a result is sent as JSON.
+// tool makes a handler that decodes its arguments strictly, and gives failures to the model as
+// results that it can read. An answer that is not already a CallToolResult is sent as JSON.
 func tool[Args any](run func(context.Context, *mcp.CallToolRequest, Args) (any, error)) mcp.ToolHandler {
 	return func(ctx context.Context, request *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 		var args Args

@@ -26,9 +26,9 @@ import (
 	"github.com/agentbox/agentbox/internal/sys/filelock"
 )
 
-// quietTime is how long after its last call a node hands its spare memory back. There
-// is one in every sandbox, idle for most of its life, and Go by itself takes minutes.
-const quietTime = 3 * time.Second
+// idleDelay is how long after its last call a node returns its spare memory to the system. A
+// sandbox's node is idle for most of its life, and Go's runtime would take minutes to do so.
+const idleDelay = 3 * time.Second
 
 // ErrRunning means that another node has the data folder.
 var ErrRunning = errors.New("a node is already running there")
@@ -52,26 +52,26 @@ type Node struct {
 	Endpoint Endpoint
 	Link     *link.Link
 
-	stay     bool
-	log      *slog.Logger
-	lock     io.Closer
-	listener net.Listener
-	backends []backend
-	changed  chan struct{} // holds a value when the catalog needs announcing
-	quiet    *time.Timer   // fires once there has been no call for quietTime
+	stay      bool
+	log       *slog.Logger
+	lock      io.Closer
+	listener  net.Listener
+	backends  []backend
+	changed   chan struct{} // holds a value when the catalog needs announcing
+	idleTimer *time.Timer   // fires once there has been no call for idleDelay
 }
 
 // A backend is a published service.
 type backend interface {
-	// run looks after the service until ctx ends.
+	// run keeps the service available until ctx ends.
 	run(ctx context.Context)
 	// offer describes the service, and says why it is down if it is.
 	offer() (protocol.Service, error)
-	// serve takes a call from its Ack onwards.
+	// serve handles a call whose Request has been read. It begins by sending the Ack.
 	serve(context.Context, protocol.Request, *protocol.Stream) error
 }
 
-// Open takes the data folder and starts listening. Run must follow.
+// Open locks the data folder and starts listening. The caller must then call Run.
 func Open(config Config) (*Node, error) {
 	if err := os.MkdirAll(config.Dir, 0o700); err != nil {
 		return nil, fault.Input(err)
@@ -106,13 +106,13 @@ func Open(config Config) (*Node, error) {
 // returns the error of a link that has given up.
 func (n *Node) Run(ctx context.Context) error {
 	defer n.lock.Close()
-	defer func() { n.quiet.Stop() }()
+	defer func() { n.idleTimer.Stop() }()
 	var tasks sync.WaitGroup
 	defer tasks.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	n.quiet = time.AfterFunc(quietTime, func() {
-		runtime.GC() // what is pooled takes two collections
+	n.idleTimer = time.AfterFunc(idleDelay, func() {
+		runtime.GC() // emptying a sync.Pool takes two collections
 		debug.FreeOSMemory()
 	})
 	for _, b := range n.backends {
@@ -121,8 +121,8 @@ func (n *Node) Run(ctx context.Context) error {
 	agents, closeSessions := n.mcpHandler()
 	defer closeSessions()
 	routes := http.NewServeMux()
-	routes.Handle("/mcp", n.Endpoint.guard(agents))
-	routes.Handle("/mesh/", n.Endpoint.guard(http.HandlerFunc(n.proxy)))
+	routes.Handle("/mcp", n.Endpoint.requireToken(agents))
+	routes.Handle("/mesh/", n.Endpoint.requireToken(http.HandlerFunc(n.proxy)))
 	routes.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
 		if status, _ := n.Link.Status(); status.Session == nil || status.Err != nil {
 			w.WriteHeader(http.StatusServiceUnavailable)
@@ -130,7 +130,7 @@ func (n *Node) Run(ctx context.Context) error {
 	})
 	server := &http.Server{
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			defer n.quiet.Reset(quietTime)
+			defer n.idleTimer.Reset(idleDelay)
 			routes.ServeHTTP(w, r)
 		}),
 		ReadHeaderTimeout: time.Minute,
@@ -151,7 +151,7 @@ func (n *Node) Run(ctx context.Context) error {
 
 // serve hands a call from the mesh to its service.
 func (n *Node) serve(ctx context.Context, request protocol.Request, stream *protocol.Stream) error {
-	defer n.quiet.Reset(quietTime)
+	defer n.idleTimer.Reset(idleDelay)
 	target, err := mesh.ParseTarget(request.Call.Target)
 	for _, b := range n.backends {
 		if service, _ := b.offer(); err == nil && service.Type == target.Type && service.Name == target.Name {
@@ -203,7 +203,7 @@ func (n *Node) catalog() []json.RawMessage {
 	return catalog
 }
 
-// signal leaves a value in a channel with room for one.
+// signal sends on a channel with a buffer of one, without blocking.
 func signal(c chan<- struct{}) {
 	select {
 	case c <- struct{}{}:

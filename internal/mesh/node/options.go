@@ -59,8 +59,9 @@ func (o *Options) Run(ctx context.Context, stderr io.Writer) error {
 	if err != nil {
 		return err
 	}
-	// The MCP SDK takes 32 KiB for each JSON value that it reads, so a heap this small
-	// would be collected every few calls. Memory that is never touched costs nothing.
+	// The MCP SDK takes 32 KiB for each JSON value that it reads, so a heap this small would be
+	// collected every few calls. This ballast makes the heap look larger, and costs no memory
+	// since it is never touched.
 	defer runtime.KeepAlive(make([]byte, 8<<20))
 	return n.Run(ctx)
 }

@@ -49,10 +49,10 @@ func (n *Node) proxy(w http.ResponseWriter, r *http.Request) {
 	})
 }
 
-// exchange proxies one request over conn, streaming both ways. A connection that
-// is used once is one on which the transport never repeats a request.
+// exchange proxies one request over conn, streaming both ways. The connection is used only
+// once, so the transport never retries the request.
 func exchange(w http.ResponseWriter, r *http.Request, conn net.Conn, log *slog.Logger, rewrite func(*httputil.ProxyRequest)) {
-	_ = http.NewResponseController(w).EnableFullDuplex() // HTTP/1 always can
+	_ = http.NewResponseController(w).EnableFullDuplex() // always supported for HTTP/1
 	proxy := httputil.ReverseProxy{
 		Rewrite: rewrite,
 		Transport: &http.Transport{

@@ -22,14 +22,15 @@ const (
 	offsetParameter = `"offset":{"type":"integer"}`
 )
 
-// addTools adds Agent Mesh's six tools, under its names for them and their fields.
+// addTools adds Agent Mesh's six tools, with the same names and fields.
 func (n *Node) addTools(server *mcp.Server) {
 	add := func(name, description string, handler mcp.ToolHandler, required string, parameters ...string) {
 		server.AddTool(&mcp.Tool{
 			Name: name, Description: description,
 			InputSchema: json.RawMessage(`{"type":"object","properties":{` + strings.Join(parameters, ",") + `},"required":[` + required + `]}`),
 			Annotations: &mcp.ToolAnnotations{ReadOnlyHint: name != "call_remote_tool"},
-			// Claude Code hides MCP tools behind a search of its own, and these two are one already.
+			// Claude Code hides MCP tools behind a search of its own. These two already are a way to
+			// search, so they are always loaded.
 			Meta: mcp.Meta{"anthropic/alwaysLoad": name == "call_remote_tool" || name == "find_remote_tools"},
 		}, handler)
 	}

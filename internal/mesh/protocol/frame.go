@@ -21,16 +21,16 @@ const (
 // Send writes one message.
 func Send(w io.Writer, message any) error { return write(w, kindMessage, message) }
 
-// Refuse writes err in the place of a message. An error that is no refusal is
-// sent as mesh.Interrupted, the code that claims the least.
+// Refuse writes err instead of a message. An error that is not a refusal is sent as
+// mesh.Interrupted, the code that promises nothing about whether the call ran.
 func Refuse(w io.Writer, err error) {
-	_ = write(w, kindRefusal, mesh.AsError(err, mesh.Interrupted)) // nobody is left to tell
+	_ = write(w, kindRefusal, mesh.AsError(err, mesh.Interrupted)) // if this fails, the other end has gone
 }
 
 func write(w io.Writer, kind byte, v any) error {
 	frame := bytes.NewBuffer(make([]byte, headerSize, 512))
 	encoder := json.NewEncoder(frame)
-	encoder.SetEscapeHTML(false) // or a payload near its limit would grow past it
+	encoder.SetEscapeHTML(false) // escaping could push a payload over its limit
 	if err := encoder.Encode(v); err != nil {
 		return err
 	}
@@ -51,8 +51,8 @@ func Receive(r io.Reader, limit int, message any) error {
 	return decode(r, size, message)
 }
 
-// Peek is Receive up to the message's header, which it returns for a relay to
-// pass on, with the size of what follows.
+// Peek reads only a message's header, and returns it with the size of the body, so that a
+// relay can pass the message on. It returns a refusal as Receive does.
 func Peek(r io.Reader, limit int) (size int64, header []byte, err error) {
 	header = make([]byte, headerSize)
 	if _, err := io.ReadFull(r, header); err != nil {
@@ -74,7 +74,7 @@ func Peek(r io.Reader, limit int) (size int64, header []byte, err error) {
 }
 
 func decode(r io.Reader, size int64, into any) error {
-	// Memory follows the bytes that arrive, not the size that is claimed.
+	// Allocate as the bytes arrive, since the claimed size is not trusted.
 	body, err := io.ReadAll(io.LimitReader(r, size))
 	if err != nil {
 		return explain(err)

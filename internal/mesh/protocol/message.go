@@ -78,7 +78,7 @@ func Verify(key ed25519.PublicKey, message, signature []byte) bool {
 	return len(key) == ed25519.PublicKeySize && ed25519.Verify(key, message, signature)
 }
 
-// A Credential is the control plane's signed word on who a node is.
+// A Credential is the control plane's signed statement of who a node is.
 type Credential struct {
 	JWT    string        `json:"jwt"`
 	Role   string        `json:"role"`
@@ -103,20 +103,20 @@ type Request struct {
 	Op     Op      `json:"op"`
 	Call   Call    `json:"call,omitzero"`
 	Query  Query   `json:"query,omitzero"`
-	Caller *Caller `json:"caller,omitempty"` // only the control plane's word counts
+	Caller *Caller `json:"caller,omitempty"` // set by the control plane; ignored if a node sends it
 }
 
 // A Call names what to run.
 type Call struct {
 	Target         string      `json:"target"`
-	Node           string      `json:"node,omitempty"`            // or else any provider
+	Node           string      `json:"node,omitempty"`            // empty means any provider
 	RequiredLabels mesh.Labels `json:"required_labels,omitempty"` // of the provider
 	Progress       bool        `json:"progress,omitempty"`
 	Method         string      `json:"method,omitempty"` // of an HTTP request
 	Path           string      `json:"path,omitempty"`   // escaped, without the query
 }
 
-// A Caller is who makes a call, as a service is told.
+// A Caller is the identity that a service is given for a call.
 type Caller struct {
 	Node       string      `json:"peer_id"`
 	Role       string      `json:"role"`

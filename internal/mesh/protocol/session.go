@@ -20,8 +20,8 @@ const (
 	maxToNode   = 4096
 )
 
-// HandshakeTime is how long each end waits for the other before a session starts.
-const HandshakeTime = 30 * time.Second
+// HandshakeTimeout is how long each end waits for the other before a session starts.
+const HandshakeTimeout = 30 * time.Second
 
 // Conn makes a byte stream of ws, for the handshake and then for a Session.
 func Conn(ws *websocket.Conn) net.Conn {
@@ -33,7 +33,7 @@ type socket struct {
 	ws *websocket.Conn
 }
 
-// Close skips the closing handshake, for which a dead peer makes us wait.
+// Close skips the closing handshake, which would wait for a dead peer.
 func (s socket) Close() error {
 	err := s.ws.CloseNow()
 	s.Conn.Close()
@@ -59,7 +59,7 @@ func start(conn net.Conn, end func(net.Conn, *yamux.Config, func() (yamux.Memory
 	config.MaxIncomingStreams = incoming
 	config.MaxStreamWindowSize = 1 << 20
 	config.ConnectionWriteTimeout = 20 * time.Second
-	config.MeasureRTTInterval = time.Hour // the keep-alive is ping enough
+	config.MeasureRTTInterval = time.Hour // the keep-alive already sends pings
 	config.ReadBufSize = 0                // the WebSocket has a buffer
 	mux, err := end(conn, config, nil)
 	if err != nil {
@@ -134,8 +134,8 @@ func (s *Session) Serve(ctx context.Context, handle Handler) {
 	}
 }
 
-// A stream may be cut in the middle of a message, so the reason travels as the
-// code of its reset. Zero is the multiplexer's own.
+// A stream may be cut in the middle of a message, so the reason is sent as the code of the
+// stream's reset. The multiplexer itself uses zero.
 const (
 	cutOther = iota + 1
 	cutRevoked

@@ -8,14 +8,14 @@ import (
 	"slices"
 )
 
-// An agent is a coding CLI and the way it spells an MCP server.
+// An agent is a coding CLI, and how its settings describe an MCP server.
 type agent struct {
 	name    string
 	program string
-	signs   []string // paths that show it is present, though not on PATH
+	signs   []string // paths whose existence shows that it is installed, even if it is not on PATH
 	file    string
 	section string // the key that holds the servers
-	url     string // the keys of an entry
+	url     string // url and headers are the names of an entry's keys
 	headers string
 	extra   map[string]any
 }
@@ -36,7 +36,7 @@ func agents(home string, getenv func(string) string) []agent {
 
 	gemini := usual("Gemini CLI", "gemini", join(home, ".gemini"), "settings.json", "httpUrl", nil)
 	if inside, _ := os.ReadDir(gemini.signs[0]); onPath(getenv, "agy") && len(inside) == 1 && inside[0].Name() == "config" {
-		gemini.signs = nil // the folder is there only for Antigravity's sake
+		gemini.signs = nil // the folder exists only because Antigravity uses it
 	}
 
 	opencode := usual("OpenCode", "opencode", join(dir("XDG_CONFIG_HOME", ".config"), "opencode"), "opencode.json", "url", map[string]any{"type": "remote"})

@@ -13,7 +13,7 @@ import (
 
 // editJSON sets section.name to entry, in JSON that may have comments and trailing commas.
 func editJSON(text []byte, newline, section, name string, entry map[string]any) ([]byte, error) {
-	source := slices.Concat(text, []byte(newline)) // a line comment must end in one
+	source := slices.Concat(text, []byte(newline)) // a line comment must end in a newline
 	if len(bytes.TrimSpace(text)) == 0 {
 		source = []byte("{}" + newline + newline)
 	}
@@ -59,8 +59,8 @@ func editJSON(text []byte, newline, section, name string, entry map[string]any) 
 // A layout is how a file breaks and indents its lines.
 type layout struct{ newline, indent string }
 
-// member returns the value of key in an object whose members are depth deep. A
-// missing one is added, as null, and first: there it disturbs no comment or comma.
+// member returns the value of key in an object at the given nesting depth. A missing key is
+// added with a null value, as the first member, where it disturbs no comment or comma.
 func (l layout) member(object *hujson.Object, key string, depth int) *hujson.Value {
 	for i, m := range slices.Backward(object.Members) { // the last of a repeated key counts
 		if m.Name.Value.(hujson.Literal).String() == key {

@@ -34,13 +34,13 @@ type Outcome struct {
 	Agent   string
 	Path    string
 	Changed bool
-	Err     error // the file is as it was
+	Err     error // if set, the file was left unchanged
 }
 
 // All registers server with each agent that is present for the user with that home.
 // getenv gives the agents' environment: PATH, and the variables that move settings.
 func All(home string, getenv func(string) string, server Server) (outcomes []Outcome) {
-	var present []agent // settled first, since registering makes folders
+	var present []agent // found first, since registering creates folders that would count as signs
 	for _, a := range agents(home, getenv) {
 		if onPath(getenv, a.program) || slices.ContainsFunc(a.signs, exists) {
 			present = append(present, a)
@@ -57,7 +57,7 @@ func (a agent) register(server Server) (changed bool, err error) {
 	path, mode := a.file, fs.FileMode(0o600)
 	var old []byte
 	if _, err := os.Lstat(path); err == nil {
-		if path, err = filepath.EvalSymlinks(path); err != nil { // so that a link stays one
+		if path, err = filepath.EvalSymlinks(path); err != nil { // write to the target, so that a symlink stays a symlink
 			return false, err
 		}
 		if old, mode, err = read(path); err != nil {
@@ -105,7 +105,8 @@ func read(path string) ([]byte, fs.FileMode, error) {
 	return text, info.Mode().Perm(), err
 }
 
-// tooDeep spares the parsers' stacks. It is rough, but real files are far from the limit.
+// tooDeep reports whether text is nested deeply enough to overflow a parser's stack. The count
+// is approximate, but real files are far from the limit.
 func tooDeep(text []byte) bool {
 	depth, quoted := 0, false
 	for i := 0; i < len(text) && depth <= maxDepth; i++ {
@@ -123,8 +124,8 @@ func tooDeep(text []byte) bool {
 	return depth > maxDepth
 }
 
-// has reports whether a decoded entry already says all that want does. What a user
-// has added to it, such as "disabled", is then kept.
+// has reports whether a decoded entry already has every field of want. It is then left alone,
+// with anything that the user added, such as "disabled".
 func has(entry any, want map[string]any) bool {
 	fields, _ := entry.(map[string]any)
 	for key, value := range want {

@@ -11,8 +11,8 @@ import (
 	"github.com/pelletier/go-toml/v2/unstable"
 )
 
-// editTOML sets the table section.name to entry, by taking out however the file
-// spelt it and appending it afresh.
+// editTOML sets the table section.name to entry. It removes the old definition, in whatever
+// form it was written, and appends a new one.
 func editTOML(text []byte, newline, section, name string, entry map[string]any) ([]byte, error) {
 	want := map[string]any{}
 	if err := toml.Unmarshal(text, &want); err != nil {
@@ -42,7 +42,7 @@ func editTOML(text []byte, newline, section, name string, entry map[string]any) 
 	}
 	edited = append(edited, bytes.ReplaceAll(table.Bytes(), []byte("\n"), []byte(newline))...)
 
-	// The edit was made in the text, so the parser has the last word on it.
+	// The edit was textual, so parse the result to check it.
 	got := map[string]any{}
 	if toml.Unmarshal(edited, &got) != nil || !reflect.DeepEqual(got, want) {
 		return nil, fmt.Errorf("its %s is not written as [%[1]s.NAME] tables, so none can be added", section)

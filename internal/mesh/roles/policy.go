@@ -1,5 +1,5 @@
-// Package roles says what each role of the mesh may call, publish and claim.
-// It is pure: whatever no rule grants is refused.
+// Package roles says what each role of the mesh may call, publish and claim. Whatever no rule
+// grants is refused. The package keeps no state.
 package roles
 
 import (

@@ -14,23 +14,23 @@ import (
 	"github.com/agentbox/agentbox/internal/sys/sqldb"
 )
 
-// A replica asks the database for news before each decision, and at pollInterval
-// for the sake of the calls in flight. Without an answer it cuts those after
-// staleTime, and after lostTime sends its nodes to look for another replica.
+// A replica asks the database for changes before each decision, and every pollInterval for the
+// calls in flight. If the database does not answer, it cuts those calls after staleAfter, and
+// disconnects its nodes after lostAfter so that they look for another replica.
 const (
 	pollInterval = 100 * time.Millisecond
-	staleTime    = time.Second - pollInterval
-	queryTime    = 5 * time.Second
-	lostTime     = 10 * time.Second
+	staleAfter   = time.Second - pollInterval
+	queryTimeout = 5 * time.Second
+	lostAfter    = 10 * time.Second
 )
 
-// current returns nil once every change that any replica had committed when it was
-// called is in force here.
-func (s *Server) current(ctx context.Context) error {
+// refresh applies here every change that any replica had committed when it was called. It
+// fails if the database does not answer.
+func (s *Server) refresh(ctx context.Context) error {
 	if s.peers == nil {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, queryTime)
+	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
 	var epoch int64
 	asked := time.Now()
@@ -48,7 +48,7 @@ func (s *Server) current(ctx context.Context) error {
 	return nil
 }
 
-// catchUp puts the stored policy in force, and the revocations since the last time.
+// catchUp applies the stored policy, and the revocations made since it last ran.
 func (s *Server) catchUp(ctx context.Context) error {
 	s.changing.Lock()
 	defer s.changing.Unlock()
@@ -79,7 +79,7 @@ func (s *Server) catchUp(ctx context.Context) error {
 	}
 	s.epoch.Store(epoch)
 	for _, cut := range cuts {
-		s.noting.Go(func() { s.note(cut) })
+		s.auditing.Go(func() { s.auditOrLog(cut) })
 	}
 	return nil
 }
@@ -88,25 +88,27 @@ const noEpoch = -1
 
 func scanText(rows *sql.Rows) (text string, _ error) { return text, rows.Scan(&text) }
 
-// follow keeps up with the other replicas' changes until ctx ends.
-func (s *Server) follow(ctx context.Context) {
-	every(ctx, pollInterval, func() { _ = s.current(ctx) }) // guard acts on failures
+// pollChanges applies the other replicas' changes until ctx ends.
+func (s *Server) pollChanges(ctx context.Context) {
+	every(ctx, pollInterval, func() { _ = s.refresh(ctx) }) // cutWhenStale acts on failures
 }
 
-// guard ends what rests on old news, until ctx ends. It never waits for the database.
-func (s *Server) guard(ctx context.Context) {
+// cutWhenStale cuts calls, and later sessions, while the database does not answer, since the
+// policy here may be out of date. It runs until ctx ends, and never waits for the database
+// itself.
+func (s *Server) cutWhenStale(ctx context.Context) {
 	var stale bool
 	every(ctx, pollInterval, func() {
 		age := time.Since(*s.peers.confirmed.Load())
-		if age > staleTime && !stale {
+		if age > staleAfter && !stale {
 			s.config.Log.Warn("the database does not answer, so no call passes")
-		} else if age <= staleTime && stale {
+		} else if age <= staleAfter && stale {
 			s.config.Log.Info("the database answers again")
 		}
-		if stale = age > staleTime; stale {
+		if stale = age > staleAfter; stale {
 			s.directory.cutAll(errors.New("the control plane lost its database"))
 		}
-		if age > lostTime {
+		if age > lostAfter {
 			s.directory.disconnect()
 		}
 	})
@@ -125,14 +127,14 @@ func every(ctx context.Context, interval time.Duration, do func()) {
 }
 
 func (s *Server) serveReady(w http.ResponseWriter, r *http.Request) {
-	mesh.Reply(w, "ok", s.current(r.Context()))
+	mesh.Reply(w, "ok", s.refresh(r.Context()))
 }
 
 // cutAll cuts every call in flight.
 func (d *directory) cutAll(why error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	for f := range d.flights {
+	for f := range d.calls {
 		f.cut(why)
 	}
 }
