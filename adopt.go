@@ -9,13 +9,9 @@ import (
 	"github.com/agentbox/agentbox/internal/wire"
 )
 
-// Adopt takes over a lease whose holder has died, with its files and background
-// processes, and gives it a new gateway. That works within the lease's Linger;
-// a sandbox that cannot be reached is disposed of, as by a sweep. It returns
-// [ErrInUse] if the holder is alive.
-func (p *Pool) Adopt(ctx context.Context, id string, network Network) (*Lease, error) {
+func (p *Pool) adopt(ctx context.Context, id string, network Network) (*Lease, error) {
 	lease, err := p.startAndWatch(ctx,
-		func(ctx context.Context) (*ownedLease, error) { return p.inherit(ctx, id) },
+		func(ctx context.Context) (*ownedLease, error) { return p.claimOrphan(ctx, id) },
 		func(t *ownedLease, ctx context.Context) error { return t.resume(ctx, network) })
 	if err != nil {
 		return nil, p.secrets.Error(fmt.Errorf("adopt lease %s: %w", id, err))
@@ -23,7 +19,7 @@ func (p *Pool) Adopt(ctx context.Context, id string, network Network) (*Lease, e
 	return lease, nil
 }
 
-func (p *Pool) inherit(ctx context.Context, id string) (*ownedLease, error) {
+func (p *Pool) claimOrphan(ctx context.Context, id string) (*ownedLease, error) {
 	claim, err := p.config.Store.Claim(ctx, id)
 	if err != nil {
 		return nil, err

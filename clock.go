@@ -4,11 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/agentbox/agentbox/internal/network/gateway"
-	"github.com/agentbox/agentbox/internal/network/policy"
 	"github.com/agentbox/agentbox/internal/wire"
 )
 
@@ -23,18 +21,6 @@ type Clock struct {
 	Date time.Time
 	Seed uint64
 }
-
-// A Pace says how virtual time relates to the wall's. It never changes what the programs do.
-type Pace int
-
-const (
-	// PaceFast lets time pass as fast as the programs can run. It is the default.
-	PaceFast = Pace(wire.PaceFast)
-	// PaceWall lets it pass no faster than the wall's, for someone who watches.
-	PaceWall = Pace(wire.PaceWall)
-	// PaceFree is PaceWall, and lets it pass between calls too.
-	PaceFree = Pace(wire.PaceFree)
-)
 
 // ErrNoVirtualTime means that the sandbox, or a program in it, cannot run on a virtual clock.
 var ErrNoVirtualTime = errors.New("no virtual time")
@@ -56,14 +42,6 @@ func (d *Desktop) Advance(ctx context.Context, to time.Duration) error {
 	return nil
 }
 
-// Pace sets the pace of virtual time.
-func (d *Desktop) Pace(ctx context.Context, pace Pace) error {
-	if err := d.runner.session().Do(ctx, wire.OpPace, pace, nil); err != nil {
-		return fmt.Errorf("pace the clock: %w", err)
-	}
-	return nil
-}
-
 func clockNotices(state wire.ClockState) (notices []string) {
 	for _, text := range state.Notices[:min(len(state.Notices), wire.MaxNotices)] {
 		notices = append(notices, printableTitle(text))
@@ -74,20 +52,6 @@ func clockNotices(state wire.ClockState) (notices []string) {
 	return notices
 }
 
-// Reaches reports whether a sandbox with that network would now reach anything,
-// or could be reached. One that does can have no virtual [Clock].
-func (p *Pool) Reaches(network Network) (bool, error) {
-	inherits := network.Inherit && network.Mode != NetworkNone
-	if network.Inherit = false; !closedOff(network.settings()) {
-		return true, nil
-	}
-	if !inherits {
-		return false, nil
-	}
-	global, err := policy.FileIn(p.dirs.Config).Load()
-	return slices.ContainsFunc(global, func(r policy.Rule) bool { return r.Effect == policy.Allow }), err
-}
-
 // closedOff reports whether settings let nothing in or out, whatever the global rules come to be.
 func closedOff(s gateway.Settings) bool {
 	return len(s.Ports) == 0 && (s.Mode == gateway.None || s.Mode != gateway.Full && !s.Inherit && len(s.Allow)+len(s.Secrets)+len(s.Grants) == 0)
@@ -95,7 +59,7 @@ func closedOff(s gateway.Settings) bool {
 
 // forgoNetwork makes sure that the sandbox has no network, and is given none later.
 func (l *Lease) forgoNetwork(ctx context.Context) error {
-	return l.withGateway("start desktop", func(g gateway.Control) error {
+	return l.withGateway("start desktop", func(g gateway.Controller) error {
 		status, err := g.Status(ctx)
 		if err != nil {
 			return err

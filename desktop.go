@@ -9,13 +9,8 @@ import (
 
 	"github.com/agentbox/agentbox/action"
 	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/private"
 	"github.com/agentbox/agentbox/internal/wire"
-)
-
-// The least and the most pixels that a side of the screen can have.
-const (
-	MinScreen = wire.MinScreen
-	MaxScreen = wire.MaxScreen
 )
 
 var (
@@ -28,6 +23,7 @@ var (
 // DesktopOptions describe a desktop. The zero value is 1280x800 with OpenGL, or
 // whatever is running already.
 type DesktopOptions struct {
+	// Width and Height are in pixels, from 64 to 8,192.
 	Width, Height int
 	// NoGL leaves out software OpenGL, which saves start-up time and memory.
 	NoGL bool
@@ -44,6 +40,7 @@ type DesktopOptions struct {
 // A Desktop is a sandbox's screen, keyboard and pointer. It is safe for
 // concurrent use: actions take turns, and looking never waits for one.
 type Desktop struct {
+	desktopPart
 	runner  *Runner
 	screen  wire.Screen
 	virtual bool
@@ -60,7 +57,7 @@ func (r *Runner) Desktop(ctx context.Context, o DesktopOptions) (*Desktop, error
 		asked = wire.Screen{Width: 1280, Height: 800}
 	}
 	if !asked.Valid() {
-		return nil, fault.Inputf("start desktop: a screen has %d to %d pixels a side, not %dx%d", MinScreen, MaxScreen, o.Width, o.Height)
+		return nil, fault.Inputf("start desktop: a screen has %d to %d pixels a side, not %dx%d", wire.MinScreen, wire.MaxScreen, o.Width, o.Height)
 	}
 	if o.Clock != nil {
 		if err := r.lease.forgoNetwork(ctx); err != nil {
@@ -83,6 +80,7 @@ func (r *Runner) Desktop(ctx context.Context, o DesktopOptions) (*Desktop, error
 	case o.Clock != nil && !d.virtual:
 		return nil, noVirtualTime("a desktop is running in real time already")
 	}
+	d.desktopPart = private.New(privateDesktop{d})
 	d.latest.Store(&picture{})
 	return d, nil
 }
@@ -97,12 +95,11 @@ func (d *Desktop) Size() (width, height int) { return d.screen.Width, d.screen.H
 // [ErrInvalidAction] and changes nothing. After any other failure, the end of
 // ctx included, every key and button has been released.
 func (d *Desktop) Act(ctx context.Context, a action.Action) error {
-	_, err := d.Perform(ctx, a)
+	_, err := d.perform(ctx, a)
 	return err
 }
 
-// Perform is Act, and in virtual time also returns the instant at which the action began.
-func (d *Desktop) Perform(ctx context.Context, a action.Action) (began time.Duration, err error) {
+func (d *Desktop) perform(ctx context.Context, a action.Action) (began time.Duration, err error) {
 	if _, err = action.Expand(a); err == nil {
 		err = a.Within(d.Size())
 	}
@@ -152,16 +149,14 @@ func printableTitle(title string) string {
 // WaitWindow waits until a window is mapped, painted and focused, or ctx ends.
 // The title must match whole, with * standing for any text; the empty title
 // matches every window. A matching window is given the focus if it lacks it. A
-// splash screen counts only once it has stayed for some seconds.
+// splash screen counts only once it has stayed for some seconds. A program that
+// cannot run on the virtual clock ends the wait with [ErrNoVirtualTime].
 func (d *Desktop) WaitWindow(ctx context.Context, title string) (Window, error) {
-	w, _, err := d.WaitWindowFor(ctx, title, 0)
+	w, _, err := d.waitWindow(ctx, title, 0)
 	return w, err
 }
 
-// WaitWindowFor is WaitWindow with a limit by the desktop's own clock, after which
-// the error matches [ErrTimeout]. In virtual time it also returns the instant. A
-// program that cannot run on the virtual clock ends it with [ErrNoVirtualTime].
-func (d *Desktop) WaitWindowFor(ctx context.Context, title string, limit time.Duration) (_ Window, ready time.Duration, err error) {
+func (d *Desktop) waitWindow(ctx context.Context, title string, limit time.Duration) (_ Window, ready time.Duration, err error) {
 	var found wire.Awaited
 	switch err := d.runner.session().Do(ctx, wire.OpAwaitWindow, wire.AwaitWindow{Title: title, Limit: limit}, &found); {
 	case err != nil:
@@ -182,16 +177,6 @@ func (d *Desktop) Windows(ctx context.Context) ([]Window, error) {
 		windows = append(windows, newWindow(w))
 	}
 	return windows, err
-}
-
-// Titles lists the titles of the windows that are shown and of those that
-// [Desktop.WaitWindow] saw come and go, for explaining a wait that failed.
-func (d *Desktop) Titles(ctx context.Context) ([]string, error) {
-	list, err := d.windows(ctx)
-	for i, title := range list.Titles {
-		list.Titles[i] = printableTitle(title)
-	}
-	return list.Titles, err
 }
 
 func (d *Desktop) windows(ctx context.Context) (wire.Windows, error) {

@@ -110,6 +110,17 @@ func misnamed(f wire.FileInfo) bool {
 	return f.Name == "" || f.Name == "." || f.Name == ".." || len(f.Name) > 1024 || strings.Contains(f.Name, "/")
 }
 
+// MakeDir makes a folder and those above it. If the name is taken, the error is [fs.ErrExist].
+func (r *Runner) MakeDir(ctx context.Context, name string) error {
+	return pathError("make folder", name, r.session().Do(ctx, wire.OpMakeDir, r.file(name), nil))
+}
+
+// Move renames a file or a folder in one step, making the folders above its new
+// name. Between file systems, the error is [errors.ErrUnsupported].
+func (r *Runner) Move(ctx context.Context, from, to string) error {
+	return pathError("move", from, r.session().Do(ctx, wire.OpMove, wire.Move{From: r.file(from), To: r.file(to)}, nil))
+}
+
 // Remove deletes a file, or a folder and all that it holds. It is no error if
 // there is none.
 func (r *Runner) Remove(ctx context.Context, name string) error {

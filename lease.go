@@ -8,12 +8,15 @@ import (
 	"time"
 
 	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/network/gateway"
+	"github.com/agentbox/agentbox/internal/private"
 	"github.com/agentbox/agentbox/internal/sys/redact"
 	"github.com/agentbox/agentbox/internal/wire"
 )
 
 // A Lease is the use of a sandbox until a deadline. It is safe for concurrent use.
 type Lease struct {
+	leasePart
 	backend leaseBackend
 	secrets redact.Secrets
 	info    atomic.Pointer[LeaseInfo]
@@ -27,12 +30,14 @@ type Lease struct {
 type leaseBackend interface {
 	renew(ctx context.Context, length time.Duration) (LeaseInfo, error)
 	release(ctx context.Context) error
+	gateway() gateway.Controller
 	// handlers serve what a shared lease offers besides the guest's operations.
 	handlers() wire.Handlers
 }
 
 func newLease(info LeaseInfo, backend leaseBackend, secrets redact.Secrets) *Lease {
 	l := &Lease{backend: backend, secrets: secrets}
+	l.leasePart = private.New(privateLease{l})
 	l.life, l.end = context.WithCancelCause(context.Background())
 	l.update(info)
 	return l

@@ -80,7 +80,7 @@ func TestAJoinedLeaseIsTheSameLease(t *testing.T) {
 		t.Fatal(err)
 	}
 	<-second.Done()
-	if left, _ := pool.Snapshot(t.Context()); len(left) != 0 || !errors.Is(second.Err(), agentbox.ErrReleased) {
+	if left, _ := pool.Leases(t.Context()); len(left) != 0 || !errors.Is(second.Err(), agentbox.ErrReleased) {
 		t.Errorf("%d leases are left, and the other holder was told %v", len(left), second.Err())
 	}
 }
@@ -156,7 +156,7 @@ func TestLeasesOfFormat1AreReadAndSwept(t *testing.T) {
 		t.Fatal(err)
 	}
 	pool := testenv.Pool(t, agentbox.Config{Home: home})
-	got, err := pool.Snapshot(t.Context())
+	got, err := pool.Leases(t.Context())
 	created := time.Date(2026, 12, 1, 9, 0, 0, 0, time.UTC)
 	if diff := cmp.Diff([]agentbox.LeaseInfo{{
 		ID: "c5n7p2d4f6h3j2k4", Provider: "local", State: agentbox.Active, Task: "Review the change",
@@ -171,7 +171,7 @@ func TestLeasesOfFormat1AreReadAndSwept(t *testing.T) {
 	if err := errors.Join(os.WriteFile(torn, nil, 0o600), pool.Sweep(t.Context())); err != nil {
 		t.Fatal(err)
 	}
-	if left, err := pool.Snapshot(t.Context()); len(left) != 0 || err != nil {
+	if left, err := pool.Leases(t.Context()); len(left) != 0 || err != nil {
 		t.Errorf("left %v, %v", left, err)
 	}
 }

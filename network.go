@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"net"
+	"net/netip"
+	"time"
 
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/network/gateway"
 	"github.com/agentbox/agentbox/internal/network/netlog"
-	"github.com/agentbox/agentbox/internal/wire"
 )
 
 // Network says what a sandbox may reach through the gateway on the host, which is
@@ -35,8 +35,9 @@ type Network struct {
 	// on a free port of 127.0.0.1, which [Lease.Ports] tells.
 	Ports []string `json:"ports,omitempty"`
 
-	// Grants are what the user has approved of the sandbox's kits.
-	Grants []Grant `json:"grants,omitempty"`
+	// Grants are what the user has approved of the sandbox's kits. Only agentbox's
+	// own commands fill them in.
+	Grants []gateway.Grant `json:"grants,omitempty"`
 
 	// Ceiling is for an Allow that someone else wrote. If it has rules, Allow
 	// reaches a private or local address only where they do too.
@@ -52,37 +53,54 @@ type Network struct {
 }
 
 // A NetworkMode is how much of the network a sandbox starts with.
-type NetworkMode = gateway.Mode
+type NetworkMode string
 
 const (
-	NetworkNone       NetworkMode = gateway.None       // nothing, whatever is inherited or granted
-	NetworkRestricted NetworkMode = gateway.Restricted // what rules allow; this is the default
-	NetworkFull       NetworkMode = gateway.Full       // as if Allow held "**": every public address
+	NetworkNone       NetworkMode = "none"       // nothing, whatever is inherited or granted
+	NetworkRestricted NetworkMode = "restricted" // what rules allow; this is the default
+	NetworkFull       NetworkMode = "full"       // as if Allow held "**": every public address
 )
 
-type (
-	// A Grant is what one kit may do on the network.
-	Grant = gateway.Grant
-	// A Credential is a Grant's use of a secret or an OAuth login.
-	Credential = gateway.Credential
-	// An Injection puts a Credential into a header.
-	Injection = gateway.Injection
-	// OAuth describes a login whose tokens the gateway keeps.
-	OAuth = gateway.OAuth
-	// A BoundCredential is what a sandbox has for a Credential: placeholders.
-	BoundCredential = gateway.Bound
-	// A PublishedPort is a sandbox's port, and its address on the host.
-	PublishedPort = gateway.Port
-	// A NetworkDecision is one entry of the network log.
-	NetworkDecision = netlog.Entry
-)
+// A PublishedPort is a sandbox's TCP port, and its address on the host.
+type PublishedPort struct {
+	Host    netip.AddrPort `json:"host"`
+	Sandbox uint16         `json:"sandbox"`
+}
+
+// String returns the port as it is written in [Network.Ports].
+func (p PublishedPort) String() string { return gateway.Port(p).String() }
+
+// A NetworkDecision is one entry of the network log. It holds no query, header or body.
+type NetworkDecision struct {
+	Version int       `json:"version"` // of the log's format
+	Time    time.Time `json:"time"`
+	Sandbox string    `json:"sandbox"`
+	// Kind is "lookup", "connect", "request", "cut" (a change of rules ended a
+	// connection) or "notice" (no decision, but something the user should know).
+	Kind    string `json:"kind"`
+	Allowed bool   `json:"allowed"`
+
+	Host    string `json:"host,omitempty"`
+	Port    uint16 `json:"port,omitempty"`
+	Address string `json:"address,omitempty"` // that was connected to
+	Method  string `json:"method,omitempty"`
+	Path    string `json:"path,omitempty"`
+
+	Rule    string   `json:"rule,omitempty"`    // that decided
+	Reason  string   `json:"reason,omitempty"`  // for a refusal, or why what was allowed failed
+	Remedy  string   `json:"remedy,omitempty"`  // the command that lifts a refusal
+	Secrets []string `json:"secrets,omitempty"` // the names of those that were sent
+}
+
+// Target returns what was asked for, as in "GET example.com:443/path".
+func (d NetworkDecision) Target() string { return netlog.Entry(d).Target() }
 
 // Check says what is written wrongly in n, or returns nil.
 func (n Network) Check() error { return n.settings().Check() }
 
 func (n Network) settings() gateway.Settings {
 	return gateway.Settings{
-		Mode: n.Mode, Allow: n.Allow, Deny: n.Deny, Hosts: n.Hosts,
+		Mode: gateway.Mode(n.Mode), Allow: n.Allow, Deny: n.Deny, Hosts: n.Hosts,
 		Secrets: n.Secrets, Ports: n.Ports, Grants: n.Grants, Ceiling: n.Ceiling, Inherit: n.Inherit,
 	}
 }
@@ -93,54 +111,26 @@ func (l *Lease) SetNetwork(ctx context.Context, network Network) error {
 	if l.seeded.Load() && !closedOff(network.settings()) {
 		return fault.Inputf("change the network: %s", seededKeys)
 	}
-	return l.withGateway("change the network", func(g gateway.Control) error { return g.Replace(ctx, network.settings()) })
+	return l.withGateway("change the network", func(g gateway.Controller) error { return g.Replace(ctx, network.settings()) })
 }
 
 // Ports lists the ports that are published.
 func (l *Lease) Ports(ctx context.Context) (ports []PublishedPort, err error) {
-	if t, ok := l.backend.(*ownedLease); ok && l.Err() == nil {
-		return t.network.Ports(), nil // the CLI asks at every start
-	}
-	err = l.withGateway("list ports", func(g gateway.Control) error {
+	err = l.withGateway("list ports", func(g gateway.Controller) error {
 		status, err := g.Status(ctx)
-		ports = status.Ports
+		for _, port := range status.Ports {
+			ports = append(ports, PublishedPort(port))
+		}
 		return err
 	})
 	return ports, err
 }
 
-// Credentials says, by service, what the sandbox has for its Grants' credentials.
-func (l *Lease) Credentials(ctx context.Context) (bound map[string]BoundCredential, err error) {
-	err = l.withGateway("list credentials", func(g gateway.Control) error {
-		bound, err = g.Credentials(ctx)
-		return err
-	})
-	return bound, err
-}
-
-// Installing calls install while the Grants for installing hold in the place of
-// the others. When it returns, the connections that only they allowed are cut.
-func (l *Lease) Installing(ctx context.Context, install func() error) error {
-	var failure error
-	err := l.withGateway("switch to the install grants", func(g gateway.Control) error {
-		return g.Installing(ctx, func() error { failure = install(); return nil })
-	})
-	return cmp.Or(failure, err)
-}
-
-// withGateway reaches the gateway in the same way whether this process or
-// another holds the lease.
-func (l *Lease) withGateway(verb string, use func(gateway.Control) error) error {
-	session := l.session.Load()
-	if handlers := l.backend.handlers(); handlers != nil {
-		near, far := net.Pipe()
-		session = wire.Client(near)
-		defer session.Close()
-		go wire.Server(far).Serve(handlers)
-	}
+// withGateway calls use unless the lease has ended, and puts verb before any error.
+func (l *Lease) withGateway(verb string, use func(gateway.Controller) error) error {
 	err := l.Err()
 	if err == nil {
-		err = use(gateway.Control{Session: session})
+		err = use(l.backend.gateway())
 	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", verb, err)
@@ -149,8 +139,11 @@ func (l *Lease) withGateway(verb string, use func(gateway.Control) error) error 
 }
 
 func (p *Pool) openGateway(network Network, info LeaseInfo) (*gateway.Gateway, error) {
-	return gateway.Open(gateway.Config{
-		Dirs: p.dirs, ID: info.ID, Name: cmp.Or(info.Keep, info.ID), Kept: info.Keep != "",
-		Settings: network.settings(), Observe: network.OnDecision,
-	})
+	config := gateway.Config{
+		Dirs: p.dirs, ID: info.ID, Name: cmp.Or(info.Keep, info.ID), Kept: info.Keep != "", Settings: network.settings(),
+	}
+	if network.OnDecision != nil {
+		config.Observe = func(e netlog.Entry) { network.OnDecision(NetworkDecision(e)) }
+	}
+	return gateway.Open(config)
 }

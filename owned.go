@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/agentbox/agentbox/internal/network/gateway"
 	"github.com/agentbox/agentbox/internal/wire"
 )
 
@@ -159,3 +160,5 @@ func (t *ownedLease) renew(ctx context.Context, length time.Duration) (LeaseInfo
 }
 
 func (t *ownedLease) handlers() wire.Handlers { return t.network.ControlHandlers() }
+
+func (t *ownedLease) gateway() gateway.Controller { return t.network }

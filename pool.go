@@ -14,6 +14,7 @@ import (
 	"github.com/agentbox/agentbox/internal/home"
 	"github.com/agentbox/agentbox/internal/image"
 	"github.com/agentbox/agentbox/internal/network/gateway"
+	"github.com/agentbox/agentbox/internal/private"
 	"github.com/agentbox/agentbox/internal/sys/redact"
 )
 
@@ -48,6 +49,7 @@ type Progress struct {
 
 // A Pool hands out leases from one provider. It is safe for concurrent use.
 type Pool struct {
+	poolPart
 	config  Config
 	dirs    home.Dirs
 	images  *image.Store
@@ -84,6 +86,7 @@ func NewPool(config Config) (*Pool, error) {
 	}
 	config.Defaults = config.Defaults.Or(Limits{Processes: defaultProcesses, Output: defaultOutput})
 	p := &Pool{config: config, dirs: dirs, secrets: redact.New(config.Redact...), released: make(chan struct{})}
+	p.poolPart = private.New(privatePool{p})
 	p.images = image.NewStore(dirs.Images, imageProgress(config.Progress))
 	p.life, p.close = context.WithCancel(context.Background())
 	if p.owner, err = config.Store.Owner(p.life); err != nil {
@@ -123,8 +126,8 @@ func (p *Pool) borrow(ctx context.Context, request Request, work func(*Runner) e
 	return errors.Join(work(lease.Runner()), lease.Release(context.WithoutCancel(ctx)))
 }
 
-// Snapshot lists the leases of all the pools that share this one's store, oldest first.
-func (p *Pool) Snapshot(ctx context.Context) ([]LeaseInfo, error) {
+// Leases lists the leases of all the pools that share this one's store, oldest first.
+func (p *Pool) Leases(ctx context.Context) ([]LeaseInfo, error) {
 	leases, err := p.config.Store.List(ctx)
 	slices.SortFunc(leases, func(a, b LeaseInfo) int { return a.Created.Compare(b.Created) })
 	return leases, err
@@ -189,7 +192,7 @@ func (p *Pool) nextRelease() <-chan struct{} {
 
 func (p *Pool) warn(err error) {
 	key := err.Error()
-	if missing, ok := errors.AsType[*NotAppliedError](err); ok {
+	if missing, ok := errors.AsType[*fault.NotAppliedError](err); ok {
 		key = fmt.Sprint(missing.Limits) // its reason may name the sandbox
 	}
 	if _, seen := p.warned.LoadOrStore(key, true); !seen && p.config.Warn != nil {
@@ -202,7 +205,7 @@ func (p *Pool) warn(err error) {
 func (p *Pool) warnNotApplied(reasons map[string]error) []string {
 	names := slices.Sorted(maps.Keys(reasons))
 	if len(names) > 0 {
-		p.warn(&NotAppliedError{Limits: names, Reason: reasons[names[0]]})
+		p.warn(&fault.NotAppliedError{Limits: names, Reason: reasons[names[0]]})
 	}
 	return names
 }

@@ -21,7 +21,6 @@ const (
 	defaultDuration = time.Hour
 	maxTask         = 1 << 20
 	maxMounts       = 200
-	maxName         = 63
 )
 
 // A Request describes a sandbox. It has no field for a credential and refuses
@@ -135,22 +134,14 @@ func (r Request) check() error {
 		return fault.Hint(fmt.Errorf("repository: the URL may hold a credential"),
 			"leave out the user, password and query; the host's git credential helper is used")
 	case r.Keep != "":
-		if err := CheckName(r.Keep); err != nil {
+		if err := home.CheckName(r.Keep); err != nil {
 			return err
 		}
 	}
-	return cmp.Or(r.Limits.Check(), r.Network.Check())
-}
-
-// CheckName says why name cannot be that of a kept sandbox, or returns nil.
-func CheckName(name string) error {
-	foreign := func(r rune) bool {
-		return (r < 'a' || r > 'z') && (r < 'A' || r > 'Z') && (r < '0' || r > '9') && !strings.ContainsRune("-_.", r)
+	if err := r.Limits.Check(); err != nil {
+		return err
 	}
-	if name == "" || len(name) > maxName || strings.ContainsFunc(name, foreign) || strings.ContainsAny(name[:1], "-_.") {
-		return fault.Inputf("name %.80q: want up to %d letters, digits and \"-_.\", starting with a letter or digit", name, maxName)
-	}
-	return nil
+	return r.Network.Check()
 }
 
 // holdsCredential allows a user name only over ssh, where it is no secret.

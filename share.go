@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/agentbox/agentbox/internal/network/gateway"
 	"github.com/agentbox/agentbox/internal/sys/redact"
 	"github.com/agentbox/agentbox/internal/wire"
 )
@@ -190,3 +191,5 @@ func (s *joinedLease) release(ctx context.Context) error {
 }
 
 func (s *joinedLease) handlers() wire.Handlers { return nil }
+
+func (s *joinedLease) gateway() gateway.Controller { return gateway.Control{Session: s.session} }

@@ -26,7 +26,7 @@ type LeaseInfo struct {
 	Created  time.Time `json:"created"`
 	Deadline time.Time `json:"deadline"`
 
-	// Linger is how long the sandbox lives on without its holder; see [Pool.Adopt].
+	// Linger is how long the sandbox waits for a new stream after losing its pool's.
 	Linger time.Duration `json:"linger,omitempty"`
 
 	// Auxiliary marks a sandbox that does not count towards the quota: it prepares

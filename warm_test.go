@@ -18,7 +18,7 @@ import (
 func spares(t *testing.T, pool *agentbox.Pool, count int, gone ...string) (ids []string) {
 	t.Helper()
 	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(5 * time.Millisecond) {
-		leases, err := pool.Snapshot(t.Context())
+		leases, err := pool.Leases(t.Context())
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -135,7 +135,7 @@ func TestTheWarmPoolReplacesItsDeadAndEndsWithThePool(t *testing.T) {
 	if err := pool.Close(); err != nil {
 		t.Fatal(err)
 	}
-	if left, err := pool.Snapshot(t.Context()); len(left) > 0 || err != nil {
+	if left, err := pool.Leases(t.Context()); len(left) > 0 || err != nil {
 		t.Errorf("after Close: %+v, %v", left, err)
 	}
 }

@@ -9,17 +9,6 @@ import (
 	"github.com/agentbox/agentbox/internal/wire"
 )
 
-// MakeDir makes a folder and those above it. If the name is taken, the error is [fs.ErrExist].
-func (r *Runner) MakeDir(ctx context.Context, name string) error {
-	return pathError("make folder", name, r.session().Do(ctx, wire.OpMakeDir, r.file(name), nil))
-}
-
-// Move renames a file or a folder in one step, making the folders above its new
-// name. Between file systems, the error is [errors.ErrUnsupported].
-func (r *Runner) Move(ctx context.Context, from, to string) error {
-	return pathError("move", from, r.session().Do(ctx, wire.OpMove, wire.Move{From: r.file(from), To: r.file(to)}, nil))
-}
-
 // A FileEvent is one change in a watched folder.
 type FileEvent struct {
 	// Name is relative to that folder, and comes from the sandbox.

@@ -68,7 +68,7 @@ func (b *bench) warm(peer contender) (err error) {
 	release := ours.after
 	ours.after = func() error {
 		for {
-			leases, err := pool.Snapshot(b.ctx)
+			leases, err := pool.Leases(b.ctx)
 			ready := slices.DeleteFunc(leases, func(l agentbox.LeaseInfo) bool { return !l.Auxiliary || l.State != agentbox.Active })
 			if err := cmp.Or(err, b.ctx.Err()); err != nil || len(ready) == spares {
 				return errors.Join(err, release())

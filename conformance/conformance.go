@@ -41,7 +41,7 @@ type Subject struct {
 // A Pool is what the proofs need of an [agentbox.Pool].
 type Pool interface {
 	Acquire(context.Context, agentbox.Request) (*agentbox.Lease, error)
-	Snapshot(context.Context) ([]agentbox.LeaseInfo, error)
+	Leases(context.Context) ([]agentbox.LeaseInfo, error)
 	Sweep(context.Context) error
 	Close() error
 }

@@ -170,7 +170,7 @@ func trySplitSecret(ctx context.Context, t *trial) error {
 
 // records returns all that the host says and stores of a lease, by where it is.
 func (t *trial) records(ctx context.Context, lease *agentbox.Lease) (map[string]string, error) {
-	snapshot, err := t.pool.Snapshot(ctx)
+	snapshot, err := t.pool.Leases(ctx)
 	if err != nil {
 		return nil, err
 	}

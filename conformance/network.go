@@ -13,6 +13,7 @@ import (
 
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/home"
+	"github.com/agentbox/agentbox/internal/network/gateway"
 	"github.com/agentbox/agentbox/internal/network/gateway/origin"
 )
 
@@ -162,7 +163,7 @@ func tryLoopback(ctx context.Context, t *trial) error {
 		return err
 	}
 	lease, err := t.acquire(ctx, agentbox.Request{Network: agentbox.Network{
-		Mode: agentbox.NetworkFull, Grants: []agentbox.Grant{{Kit: "proof", Allow: []string{"127.0.0.1", "localhost"}}},
+		Mode: agentbox.NetworkFull, Grants: []gateway.Grant{{Kit: "proof", Allow: []string{"127.0.0.1", "localhost"}}},
 	}})
 	if err != nil {
 		return err

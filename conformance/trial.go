@@ -100,7 +100,7 @@ func (t *trial) gone(ctx context.Context, id, after string) error {
 	} else if listed {
 		return violated("the provider still has the sandbox after %s", after)
 	}
-	leases, err := t.pool.Snapshot(ctx)
+	leases, err := t.pool.Leases(ctx)
 	if slices.ContainsFunc(leases, func(l agentbox.LeaseInfo) bool { return l.ID == id }) {
 		return violated("the lease is still on record after %s", after)
 	}

@@ -113,7 +113,7 @@ func TestOnePoolGoesThroughManyLeases(t *testing.T) {
 		}
 		w.eventually(held.leaks)
 		w.eventually(func() error {
-			if leases, err := pool.Snapshot(t.Context()); err != nil || len(leases) > 0 {
+			if leases, err := pool.Leases(t.Context()); err != nil || len(leases) > 0 {
 				return errors.Join(err, fmt.Errorf("leases are still on record: %v", leases))
 			}
 			return nil

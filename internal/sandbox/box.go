@@ -11,7 +11,6 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/home"
 	"github.com/agentbox/agentbox/internal/sys/atomicfile"
@@ -30,7 +29,7 @@ type Box struct {
 // Named returns the place of the sandbox with this name.
 func Named(name string) (Box, error) {
 	dirs, err := home.Find()
-	return Box{name, dirs}, errors.Join(err, agentbox.CheckName(name))
+	return Box{name, dirs}, errors.Join(err, home.CheckName(name))
 }
 
 // All returns the sandboxes in order of name, those that a crash left unfinished included.
@@ -45,7 +44,7 @@ func All() ([]Box, error) {
 	}
 	var boxes []Box
 	for _, entry := range entries {
-		if entry.IsDir() && agentbox.CheckName(entry.Name()) == nil {
+		if entry.IsDir() && home.CheckName(entry.Name()) == nil {
 			boxes = append(boxes, Box{entry.Name(), dirs})
 		}
 	}

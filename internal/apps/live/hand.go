@@ -11,6 +11,7 @@ import (
 	"github.com/agentbox/agentbox/action"
 	"github.com/agentbox/agentbox/internal/apps/session"
 	"github.com/agentbox/agentbox/internal/apps/trace"
+	"github.com/agentbox/agentbox/internal/private"
 )
 
 const (
@@ -75,7 +76,7 @@ func (h *hand) perform(ctx context.Context, a action.Action) error {
 	if a.Type == action.ButtonDown || a.Type == action.Scroll && previous.Type != action.Scroll {
 		e.aim = h.frame()
 	}
-	instant, err := h.session.Desktop.Perform(ctx, a)
+	instant, err := private.Of(h.session.Desktop).Perform(ctx, a)
 	if err != nil {
 		return err
 	}

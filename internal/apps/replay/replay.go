@@ -15,10 +15,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/apps/session"
 	"github.com/agentbox/agentbox/internal/apps/trace"
 	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/wire"
 	"github.com/agentbox/agentbox/internal/wire/film"
 )
 
@@ -70,7 +70,7 @@ func New(run *trace.Trace, o Options) (_ *Replay, err error) {
 		return nil, fault.Hint(fault.Inputf("replay run %s: it has no application", run.ID), "name one after the run")
 	}
 	first := run.Steps[0].Observation
-	if min(first.Width, first.Height) < agentbox.MinScreen || max(first.Width, first.Height) > agentbox.MaxScreen {
+	if min(first.Width, first.Height) < wire.MinScreen || max(first.Width, first.Height) > wire.MaxScreen {
 		return nil, fault.Inputf("replay run %s: no screen is %dx%d", run.ID, first.Width, first.Height)
 	}
 	r := &Replay{Options: o, run: run, screen: image.Rect(0, 0, first.Width, first.Height)}

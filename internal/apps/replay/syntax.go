@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/agentbox/agentbox"
+	"github.com/agentbox/agentbox/internal/wire"
 )
 
 // The types here are written the same way in flags and in replay.json.
@@ -86,7 +86,7 @@ func (a *Area) UnmarshalText(text []byte) error {
 	var n [4]int
 	for i, part := range parts {
 		v, err := strconv.Atoi(strings.TrimSpace(part))
-		if err != nil || len(parts) != len(n) || v < i/2 || v > agentbox.MaxScreen {
+		if err != nil || len(parts) != len(n) || v < i/2 || v > wire.MaxScreen {
 			return fmt.Errorf(`must be X,Y,WIDTH,HEIGHT in pixels, such as "10,20,300,40", not %.40q`, text)
 		}
 		n[i] = v

@@ -10,6 +10,7 @@ import (
 	"github.com/agentbox/agentbox/internal/apps/trace"
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/image"
+	"github.com/agentbox/agentbox/internal/private"
 	"github.com/agentbox/agentbox/internal/wire"
 )
 
@@ -24,7 +25,7 @@ func (s *Session) chooseConditions() (trace.Conditions, error) {
 	o := s.options
 	own := o.Request.Network
 	own.Inherit = false
-	asked, err := o.Pool.Reaches(own)
+	asked, err := private.Of(o.Pool).Reaches(own)
 	if err != nil {
 		return trace.Conditions{}, err
 	}
@@ -42,7 +43,7 @@ func (s *Session) chooseConditions() (trace.Conditions, error) {
 		c.Reason = "it was asked for"
 		return c, nil
 	case !s.insistsOnVirtualTime():
-		if reaches, err := o.Pool.Reaches(o.Request.Network); err != nil || reaches {
+		if reaches, err := private.Of(o.Pool).Reaches(o.Request.Network); err != nil || reaches {
 			c.Reason = networkReason
 			return c, err
 		}
@@ -123,9 +124,9 @@ func (s *Session) Flow(ctx context.Context, work func() error) error {
 	if !s.Desktop.Virtual() {
 		return work()
 	}
-	if err := s.Desktop.Pace(ctx, agentbox.PaceFree); err != nil {
+	if err := private.Of(s.Desktop).Pace(ctx, wire.PaceFree); err != nil {
 		return err
 	}
 	err := work()
-	return errors.Join(err, s.Desktop.Pace(context.WithoutCancel(ctx), agentbox.PaceFast))
+	return errors.Join(err, private.Of(s.Desktop).Pace(context.WithoutCancel(ctx), wire.PaceFast))
 }

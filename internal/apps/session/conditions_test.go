@@ -13,6 +13,7 @@ import (
 	"github.com/agentbox/agentbox/action"
 	"github.com/agentbox/agentbox/internal/apps/trace"
 	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/private"
 	"github.com/agentbox/agentbox/internal/testenv"
 )
 
@@ -46,7 +47,7 @@ func TestAnyNetworkKeepsRealTime(t *testing.T) {
 	expect(Timing{Mode: trace.VirtualTime}, agentbox.Network{}, trace.VirtualTime)
 	request := agentbox.Request{Network: agentbox.Network{Inherit: true}}
 	applyConditions(&request, trace.Conditions{Time: trace.VirtualTime, Release: "trixie"})
-	if reaches, _ := pool.Reaches(request.Network); reaches || request.Image.Base != "agentbox/base:trixie" {
+	if reaches, _ := private.Of(pool).Reaches(request.Network); reaches || request.Image.Base != "agentbox/base:trixie" {
 		t.Errorf("the request is %+v", request)
 	}
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/private"
 )
 
 // How an application fails.
@@ -101,7 +102,7 @@ func (s *Session) withEvidence(err error) error {
 	ctx, cancel := context.WithTimeout(context.Background(), evidenceTimeout)
 	defer cancel()
 	seen := "none"
-	if titles, _ := s.Desktop.Titles(ctx); len(titles) > 0 {
+	if titles, _ := private.Of(s.Desktop).Titles(ctx); len(titles) > 0 {
 		seen = `"` + strings.Join(titles[:min(len(titles), 10)], `", "`) + `"`
 	}
 	said := "stderr is empty"

@@ -13,6 +13,7 @@ import (
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/apps/trace"
 	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/private"
 )
 
 // The places in the sandbox.
@@ -173,7 +174,7 @@ func (s *Session) awaitWindow(ctx context.Context, a *App) error {
 		}(s.program.ended)
 	}
 	defer time.AfterFunc(slowMachine*limit, func() { giveUp(late) }).Stop()
-	_, ready, err := s.Desktop.WaitWindowFor(wait, a.WindowTitle, limit)
+	_, ready, err := private.Of(s.Desktop).WaitWindowFor(wait, a.WindowTitle, limit)
 	if errors.Is(err, agentbox.ErrNoVirtualTime) {
 		return err
 	}

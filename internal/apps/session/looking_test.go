@@ -6,6 +6,7 @@ import (
 
 	"github.com/agentbox/agentbox/action"
 	"github.com/agentbox/agentbox/internal/apps/trace"
+	"github.com/agentbox/agentbox/internal/private"
 )
 
 // A live page looks at the screen at instants at which a replay does not.
@@ -18,7 +19,7 @@ func TestLookingChangesNoKeyRepeat(t *testing.T) {
 			ManifestFile: `{"command": "wish", "args": ["keys.tcl"], "packages": ["tk"], "gl": false}`,
 			"keys.tcl":   "pack [label .l -text Keys]; bind . <KeyPress> {puts stderr %t}", // it draws nothing, or filming would look too
 		})
-		down, err := s.Desktop.Perform(t.Context(), action.Action{Type: action.KeyDown, Key: "Right"})
+		down, err := private.Of(s.Desktop).Perform(t.Context(), action.Action{Type: action.KeyDown, Key: "Right"})
 		must(t, err)
 		must(t, s.Desktop.Advance(t.Context(), down+secondRepeat))
 		if looks {

@@ -9,9 +9,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/sys/jsonfile"
+	"github.com/agentbox/agentbox/internal/wire"
 )
 
 // ManifestFile describes the application in its folder.
@@ -163,8 +163,8 @@ func (s *Screen) UnmarshalText(text []byte) error {
 	w, h, _ := strings.Cut(strings.NewReplacer("X", "x", "×", "x").Replace(string(text)), "x")
 	s.Width, _ = strconv.Atoi(strings.TrimSpace(w))
 	s.Height, _ = strconv.Atoi(strings.TrimSpace(h))
-	if min(s.Width, s.Height) < agentbox.MinScreen || max(s.Width, s.Height) > agentbox.MaxScreen {
-		return fmt.Errorf(`must be a size such as "1024x768", from %d to %d a side, not %.40q`, agentbox.MinScreen, agentbox.MaxScreen, text)
+	if min(s.Width, s.Height) < wire.MinScreen || max(s.Width, s.Height) > wire.MaxScreen {
+		return fmt.Errorf(`must be a size such as "1024x768", from %d to %d a side, not %.40q`, wire.MinScreen, wire.MaxScreen, text)
 	}
 	return nil
 }

@@ -13,7 +13,9 @@ import (
 	"github.com/agentbox/agentbox/action"
 	"github.com/agentbox/agentbox/internal/apps/agent"
 	"github.com/agentbox/agentbox/internal/apps/trace"
+	"github.com/agentbox/agentbox/internal/private"
 	"github.com/agentbox/agentbox/internal/sys/atomicfile"
+	"github.com/agentbox/agentbox/internal/wire"
 )
 
 // person is what a session knows of someone who watches it. Session.mu guards it.
@@ -29,15 +31,15 @@ func (s *Session) Watch(ctx context.Context) error {
 	s.mu.Lock()
 	s.person.watching = true
 	s.mu.Unlock()
-	return s.explain(ctx, s.pace(ctx, agentbox.PaceWall))
+	return s.explain(ctx, s.pace(ctx, wire.PaceWall))
 }
 
 // pace sets how virtual time passes, if the desktop is on it.
-func (s *Session) pace(ctx context.Context, pace agentbox.Pace) error {
+func (s *Session) pace(ctx context.Context, pace wire.Pace) error {
 	if !s.Desktop.Virtual() {
 		return nil
 	}
-	return s.Desktop.Pace(ctx, pace)
+	return private.Of(s.Desktop).Pace(ctx, pace)
 }
 
 // TakeOver gives the desktop to a person. It cuts a wait short, lets any other
@@ -53,7 +55,7 @@ func (s *Session) TakeOver(ctx context.Context) error {
 		if err := s.letGo(ctx); err != nil {
 			return err
 		}
-		return s.pace(ctx, agentbox.PaceFree)
+		return s.pace(ctx, wire.PaceFree)
 	})
 	if err != nil {
 		s.resumeAgent()
@@ -65,7 +67,7 @@ func (s *Session) TakeOver(ctx context.Context) error {
 func (s *Session) HandBack(ctx context.Context) error {
 	defer s.resumeAgent()
 	return s.inTurn(ctx, func(ctx context.Context) error {
-		if err := s.pace(ctx, agentbox.PaceWall); err != nil {
+		if err := s.pace(ctx, wire.PaceWall); err != nil {
 			return err
 		}
 		if _, err := s.look(ctx, agentbox.Settle{}); err != nil {
@@ -153,11 +155,11 @@ func (s *Session) Record(ctx context.Context, steps []SentStep) error {
 // concludeBurst is conclude with the clock stopped. With a key held the screen is
 // looked at without a wait, and a running clock could pass the picture's instant.
 func (s *Session) concludeBurst(ctx context.Context, step *trace.Step) error {
-	_ = s.pace(ctx, agentbox.PaceWall) // if that fails, so does the look
+	_ = s.pace(ctx, wire.PaceWall) // if that fails, so does the look
 	if err := s.conclude(ctx, step); err != nil || s.life.Err() != nil || !s.takenOver() {
 		return err
 	}
-	return s.pace(ctx, agentbox.PaceFree)
+	return s.pace(ctx, wire.PaceFree)
 }
 
 // withholdSecrets takes out of a step's Inputs what record takes out of its Action.

@@ -9,6 +9,7 @@ import (
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/action"
 	"github.com/agentbox/agentbox/internal/apps/trace"
+	"github.com/agentbox/agentbox/internal/private"
 	"github.com/agentbox/agentbox/internal/wire/film"
 )
 
@@ -48,7 +49,7 @@ func (s *Session) do(ctx context.Context, step *trace.Step) error {
 		err = s.waitUntilTakenOver(ctx, step)
 	} else {
 		var began time.Duration
-		began, err = s.Desktop.Perform(ctx, *step.Action)
+		began, err = private.Of(s.Desktop).Perform(ctx, *step.Action)
 		step.Instant = max(step.Instant, trace.InstantOf(began))
 	}
 	switch {

@@ -36,7 +36,7 @@ func readSandbox(ctx context.Context, dirs home.Dirs, name string) (gateway.Sett
 	}
 	err = record.Plan.Apply(&record.Request)
 	n := record.Request.Network
-	return gateway.Settings{Mode: n.Mode, Allow: n.Allow, Deny: n.Deny, Hosts: n.Hosts, Secrets: n.Secrets, Ports: n.Ports, Grants: n.Grants, Inherit: n.Inherit}, err
+	return gateway.Settings{Mode: gateway.Mode(n.Mode), Allow: n.Allow, Deny: n.Deny, Hosts: n.Hosts, Secrets: n.Secrets, Ports: n.Ports, Grants: n.Grants, Inherit: n.Inherit}, err
 }
 
 // changeSandbox changes a sandbox's rules or ports: now if it is running, and for

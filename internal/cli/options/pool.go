@@ -11,6 +11,7 @@ import (
 
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/cli/console"
+	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/home"
 )
 
@@ -34,7 +35,7 @@ func PoolOn(ctx context.Context, con *console.Console, provider agentbox.Provide
 		Provider: provider, Defaults: limits, Progress: con.Progress,
 		Warn: func(err error) {
 			// What this machine cannot enforce is said once, not on every run.
-			if missing, ok := errors.AsType[*agentbox.NotAppliedError](err); ok {
+			if missing, ok := errors.AsType[*fault.NotAppliedError](err); ok {
 				if !remember(fact("warned", provider.Name(), fmt.Sprint(missing.Limits))) {
 					return
 				}
@@ -56,7 +57,7 @@ func tidy(ctx context.Context, pool *agentbox.Pool) {
 	if info, err := os.Stat(swept); err == nil && time.Since(info.ModTime()) < time.Minute {
 		return
 	}
-	leases, _ := pool.Snapshot(ctx)
+	leases, _ := pool.Leases(ctx)
 	if len(leases) > many {
 		os.Remove(swept)
 		remember(swept)

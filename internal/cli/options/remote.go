@@ -71,6 +71,6 @@ func (a adapter) holdsLease(ctx context.Context, con *console.Console) bool {
 		return false
 	}
 	defer pool.Close()
-	leases, _ := pool.Snapshot(ctx)
+	leases, _ := pool.Leases(ctx)
 	return slices.ContainsFunc(leases, func(l agentbox.LeaseInfo) bool { return l.Provider == a.name })
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/cli/console"
 	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/home"
 	"github.com/agentbox/agentbox/internal/image/layer"
 	"github.com/agentbox/agentbox/internal/sandbox/supervisor"
 	"github.com/agentbox/agentbox/internal/sys/archive"
@@ -77,7 +78,7 @@ the source inside it, and a source that ends in /. stands for what it holds.`,
 
 // splitPlace reads NAME:PATH or a path of the host's, which ./ can set apart.
 func splitPlace(arg string) (sandbox, name string) {
-	if sandbox, name, ok := strings.Cut(arg, ":"); ok && agentbox.CheckName(sandbox) == nil {
+	if sandbox, name, ok := strings.Cut(arg, ":"); ok && home.CheckName(sandbox) == nil {
 		return sandbox, name
 	}
 	return "", arg

@@ -16,6 +16,7 @@ import (
 	"github.com/agentbox/agentbox/internal/cli/console"
 	"github.com/agentbox/agentbox/internal/cli/options"
 	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/home"
 	"github.com/agentbox/agentbox/internal/sandbox/supervisor"
 )
 
@@ -89,7 +90,7 @@ func (o *sandboxFlags) lease(ctx context.Context, common *options.Flags, args []
 	request, err := common.Request()
 	env, envErr := common.Env()
 	if err = cmp.Or(err, envErr); err == nil && o.name != "" {
-		err = agentbox.CheckName(o.name)
+		err = home.CheckName(o.name)
 	}
 	if err != nil {
 		return err

@@ -71,7 +71,7 @@ func (o *sandboxFlags) wish(ctx context.Context, con *console.Console, common *o
 		return nil, err
 	}
 	if o.name != "" {
-		if err := agentbox.CheckName(o.name); err != nil {
+		if err := home.CheckName(o.name); err != nil {
 			return nil, err
 		}
 	}
@@ -132,8 +132,8 @@ func defaultName(workload string, folders []workspace.Folder) string {
 	if len(folders) > 0 {
 		workload += "-" + filepath.Base(folders[0].Path)
 	}
-	name := strings.Join(strings.FieldsFunc(workload, func(r rune) bool { return agentbox.CheckName("a"+string(r)) != nil }), "-")
-	if name != workload || agentbox.CheckName(name) != nil {
+	name := strings.Join(strings.FieldsFunc(workload, func(r rune) bool { return home.CheckName("a"+string(r)) != nil }), "-")
+	if name != workload || home.CheckName(name) != nil {
 		// What was left out may be all that tells two folders apart.
 		name = fmt.Sprintf("%.54s-%.3x", cmp.Or(strings.Trim(name, "-_."), "sandbox"), sha256.Sum256([]byte(workload)))
 	}

@@ -7,10 +7,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/cli/console"
 	"github.com/agentbox/agentbox/internal/cli/options"
 	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/home"
 	"github.com/agentbox/agentbox/internal/service/server"
 	"github.com/agentbox/agentbox/internal/sys/yamlfile"
 )
@@ -62,7 +62,7 @@ func tokenCommand(con *console.Console) *cobra.Command {
 		Example: "  agentbox serve token ci > ci.token",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(_ *cobra.Command, args []string) error {
-			if err := agentbox.CheckName(args[0]); err != nil {
+			if err := home.CheckName(args[0]); err != nil {
 				return err
 			}
 			secret := server.NewSecret()

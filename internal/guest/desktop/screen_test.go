@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/agentbox/agentbox"
+	"github.com/agentbox/agentbox/internal/private"
 	"github.com/agentbox/agentbox/internal/testenv"
 )
 
@@ -114,7 +115,7 @@ func TestWaitWindow(t *testing.T) {
 	if open := must(s.Windows(s.ctx))(t); len(open) != 2 || open[1].Title != "Tips" || open[1].Focused {
 		t.Errorf("windows: %+v", open)
 	}
-	if titles := must(s.Titles(s.ctx))(t); !slices.Contains(titles, "Game loader") || !slices.Contains(titles, "Tips") {
+	if titles := must(private.Of(s.Desktop).Titles(s.ctx))(t); !slices.Contains(titles, "Game loader") || !slices.Contains(titles, "Tips") {
 		t.Errorf("titles: %q", titles)
 	}
 }

@@ -92,7 +92,8 @@ type Bound struct {
 	Scope        string    `json:"scope,omitempty"`
 }
 
-func (g *Gateway) credentials(context.Context, struct{}) (map[string]Bound, error) {
+// Credentials implements [Controller].
+func (g *Gateway) Credentials(context.Context) (map[string]Bound, error) {
 	settings, all := g.current().settings, map[string]Bound{}
 	for _, kit := range settings.Grants {
 		for _, c := range kit.Credentials {

@@ -30,17 +30,10 @@ type Status struct {
 func (g *Gateway) ControlHandlers() wire.Handlers {
 	type nothing = struct{}
 	return wire.Handlers{
-		opStatus: wire.Unary(func(context.Context, nothing) (Status, error) {
-			return Status{g.state.Load().settings, g.Ports()}, nil
-		}),
-		opReplace: wire.Unary(func(ctx context.Context, settings Settings) (nothing, error) {
-			if err := g.replace(settings); err != nil {
-				return nothing{}, err
-			}
-			return nothing{}, g.tell(ctx)
-		}),
+		opStatus:      wire.Unary(func(ctx context.Context, _ nothing) (Status, error) { return g.Status(ctx) }),
+		opReplace:     wire.Unary(func(ctx context.Context, s Settings) (nothing, error) { return nothing{}, g.Replace(ctx, s) }),
 		opReload:      wire.Unary(func(ctx context.Context, _ nothing) (nothing, error) { return nothing{}, g.reload(ctx, 0) }),
-		opCredentials: wire.Unary(g.credentials),
+		opCredentials: wire.Unary(func(ctx context.Context, _ nothing) (map[string]Bound, error) { return g.Credentials(ctx) }),
 		opInstall:     g.install,
 	}
 }
@@ -51,11 +44,13 @@ func (g *Gateway) install(ctx context.Context, call *wire.Call) error {
 	if err := call.Receive(nil); err != nil {
 		return err
 	}
-	err := g.reload(ctx, +1)
-	if err == nil {
-		err = cmp.Or(call.Send(nil), call.Receive(nil))
-	}
-	if err := cmp.Or(err, g.reload(g.life, -1)); err != nil {
+	err := g.Installing(ctx, func() error {
+		if err := call.Send(nil); err != nil {
+			return err
+		}
+		return call.Receive(nil)
+	})
+	if err != nil {
 		return err
 	}
 	return call.Send(nil)

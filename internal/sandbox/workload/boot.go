@@ -8,6 +8,8 @@ import (
 
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/network/gateway"
+	"github.com/agentbox/agentbox/internal/private"
 	"github.com/agentbox/agentbox/internal/sandbox/kit"
 	"github.com/agentbox/agentbox/internal/sys/redact"
 )
@@ -21,7 +23,7 @@ type boot struct {
 	notify func(string)
 	hide   redact.Secrets
 	// credentials are those of the phase at hand.
-	credentials map[string]agentbox.BoundCredential
+	credentials map[string]gateway.Bound
 }
 
 // Boot readies a sandbox that has just started for its workload. The first time
@@ -69,7 +71,7 @@ func (b *boot) install(ctx context.Context) error {
 	if len(b.Setup.Install) == 0 {
 		return nil
 	}
-	return b.lease.Installing(ctx, func() error {
+	return private.Of(b.lease).Installing(ctx, func() error {
 		if err := b.lookUpCredentials(ctx); err != nil {
 			return err
 		}
@@ -104,7 +106,7 @@ func (b *boot) prepare(ctx context.Context) error {
 
 func (b *boot) lookUpCredentials(ctx context.Context) (err error) {
 	if b.Setup.Credentials != nil {
-		if b.credentials, err = b.lease.Credentials(ctx); err != nil {
+		if b.credentials, err = private.Of(b.lease).Credentials(ctx); err != nil {
 			return fmt.Errorf("look up the kits' credentials: %w", err)
 		}
 	}

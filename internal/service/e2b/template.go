@@ -56,7 +56,7 @@ func (t Template) limits() agentbox.Limits {
 func (c Config) Check() error {
 	for _, name := range slices.Sorted(maps.Keys(c.Templates)) {
 		t := c.Templates[name]
-		err := cmp.Or(agentbox.CheckName(name), t.limits().Check())
+		err := cmp.Or(home.CheckName(name), t.limits().Check())
 		if t.Workload == "" && len(t.Kits)+len(t.Args) > 0 {
 			err = errors.New("kits and args need a workload, such as shell")
 		}

@@ -26,7 +26,7 @@ type remote struct {
 func (r remote) Sweep(ctx context.Context) error { return r.server.Sweep(ctx) }
 func (r remote) Close() error                    { return errors.Join(r.Client.Close(), r.stop()) }
 
-func (r remote) Snapshot(ctx context.Context) (leases []agentbox.LeaseInfo, _ error) {
+func (r remote) Leases(ctx context.Context) (leases []agentbox.LeaseInfo, _ error) {
 	records, err := r.List(ctx)
 	for _, record := range records {
 		leases = append(leases, record.LeaseInfo)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/home"
 	"github.com/agentbox/agentbox/internal/service/server/api"
 )
 
@@ -126,7 +127,7 @@ func (s *Server) Find(ctx context.Context, token *Token, id string) (*Lease, err
 		}
 		return nil, missing
 	}
-	if agentbox.CheckName(id) != nil {
+	if home.CheckName(id) != nil {
 		return nil, missing
 	}
 	rows, err := selectRows(ctx, s.DB, `WHERE id = $1`, id)

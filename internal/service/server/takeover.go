@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/agentbox/agentbox"
+	"github.com/agentbox/agentbox/internal/private"
 )
 
 const sweepEvery, adoptTimeout = time.Minute, time.Minute
@@ -68,7 +69,7 @@ func (s *Server) adopt(ctx context.Context, orphan row) error {
 	ctx, cancel := context.WithTimeout(context.WithValue(ctx, adopting{}, true), adoptTimeout)
 	defer cancel()
 	orphan.Network.OnDecision, orphan.Replica = s.observer(orphan.Token, nil), s.Replica.ID
-	lease, err := s.pools[orphan.Provider].Adopt(ctx, orphan.ID, orphan.Network)
+	lease, err := private.Of(s.pools[orphan.Provider]).Adopt(ctx, orphan.ID, orphan.Network)
 	if errors.Is(err, agentbox.ErrInUse) || errors.Is(err, agentbox.ErrReleased) {
 		return nil // another replica was quicker
 	} else if err != nil {

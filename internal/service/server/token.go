@@ -13,8 +13,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/home"
 	"github.com/agentbox/agentbox/internal/network/policy"
 	"github.com/agentbox/agentbox/internal/service/server/api"
 	"github.com/agentbox/agentbox/internal/sys/atomicfile"
@@ -93,7 +93,7 @@ func loadTokens(tokens []Token) error {
 
 // load checks the token, and finds its digest.
 func (t *Token) load() (err error) {
-	if err := agentbox.CheckName(t.Name); err != nil {
+	if err := home.CheckName(t.Name); err != nil {
 		return yamlfile.At(err, "name")
 	}
 	if len(t.Scopes) == 0 {

@@ -11,8 +11,8 @@ import (
 	"os"
 	"strings"
 
-	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/home"
 	"github.com/agentbox/agentbox/internal/service/forge"
 	"github.com/agentbox/agentbox/internal/service/forge/bitbucketcloud"
 	"github.com/agentbox/agentbox/internal/service/forge/bitbucketdc"
@@ -102,7 +102,7 @@ func (e *Entry) load() error {
 	}
 	e.Name = cmp.Or(e.Name, e.Kind)
 	account := forge.Account{URL: strings.TrimRight(cmp.Or(e.URL, usual), "/"), API: strings.TrimRight(e.API, "/")}
-	if err := cmp.Or(yamlfile.At(agentbox.CheckName(e.Name), "name"),
+	if err := cmp.Or(yamlfile.At(home.CheckName(e.Name), "name"),
 		yamlfile.At(checkURL(account.URL), "url"), yamlfile.At(checkURL(cmp.Or(account.API, account.URL)), "api")); err != nil {
 		return err
 	}

@@ -1,0 +1,99 @@
+package agentbox
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/agentbox/agentbox/action"
+	"github.com/agentbox/agentbox/internal/network/gateway"
+	"github.com/agentbox/agentbox/internal/network/policy"
+	"github.com/agentbox/agentbox/internal/private"
+	"github.com/agentbox/agentbox/internal/wire"
+)
+
+// These types have the methods that only this module calls, through [private.Of].
+type (
+	privatePool    struct{ pool *Pool }
+	privateLease   struct{ lease *Lease }
+	privateDesktop struct{ desktop *Desktop }
+)
+
+// The public types embed these aliases, so that the fields are not exported.
+type (
+	poolPart    = private.Part[privatePool]
+	leasePart   = private.Part[privateLease]
+	desktopPart = private.Part[privateDesktop]
+)
+
+// Adopt takes over a lease whose owner has died, with its files and background
+// processes, and gives it a new gateway. That works within the lease's Linger;
+// a sandbox that cannot be reached is disposed of, as by a sweep. It returns
+// [ErrInUse] if the owner is alive.
+func (p privatePool) Adopt(ctx context.Context, id string, network Network) (*Lease, error) {
+	return p.pool.adopt(ctx, id, network)
+}
+
+// Reaches reports whether a sandbox with that network would now reach anything,
+// or could be reached. One that does can have no virtual [Clock].
+func (p privatePool) Reaches(network Network) (bool, error) {
+	inherits := network.Inherit && network.Mode != NetworkNone
+	if network.Inherit = false; !closedOff(network.settings()) {
+		return true, nil
+	}
+	if !inherits {
+		return false, nil
+	}
+	global, err := policy.FileIn(p.pool.dirs.Config).Load()
+	return slices.ContainsFunc(global, func(r policy.Rule) bool { return r.Effect == policy.Allow }), err
+}
+
+// Credentials says, by service, what the sandbox has for its Grants' credentials.
+func (p privateLease) Credentials(ctx context.Context) (bound map[string]gateway.Bound, err error) {
+	err = p.lease.withGateway("list credentials", func(g gateway.Controller) error {
+		bound, err = g.Credentials(ctx)
+		return err
+	})
+	return bound, err
+}
+
+// Installing calls install while the Grants for installing hold in the place of
+// the others. When it returns, the connections that only they allowed are cut.
+func (p privateLease) Installing(ctx context.Context, install func() error) error {
+	var failure error
+	err := p.lease.withGateway("switch to the install grants", func(g gateway.Controller) error {
+		return g.Installing(ctx, func() error { failure = install(); return nil })
+	})
+	return cmp.Or(failure, err)
+}
+
+// Perform is [Desktop.Act], and in virtual time also returns the instant at which the action began.
+func (p privateDesktop) Perform(ctx context.Context, a action.Action) (began time.Duration, err error) {
+	return p.desktop.perform(ctx, a)
+}
+
+// WaitWindowFor is [Desktop.WaitWindow] with a limit by the desktop's own clock, after
+// which the error matches [ErrTimeout]. In virtual time it also returns the instant.
+func (p privateDesktop) WaitWindowFor(ctx context.Context, title string, limit time.Duration) (_ Window, ready time.Duration, err error) {
+	return p.desktop.waitWindow(ctx, title, limit)
+}
+
+// Titles lists the titles of the windows that are shown and of those that
+// [Desktop.WaitWindow] saw come and go, for explaining a wait that failed.
+func (p privateDesktop) Titles(ctx context.Context) ([]string, error) {
+	list, err := p.desktop.windows(ctx)
+	for i, title := range list.Titles {
+		list.Titles[i] = printableTitle(title)
+	}
+	return list.Titles, err
+}
+
+// Pace sets how fast virtual time passes. It never changes what the programs do.
+func (p privateDesktop) Pace(ctx context.Context, pace wire.Pace) error {
+	if err := p.desktop.runner.session().Do(ctx, wire.OpPace, pace, nil); err != nil {
+		return fmt.Errorf("pace the clock: %w", err)
+	}
+	return nil
+}
