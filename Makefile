@@ -24,11 +24,12 @@ build:
 	GOOS=linux go build -o .build/linked/ ./cmd/agentbox-guest ./cmd/agentbox-node
 	install .build/linked/* .
 
-# Archives and Debian packages, in DIST. VERSION is by default what Go makes of git's tags.
+# Archives, .deb and .rpm packages, in DIST. VERSION is by default what Go makes of git's tags.
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/arm64
 DIST ?= dist
 dist:
-	go run ./tools/dist -out '$(DIST)' -version '$(VERSION)' $(PLATFORMS)
+	go -C tools/dist build -buildvcs=false -o '$(CURDIR)/.build/dist/dist' .
+	.build/dist/dist -out '$(DIST)' -version '$(VERSION)' $(PLATFORMS)
 
 demo-binary:
 	GOOS=linux go build -o examples/mover/mover ./examples/mover
@@ -70,6 +71,7 @@ fuzz:
 lint: lint-web lint-e2b lint-bridges $(LINTER)
 	go vet -tags integration ./...
 	$(LINTER) run
+	cd tools/dist && go vet . && '$(abspath $(LINTER))' run
 
 # The pages' bundle is committed, so only these targets need Node.js.
 WEB := internal/web

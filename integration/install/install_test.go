@@ -30,7 +30,7 @@ func TestEachInstallationRunsTheMainJob(t *testing.T) {
 	if os.Geteuid() != 0 {
 		testenv.Lacks(t, "installing a package in a mount namespace takes root")
 	}
-	for _, program := range []string{"git", "make", "gcc", "dpkg", "zsh", "fish"} {
+	for _, program := range []string{"git", "make", "gcc", "dpkg", "rpm", "zsh", "fish"} {
 		testenv.Need(t, program)
 	}
 	if _, err := testenv.Pool(t, agentbox.Config{}).Prepare(t.Context(), agentbox.Image{Desktop: true}); err != nil {
@@ -46,11 +46,13 @@ func TestEachInstallationRunsTheMainJob(t *testing.T) {
 		cp ../cgo/agentbox-guest ../cgo/agentbox-node
 		make demo-binary; cp examples/mover/{mover,agentbox.json} ../mover
 		make dist PLATFORMS=linux/$ARCH
+		(umask 077; TZ=Asia/Tokyo unshare --uts sh -c 'hostname elsewhere && make dist PLATFORMS=linux/$ARCH DIST=../again')
+		cmp dist/SHA256SUMS ../again/SHA256SUMS
 		mv dist ..; cd ../dist; sha256sum --check --strict SHA256SUMS
-		[ "$(wc -l <SHA256SUMS)" = 2 ]
-		rm -rf ../clone ../origin`)
+		[ "$(wc -l <SHA256SUMS)" = 3 ]
+		rm -rf ../clone ../origin ../again`)
 
-	for _, way := range []string{"go-install", "cgo", "archive", "deb"} {
+	for _, way := range []string{"go-install", "cgo", "archive", "deb", "rpm"} {
 		t.Run(way, func(t *testing.T) {
 			t.Parallel()
 			script, err := filepath.Abs("testdata/ways.sh")

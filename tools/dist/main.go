@@ -1,11 +1,11 @@
-// Dist builds the release files, for `make dist`. It runs in the module's root
-// and needs only Go.
+// Dist builds the release files, for `make dist`. It runs in the repository's root
+// and needs only Go. It is a module of its own, so that what nfpm depends on
+// stays out of the library's go.mod.
 package main
 
 import (
 	"bytes"
 	"crypto/sha256"
-	"errors"
 	"flag"
 	"fmt"
 	"maps"
@@ -45,10 +45,14 @@ func run(out, version string, names []string) error {
 		if made[name+".tar.gz"], err = r.archive(name, p, files); err != nil {
 			return err
 		}
-		if p.os == "linux" {
-			if made[name+".deb"], err = r.deb(p, files); err != nil {
-				return err
-			}
+		if p.os != "linux" {
+			continue
+		}
+		if made[name+".deb"], err = r.deb(p, files); err != nil {
+			return fmt.Errorf("make %s.deb: %w", name, err)
+		}
+		if made[name+".rpm"], err = r.rpm(p, files); err != nil {
+			return fmt.Errorf("make %s.rpm: %w", name, err)
 		}
 	}
 	return publish(out, made)
@@ -56,16 +60,22 @@ func run(out, version string, names []string) error {
 
 // publish replaces the release in dir, and adds its checksums.
 func publish(dir string, made map[string][]byte) error {
-	errs := []error{os.MkdirAll(dir, 0o755)}
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return err
+	}
 	stale, _ := filepath.Glob(filepath.Join(dir, "agentbox_*"))
 	for _, name := range stale {
-		errs = append(errs, os.Remove(name))
+		if err := os.Remove(name); err != nil {
+			return err
+		}
 	}
 	var sums bytes.Buffer
 	for _, name := range slices.Sorted(maps.Keys(made)) {
-		errs = append(errs, os.WriteFile(filepath.Join(dir, name), made[name], 0o644))
+		if err := os.WriteFile(filepath.Join(dir, name), made[name], 0o644); err != nil {
+			return err
+		}
 		fmt.Fprintf(&sums, "%x  %s\n", sha256.Sum256(made[name]), name)
 		fmt.Println(filepath.Join(dir, name))
 	}
-	return errors.Join(append(errs, os.WriteFile(filepath.Join(dir, checksums), sums.Bytes(), 0o644))...)
+	return os.WriteFile(filepath.Join(dir, checksums), sums.Bytes(), 0o644)
 }

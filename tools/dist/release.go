@@ -93,5 +93,5 @@ func (r *release) archive(name string, p platform, files tree) ([]byte, error) {
 			return nil, err
 		}
 	}
-	return files.pack("", r.time)
+	return files.pack(r.time)
 }

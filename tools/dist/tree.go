@@ -36,8 +36,8 @@ func (t tree) under(dir string) tree {
 	return moved
 }
 
-// pack returns a tar.gz of the files and their folders, all root's, with prefix before each name.
-func (t tree) pack(prefix string, modified time.Time) ([]byte, error) {
+// pack returns a tar.gz of the files and their folders, all root's.
+func (t tree) pack(modified time.Time) ([]byte, error) {
 	all := maps.Clone(t)
 	for name := range t {
 		for dir := path.Dir(name); dir != "."; dir = path.Dir(dir) {
@@ -50,7 +50,7 @@ func (t tree) pack(prefix string, modified time.Time) ([]byte, error) {
 	for _, name := range slices.Sorted(maps.Keys(all)) {
 		f := all[name]
 		// The writer takes a name that ends in a slash for a folder's.
-		header := &tar.Header{Name: prefix + name, Mode: f.mode, Size: int64(len(f.content)), ModTime: modified, Uname: "root", Gname: "root", Format: tar.FormatGNU}
+		header := &tar.Header{Name: name, Mode: f.mode, Size: int64(len(f.content)), ModTime: modified, Uname: "root", Gname: "root", Format: tar.FormatGNU}
 		if err := w.WriteHeader(header); err != nil {
 			return nil, err
 		}

@@ -35,12 +35,12 @@ static_main_job() {
 	grep 'agentbox-node run' usage
 }
 
-# Each shell must find the completions by itself.
+# extras LICENCE [ZSH-FOLDER]: each shell must find the completions by itself.
 extras() {
 	bash -c '. /usr/share/bash-completion/bash_completion; __load_completion agentbox || _comp_load agentbox
 		COMP_WORDS=(agentbox repl) COMP_CWORD=1 COMP_LINE="agentbox repl" COMP_POINT=13; __start_agentbox; echo "${COMPREPLY[@]}"' | grep ^replay
 	fish -c 'complete -C "agentbox run clau"' | grep ^claude
-	zsh -fc 'autoload compinit; compinit -u -D; autoload +X $_comps[agentbox]; which _agentbox' | grep __complete
+	zsh -fc 'fpath+=($1); autoload compinit; compinit -u -D; autoload +X $_comps[agentbox]; which _agentbox' zsh "${2-}" | grep __complete
 	grep 'Apache License' "$1"
 	grep '^==== github.com/spf13/cobra' "${1%/*}/NOTICES"
 }
@@ -92,6 +92,24 @@ way_deb() {
 	"${dpkg[@]}" --purge agentbox
 	[ "$(cat parsed)" = "--replace $profile"$'\n'"--remove $profile" ]
 	[ -z "$(find changes/usr/upper changes/etc/upper -name '*agentbox*' ! -type c)" ]
+}
+
+way_rpm() {
+	private /usr
+	# The database is new, so it does not know that this machine has ca-certificates.
+	local rpm=(rpm --dbpath "$PWD/rpmdb")
+	"${rpm[@]}" --initdb
+	fails 'ca-certificates is needed' "${rpm[@]}" --install "$release.rpm"
+	"${rpm[@]}" --checksig "$release.rpm" | grep 'digests OK'
+	"${rpm[@]}" --install --nodeps "$release.rpm"
+	"${rpm[@]}" --verify --nodeps agentbox
+	[ "$("${rpm[@]}" --query --queryformat '%{ARCH}' agentbox)" = "$(uname -m)" ]
+	[ "$(rpm --eval "%{lua:print(rpm.vercmp('$("${rpm[@]}" --query --queryformat '%{VERSION}' agentbox)', '${VERSION%-*}'))}")" = -1 ]
+	static_main_job /usr/bin
+	extras /usr/share/doc/agentbox/LICENSE /usr/share/zsh/site-functions # where Fedora's zsh looks, and Debian's does not
+
+	"${rpm[@]}" --erase agentbox
+	[ -z "$(find changes/usr/upper -name '*agentbox*' ! -type c)" ]
 }
 
 mount -t tmpfs none "$SOURCE"
