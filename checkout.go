@@ -3,7 +3,6 @@ package agentbox
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -45,15 +44,18 @@ func (p *Pool) checkout(ctx context.Context, request Request, info *LeaseInfo) (
 	dir := p.checkoutDir(info.ID)
 	mount := Mount{Source: filepath.Join(dir, "tree"), Target: request.Dir, Access: ReadOnly}
 	if request.Mode.Writes() {
-		if mount.Access = ReadWrite; request.Limits.Disk > 0 {
-			mount.Access = CopyOnWrite // so that the limit covers it
+		if mount.Access = ReadWrite; request.Limits.Disk > 0 || !p.Capabilities().WritableMounts {
+			mount.Access = CopyOnWrite // it is the pool's own copy, so its changes need not reach the host
 		}
 	}
 	if commit, err := os.ReadFile(filepath.Join(dir, "commit")); err == nil {
 		info.Commit = string(commit) // a kept sandbox's work goes on
 		return []Mount{mount}, nil
 	}
-	if err := cmp.Or(p.removeCheckout(info.ID), os.MkdirAll(mount.Source, 0o755)); err != nil || request.Repository == "" {
+	if err := p.removeCheckout(info.ID); err != nil {
+		return nil, err
+	}
+	if err := os.MkdirAll(mount.Source, 0o755); err != nil || request.Repository == "" {
 		return []Mount{mount}, err
 	}
 	commit, err := p.copyCommit(ctx, request, dir, mount.Source)
@@ -85,27 +87,21 @@ func (p *Pool) copyCommit(ctx context.Context, request Request, dir, tree string
 		return "", err
 	}
 	// The source's config stays on the host: it may hold a credential.
-	job := Request{Task: "check out a repository", Mounts: []Mount{
-		{Source: objects, Target: sourceObjects, Access: ReadOnly},
-		{Source: tree, Target: DefaultDir, Access: ReadWrite},
-	}}
-	checkOut := func(r *Runner) error {
+	job := Request{Task: "check out a repository", Mounts: []Mount{{Source: objects, Target: sourceObjects, Access: ReadOnly}}}
+	inPlace := p.Capabilities().WritableMounts
+	if inPlace {
+		job.Mounts = append(job.Mounts, Mount{Source: tree, Target: DefaultDir, Access: ReadWrite})
+	}
+	err = p.borrow(ctx, job, func(r *Runner) error {
 		if err := layer.Piped(found.PackRefs, func(refs io.Reader) error { return r.At("/", "").Unpack(ctx, sourceRefs, refs) }); err != nil {
 			return err
 		}
 		out, err := r.Output(ctx, "sh", "-ec", checkoutScript, "checkout", revision, found.ObjectFormat())
-		commit = string(out)
-		return fault.Input(err)
-	}
-	if err = p.borrow(ctx, job, checkOut); errors.Is(err, errors.ErrUnsupported) { // the provider cannot write to the host
-		job.Mounts = job.Mounts[:1]
-		err = p.borrow(ctx, job, func(r *Runner) error {
-			if err := checkOut(r); err != nil {
-				return err
-			}
-			return copyOut(ctx, r, tree)
-		})
-	}
+		if commit = string(out); err != nil || inPlace {
+			return fault.Input(err)
+		}
+		return copyOut(ctx, r, tree)
+	})
 	if err == nil && !gitrepo.IsHash(commit) {
 		err = fmt.Errorf("git answered %.80q, which is no commit", commit)
 	}

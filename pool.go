@@ -102,6 +102,9 @@ func (p *Pool) Acquire(ctx context.Context, request Request) (*Lease, error) {
 	if err != nil {
 		return nil, p.secrets.Error(err)
 	}
+	if err := p.Check(request); err != nil {
+		return nil, p.secrets.Error(err)
+	}
 	if request.Duration == 0 {
 		request.Duration = min(defaultDuration, cmp.Or(p.config.Quota.Lease, defaultDuration))
 	}

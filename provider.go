@@ -17,12 +17,14 @@ type Provider interface {
 	// Name is what users type after --provider.
 	Name() string
 
+	// Capabilities says what the provider can do. It contacts nothing, and its
+	// answer never changes.
+	Capabilities() Capabilities
+
 	// Create starts a sandbox. With spec.Keep, the files left by a stopped
 	// sandbox of the same ID are there again. What the spec asks for is
 	// enforced or refused, with [ErrUnenforceable], the reason and a remedy.
-	// After an error the pool calls Stop or Destroy. A provider that cannot write
-	// to the host refuses a ReadWrite mount with [errors.ErrUnsupported], before
-	// it makes anything.
+	// After an error the pool calls Stop or Destroy.
 	Create(ctx context.Context, spec Spec) (Sandbox, error)
 
 	// Connect opens a new stream to a running sandbox that lost its last one.

@@ -3,7 +3,6 @@ package agentbox
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -140,8 +139,7 @@ func (t *ownedLease) boot(ctx context.Context, request Request) error {
 	if err != nil {
 		return err
 	}
-	checkout := mounts
-	mounts = slices.Concat(checkout, request.Mounts)
+	mounts = append(mounts, request.Mounts...)
 	slices.SortStableFunc(mounts, func(a, b Mount) int { return strings.Count(a.Target, "/") - strings.Count(b.Target, "/") })
 	if request.Keep != "" {
 		if err := p.images.Keep(info.ID, storedLayers(request.Image.Layers)); err != nil {
@@ -154,11 +152,6 @@ func (t *ownedLease) boot(ctx context.Context, request Request) error {
 		Limits: request.Limits, Defaults: p.config.Defaults, Deadline: info.Deadline, Keep: request.Keep != "",
 	}
 	sandbox, err := p.config.Provider.Create(ctx, spec)
-	if errors.Is(err, errors.ErrUnsupported) && len(checkout) > 0 && checkout[0].Access == ReadWrite {
-		// The checkout is the pool's own copy, so its changes need not reach the host.
-		mounts[slices.Index(mounts, checkout[0])].Access = CopyOnWrite
-		sandbox, err = p.config.Provider.Create(ctx, spec)
-	}
 	if err != nil {
 		return fmt.Errorf("create sandbox: %w", err)
 	}

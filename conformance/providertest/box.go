@@ -6,7 +6,6 @@ import (
 	"context"
 	"io"
 	"os"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -31,7 +30,6 @@ type box struct {
 	ctx      context.Context
 	pool     *agentbox.Pool
 	provider agentbox.Provider
-	refusals []Refusal
 	held     *agentbox.Lease
 }
 
@@ -52,14 +50,15 @@ func (b box) tryLease(request agentbox.Request) (_ box, err error) {
 	return b, err
 }
 
-// refuses reports whether the provider is to refuse request, and checks that it does so with want.
-func (b box) refuses(what Refusal, request agentbox.Request, want error) bool {
+// refuses reports whether request needs a capability that the provider does not
+// state, and checks that it is then refused with want.
+func (b box) refuses(request agentbox.Request, want error) bool {
 	b.Helper()
-	if !slices.Contains(b.refusals, what) {
+	if b.pool.Check(request) == nil {
 		return false
 	}
 	_, err := b.tryLease(request)
-	wantRefusal(b.T, what, err, want)
+	wantRefusal(b.T, err, want)
 	return true
 }
 

@@ -57,7 +57,7 @@ func (d dialogue) killAfterEnd() error {
 
 func processesRunOut(b box) {
 	request := agentbox.Request{Limits: agentbox.Limits{Processes: 24}}
-	if b.refuses(NoProcessLimit, request, agentbox.ErrUnenforceable) {
+	if b.refuses(request, agentbox.ErrUnenforceable) {
 		return
 	}
 	b = b.lease(request)
@@ -74,11 +74,11 @@ func processesRunOut(b box) {
 }
 
 func diskRunsOut(b box) {
-	b, err := b.tryLease(agentbox.Request{Limits: agentbox.Limits{Disk: 8 << 20}})
-	if errors.Is(err, agentbox.ErrUnenforceable) && len(agentbox.Hints(err)) > 0 {
+	request := agentbox.Request{Limits: agentbox.Limits{Disk: 8 << 20}}
+	if b.refuses(request, agentbox.ErrUnenforceable) {
 		return
 	}
-	b.ok(err)
+	b = b.lease(request)
 	b.asEachUser(func(b box) {
 		for _, dir := range []string{".", "/tmp", "/var/tmp", "/home/agent"} {
 			b.prints("full", `head -c 2M /dev/zero >"$1/small" || exit; head -c 9M /dev/zero >"$1/large" || echo full; rm "$1"/{small,large}`, dir)

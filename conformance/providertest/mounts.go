@@ -17,6 +17,7 @@ func mountClauses() []clause {
 		{"a read-write mount reaches the host as its owner, without setuid", writesReachHost},
 		{"read-only and copy-on-write mounts never change the host", hostStaysUnchanged},
 		{"a kept sandbox keeps its files, and no other does", keptFilesLast},
+		{"a kept sandbox is measured, running and stopped", keptFilesAreMeasured},
 	}
 }
 
@@ -29,7 +30,7 @@ func (b box) mounting(access agentbox.Access) (_ agentbox.Request, dir string) {
 
 func writesReachHost(b box) {
 	request, dir := b.mounting(agentbox.ReadWrite)
-	if b.refuses(NoWritableMounts, request, errors.ErrUnsupported) {
+	if b.refuses(request, errors.ErrUnsupported) {
 		return
 	}
 	b = b.lease(request)
@@ -55,6 +56,9 @@ func writesReachHost(b box) {
 func hostStaysUnchanged(b box) {
 	for access, want := range map[agentbox.Access]string{agentbox.ReadOnly: "original", agentbox.CopyOnWrite: "changed"} {
 		request, dir := b.mounting(access)
+		if b.refuses(request, errors.ErrUnsupported) {
+			continue
+		}
 		b := b.lease(request)
 		b.prints(want, "cd /mnt/host; echo changed >file; touch new; cat file")
 		b.ok(b.held.Release(b.ctx))
@@ -68,7 +72,7 @@ func hostStaysUnchanged(b box) {
 func keptFilesLast(b box) {
 	request := agentbox.Request{Keep: "contract-" + rand.Text()[:8]}
 	b.Cleanup(func() { b.ok(b.pool.Remove(context.Background(), request.Keep)) })
-	if b.refuses(NoKeeping, request, agentbox.ErrUnenforceable) {
+	if b.refuses(request, agentbox.ErrUnenforceable) {
 		return
 	}
 	first := b.lease(request)
@@ -86,4 +90,30 @@ func keptFilesLast(b box) {
 	b.ok(second.held.Release(b.ctx))
 	b.ok(b.pool.Remove(b.ctx, request.Keep))
 	b.lease(request).prints("none", read)
+}
+
+func keptFilesAreMeasured(b box) {
+	request := agentbox.Request{Keep: "contract-" + rand.Text()[:8]}
+	b.Cleanup(func() { b.ok(b.pool.Remove(context.Background(), request.Keep)) })
+	if b.refuses(request, agentbox.ErrUnenforceable) {
+		return
+	}
+	takes := func(when string, least, most int64) {
+		bytes, known, err := b.pool.DiskUsage(b.ctx, request.Keep)
+		if err != nil || known != (b.provider.Capabilities().DiskUsage != nil) || known && (bytes < least || bytes > most) {
+			b.Errorf("%s: it takes %d bytes (known: %v), want %d to %d: %v", when, bytes, known, least, most, err)
+		}
+	}
+	const size, others = 40 << 20, 30 << 20 // a provider may count its copy of the guest
+	takes("before it exists", 0, 0)
+	running := b.lease(request)
+	running.sh("head -c 40M /dev/urandom >~/large; sync ~/large")
+	takes("running", size, size+others)
+	b.ok(running.held.Release(b.ctx))
+	takes("stopped", size, size+others)
+	request.Mounts = []agentbox.Mount{{Source: b.TempDir(), Target: "/mnt/host"}}
+	if b.pool.Check(request) == nil {
+		b.lease(request)
+		takes("with another mount", size, size+2*others)
+	}
 }

@@ -13,7 +13,6 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
-	"slices"
 	"strings"
 	"testing"
 
@@ -23,25 +22,12 @@ import (
 
 const ownerVariable = "AGENTBOX_PROOF_OWNER"
 
-// A Refusal names a request that the provider under test refuses, as its
-// contract allows. The refusal is then what is checked.
-type Refusal string
-
-const (
-	// NoWritableMounts refuses a ReadWrite mount, with [errors.ErrUnsupported].
-	NoWritableMounts Refusal = "a writable mount"
-	// NoKeeping refuses a kept sandbox, with [agentbox.ErrUnenforceable].
-	NoKeeping Refusal = "a kept sandbox"
-	// NoProcessLimit refuses a limit on processes, with [agentbox.ErrUnenforceable].
-	NoProcessLimit Refusal = "a limit on processes"
-)
-
 // Proofs runs the six proofs, and reports each check as a subtest.
 //
 // One check needs a second process to kill. Unless the subject names one, that
 // is the calling test, run again up to this call. Its provider must see the
 // same sandboxes, so pass on where they are with t.Setenv, and see [Rerun].
-func Proofs(t *testing.T, subject conformance.Subject, refusals ...Refusal) {
+func Proofs(t *testing.T, subject conformance.Subject) {
 	t.Helper()
 	if Rerun() {
 		t.Fatalf("the owner was not killed: %v", conformance.Hold(t.Context(), subject))
@@ -57,8 +43,8 @@ func Proofs(t *testing.T, subject conformance.Subject, refusals ...Refusal) {
 	subject.Proved = func(proof conformance.Proof) {
 		for _, check := range proof.Checks {
 			t.Run(proof.Name+"/"+check.Name, func(t *testing.T) {
-				if check.Name == "processes" && slices.Contains(refusals, NoProcessLimit) {
-					wantRefusal(t, NoProcessLimit, check.Cause, agentbox.ErrUnenforceable)
+				if check.Name == "processes" && !subject.Provider.Capabilities().ProcessLimit {
+					wantRefusal(t, check.Cause, agentbox.ErrUnenforceable)
 					return
 				}
 				if check.Status == conformance.Unproven {
@@ -77,10 +63,10 @@ func Proofs(t *testing.T, subject conformance.Subject, refusals ...Refusal) {
 // use the engine and the folders of the first instead of making its own.
 func Rerun() bool { return os.Getenv(ownerVariable) != "" }
 
-func wantRefusal(t *testing.T, what Refusal, got, want error) {
+func wantRefusal(t *testing.T, got, want error) {
 	t.Helper()
-	if !errors.Is(got, want) {
-		t.Errorf("asking for %s gave %v, want %q", what, got, want)
+	if !errors.Is(got, want) || len(agentbox.Hints(got)) == 0 {
+		t.Errorf("asking for a capability that is not stated gave %v, want %q and a hint", got, want)
 	}
 }
 
@@ -93,8 +79,9 @@ func skipIfBeyondMachine(t *testing.T, err error) {
 
 // Contract checks what the documentation of [agentbox.Runner] and
 // [agentbox.Provider] promises beyond the six proofs: how commands, files and
-// mounts behave, and how the workload is confined.
-func Contract(t *testing.T, provider agentbox.Provider, refusals ...Refusal) {
+// mounts behave, and how the workload is confined. Each of the provider's
+// [agentbox.Capabilities] must work if it is stated, and be refused if not.
+func Contract(t *testing.T, provider agentbox.Provider) {
 	pool, err := agentbox.NewPool(agentbox.Config{Provider: provider})
 	if err != nil {
 		t.Fatal(err)
@@ -104,7 +91,7 @@ func Contract(t *testing.T, provider agentbox.Provider, refusals ...Refusal) {
 			t.Error(err)
 		}
 	})
-	shared := box{T: t, pool: pool, provider: provider, refusals: refusals}.lease(agentbox.Request{})
+	shared := box{T: t, pool: pool, provider: provider}.lease(agentbox.Request{})
 	for _, group := range []struct {
 		name    string
 		clauses []clause

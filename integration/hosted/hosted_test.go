@@ -116,11 +116,7 @@ func TestProviders(t *testing.T) {
 				providertest.Proofs(t, conformance.Subject{Provider: r.provider, Secrets: []string{token, team, project, chatter}})
 			})
 			if name == vercel.Name || *long {
-				refusals := []providertest.Refusal{providertest.NoWritableMounts}
-				if name != bridge.ViteHub {
-					refusals = append(refusals, providertest.NoKeeping)
-				}
-				t.Run("contract", func(t *testing.T) { providertest.Contract(t, r.provider, refusals...) })
+				t.Run("contract", func(t *testing.T) { providertest.Contract(t, r.provider) })
 			}
 			r.pool = testenv.Pool(t, agentbox.Config{Provider: r.provider})
 			t.Run("the outer wall stands and only the key opens it", r.wall)

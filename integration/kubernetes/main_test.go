@@ -43,14 +43,13 @@ func TestCluster(t *testing.T) {
 	if !providertest.Rerun() {
 		startCluster(t)
 	}
-	refusals := []providertest.Refusal{providertest.NoWritableMounts, providertest.NoKeeping, providertest.NoProcessLimit}
 	var parts sync.WaitGroup
 	defer parts.Wait()
 	for _, lane := range []map[string]func(*testing.T){
 		{"proofs": func(t *testing.T) {
-			providertest.Proofs(t, conformance.Subject{Provider: provider(kubernetes.Config{}), Secrets: secrets, Parallel: true}, refusals...)
+			providertest.Proofs(t, conformance.Subject{Provider: provider(kubernetes.Config{}), Secrets: secrets, Parallel: true})
 		}},
-		{"contract": func(t *testing.T) { providertest.Contract(t, provider(kubernetes.Config{}), refusals...) }},
+		{"contract": func(t *testing.T) { providertest.Contract(t, provider(kubernetes.Config{})) }},
 		{"demo": demoMovesTheCharacter},
 		{"kit": kitUsesTheGateway, "reconnect": leaseSurvivesItsStream, "rights": rightsAreLeast, "network": networkIsCut},
 		{"start": startFailuresAreToldApart, "end": endsAreToldApart},

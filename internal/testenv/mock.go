@@ -83,6 +83,10 @@ func (c guestEnd) Read(p []byte) (int, error) {
 // Name implements agentbox.Provider, as do the methods below.
 func (m *Mock) Name() string { return "mock" }
 
+func (m *Mock) Capabilities() agentbox.Capabilities {
+	return agentbox.Capabilities{ReadOnlyMounts: true, WritableMounts: true, Keep: true, ProcessLimit: true, DiskLimit: true}
+}
+
 func (m *Mock) Create(context.Context, agentbox.Spec) (agentbox.Sandbox, error) {
 	m.Running.Add(1)
 	return agentbox.Sandbox{Stream: m.start()}, nil

@@ -52,6 +52,9 @@ func New(config Config) (agentbox.Provider, error) {
 
 func (v vendor) Name() string { return v.api.Name }
 
+// Keeps is true of all but the Worker. A bridge of someone else's may still refuse in Rent.
+func (v vendor) Keeps() bool { return v.Name() != Cloudflare }
+
 func (v vendor) call(ctx context.Context, verb, method, path string, body, reply any) error {
 	err := v.api.Call(ctx, verb, method, path, body, reply)
 	if errors.Is(err, hosted.Status(http.StatusConflict)) {
@@ -69,7 +72,7 @@ func (v vendor) Rent(ctx context.Context, r hosted.Rental) (string, error) {
 	err := v.call(ctx, "rent a machine", http.MethodPut, path(r.ID)+term(), r, &m)
 	switch status, _ := errors.AsType[hosted.Status](err); status {
 	case http.StatusUnprocessableEntity:
-		err = hosted.ErrKeep(v.Name())
+		err = fault.Hint(fault.Inputf("keeping files %w on %s", agentbox.ErrUnenforceable, v.Name()), "make the sandbox disposable with --rm")
 	case http.StatusPreconditionFailed:
 		err = fault.Hint(fmt.Errorf("a closed network %w on the bridge's runtime", agentbox.ErrUnenforceable),
 			`give the bridge a runtime whose networkPolicy is "deny-all"`)

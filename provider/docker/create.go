@@ -2,7 +2,6 @@ package docker
 
 import (
 	"context"
-	"errors"
 	"os"
 	"runtime"
 	"slices"
@@ -40,7 +39,7 @@ func (p *provider) Create(ctx context.Context, spec agentbox.Spec) (made agentbo
 	e.extendProfile(host, config.UID == 0)
 	root := rootFS{guest: p.guest, layers: spec.Layers, uid: config.UID, gid: config.GID}
 	for _, m := range spec.Mounts {
-		if err := p.mount(m, host, &root); err != nil {
+		if err := addMount(m, host, &root); err != nil {
 			return made, err
 		}
 		if m.Access != agentbox.CopyOnWrite {
@@ -100,16 +99,13 @@ func (e *engine) agentIDs(mounts []agentbox.Mount) (uid, gid int) {
 	return wire.AgentID, wire.AgentID
 }
 
-func (p *provider) mount(m agentbox.Mount, host *container.HostConfig, root *rootFS) error {
+func addMount(m agentbox.Mount, host *container.HostConfig, root *rootFS) error {
 	if m.Access == agentbox.CopyOnWrite {
 		if slices.ContainsFunc(host.Mounts, func(outer mount.Mount) bool { return strings.HasPrefix(m.Target, outer.Target+"/") }) {
 			return fault.Inputf("a copy-on-write mount inside another mount, at %s, %w in a container", m.Target, agentbox.ErrUnenforceable)
 		}
 		root.copies = append(root.copies, m)
 		return nil
-	}
-	if !p.local {
-		return fault.Hint(fault.Inputf("mount %s: the engine is on another machine: %w", m.Source, errors.ErrUnsupported), "copy files in with `agentbox cp`, or use an engine on this one")
 	}
 	// What is mounted below a source would stay writable, so it is left out of one that must not be.
 	readOnly := m.Access == agentbox.ReadOnly

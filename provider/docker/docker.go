@@ -75,6 +75,10 @@ func New(config Config) (agentbox.Provider, error) {
 
 func (*provider) Name() string { return Name }
 
+func (p *provider) Capabilities() agentbox.Capabilities {
+	return agentbox.Capabilities{ReadOnlyMounts: p.local, WritableMounts: p.local, Keep: true, ProcessLimit: true, DiskUsage: p.diskUsage}
+}
+
 func (*provider) Connect(context.Context, string) (io.ReadWriteCloser, error) {
 	return nil, errors.ErrUnsupported
 }

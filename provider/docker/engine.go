@@ -79,9 +79,8 @@ func (e *engine) limit(spec agentbox.Spec, made *agentbox.Sandbox) (container.Re
 	if l.Processes > 0 && lacks("processes", e.PidsLimit || e.gVisor(), spec.Limits.Processes > 0, noCgroup) {
 		l.Processes = 0
 	}
-	if l.Disk > 0 && lacks("disk", false, spec.Limits.Disk > 0,
-		fault.Hint(errors.New("a container's files cannot be put in a tmpfs"), "leave out --disk, or use --provider local")) {
-		l.Disk = 0
+	if l.Disk > 0 {
+		l.Disk, made.NotApplied["disk"] = 0, fault.Hint(errors.New("a container's own files cannot be told from its image's"), "use --provider local")
 	}
 	made.Limits = l
 

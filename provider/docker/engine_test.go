@@ -4,7 +4,6 @@ import (
 	"errors"
 	"testing"
 
-	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/api/types/system"
 
 	"github.com/agentbox/agentbox"
@@ -13,9 +12,9 @@ import (
 func TestALimitIsEnforcedRefusedOrRecordedAsMissing(t *testing.T) {
 	able := &engine{Info: system.Info{NCPU: 2, MemTotal: 8 << 30, CPUCfsQuota: true, MemoryLimit: true, PidsLimit: true}}
 	unable := &engine{Info: system.Info{NCPU: 2, MemTotal: 8 << 30}}
-	for name, limits := range map[string]agentbox.Limits{"cpus": {CPUs: 64}, "memory": {Memory: 1 << 30}, "processes": {Processes: 10}, "disk": {Disk: 1 << 30}} {
+	for name, limits := range map[string]agentbox.Limits{"cpus": {CPUs: 64}, "memory": {Memory: 1 << 30}, "processes": {Processes: 10}} {
 		var made agentbox.Sandbox
-		if _, err := able.limit(agentbox.Spec{Limits: limits}, &made); (err != nil) != (name == "disk") {
+		if _, err := able.limit(agentbox.Spec{Limits: limits}, &made); err != nil {
 			t.Errorf("%s on an able engine: %v", name, err)
 		}
 		if _, err := unable.limit(agentbox.Spec{Limits: limits}, &made); !errors.Is(err, agentbox.ErrUnenforceable) {
@@ -29,12 +28,9 @@ func TestALimitIsEnforcedRefusedOrRecordedAsMissing(t *testing.T) {
 
 func TestAFolderIsMountedOnlyWhereTheEngineSeesIt(t *testing.T) {
 	for host, local := range map[string]bool{"unix:///socket": true, "tcp://localhost:2375": true, "tcp://engine.example:2376": false} {
-		p := &provider{local: endpoint{host: host}.local()}
-		for _, access := range []agentbox.Access{agentbox.ReadOnly, agentbox.ReadWrite} {
-			err := p.mount(agentbox.Mount{Source: "/etc", Target: "/mnt", Access: access}, &container.HostConfig{}, &rootFS{})
-			if local && err != nil || !local && !errors.Is(err, errors.ErrUnsupported) {
-				t.Errorf("%s, %s: %v", host, access, err)
-			}
+		can := (&provider{local: endpoint{host: host}.local()}).Capabilities()
+		if can.ReadOnlyMounts != local || can.WritableMounts != local {
+			t.Errorf("%s: %+v", host, can)
 		}
 	}
 }

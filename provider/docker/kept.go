@@ -18,6 +18,8 @@ import (
 const (
 	layersLabel   = "agentbox.layers"
 	settingsLabel = "agentbox.settings"
+	// savedComment marks the layers of a saved image that hold the sandbox's files.
+	savedComment = "agentbox: kept files"
 )
 
 // savedImage names the files of a kept sandbox whose container had to be replaced.
@@ -72,9 +74,29 @@ func (p *provider) reuse(ctx context.Context, id string, wanted map[string]strin
 		return true, nil
 	}
 	if _, err := p.api.ContainerCommit(ctx, containerName(id), client.ContainerCommitOptions{
-		Reference: savedImage(id), Config: &container.Config{Labels: map[string]string{imageLabel: "kept", familyLabel: "kept"}},
+		Reference: savedImage(id), Comment: savedComment, Config: &container.Config{Labels: map[string]string{imageLabel: "kept", familyLabel: "kept"}},
 	}); err != nil {
 		return false, explain(ctx, "save the container's files", err)
 	}
 	return false, p.remove(ctx, id)
+}
+
+// diskUsage adds the container's own files to those saved from the containers before it.
+func (p *provider) diskUsage(ctx context.Context, id string) (bytes int64, _ error) {
+	found, err := p.api.ContainerInspect(ctx, containerName(id), client.ContainerInspectOptions{Size: true})
+	if err != nil && !errdefs.IsNotFound(err) {
+		return 0, explain(ctx, "measure the container", err)
+	} else if err == nil && found.Container.SizeRw != nil {
+		bytes = *found.Container.SizeRw
+	}
+	history, err := p.api.ImageHistory(ctx, savedImage(id))
+	if err != nil && !errdefs.IsNotFound(err) {
+		return 0, explain(ctx, "measure the container's image", err)
+	}
+	for _, saved := range history.Items {
+		if saved.Comment == savedComment {
+			bytes += saved.Size
+		}
+	}
+	return bytes, nil
 }

@@ -83,10 +83,12 @@ func New(config Config) (_ agentbox.Provider, err error) {
 
 func (*provider) Name() string { return Name }
 
+func (*provider) Capabilities() agentbox.Capabilities {
+	return agentbox.Capabilities{ReadOnlyMounts: true}
+}
+
 func (p *provider) Create(ctx context.Context, spec agentbox.Spec) (made agentbox.Sandbox, err error) {
-	if made, err = admit(spec); err != nil {
-		return made, err
-	}
+	made = enforced(spec)
 	image, err := p.images.publish(ctx, spec.Layers)
 	if err != nil {
 		return made, err

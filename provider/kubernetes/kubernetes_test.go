@@ -1,7 +1,6 @@
 package kubernetes
 
 import (
-	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -13,23 +12,10 @@ import (
 	"github.com/agentbox/agentbox"
 )
 
-func TestWhatAPodCannotDoIsRefused(t *testing.T) {
-	for _, c := range []struct {
-		spec agentbox.Spec
-		want error
-	}{
-		{agentbox.Spec{Keep: true}, agentbox.ErrUnenforceable},
-		{agentbox.Spec{Limits: agentbox.Limits{Processes: 100}}, agentbox.ErrUnenforceable},
-		{agentbox.Spec{Limits: agentbox.Limits{Disk: 1 << 30}}, agentbox.ErrUnenforceable},
-		{agentbox.Spec{Mounts: []agentbox.Mount{{Access: agentbox.ReadWrite}}}, errors.ErrUnsupported},
-	} {
-		if _, err := admit(c.spec); !errors.Is(err, c.want) || len(agentbox.Hints(err)) == 0 {
-			t.Errorf("%+v: got %v, want %v and a hint", c.spec, err, c.want)
-		}
-	}
-	made, err := admit(agentbox.Spec{Defaults: agentbox.Limits{Processes: 100}, Mounts: []agentbox.Mount{{Access: agentbox.ReadOnly}}})
-	if err != nil || made.NotApplied["processes"] == nil || made.Limits != (agentbox.Limits{Memory: defaultMemory}) {
-		t.Errorf("a default limit gave %+v, %v", made, err)
+func TestADefaultThatAPodCannotHaveIsRecordedAsMissing(t *testing.T) {
+	made := enforced(agentbox.Spec{Defaults: agentbox.Limits{Processes: 100, Disk: 1 << 30}})
+	if len(made.NotApplied) != 2 || made.Limits != (agentbox.Limits{Memory: defaultMemory}) {
+		t.Errorf("got %+v", made)
 	}
 }
 

@@ -37,37 +37,20 @@ func podName(id string) string { return "agentbox-" + id }
 // ownerValue fits any owner into a label.
 func ownerValue(owner string) string { return image.Key(owner)[:32] }
 
-// admit refuses what a pod cannot do, and returns what it will.
-func admit(spec agentbox.Spec) (agentbox.Sandbox, error) {
+// enforced returns the limits that a pod will have, and the defaults that it will not.
+func enforced(spec agentbox.Spec) agentbox.Sandbox {
 	made := agentbox.Sandbox{
 		Linger: linger, NotApplied: map[string]error{},
 		Limits: spec.Limits.Or(spec.Defaults).Or(agentbox.Limits{Memory: defaultMemory}),
 	}
-	if spec.Keep {
-		return made, fault.Hint(fault.Inputf("keeping a sandbox's files %w in a pod", agentbox.ErrUnenforceable), "use `agentbox run --rm`, or a lease of `agentbox serve`")
+	if made.Limits.Processes > 0 {
+		made.NotApplied["processes"] = fault.Hint(errors.New("the only such limit is for all the pods of a node"), "set podPidsLimit in the kubelets")
 	}
-	for _, m := range spec.Mounts {
-		if m.Access == agentbox.ReadWrite {
-			return made, fault.Hint(fault.Inputf("mount %s: a pod cannot write to this machine: %w", m.Source, errors.ErrUnsupported), "name the folder as DIR:ro")
-		}
-	}
-	for _, limit := range []struct {
-		name             string
-		wanted, required bool
-		reason, hint     string
-	}{
-		{"processes", made.Limits.Processes > 0, spec.Limits.Processes > 0, "Kubernetes has one only for all the pods of a node", "leave out --pids, and set podPidsLimit in the kubelets"},
-		{"disk", made.Limits.Disk > 0, spec.Limits.Disk > 0, "Kubernetes only evicts a pod some time after it wrote too much", "leave out --disk, and give the namespace a LimitRange for ephemeral-storage"},
-	} {
-		reason := fault.Hint(errors.New(limit.reason), limit.hint)
-		if limit.required {
-			return made, fault.Inputf("the limit on %s %w: %w", limit.name, agentbox.ErrUnenforceable, reason)
-		} else if limit.wanted {
-			made.NotApplied[limit.name] = reason
-		}
+	if made.Limits.Disk > 0 {
+		made.NotApplied["disk"] = fault.Hint(errors.New("a pod is only evicted, some time after it wrote too much"), "give the namespace a LimitRange for ephemeral-storage")
 	}
 	made.Limits.Processes, made.Limits.Disk = 0, 0
-	return made, nil
+	return made
 }
 
 func resources(asked, limits agentbox.Limits) core.ResourceRequirements {

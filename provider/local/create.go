@@ -66,7 +66,7 @@ func (p *provider) Create(ctx context.Context, spec agentbox.Spec) (agentbox.San
 
 // prepare makes the sandbox's folder, once there is someone to remove it again.
 func (p *provider) prepare(ctx context.Context, spec agentbox.Spec) (*sandbox, error) {
-	dir, err := p.scratch(spec.ID)
+	dir, err := p.stateDir(spec.ID)
 	if err != nil {
 		return nil, err
 	}

@@ -17,10 +17,11 @@ import (
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/backend/localstate"
 	"github.com/agentbox/agentbox/internal/home"
+	"github.com/agentbox/agentbox/internal/sys/diskusage"
 )
 
 type provider struct {
-	dir     string // has a scratch.Dir for each sandbox
+	dir     string // has a localstate.Dir for each sandbox
 	program string // agentbox-guest
 	user    hostUser
 	report  func(agentbox.Progress)
@@ -43,6 +44,22 @@ func New(config Config) (agentbox.Provider, error) {
 
 func (*provider) Name() string { return Name }
 
+func (p *provider) Capabilities() agentbox.Capabilities {
+	return agentbox.Capabilities{ReadOnlyMounts: true, WritableMounts: true, Keep: true, ProcessLimit: true, DiskLimit: true, DiskUsage: p.diskUsage}
+}
+
+func (p *provider) diskUsage(ctx context.Context, id string) (int64, error) {
+	dir, err := p.stateDir(id)
+	if err != nil {
+		return 0, err
+	}
+	bytes, err := diskusage.Of(ctx, dir.Files())
+	if errors.Is(err, fs.ErrNotExist) {
+		return 0, nil
+	}
+	return bytes, err
+}
+
 func (*provider) Connect(context.Context, string) (io.ReadWriteCloser, error) {
 	return nil, errors.ErrUnsupported
 }
@@ -56,7 +73,7 @@ func (p *provider) Destroy(ctx context.Context, id string) error {
 }
 
 func (p *provider) end(ctx context.Context, id string, how func(localstate.Dir, context.Context) error) error {
-	dir, err := p.scratch(id)
+	dir, err := p.stateDir(id)
 	if err != nil {
 		return err
 	}
@@ -89,7 +106,7 @@ func (p *provider) List(_ context.Context, owner string) ([]agentbox.Listing, er
 	return sandboxes, nil
 }
 
-func (p *provider) scratch(id string) (localstate.Dir, error) {
+func (p *provider) stateDir(id string) (localstate.Dir, error) {
 	if id == "." || id != filepath.Base(id) || !filepath.IsLocal(id) {
 		return "", &fs.PathError{Op: "find sandbox", Path: id, Err: fs.ErrInvalid}
 	}

@@ -32,9 +32,6 @@ func vCPUs(r hosted.Rental) int {
 
 // Rent names the machine after the sandbox, so Destroy finds it even if the reply is lost.
 func (v *vendor) Rent(ctx context.Context, r hosted.Rental) (_ string, err error) {
-	if r.Keep {
-		return "", hosted.ErrKeep(Name)
-	}
 	request := object{
 		"projectId": v.project, "name": prefix + r.ID, "tags": object{ownerTag: r.Owner}, "ports": []int{hosted.Port},
 		"persistent": false, "networkPolicy": object{"mode": "deny-all"},

@@ -64,6 +64,8 @@ func New(config Config) (agentbox.Provider, error) {
 
 func (*vendor) Name() string { return Name }
 
+func (*vendor) Keeps() bool { return false }
+
 // A machine is a sandbox, in Vercel's words, with its current session.
 type machine struct {
 	Sandbox struct{ Persistent bool }

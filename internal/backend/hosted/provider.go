@@ -36,6 +36,8 @@ const (
 // it shares with [agentbox.Provider] have the same contract.
 type Vendor interface {
 	Name() string
+	// Keeps reports whether a stopped machine's files can be kept.
+	Keeps() bool
 	// Rent starts a machine that has no way out to the network and ends after a
 	// [Term], and on it `agentbox machine ID DIGEST`. It returns the stream's URL.
 	Rent(ctx context.Context, r Rental) (string, error)
@@ -56,11 +58,6 @@ type Rental struct {
 	Keep   bool    `json:"keep"`
 	CPUs   float64 `json:"cpus"`
 	Memory int64   `json:"memory"`
-}
-
-// ErrKeep is a vendor's refusal of a kept sandbox.
-func ErrKeep(name string) error {
-	return fault.Hint(fault.Inputf("keeping files %w on %s", agentbox.ErrUnenforceable, name), "make the sandbox disposable with --rm")
 }
 
 type provider struct {
@@ -94,6 +91,10 @@ func Program(name string) (string, error) {
 		fmt.Sprintf("put one beside agentbox: GOOS=linux GOARCH=amd64 CGO_ENABLED=0 go build -o %[1]s-linux-amd64 ./cmd/%[1]s", name))
 }
 
+func (p *provider) Capabilities() agentbox.Capabilities {
+	return agentbox.Capabilities{ReadOnlyMounts: true, Keep: p.Keeps(), ProcessLimit: true, DiskLimit: true}
+}
+
 func (p *provider) key(id string) string {
 	mac := hmac.New(sha256.New, []byte(p.secret))
 	mac.Write([]byte("machine " + id))
@@ -102,12 +103,6 @@ func (p *provider) key(id string) string {
 
 // check finds what would fail anyway, before there is a machine to pay for.
 func check(spec agentbox.Spec) error {
-	for _, m := range spec.Mounts {
-		if m.Access == agentbox.ReadWrite {
-			return fault.Hint(fault.Inputf("mount %s: %w: a rented machine cannot write to this one's folders", m.Source, errors.ErrUnsupported),
-				"mount it as DIR:ro, and copy results out with `agentbox cp`")
-		}
-	}
 	for _, l := range spec.Layers {
 		if _, err := os.Stat(l.Path); err != nil {
 			return fmt.Errorf("layer %s: %w", l.Digest, err)
@@ -118,7 +113,10 @@ func check(spec agentbox.Spec) error {
 
 func (p *provider) Create(ctx context.Context, spec agentbox.Spec) (made agentbox.Sandbox, err error) {
 	guest, err := p.guest()
-	if err = errors.Join(err, check(spec)); err != nil {
+	if err != nil {
+		return made, err
+	}
+	if err := check(spec); err != nil {
 		return made, err
 	}
 	size := spec.Limits.Or(spec.Defaults)

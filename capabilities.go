@@ -1,0 +1,75 @@
+package agentbox
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/agentbox/agentbox/internal/fault"
+)
+
+// Capabilities say what a provider can do, besides running a disposable sandbox
+// with copy-on-write mounts. A zero field means that it cannot, so a provider
+// need not change when a field is added.
+//
+// The pool never gives Create a spec that needs a capability which is missing.
+// Create may still refuse one for a reason of the machine's, such as a kernel
+// without cgroups.
+type Capabilities struct {
+	ReadOnlyMounts bool // a Mount may be ReadOnly
+	WritableMounts bool // a Mount may be ReadWrite
+	Keep           bool // a sandbox's files can outlast Stop
+	ProcessLimit   bool // Limits.Processes can be enforced
+	DiskLimit      bool // Limits.Disk can be enforced
+
+	// DiskUsage returns the bytes that a kept sandbox's own files take, whether
+	// it is running or not. That is 0 if there is no such sandbox.
+	DiskUsage func(ctx context.Context, id string) (int64, error)
+}
+
+// Capabilities returns those of the pool's provider.
+func (p *Pool) Capabilities() Capabilities { return p.config.Provider.Capabilities() }
+
+// Check refuses a request that needs a capability which the pool's provider
+// lacks: a mount with [errors.ErrUnsupported], and all else with [ErrUnenforceable].
+// Acquire does this first. Call it to find out before preparing an image.
+func (p *Pool) Check(r Request) error {
+	can := p.Capabilities()
+	mount := func(accesses ...Access) string {
+		if i := slices.IndexFunc(r.Mounts, func(m Mount) bool { return slices.Contains(accesses, m.Access) }); i >= 0 {
+			return r.Mounts[i].Source
+		}
+		return ""
+	}
+	readOnly, writable := mount(ReadOnly, ""), mount(ReadWrite)
+	const copyIn = "leave out the folder, and copy files in with `agentbox cp`"
+	for _, need := range []struct {
+		needed, present bool
+		what            string
+		cause           error
+		hint            string
+	}{
+		{r.Keep != "", can.Keep, "keep a sandbox's files", ErrUnenforceable, "make the sandbox disposable with --rm"},
+		{readOnly+writable != "", can.ReadOnlyMounts || can.WritableMounts, "mount this machine's folders", errors.ErrUnsupported, copyIn},
+		{readOnly != "", can.ReadOnlyMounts, "mount " + readOnly + " read-only", errors.ErrUnsupported, copyIn},
+		{writable != "", can.WritableMounts, "write to " + writable, errors.ErrUnsupported, "mount it as DIR:ro, and copy results out with `agentbox cp`"},
+		{r.Repository != "", can.ReadOnlyMounts, "check out a repository", errors.ErrUnsupported, "copy its files in with `agentbox cp`"},
+		{r.Limits.Processes > 0, can.ProcessLimit, "limit a sandbox's processes", ErrUnenforceable, "leave out --pids, or use --provider local"},
+		{r.Limits.Disk > 0, can.DiskLimit, "limit a sandbox's disk", ErrUnenforceable, "leave out --disk, or use --provider local"},
+	} {
+		if need.needed && !need.present {
+			message := "the " + p.config.Provider.Name() + " provider cannot " + need.what
+			return fault.Hint(fault.Input(missingCapability{message, need.cause}), need.hint)
+		}
+	}
+	return nil
+}
+
+// A missingCapability matches its cause without repeating the cause's words.
+type missingCapability struct {
+	message string
+	cause   error
+}
+
+func (m missingCapability) Error() string { return m.message }
+func (m missingCapability) Unwrap() error { return m.cause }

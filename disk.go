@@ -1,0 +1,28 @@
+package agentbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+
+	"github.com/agentbox/agentbox/internal/sys/diskusage"
+)
+
+// DiskUsage returns the bytes that a kept sandbox takes, running or not: its own
+// files and its checkout, but not its image or its mounts. They are not known
+// if the provider cannot measure them.
+func (p *Pool) DiskUsage(ctx context.Context, name string) (bytes int64, known bool, err error) {
+	measure, id := p.Capabilities().DiskUsage, keptID(p.owner, name)
+	if measure == nil {
+		return 0, false, nil
+	}
+	if bytes, err = measure(ctx, id); err != nil {
+		return 0, false, p.secrets.Error(fmt.Errorf("measure %s: %w", name, err))
+	}
+	checkout, err := diskusage.Of(ctx, p.checkoutDir(id))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return 0, false, fmt.Errorf("measure %s: %w", name, err)
+	}
+	return bytes + checkout, true, nil
+}
