@@ -30,14 +30,14 @@ func runContained(first io.ReadWriteCloser, later chan io.ReadWriteCloser, prepa
 		return err
 	}
 	if err := prepare(); err != nil {
-		return answer(first, err)
+		return sendResult(first, err)
 	}
 	var g *guest
 	place, err := container.Build(&config)
 	if err == nil {
 		g, err = newGuest(place)
 	}
-	if err := answer(first, err); err != nil {
+	if err := sendResult(first, err); err != nil {
 		return err
 	}
 	go func() { later <- first }()
@@ -45,10 +45,11 @@ func runContained(first io.ReadWriteCloser, later chan io.ReadWriteCloser, prepa
 	return nil
 }
 
-// answer tells the host what failed, if anything did.
-func answer(stream io.Writer, err error) error {
+// sendResult tells the host whether a step failed, and returns its error.
+func sendResult(stream io.Writer, err error) error {
 	if err != nil {
-		return errors.Join(err, guestconfig.WriteLine(stream, err.Error()))
+		sendErr := guestconfig.WriteLine(stream, err.Error())
+		return errors.Join(err, sendErr)
 	}
 	return guestconfig.WriteLine(stream, "")
 }

@@ -39,7 +39,7 @@ func Main(args []string) int {
 		err = scheduler.Serve()
 	case "join":
 		err = join()
-	case "wait": // holds a namespace open
+	case "wait": // does nothing, to keep a namespace alive
 		_, err = io.Copy(io.Discard, os.Stdin)
 	case "stop":
 		err = localstate.Dir(args[2]).StopAsJanitor(context.Background())
@@ -60,9 +60,10 @@ func runLocal() error {
 	if os.Getpid() != 1 {
 		return errors.New("not started in a sandbox's namespaces")
 	}
-	// Starting is one step after another, which is quickest with no other thread to wake.
+	// Start-up is sequential, and is fastest with no other thread to wake. Use more processors
+	// only afterwards.
 	time.AfterFunc(30*time.Millisecond, func() { runtime.GOMAXPROCS(min(runtime.NumCPU(), 4)) })
-	_ = os.WriteFile("/proc/self/comm", []byte("agentbox-guest"), 0) // it may have been run by number
+	_ = os.WriteFile("/proc/self/comm", []byte("agentbox-guest"), 0) // it may have been started through a descriptor, and be named by its number
 	stream, err := unixsock.Conn(guestconfig.StreamFD)
 	if err != nil {
 		return err

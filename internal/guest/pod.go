@@ -4,7 +4,6 @@ package guest
 
 import (
 	"bytes"
-	"cmp"
 	"crypto/subtle"
 	"errors"
 	"fmt"
@@ -20,13 +19,14 @@ import (
 	"github.com/agentbox/agentbox/internal/wire/guestconfig"
 )
 
-// A pod's guest cannot have its stream on standard output, which the node would
-// write to its log. The host runs `join` beside it, which hands over its own.
+// podSocket is where a pod's guest receives streams. It cannot use its own standard output,
+// which the node would write to its log. So the host runs `join` in the same container, which
+// passes its standard input and output here.
 const podSocket = "@agentbox-guest"
 
 // runPod is the guest as the first process of a pod's container.
 func runPod() error {
-	spareFromOOM()
+	protectFromOOM()
 	first, later, err := awaitHost()
 	if err != nil {
 		return err
@@ -43,9 +43,10 @@ func runPod() error {
 	return err
 }
 
-// spareFromOOM lowers a score that the kubelet sets nearly as high as the
-// workload's, unless all the pod's requests equal its limits. Most runtimes forbid that.
-func spareFromOOM() {
+// protectFromOOM lowers the guest's OOM score. The kubelet sets it nearly as high as the
+// workload's, unless all the pod's requests equal its limits. Most runtimes forbid lowering
+// it, so a failure is ignored.
+func protectFromOOM() {
 	const path = "/proc/self/oom_score_adj"
 	if score, err := os.ReadFile(path); err == nil && !bytes.HasPrefix(score, []byte("-")) {
 		_ = os.WriteFile(path, []byte("0"), 0)
@@ -64,10 +65,10 @@ func runFill() error {
 		defer volume.Close()
 		err = archive.Unpack(volume, stream)
 	}
-	return answer(stream, err)
+	return sendResult(stream, err)
 }
 
-// awaitHangUp gives a last answer the time to arrive.
+// awaitHangUp waits for the host to close the stream, so that the last reply reaches it.
 func awaitHangUp(stream io.ReadCloser) {
 	defer time.AfterFunc(10*time.Second, func() { stream.Close() }).Stop()
 	_, _ = io.Copy(io.Discard, stream)
@@ -88,7 +89,7 @@ func awaitHost() (first io.ReadWriteCloser, later chan io.ReadWriteCloser, err e
 		for {
 			conn, err := listener.AcceptUnix()
 			if err != nil {
-				time.Sleep(100 * time.Millisecond) // out of descriptors, for now
+				time.Sleep(100 * time.Millisecond) // out of file descriptors, which is temporary
 			} else if stream := admit(conn, key); stream != nil {
 				later <- stream
 			} else {
@@ -104,8 +105,8 @@ func awaitHost() (first io.ReadWriteCloser, later chan io.ReadWriteCloser, err e
 	}
 }
 
-// admit returns the stream that conn brings, or nil. The workload can connect
-// too, so nothing but the key is read from a stranger.
+// admit returns the stream that is passed over conn, or nil. The workload can connect too, so
+// nothing else is read until the key has matched.
 func admit(conn *net.UnixConn, key string) io.ReadWriteCloser {
 	_ = conn.SetDeadline(time.Now().Add(10 * time.Second))
 	shown := make([]byte, len(key))
@@ -113,27 +114,27 @@ func admit(conn *net.UnixConn, key string) io.ReadWriteCloser {
 		return nil
 	}
 	files, err := unixsock.Receive(conn, new(struct{}), 2)
-	if err != nil || len(files) != 2 || answer(files[1], nil) != nil {
+	if err != nil || len(files) != 2 || sendResult(files[1], nil) != nil {
 		unixsock.Close(files)
 		return nil
 	}
-	return joined{files[0], files[1], conn}
+	return joinedStream{files[0], files[1], conn}
 }
 
-// A joined stream is the input and output of a `join`, which lasts until it is closed.
-type joined struct {
+// A joinedStream is the input and output of a `join` process, which exits when this is closed.
+type joinedStream struct {
 	io.ReadCloser
 	io.WriteCloser
 	conn io.Closer
 }
 
-func (j joined) Close() error {
+func (j joinedStream) Close() error {
 	return errors.Join(j.ReadCloser.Close(), j.WriteCloser.Close(), j.conn.Close())
 }
 
 // join gives its standard input and output to the container's guest.
 func join() error {
-	spareFromOOM()
+	protectFromOOM()
 	if err := container.TakeGuestID(); err != nil && os.Geteuid() == 0 {
 		return err
 	}
@@ -144,8 +145,10 @@ func join() error {
 	defer conn.Close()
 	ends := []*os.File{pollable(0), pollable(1)}
 	defer unixsock.Close(ends)
-	_, err = io.WriteString(conn, os.Getenv(guestconfig.KeyVariable))
-	if err := cmp.Or(err, unixsock.Send(conn, struct{}{}, ends)); err != nil {
+	if _, err := io.WriteString(conn, os.Getenv(guestconfig.KeyVariable)); err != nil {
+		return err
+	}
+	if err := unixsock.Send(conn, struct{}{}, ends); err != nil {
 		return err
 	}
 	_, err = io.Copy(io.Discard, conn)

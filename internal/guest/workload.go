@@ -10,7 +10,7 @@ import (
 	"github.com/agentbox/agentbox/internal/wire"
 )
 
-// desktopWorkload is the table of commands as the desktop uses it.
+// desktopWorkload adapts the table of commands to desktop.Workload.
 type desktopWorkload struct{ *process.Table }
 
 func (w desktopWorkload) StartClock(life context.Context, settings wire.Clock) (desktop.Clock, error) {

@@ -32,7 +32,8 @@ const (
 	// MaxFrame is the most that one frame, and so one message, may hold.
 	MaxFrame = 4 << 20
 
-	// maxValues bounds a message's lists, in which two bytes can decode to a hundred.
+	// maxValues limits the values in a message, since two bytes of JSON can decode to a hundred
+	// bytes of memory.
 	maxValues = 1 << 18
 
 	headerSize = 5
@@ -48,7 +49,7 @@ type Call struct {
 	stream  *mux.Stream
 	ctx     context.Context
 	unwatch func() bool
-	limit   int // of the frames that are read
+	limit   int // the largest frame that is read
 	writing sync.Mutex
 	payload []byte // reused by every read
 }
@@ -69,7 +70,8 @@ func (c *Call) Close() error {
 // Abort ends the call at once, so that both ends' reads and writes fail.
 func (c *Call) Abort() { c.stream.Reset() }
 
-// Limit lowers the size of the frames that are read, for calls that may be many.
+// Limit lowers the size limit of the frames that are read. Use it for a kind of call that may
+// be open many times at once.
 func (c *Call) Limit(bytes int) { c.limit = bytes }
 
 // Watch returns a context that ends when the other end closes the call. It
@@ -115,7 +117,7 @@ func Decode(kind Kind, payload []byte, v any) error {
 	return json.Unmarshal(payload, v)
 }
 
-// separators counts the commas of a JSON text that are in no string.
+// separators counts the commas of a JSON text that are outside strings.
 func separators(text []byte) (n int) {
 	for i, quoted := 0, false; i < len(text); i++ {
 		switch c := text[i]; {
@@ -156,7 +158,7 @@ func (c *Call) ReadFrame() (Kind, []byte, error) {
 	if size > uint32(c.limit) {
 		return 0, nil, tooLarge(int(size), c.limit)
 	}
-	// Memory is taken as the bytes arrive, not on the header's word.
+	// Allocate as the bytes arrive, since the size in the header is not trusted.
 	for c.payload = c.payload[:0]; len(c.payload) < int(size); {
 		have := len(c.payload)
 		more := min(int(size)-have, chunkSize)

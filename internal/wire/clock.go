@@ -6,6 +6,9 @@ import "time"
 // turns, and are paced and seeded. Other rules may give other pixels.
 const SchedulerVersion = 1
 
+// ClockFrame is the interval at which the virtual clock stops to let the screen be read.
+const ClockFrame = 10 * time.Millisecond
+
 // MaxNotices is how many notices a clock can have.
 const MaxNotices = 20
 
@@ -33,17 +36,17 @@ type ClockState struct {
 	Untraceable string `json:"untraceable,omitempty"`
 }
 
-// OnClock says in which part a command runs on the virtual clock. 0 is real time.
+// OnClock is the role in which a command runs on the virtual clock. 0 means real time.
 type OnClock int
 
-// The parts.
+// The roles.
 const (
 	AsApplication OnClock = iota + 1
 	AsServer              // the X server
 	AsService             // the rest of the desktop
 )
 
-// A Pace says how virtual time relates to the wall's.
+// A Pace says how virtual time relates to real time.
 type Pace int
 
 // The paces. The root package describes them.

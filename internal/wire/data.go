@@ -6,8 +6,8 @@ import (
 	"slices"
 )
 
-// SendData writes what produce writes as a byte stream. The stream is ended
-// only if produce succeeds, so the reader never takes a part for the whole.
+// SendData writes what produce writes as a byte stream. The stream is ended only if produce
+// succeeds, so the reader never mistakes a part of the data for all of it.
 func (c *Call) SendData(produce func(io.Writer) error) error {
 	buffered := bufio.NewWriterSize(c.Writer(), chunkSize)
 	if err := produce(buffered); err != nil {
@@ -98,7 +98,7 @@ func (r *dataReader) Read(p []byte) (int, error) {
 	return n, r.err
 }
 
-// WriteTo spares io.Copy a buffer.
+// WriteTo saves io.Copy from allocating a buffer.
 func (r *dataReader) WriteTo(w io.Writer) (total int64, err error) {
 	for r.fill(); r.err == nil; r.fill() {
 		n, err := w.Write(r.unread)

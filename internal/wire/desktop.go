@@ -80,14 +80,14 @@ func (s Screen) Valid() bool {
 type Observe struct {
 	// Have is the Serial of the picture that the caller has, if any.
 	Have uint64 `json:"have,omitempty"`
-	// Unlike waits for a view whose Digest is another.
+	// Unlike waits for a view whose Digest differs from it.
 	Unlike uint64 `json:"unlike,omitempty"`
 	// Quiet waits until no pixel has changed for that long, or until Limit.
 	Quiet time.Duration `json:"quiet,omitempty"`
 	Limit time.Duration `json:"limit,omitempty"`
 	// Least is how long to wait in any case, in virtual time.
 	Least time.Duration `json:"least,omitempty"`
-	// PixelsOnly does not also wait for the programs to be idle.
+	// PixelsOnly skips waiting for the programs to be idle.
 	PixelsOnly bool `json:"pixels_only,omitempty"`
 }
 
@@ -95,7 +95,8 @@ type Observe struct {
 type View struct {
 	// Serial grows whenever a pixel changes.
 	Serial uint64 `json:"serial"`
-	// Digest stands for the pixels, the pointer, what is held and the title. It is never 0.
+	// Digest is a hash of the pixels, the pointer, the held keys and buttons, and the title. It
+	// is never 0.
 	Digest  uint64          `json:"digest"`
 	Pointer action.Point    `json:"pointer"`
 	Keys    []string        `json:"keys,omitempty"`
@@ -109,7 +110,7 @@ type View struct {
 	Strips []Strip `json:"strips,omitempty"`
 }
 
-// A Strip announces one pngstrip.Strip.
+// A Strip describes one pngstrip.Strip, whose bytes follow the View.
 type Strip struct {
 	Index int    `json:"i"`
 	Size  int    `json:"size"`

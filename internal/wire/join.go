@@ -15,8 +15,9 @@ const (
 
 var largeBuffers sync.Pool // of *[largeBuffer]byte
 
-// Buffers bounds what many connections take to copy. Each has a small buffer, and
-// only a few at a time, whose senders fill it, a large one. The zero value is ready.
+// Buffers limits the memory that many connections use for copying. Each has a small buffer.
+// One whose sender fills that gets a large buffer, if fewer than maxLargeBuffers are in use.
+// The zero value is ready.
 type Buffers struct{ large atomic.Int32 }
 
 // take returns a large buffer, or nil.
@@ -42,8 +43,8 @@ func (bs *Buffers) give(b *[largeBuffer]byte) {
 // closes them. A half-close is passed on as one, and a failure as a reset.
 func (bs *Buffers) Join(a, b Conn) {
 	var both sync.WaitGroup
-	both.Go(func() { bs.Pour(a, b) })
-	bs.Pour(b, a)
+	both.Go(func() { bs.Copy(a, b) })
+	bs.Copy(b, a)
 	both.Wait()
 	a.Close()
 	b.Close()
@@ -52,8 +53,8 @@ func (bs *Buffers) Join(a, b Conn) {
 // Join is [Buffers.Join] for connections that need no common bound.
 func Join(a, b Conn) { new(Buffers).Join(a, b) }
 
-// Pour is one direction of Join.
-func (bs *Buffers) Pour(to, from Conn) {
+// Copy passes bytes in one direction, as Join does in both.
+func (bs *Buffers) Copy(to, from Conn) {
 	var large *[largeBuffer]byte
 	defer func() { bs.give(large) }()
 	for small := make([]byte, smallBuffer); ; {
@@ -64,7 +65,7 @@ func (bs *Buffers) Pour(to, from Conn) {
 		n, err := from.Read(buffer)
 		if n > 0 {
 			if _, err := to.Write(buffer[:n]); err != nil {
-				return // the other direction still delivers what the receiver said last
+				return // the other direction can still deliver the receiver's last bytes
 			}
 		}
 		switch {
@@ -74,7 +75,7 @@ func (bs *Buffers) Pour(to, from Conn) {
 		case err != nil:
 			Reset(to)
 			return
-		case n < len(buffer): // the next read may wait for long
+		case n < len(buffer): // the next read may block for a long time
 			bs.give(large)
 			large = nil
 		case large == nil:
@@ -83,8 +84,8 @@ func (bs *Buffers) Pour(to, from Conn) {
 	}
 }
 
-// Reset closes c so that its peer sees a failure, and does not take what it has
-// received for the whole.
+// Reset closes c so that its peer sees a failure, and does not take the data that it has
+// received to be complete.
 func Reset(c net.Conn) {
 	switch c := c.(type) {
 	case callConn:

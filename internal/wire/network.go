@@ -37,7 +37,7 @@ type Network struct {
 
 // NetworkState answers Network.
 type NetworkState struct {
-	// Trouble says why a file of the sandbox could not be written.
+	// Trouble says why a file in the sandbox could not be written.
 	Trouble string `json:"trouble,omitempty"`
 }
 

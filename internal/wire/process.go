@@ -54,7 +54,7 @@ type Command struct {
 // An Env is a list of NAME=value.
 type Env []string
 
-// A Size is a terminal's, in characters.
+// A Size is the size of a terminal, in characters.
 type Size struct {
 	Columns uint16 `json:"columns"`
 	Rows    uint16 `json:"rows"`

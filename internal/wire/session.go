@@ -1,10 +1,9 @@
-// Package wire is the protocol between the host and the guest: many calls at
-// once, in both directions, over one byte stream.
+// Package wire is the protocol between the host and the guest: many calls at once, in both
+// directions, over one byte stream.
 //
-// A call is a [mux.Stream] of frames. It starts with the name of an operation
-// and a request; what follows is the operation's own business, and is described
-// beside its messages. Neither end trusts the other: frames, open calls and
-// buffered bytes are all bounded.
+// A call is a [mux.Stream] of frames. It starts with the name of an operation and a request;
+// what follows depends on the operation, and is described beside its messages. Neither end
+// trusts the other: frames, open calls and buffered bytes are all bounded.
 package wire
 
 import (
@@ -18,11 +17,13 @@ import (
 )
 
 const (
-	maxCalls = 4096 // that the end nearer the user may have open
+	maxCalls = 4096 // how many calls the end nearer the user may have open
 
-	// MaxGuestCalls is how many the other end may: its connections, and some lookups.
+	// MaxGuestCalls is how many calls the other end may have open: its connections, and some
+	// lookups.
 	MaxGuestCalls = 2048 + 256
-	// MaxGuestRequest bounds a frame of those in bytes, since each may hold one.
+	// MaxGuestRequest is the size limit of a frame in those calls. It is small because each call
+	// may buffer one.
 	MaxGuestRequest = 4 << 10
 )
 
@@ -170,8 +171,8 @@ func (s *Session) Forward(ctx context.Context, c *Call) error {
 		return err
 	}
 	var both sync.WaitGroup
-	both.Go(func() { s.buffers.Pour(onward.Conn(), c.Conn()) })
-	s.buffers.Pour(c.Conn(), onward.Conn())
+	both.Go(func() { s.buffers.Copy(onward.Conn(), c.Conn()) })
+	s.buffers.Copy(c.Conn(), onward.Conn())
 	both.Wait()
 	return nil
 }

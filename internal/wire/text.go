@@ -9,8 +9,9 @@ import (
 	"unicode/utf8"
 )
 
-// Arguments, variables and file names are bytes, but JSON carries only Unicode.
-// The messages that have them send any other as a NUL and then base64.
+// Arguments, variables and file names are arbitrary bytes, but JSON carries only Unicode. So a
+// string that is not valid UTF-8, or that starts with a NUL, is sent as a NUL followed by its
+// base64.
 
 func escape(s string) string {
 	if utf8.ValidString(s) && !strings.HasPrefix(s, "\x00") {
@@ -76,7 +77,7 @@ func (f *File) UnmarshalJSON(data []byte) error {
 
 func (f FileInfo) MarshalJSON() ([]byte, error) {
 	f.Name, f.Link = escape(f.Name), escape(f.Link)
-	if year := f.Modified.Year(); year < 0 || year > 9999 { // which JSON cannot carry either
+	if year := f.Modified.Year(); year < 0 || year > 9999 { // JSON cannot carry such a time either
 		f.Modified = time.Time{}
 	}
 	return json.Marshal(plainFileInfo(f))

@@ -1,8 +1,8 @@
 //go:build linux
 
-// Package clock is the guest's end of the virtual clock. It asks the scheduler,
-// a process of the workload, to start programs and to move time on, and trusts
-// what that answers no more than it trusts the workload.
+// Package clock is the guest's end of the virtual clock. It asks the scheduler, a process of
+// the workload, to start programs and to move time on, and trusts its answers no more than it
+// trusts the workload.
 package clock
 
 import (
@@ -111,7 +111,7 @@ func (c *Clock) Has(id int) bool {
 func (c *Clock) Signal(id int, signal unix.Signal) error {
 	_, err := c.request(context.Background(), nil, scheduler.Request{Signal: &scheduler.Signal{ID: id, Signal: signal}})
 	if errors.Is(err, errStopped) {
-		return nil // and has taken the command along
+		return nil // the command was killed when the clock stopped
 	}
 	return err
 }
@@ -130,7 +130,8 @@ func (c *Clock) Advance(ctx context.Context, to time.Duration) (drawn bool, err 
 	return reply.Drawn, err
 }
 
-// request returns when ctx ends, but keeps the turn until the scheduler has answered.
+// request calls first, unless that is nil, and sends the request. It returns early when ctx
+// ends, but holds the turn until the scheduler has answered.
 func (c *Clock) request(ctx context.Context, first func(), request scheduler.Request) (scheduler.Reply, error) {
 	select {
 	case c.turn <- struct{}{}:
@@ -178,7 +179,7 @@ func (c *Clock) exchange(request any, files []*os.File) (reply scheduler.Reply, 
 	return reply, nil
 }
 
-// ended needs the lock.
+// ended records a command's exit. The caller holds c.mu.
 func (c *Clock) ended(id int, status unix.WaitStatus) {
 	if child := c.children[id]; child != nil {
 		delete(c.children, id)

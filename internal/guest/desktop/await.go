@@ -10,13 +10,14 @@ import (
 )
 
 const (
-	// paintGrace is how long a window can be of one colour before that is taken
-	// to be its content: X does not say whether a program has finished drawing.
+	// paintGrace is how long a window of a single colour is taken to be not yet painted. X does
+	// not say whether a program has finished drawing.
 	paintGrace = 5 * time.Second
-	// focusGrace is how long a window has to take the focus. A clock never will.
+	// focusGrace is how long to wait for a window to take the focus. Some, such as xclock's,
+	// never do.
 	focusGrace = time.Second
-	// splashGrace is how long a window that calls itself a splash screen is
-	// passed over, and bareGrace one that only looks like it.
+	// splashGrace is how long a window that is marked as a splash screen is ignored. bareGrace
+	// is the same for a frameless window that only looks like one.
 	splashGrace = 20 * time.Second
 	bareGrace   = 8 * time.Second
 )
@@ -59,7 +60,7 @@ func (d *display) awaitWindow(ctx context.Context, request wire.AwaitWindow) (fo
 			return false, left, nil
 		}
 		blank := false
-		err = d.screen.look(func() { blank = d.screen.blank(w.bounds) })
+		err = d.screen.withPixels(func() { blank = d.screen.blank(w.bounds) })
 		left := since + paintGrace - d.now()
 		return !blank || left <= 0, left, err
 	}
@@ -78,8 +79,8 @@ func (d *display) awaitWindow(ctx context.Context, request wire.AwaitWindow) (fo
 	return found, err
 }
 
-// advanceUntil is until in virtual time. It gives up after a limit other than
-// 0, and when a program turns out to be untraceable.
+// advanceUntil is like until, but in virtual time. It gives up after limit, unless that is 0,
+// and when a program turns out to be untraceable.
 func (d *display) advanceUntil(ctx context.Context, limit time.Duration, check func() (bool, time.Duration, error)) (late bool, err error) {
 	start, due := d.now(), time.Duration(0)
 	for drawn := true; ; {
@@ -101,8 +102,8 @@ func (d *display) advanceUntil(ctx context.Context, limit time.Duration, check f
 	}
 }
 
-// graceAsSplash returns how long to wait for another window in the place of w.
-// A window that has gone meanwhile needs no answer.
+// graceAsSplash returns how long to ignore w as a likely splash screen, or 0. It ignores
+// errors, since the window may have closed meanwhile.
 func (d *display) graceAsSplash(ctx context.Context, w window) time.Duration {
 	const decorationsGiven, smallest, largest = 1 << 1, 1 << 4, 1 << 5 // flags of the hints
 	if d.plain || w.bounds.Dx() >= d.x.Width && w.bounds.Dy() >= d.x.Height {
@@ -115,7 +116,8 @@ func (d *display) graceAsSplash(ctx context.Context, w window) time.Duration {
 	if framed := len(motif) < 3 || motif[0]&decorationsGiven == 0 || motif[2] != 0; framed {
 		return 0
 	}
-	// A window that draws its own frame can be resized, and is in the task bar.
+	// An ordinary window that draws its own frame can be resized and is in the task bar. A
+	// splash screen is not both.
 	size, _ := x11.List[uint32](ctx, d.x, w.id, x11.AtomNormalHints, 9)
 	fixed := len(size) == 9 && size[0]&smallest != 0 && size[0]&largest != 0 && size[5] == size[7] && size[6] == size[8]
 	if states, _ := x11.List[x11.Atom](ctx, d.x, w.id, d.atoms.state, 16); fixed || slices.Contains(states, d.atoms.skipTaskbar) {

@@ -29,8 +29,8 @@ type Workload interface {
 	Setenv(env []string)
 }
 
-// Handlers returns the desktop's operations, for all of a guest's streams.
-// Nothing is started until the host asks.
+// Handlers returns the desktop's operations, which all of a guest's streams share. Nothing is
+// started until the host asks.
 func Handlers(w Workload, busy Busy) wire.Handlers {
 	s := &service{workload: w, busy: busy}
 	return wire.Handlers{
@@ -71,7 +71,7 @@ func (s *service) start(ctx context.Context, request wire.Desktop) (wire.Started
 		}
 		var err error
 		d, err = launch(ctx, s.workload, request)
-		if refused, is := errors.AsType[refusal](err); is {
+		if refused, is := errors.AsType[noClockError](err); is {
 			return wire.Started{NoClock: refused.Error()}, nil
 		} else if err != nil {
 			return wire.Started{}, err
@@ -81,8 +81,8 @@ func (s *service) start(ctx context.Context, request wire.Desktop) (wire.Started
 	return wire.Started{Screen: wire.Screen{Width: d.x.Width, Height: d.x.Height}, Virtual: d.virtual != nil}, nil
 }
 
-// with runs f on the display, and says why if that has stopped.
-func (s *service) with(f func(*display) error) error {
+// withDisplay runs f on the display. If the X server has stopped, the error says why.
+func (s *service) withDisplay(f func(*display) error) error {
 	d := s.display.Load()
 	if d == nil {
 		return errors.New("the desktop has not been started")
@@ -97,7 +97,7 @@ func (s *service) with(f func(*display) error) error {
 
 func unary[Request, Reply any](s *service, serve func(*display, context.Context, Request) (Reply, error)) wire.Handler {
 	return wire.Unary(func(ctx context.Context, request Request) (reply Reply, err error) {
-		err = s.with(func(d *display) (err error) {
+		err = s.withDisplay(func(d *display) (err error) {
 			reply, err = serve(d, ctx, request)
 			return err
 		})
@@ -110,7 +110,7 @@ func (s *service) observe(ctx context.Context, c *wire.Call) error {
 	if err := c.Receive(&request); err != nil {
 		return err
 	}
-	return s.with(func(d *display) error {
+	return s.withDisplay(func(d *display) error {
 		view, strips, err := d.observe(c.Watch(ctx), s.busy, request)
 		if err != nil {
 			return err

@@ -42,7 +42,8 @@ type atoms struct {
 	windowType, splash, motifHints, state, skipTaskbar              x11.Atom
 }
 
-// connect returns once the window manager is at work.
+// connect sets up the connection to the X server, and returns once the window manager is
+// running.
 func (d *display) connect(ctx context.Context, conn net.Conn, request wire.Desktop, clock Clock) (err error) {
 	size := request.Screen
 	if d.plain = request.Plain; clock != nil {
@@ -74,8 +75,8 @@ func (d *display) connect(ctx context.Context, conn net.Conn, request wire.Deskt
 	probe := b.NewWindow()
 	b.Watch(probe).Watch(d.x.Root)
 	d.answers.Store(&answers{probe: probe})
-	// The first made-up input switches the server's devices, which makes every
-	// program reload its keymap. Get that over with while there are none.
+	// The first synthetic input makes the server switch devices, which makes every program
+	// reload its keymap. Do that now, while no program is running.
 	const unusedKey = 8
 	b.Key(unusedKey, true)
 	b.Key(unusedKey, false)
@@ -88,7 +89,7 @@ func (d *display) connect(ctx context.Context, conn net.Conn, request wire.Deskt
 		return err
 	}
 	if d.virtual != nil {
-		return nil // it has done all that it can
+		return nil // the window manager has already run until it was idle
 	}
 	return d.awaitManager(ctx)
 }
@@ -100,8 +101,9 @@ func (d *display) notify(e x11.Event) {
 	d.changed.fire()
 }
 
-// until calls check now and whenever something has changed, but at most once in
-// pace, until it reports done. A check can also ask to be repeated after a time.
+// until calls check now, and again whenever something has changed, until it reports done.
+// Changes cause at most one call in each interval of pace. A check can also ask to be repeated
+// after a time.
 func (d *display) until(ctx context.Context, pace time.Duration, check func() (done bool, again time.Duration, err error)) error {
 	for {
 		changed, started := d.changed.next(), time.Now()
@@ -162,7 +164,7 @@ func sleep(ctx context.Context, d time.Duration) error {
 	return ctx.Err()
 }
 
-// within gives f at most limit. Running out of that time is not an error.
+// within runs f with a time limit. Reaching the limit sets late, and is not an error.
 func within(ctx context.Context, limit time.Duration, f func(context.Context) error) (late bool, err error) {
 	limited, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()

@@ -16,7 +16,7 @@ func TestScreenIsNotFinishedWhileItsProgramIsAtWork(t *testing.T) {
 		fmt.Fprintf(p.stdin, "%s\npaint %d\n", work, i)
 		p.expect("ok")
 		seen := must(s.Observe(s.ctx, agentbox.Settle{Quiet: time.Millisecond, Limit: time.Minute}))(t)
-		if p.expect("ok"); seen.Moving || !bytes.Equal(seen.PNG, s.look().PNG) {
+		if p.expect("ok"); seen.Moving || !bytes.Equal(seen.PNG, s.withPixels().PNG) {
 			t.Errorf("%s: the screen was taken before the program had painted; moving: %t", work, seen.Moving)
 		}
 	}

@@ -8,8 +8,8 @@ import (
 	"github.com/agentbox/agentbox/internal/guest/x11"
 )
 
-// held is what is down, in the order it was pressed. Only the action whose turn
-// it is changes it, so that action can read it without the lock.
+// held is the keys and buttons that are down, in the order they were pressed. Only the running
+// action changes it, so that action can read it without the lock.
 type held struct {
 	mu      sync.Mutex
 	keys    []heldKey
@@ -18,7 +18,7 @@ type held struct {
 
 type heldKey struct {
 	key   action.Key
-	codes []byte // its own, after that of shift if it needs shift
+	codes []byte // the key's code, preceded by that of shift if it needs shift
 }
 
 func buttonNumber(b action.Button) byte {
@@ -54,7 +54,7 @@ func (h *held) pressKey(b *x11.Batch, key action.Key, codes []byte) {
 	h.keys = append(h.keys, heldKey{key, codes})
 }
 
-// releaseKey leaves down a shift that another held key still needs.
+// releaseKey releases a key. Shift stays down if another held key still needs it.
 func (h *held) releaseKey(b *x11.Batch, key action.Key) {
 	h.mu.Lock()
 	defer h.mu.Unlock()

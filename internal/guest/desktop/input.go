@@ -10,7 +10,7 @@ import (
 	"github.com/agentbox/agentbox/internal/guest/x11"
 )
 
-// input is the keyboard and the pointer. Actions take turns at it.
+// input is the keyboard and the pointer. One action at a time uses it.
 type input struct {
 	display *display
 	turn    chan struct{}
@@ -18,18 +18,18 @@ type input struct {
 
 	batch  *x11.Batch    // is sent at the next wait
 	layout *layout       // read once in an action, when it needs one
-	typed  map[slot]bool // that a program may not have looked up yet
-	shown  uint64        // the screen's serial before the first of them
+	typed  map[slot]bool // spare slots that were typed, and that the program may not have looked up yet
+	shown  uint64        // the screen's serial before the first of those was typed
 
 	clickedAt      image.Point
-	clicked, moved time.Duration // by the desktop's clock
+	clicked, moved time.Duration // when each last happened, by the desktop's clock
 }
 
 func newInput(d *display) *input {
 	return &input{display: d, turn: make(chan struct{}, 1), batch: d.x.Batch(), typed: map[slot]bool{}, clicked: -time.Hour, moved: -time.Hour}
 }
 
-// inTurn runs f once no action is under way, and nothing else moves the virtual clock.
+// inTurn runs f exclusively: no other action runs, and nothing else moves the virtual clock.
 func (in *input) inTurn(ctx context.Context, f func() error) error {
 	select {
 	case in.turn <- struct{}{}:
@@ -40,9 +40,9 @@ func (in *input) inTurn(ctx context.Context, f func() error) error {
 	return f()
 }
 
-// take runs f in its turn and sends what it batched. If anything fails, nothing
-// stays held.
-func (in *input) take(ctx context.Context, f func() error) error {
+// perform runs f in its turn and sends the requests that it batched. If anything fails, all
+// keys and buttons are released.
+func (in *input) perform(ctx context.Context, f func() error) error {
 	return in.inTurn(ctx, func() error {
 		defer func() { in.layout = nil }()
 		err := f()
@@ -66,7 +66,7 @@ func (in *input) flush(ctx context.Context) error {
 }
 
 func (in *input) release(ctx context.Context) error {
-	return in.take(ctx, func() error {
+	return in.perform(ctx, func() error {
 		in.held.releaseAll(in.batch)
 		return nil
 	})
@@ -78,7 +78,7 @@ func (in *input) act(ctx context.Context, a action.Action) (began time.Duration,
 	if err != nil {
 		return 0, err
 	}
-	err = in.take(ctx, func() error {
+	err = in.perform(ctx, func() error {
 		began = in.display.now()
 		if len(a.Keys) > 0 {
 			// A key that was down before the chord stays down after it.
@@ -90,7 +90,7 @@ func (in *input) act(ctx context.Context, a action.Action) (began time.Duration,
 			steps = slowDown(a, steps)
 		}
 		if a.Type == action.Click || a.Type == action.Drag {
-			if err := in.keepApart(ctx, a); err != nil {
+			if err := in.avoidDoubleClick(ctx, a); err != nil {
 				return err
 			}
 			defer func() { in.clicked = in.display.now() }()

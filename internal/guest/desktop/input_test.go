@@ -49,7 +49,7 @@ func TestHeldInput(t *testing.T) {
 	p := s.show("Probe")
 	held := func(want string) {
 		t.Helper()
-		if seen := s.look(); fmt.Sprint(seen.HeldKeys, seen.HeldButtons) != want {
+		if seen := s.withPixels(); fmt.Sprint(seen.HeldKeys, seen.HeldButtons) != want {
 			t.Fatalf("held: %v %v, want %s", seen.HeldKeys, seen.HeldButtons, want)
 		}
 	}

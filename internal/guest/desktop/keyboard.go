@@ -41,7 +41,7 @@ func (in *input) keyDown(ctx context.Context, key action.Key) error {
 	}
 	if !ok {
 		var err error
-		if s.slot, err = in.borrow(ctx, key); err != nil {
+		if s.slot, err = in.assignSpare(ctx, key); err != nil {
 			return err
 		}
 	}
@@ -53,8 +53,8 @@ func (in *input) keyDown(ctx context.Context, key action.Key) error {
 	return nil
 }
 
-// borrow returns a spare that stands for key.
-func (in *input) borrow(ctx context.Context, key action.Key) (slot, error) {
+// assignSpare returns a spare slot that is mapped to key.
+func (in *input) assignSpare(ctx context.Context, key action.Key) (slot, error) {
 	l := in.layout
 	slots := slices.DeleteFunc(l.tapSlots(), func(s slot) bool { return in.held.down(s.code) })
 	if len(slots) == 0 {
@@ -74,8 +74,8 @@ func (in *input) borrow(ctx context.Context, key action.Key) (slot, error) {
 	return slots[i], in.storeLayout(ctx)
 }
 
-// storeLayout sends the layout's changes, and gives the program a moment to load
-// them. Chromium's input method does so over a connection of its own.
+// storeLayout sends the layout's changes, and gives the program a moment to load them. The
+// wait is needed because Chromium's input method loads them over a connection of its own.
 func (in *input) storeLayout(ctx context.Context) error {
 	if !in.layout.changed {
 		return nil
@@ -86,7 +86,7 @@ func (in *input) storeLayout(ctx context.Context) error {
 		return err
 	}
 	if in.shown == 0 {
-		if err := in.display.screen.look(func() { in.shown = in.display.screen.serial }); err != nil {
+		if err := in.display.screen.withPixels(func() { in.shown = in.display.screen.serial }); err != nil {
 			return err
 		}
 	}
@@ -94,8 +94,8 @@ func (in *input) storeLayout(ctx context.Context) error {
 	return err
 }
 
-// drain waits until the focused program has looked up every key sent so far,
-// which frees the spares.
+// drain waits until the focused program has looked up every key sent so far, after which the
+// spare slots can be reused.
 func (in *input) drain(ctx context.Context) error {
 	if err := in.flush(ctx); err != nil {
 		return err
@@ -116,13 +116,13 @@ func (in *input) drain(ctx context.Context) error {
 	return err
 }
 
-// awaitEcho waits for the screen to change and come to rest, which is the only
-// sign that a program gives if it answers no pings.
+// awaitEcho waits for the screen to change and settle. For a program that does not answer
+// pings, that is the only sign that it has read its input.
 func (in *input) awaitEcho(ctx context.Context) error {
 	d := in.display
 	_, err := within(ctx, 10*time.Second, func(ctx context.Context) error {
-		return d.until(ctx, lookPace, func() (changed bool, _ time.Duration, err error) {
-			err = d.screen.look(func() { changed = d.screen.serial != in.shown })
+		return d.until(ctx, pollInterval, func() (changed bool, _ time.Duration, err error) {
+			err = d.screen.withPixels(func() { changed = d.screen.serial != in.shown })
 			return changed, 0, err
 		})
 	})
@@ -146,7 +146,7 @@ func (in *input) typeText(ctx context.Context, text string) error {
 		if err := in.storeLayout(ctx); err != nil {
 			return err
 		}
-		if err := in.strikeAll(ctx, keys, strokes); err != nil {
+		if err := in.typeAll(ctx, keys, strokes); err != nil {
 			return err
 		}
 		if keys = keys[len(strokes):]; len(keys) == 0 {
@@ -161,7 +161,7 @@ func (in *input) typeText(ctx context.Context, text string) error {
 	}
 }
 
-// plan returns the strokes for as many of the keys as there are spares for.
+// plan returns the strokes for the keys, stopping early if the spare slots run out.
 func (in *input) plan(keys []action.Key) (strokes []stroke) {
 	l := in.layout
 	free := l.textSlots()
@@ -191,13 +191,13 @@ func (in *input) plan(keys []action.Key) (strokes []stroke) {
 	return strokes
 }
 
-// strikeAll types the strokes, which are those of the first keys.
-func (in *input) strikeAll(ctx context.Context, keys []action.Key, strokes []stroke) error {
+// typeAll types the strokes. keys[i] is the key of strokes[i].
+func (in *input) typeAll(ctx context.Context, keys []action.Key, strokes []stroke) error {
 	if in.display.virtual != nil {
-		return in.strikeSlowly(ctx, keys, strokes)
+		return in.typeSlowly(ctx, keys, strokes)
 	}
 	for chunk := range slices.Chunk(strokes, 500) {
-		in.strike(chunk, func() {})
+		in.typeStrokes(chunk, func() {})
 		if err := in.flush(ctx); err != nil {
 			return err
 		}
@@ -205,9 +205,9 @@ func (in *input) strikeAll(ctx context.Context, keys []action.Key, strokes []str
 	return nil
 }
 
-// strike types strokes whatever is held or locked, and leaves that as it was.
-// It calls whileDown in the middle of each.
-func (in *input) strike(strokes []stroke, whileDown func()) {
+// typeStrokes types the strokes regardless of which modifiers are held or locked, and then
+// restores those. It calls whileDown while each key is down.
+func (in *input) typeStrokes(strokes []stroke, whileDown func()) {
 	l, b := in.layout, in.batch
 	var lifted []byte
 	for code := range byte(255) {

@@ -19,13 +19,13 @@ const startTimeout = time.Minute
 type launcher struct {
 	workload Workload
 	request  wire.Desktop
-	life     context.Context         // of the programs
+	life     context.Context         // ends the programs
 	fail     context.CancelCauseFunc // ends the launch
 	clock    Clock                   // nil in real time
 }
 
-// A refusal says why there can be no virtual time.
-type refusal struct{ error }
+// A noClockError says why virtual time is not available.
+type noClockError struct{ error }
 
 // launch starts the X server and the rest of the desktop. They run until the
 // connection to the server ends.
@@ -41,13 +41,13 @@ func launch(ctx context.Context, w Workload, request wire.Desktop) (d *display, 
 			return
 		}
 		if err = cmp.Or(context.Cause(ctx), err); l.clock != nil && l.clock.State().Untraceable != "" {
-			err = refusal{errors.New(l.clock.State().Untraceable)}
+			err = noClockError{errors.New(l.clock.State().Untraceable)}
 		}
 		stop()
 	}()
 	if request.Clock != nil {
 		if l.clock, err = w.StartClock(life, *request.Clock); err != nil {
-			return nil, refusal{err}
+			return nil, noClockError{err}
 		}
 	}
 	if d, err = l.startDisplay(ctx); err != nil {
@@ -57,7 +57,7 @@ func launch(ctx context.Context, w Workload, request wire.Desktop) (d *display, 
 		<-d.x.Done()
 		select {
 		case <-d.server.done:
-		case <-time.After(time.Second): // for it to give its own reason
+		case <-time.After(time.Second): // give the server time to exit, so that its own error is reported
 		}
 		stop()
 	}()
@@ -71,7 +71,8 @@ func (l *launcher) startDisplay(ctx context.Context) (*display, error) {
 		"NO_AT_BRIDGE=1", "GTK_A11Y=none", // there is no accessibility bus
 	}
 	if !l.request.Plain {
-		// There is no GPU, and these draw several times faster by themselves than through software OpenGL.
+		// There is no GPU, and these libraries draw several times faster with their own renderers
+		// than through software OpenGL.
 		env = append(env, "GSK_RENDERER=cairo", "SDL_FRAMEBUFFER_ACCELERATION=0")
 	}
 	ready := newReadiness()
@@ -90,7 +91,7 @@ func (l *launcher) startDisplay(ctx context.Context) (*display, error) {
 		return nil, err
 	}
 
-	// The abstract socket, unlike its twin in /tmp, cannot be a link to elsewhere.
+	// Use the abstract socket: the one in /tmp could be replaced by a link to elsewhere.
 	conn, err := new(net.Dialer).DialContext(ctx, "unix", "@/tmp/.X11-unix/X0")
 	if err != nil {
 		return nil, err
@@ -119,8 +120,8 @@ func (l *launcher) startManager(ctx context.Context, server *readiness) (*progra
 		}
 		return l.start(managerCommand(), io.Discard, wire.AsService), nil
 	}
-	// Openbox takes longer to load than the server takes to listen, so they can
-	// start together. If it is too early for once, it tries again.
+	// Openbox takes longer to load than the server takes to listen, so they can start together.
+	// If Openbox is too early after all, it is started again.
 	manager, attempt := &program{done: make(chan struct{})}, l.start(managerCommand(), io.Discard, 0)
 	go func() {
 		defer close(manager.done)
@@ -139,7 +140,8 @@ func (l *launcher) failWith(p *program) {
 	l.fail(p.failure)
 }
 
-// await waits for either channel. What the desktop's programs do as they start takes no virtual time.
+// await waits for either channel. In virtual time it first lets the programs run until they
+// are idle, without moving the clock.
 func (l *launcher) await(ctx context.Context, ready, failed <-chan struct{}) error {
 	if l.clock != nil {
 		if err := l.clock.Do(ctx, nil); err != nil {
@@ -157,7 +159,7 @@ func (l *launcher) await(ctx context.Context, ready, failed <-chan struct{}) err
 func serverCommand(request wire.Desktop) wire.Command {
 	args := []string{
 		"Xvfb", ":0", "-screen", "0", fmt.Sprintf("%dx%dx24", request.Width, request.Height), "-dpi", "96",
-		"-displayfd", "1", // print a line when ready, and heed no stale lock file
+		"-displayfd", "1", // print a line when ready, and ignore a stale lock file
 		"-nolisten", "tcp", "-ac", "-noreset", "-nocursor",
 		"-s", "0", // never blank the screen
 	}
@@ -165,12 +167,13 @@ func serverCommand(request wire.Desktop) wire.Command {
 		args = append(args, "-extension", "GLX")
 	}
 	if request.Clock != nil {
-		args = append(args, "-dumbSched") // no client's time can run out, so spare it the timer
+		args = append(args, "-dumbSched") // time slices never run out in virtual time, so do without their timer
 	}
 	return wire.Command{Args: args, CleanEnv: true}
 }
 
-// managerCommand spares Openbox the files that take most of its start-up time.
+// managerCommand returns the command for Openbox. Its variables keep it from loading the files
+// that take most of its start-up time.
 func managerCommand() wire.Command {
 	return wire.Command{Args: []string{"openbox", "--sm-disable"}, CleanEnv: true, Env: []string{
 		"DISPLAY=:0", "LC_ALL=C.UTF-8", "XDG_CACHE_HOME=/tmp/.openbox",
@@ -178,7 +181,7 @@ func managerCommand() wire.Command {
 	}}
 }
 
-// readiness is done at the first write to it.
+// readiness is a writer that closes done at the first write.
 type readiness struct {
 	once sync.Once
 	done chan struct{}

@@ -8,16 +8,16 @@ import (
 	"github.com/agentbox/agentbox/internal/guest/x11"
 )
 
-// X has no way to send a character, only keys. What the layout lacks is put on
-// spare keys: those of the web, mail and media buttons that the keymap provides for.
+// X can only send keys, not characters. A character that the layout lacks is mapped to a spare
+// key: one of the web, mail and media keys that the keymap has.
 //
-// A program looks a key up when it gets round to the event, in the keymap as it
-// is then, so a spare must keep its meaning until that has happened. Using all
-// four levels of all four groups makes room for over a thousand characters, and
-// only a text with more kinds than that has to wait for the program.
+// A program looks a key up when it handles the event, using the keymap of that moment, so a
+// spare key must keep its mapping until then. All four levels of all four groups are used,
+// which gives over a thousand slots. Only a text with more distinct characters than that has
+// to wait for the program.
 const (
 	firstSpare  = 147
-	sparesToTap = 16 // kept for keys that are pressed rather than typed: one chord
+	sparesToTap = 16 // reserved for keys that are pressed rather than typed; enough for one chord
 )
 
 // reserved reports whether programs act on a key's code, whatever its symbol.
@@ -31,7 +31,7 @@ type slot struct {
 	state x11.State
 }
 
-// A stroke is how to get a symbol.
+// A stroke is the key and the modifiers that produce a symbol.
 type stroke struct {
 	slot
 	shift bool // whether shift must be down, besides the locked state
@@ -58,7 +58,7 @@ func newLayout(m *x11.Keymap) *layout {
 	if s, ok := l.find(shiftKey, 0); ok {
 		l.shift = s.code
 	}
-	// No program takes these modifiers for a shortcut.
+	// No program treats these modifiers as a shortcut.
 	harmless := []byte{0, x11.Shift, x11.Level3, x11.Level3 | x11.Shift}
 	for i, t := range m.Types {
 		n := 0
@@ -90,7 +90,7 @@ func (l *layout) find(key action.Key, locked byte) (stroke, bool) {
 	return stroke{}, false
 }
 
-// tapSlots returns the places for keys that are pressed.
+// tapSlots returns the slots for keys that are pressed.
 func (l *layout) tapSlots() (slots []slot) {
 	for _, code := range l.spares[max(len(l.spares)-sparesToTap, 0):] {
 		slots = append(slots, slot{code: code})
@@ -98,7 +98,7 @@ func (l *layout) tapSlots() (slots []slot) {
 	return slots
 }
 
-// textSlots returns the places for characters that are typed, plainest first.
+// textSlots returns the slots for characters that are typed, simplest modifiers first.
 func (l *layout) textSlots() (slots []slot) {
 	for group := range byte(x11.MaxGroups) {
 		for _, modifiers := range l.levels {
@@ -136,7 +136,7 @@ func (l *layout) put(s slot, symbol action.Key) {
 	l.changed = true
 }
 
-// putKey makes a spare into a key like any other, whose capital is on shift.
+// putKey maps a spare key like an ordinary one, with its capital on shift.
 func (l *layout) putKey(s slot, key action.Key) {
 	capital := key
 	if name := []rune(key.String()); len(name) == 1 {

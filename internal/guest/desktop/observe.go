@@ -10,8 +10,9 @@ import (
 	"github.com/agentbox/agentbox/internal/wire"
 )
 
-// lookPace bounds what a program that draws all the time costs its watchers.
-const lookPace = 10 * time.Millisecond
+// pollInterval limits how often the screen is read, and so what it costs to watch a program
+// that draws all the time.
+const pollInterval = 10 * time.Millisecond
 
 // observe returns a view and the bytes of its strips.
 func (d *display) observe(ctx context.Context, busy Busy, request wire.Observe) (view wire.View, strips []byte, err error) {
@@ -19,10 +20,10 @@ func (d *display) observe(ctx context.Context, busy Busy, request wire.Observe) 
 	switch {
 	case request.Quiet == 0:
 	case d.virtual == nil:
-		moving, err = d.finish(ctx, busy, request)
-	default: // the picture is taken in the same turn, or the clock might have moved on
+		moving, err = d.awaitStable(ctx, busy, request)
+	default: // capture in the same turn, or the clock might have moved on
 		err = d.input.inTurn(ctx, func() (err error) {
-			if moving, err = d.rest(ctx, request); err == nil {
+			if moving, err = d.settleVirtual(ctx, request); err == nil {
 				view, strips, err = d.capture(ctx, request, moving)
 			}
 			return err
@@ -35,17 +36,17 @@ func (d *display) observe(ctx context.Context, busy Busy, request wire.Observe) 
 	return d.capture(ctx, request, moving)
 }
 
-// capture returns a view as soon as there is one unlike the request's.
+// capture returns a view as soon as its digest differs from request.Unlike.
 func (d *display) capture(ctx context.Context, request wire.Observe, moving bool) (view wire.View, strips []byte, err error) {
-	err = d.until(ctx, lookPace, func() (bool, time.Duration, error) {
-		again, err := d.wakeCompositor(ctx)
+	err = d.until(ctx, pollInterval, func() (bool, time.Duration, error) {
+		again, err := d.keepCompositorAwake(ctx)
 		if err != nil {
 			return false, 0, err
 		}
 		if view, err = d.describe(ctx); err != nil {
 			return false, 0, err
 		}
-		err = d.screen.look(func() {
+		err = d.screen.withPixels(func() {
 			var h maphash.Hash
 			h.SetSeed(d.screen.seed)
 			d.screen.writeHashes(&h)
@@ -63,7 +64,7 @@ func (d *display) capture(ctx context.Context, request wire.Observe, moving bool
 	return view, strips, err
 }
 
-// describe returns all of a view but its picture.
+// describe returns a view without its pixels.
 func (d *display) describe(ctx context.Context) (view wire.View, err error) {
 	view.Keys, view.Buttons = d.input.held.list()
 	pointer, err := d.x.Pointer(ctx)
@@ -86,9 +87,9 @@ func (d *display) settle(ctx context.Context, quiet, limit time.Duration) (movin
 			return err
 		}
 		start := time.Now()
-		return d.until(ctx, lookPace, func() (bool, time.Duration, error) {
+		return d.until(ctx, pollInterval, func() (bool, time.Duration, error) {
 			var left time.Duration
-			err := d.screen.look(func() { left = quiet - min(time.Since(start), time.Since(d.screen.changed)) })
+			err := d.screen.withPixels(func() { left = quiet - min(time.Since(start), time.Since(d.screen.changed)) })
 			return left <= 0, left, err
 		})
 	})

@@ -9,18 +9,18 @@ import (
 	"github.com/agentbox/agentbox/internal/guest/x11"
 )
 
-// Programs read their events in order. So the answer to a message shows that all
-// earlier input has been dealt with, however busy the machine is. In virtual time
-// nobody is asked, since every program has had its turn after each input.
+// Programs read their events in order, so the answer to a ping shows that all earlier input
+// has been handled, however busy the machine is. Virtual time needs no pings, since every
+// program runs until it is idle after each input.
 
 // firstStamp keeps our pings apart from the window manager's.
 const firstStamp = 1 << 30
 
 // answers records what the window manager and the programs have answered.
 type answers struct {
-	probe      x11.Window // of which the manager is asked the frame's size
+	probe      x11.Window // the window whose frame size the manager is asked for
 	manager    atomic.Uint32
-	ping, pong atomic.Uint32 // the latest of each, less firstStamp
+	ping, pong atomic.Uint32 // the latest stamp sent and received, minus firstStamp
 }
 
 func (a *answers) note(e x11.Event, atoms atoms) {
@@ -43,9 +43,9 @@ func (d *display) askManager(ctx context.Context) (answered func() bool, err err
 	return func() bool { return a.manager.Load() != before }, err
 }
 
-// awaitManager waits for the window manager's first answer. It asks again and
-// again: a question is lost before Openbox has claimed the screen, and one that
-// comes while it starts up stays unread until the next.
+// awaitManager waits for the window manager's first answer. It asks repeatedly: a question is
+// lost if Openbox has not yet claimed the screen, and one that comes during its start-up stays
+// unread until the next arrives.
 func (d *display) awaitManager(ctx context.Context) error {
 	const interval = 3 * time.Millisecond
 	return d.until(ctx, time.Millisecond, func() (bool, time.Duration, error) {

@@ -8,9 +8,9 @@ import (
 	"github.com/agentbox/agentbox/action"
 )
 
-// buttonDown returns once the press has reached the program. It goes to the
-// window manager first, and the pointer is frozen until that has moved the
-// focus: keys would overtake it, and the server would merge a second click into it.
+// buttonDown returns once the press has reached the program. The press goes to the window
+// manager first, and the pointer is frozen until the manager has moved the focus. Without the
+// wait, keys would overtake the press, and the server would merge a second click into it.
 func (in *input) buttonDown(ctx context.Context, button action.Button) error {
 	in.held.setButton(in.batch, button, true)
 	if err := in.flush(ctx); err != nil {
@@ -19,10 +19,10 @@ func (in *input) buttonDown(ctx context.Context, button action.Button) error {
 	return in.display.syncManager(ctx)
 }
 
-// keepApart waits until a click can no longer be taken for the second half of a
-// double click. Otherwise its meaning would depend on how fast the caller is,
-// and a replay is faster than the run it repeats.
-func (in *input) keepApart(ctx context.Context, a action.Action) error {
+// avoidDoubleClick waits until a click can no longer be taken for the second half of a double
+// click. Otherwise its meaning would depend on how fast the caller is, and a replay is faster
+// than the run it repeats.
+func (in *input) avoidDoubleClick(ctx context.Context, a action.Action) error {
 	const interval, reach = 510 * time.Millisecond, 8 // just above what toolkits use
 	at, err := in.display.x.Pointer(ctx)
 	if points := a.Points(); len(points) > 0 {

@@ -51,7 +51,7 @@ func (s *stage) act(actions ...string) {
 	}
 }
 
-func (s *stage) look() agentbox.Observation {
+func (s *stage) withPixels() agentbox.Observation {
 	s.t.Helper()
 	return must(s.Screenshot(s.ctx))(s.t)
 }
@@ -88,7 +88,7 @@ func (s *stage) start(title string) *probe {
 // show starts a probe and waits until it is ready for input.
 func (s *stage) show(title string) *probe {
 	p := s.start(title)
-	for seen := s.look(); seen.Title != title; {
+	for seen := s.withPixels(); seen.Title != title; {
 		seen = must(s.WaitChange(s.ctx, seen))(s.t)
 	}
 	p.tell("paint 123456")

@@ -19,7 +19,7 @@ type program struct {
 	failure error
 }
 
-// start starts a program, which in virtual time has that part.
+// start starts a program. In virtual time, part is its role on the clock.
 func (l *launcher) start(c wire.Command, stdout io.Writer, part wire.OnClock) *program {
 	if l.clock != nil {
 		c.Clock = part

@@ -16,8 +16,8 @@ import (
 	"github.com/agentbox/agentbox/internal/wire/pngstrip"
 )
 
-// A screen follows the pixels. It copies only rows that were drawn on, and
-// compresses only strips that then differ and are asked for.
+// A screen is an up-to-date copy of the pixels. It copies only the rows that were drawn on,
+// and compresses only the strips that changed and are asked for.
 type screen struct {
 	x    *x11.Conn
 	seed maphash.Seed
@@ -55,11 +55,11 @@ func newScreen(ctx context.Context, x *x11.Conn) (*screen, error) {
 	return s, nil
 }
 
-// look brings the copy up to date, and calls f while it stays as it is.
-func (s *screen) look(f func()) error {
+// withPixels brings the copy up to date, and calls f while holding the lock.
+func (s *screen) withPixels(f func()) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	// An update that was given up would be lost for good.
+	// Do not cancel the update: the server would not report its changes again.
 	top, bottom, err := s.capture.Update(context.Background(), pngstrip.Rows)
 	if err != nil {
 		s.x.Close()
@@ -76,7 +76,7 @@ func (s *screen) look(f func()) error {
 	return nil
 }
 
-// The methods below are for the function that is passed to look.
+// The methods below may be called only from the function passed to withPixels.
 
 func (s *screen) pixels(strip int) []byte {
 	size := 4 * s.x.Width * pngstrip.Rows

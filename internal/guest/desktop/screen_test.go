@@ -51,7 +51,7 @@ func TestScreenshotsFollowThePixels(t *testing.T) {
 		t.Error("the picture that was sent in parts differs from one sent whole")
 	}
 	p.tell("paint 123456")
-	if !bytes.Equal(s.look().PNG, first.PNG) {
+	if !bytes.Equal(s.withPixels().PNG, first.PNG) {
 		t.Error("equal pixels gave other bytes")
 	}
 }
@@ -141,7 +141,7 @@ func TestADesktopThatDiesSaysSoAndStartsAgain(t *testing.T) {
 	p = s.show("Again")
 	fmt.Fprintln(p.stdin, "glx")
 	p.expect("glx true ok")
-	if seen := s.look(); seen.Width != 1280 || seen.Height != 800 {
+	if seen := s.withPixels(); seen.Width != 1280 || seen.Height != 800 {
 		t.Errorf("the default screen is %dx%d", seen.Width, seen.Height)
 	}
 }

@@ -9,14 +9,14 @@ import (
 	"github.com/agentbox/agentbox/internal/wire"
 )
 
-// A desktop that is not plain has a session bus and a compositor. The image of
-// a kept sandbox may lack either, and then does without.
+// A desktop that is not plain has a session bus and a compositor. If the image of a kept
+// sandbox lacks either, the desktop runs without it.
 
-// A sessionBus is one that is starting.
+// A sessionBus is a D-Bus daemon that is starting.
 type sessionBus struct {
 	*program
 	ready         *readiness
-	without, with []string // the desktop's variables
+	without, with []string // the desktop's variables, without and with those of the bus
 }
 
 // startBus starts a bus that passes env on to the services that it starts.
@@ -37,7 +37,8 @@ func (b *sessionBus) await(ctx context.Context, l *launcher) ([]string, error) {
 	return b.with, nil
 }
 
-// startCompositor returns once it is at work. Without one, a pop-up's shadow and round corners are black.
+// startCompositor returns once the compositor is running. Without one, a pop-up's shadow and
+// round corners are black.
 func (l *launcher) startCompositor(ctx context.Context, d *display) error {
 	selection, err := d.x.Atom(ctx, "_NET_WM_CM_S0")
 	if err != nil {

@@ -22,28 +22,24 @@ type Clock interface {
 	Advance(ctx context.Context, to time.Duration) (drawn bool, err error)
 }
 
-const (
-	// frame is the clock's: how often the screen is looked at.
-	frame = 10 * time.Millisecond
-	// maxLag is how much a paced clock makes up for, after it has fallen behind the wall.
-	maxLag = 100 * time.Millisecond
-)
+// maxLag is the most that a paced clock catches up, after it has fallen behind real time.
+const maxLag = 100 * time.Millisecond
 
 var errRealTime = errors.New("the desktop has no virtual clock")
 
-// virtualTime is a display's part in it. Only whoever has the input's turn
-// moves the clock, or uses the fields after film.
+// virtualTime is a display's state in virtual time. Only the holder of the input's turn may
+// move the clock, or use the fields after film.
 type virtualTime struct {
 	Clock
 	film *film.Recorder // guarded by the screen's lock
 
-	moved    time.Duration // when more than a caret last changed
-	pace     wire.Pace
-	due      time.Time // when, by the wall, a paced clock should read what it does
-	stopFlow context.CancelFunc
+	moved       time.Duration // when more than a caret last changed
+	pace        wire.Pace
+	due         time.Time // the real time at which a paced clock should have its current reading
+	stopRunning context.CancelFunc
 }
 
-// A clockedConn lets the X server, and whoever that wakes, deal with each write
+// A clockedConn lets the X server, and any program that it wakes, finish handling each write
 // before the next. So the order of events never depends on the machine.
 type clockedConn struct {
 	net.Conn
@@ -86,11 +82,12 @@ func (d *display) advance(ctx context.Context, to time.Duration) error {
 	return ctx.Err()
 }
 
-// step moves the clock some way towards an instant, and films the frame that it stops at.
+// step moves the clock towards an instant, possibly not all the way. If the screen may have
+// changed, it adds the frame to the film.
 func (d *display) step(ctx context.Context, to time.Duration) (drawn bool, err error) {
 	v, from := d.virtual, d.now()
 	if v.pace != wire.PaceFast {
-		to = min(to, from.Truncate(frame)+frame)
+		to = min(to, from.Truncate(wire.ClockFrame)+wire.ClockFrame)
 		if v.due = v.due.Add(to - from); time.Since(v.due) > maxLag {
 			v.due = time.Now().Add(to - from)
 		}
@@ -101,21 +98,20 @@ func (d *display) step(ctx context.Context, to time.Duration) (drawn bool, err e
 	if drawn, err = v.Advance(ctx, to); err != nil || !drawn {
 		return false, err
 	}
-	if !d.plain { // see wakeCompositor
-		if err := d.x.Do(ctx, d.x.Batch().TellCompositor()); err != nil {
-			return false, err
-		}
+	if err := d.wakeCompositor(ctx); err != nil {
+		return false, err
 	}
 	var changed image.Rectangle
-	err = d.screen.look(func() { changed = d.screen.addTo(v.film) })
+	err = d.screen.withPixels(func() { changed = d.screen.addTo(v.film) })
 	if isCaret := changed.Dx() <= 4 && changed.Dy() <= 80; !isCaret {
 		v.moved = d.now()
 	}
 	return true, err
 }
 
-// rest lets time pass until nothing but a caret has changed for a while.
-func (d *display) rest(ctx context.Context, request wire.Observe) (moving bool, err error) {
+// settleVirtual lets virtual time pass until nothing but a caret has changed for
+// request.Quiet.
+func (d *display) settleVirtual(ctx context.Context, request wire.Observe) (moving bool, err error) {
 	start := d.now()
 	for limit := start + request.Limit; ; {
 		quiet := max(start+request.Least, max(start, d.virtual.moved)+request.Quiet)
@@ -131,7 +127,7 @@ func (d *display) advanceTo(ctx context.Context, to time.Duration) (_ any, err e
 	if d.virtual == nil {
 		return nil, errRealTime
 	}
-	return nil, d.input.take(ctx, func() error { return d.advance(ctx, to) })
+	return nil, d.input.perform(ctx, func() error { return d.advance(ctx, to) })
 }
 
 func (d *display) setPace(ctx context.Context, pace wire.Pace) (_ any, err error) {
@@ -140,25 +136,25 @@ func (d *display) setPace(ctx context.Context, pace wire.Pace) (_ any, err error
 		return nil, errRealTime
 	}
 	return nil, d.input.inTurn(ctx, func() error {
-		if v.stopFlow != nil {
-			v.stopFlow()
+		if v.stopRunning != nil {
+			v.stopRunning()
 		}
-		if v.pace, v.due, v.stopFlow = pace, time.Now(), nil; pace == wire.PaceFree {
-			var flow context.Context
-			flow, v.stopFlow = context.WithCancel(context.Background())
-			go d.flow(flow)
+		if v.pace, v.due, v.stopRunning = pace, time.Now(), nil; pace == wire.PaceFree {
+			var runFreely context.Context
+			runFreely, v.stopRunning = context.WithCancel(context.Background())
+			go d.runFreely(runFreely)
 		}
 		return nil
 	})
 }
 
-// flow moves the clock between actions, until ctx or the desktop ends.
-func (d *display) flow(ctx context.Context) {
+// runFreely keeps the clock moving between actions, until ctx or the desktop ends.
+func (d *display) runFreely(ctx context.Context) {
 	oneFrame := func() error {
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
-		return d.advance(context.WithoutCancel(ctx), d.now().Truncate(frame)+frame)
+		return d.advance(context.WithoutCancel(ctx), d.now().Truncate(wire.ClockFrame)+wire.ClockFrame)
 	}
 	for d.input.inTurn(ctx, oneFrame) == nil {
 		continue

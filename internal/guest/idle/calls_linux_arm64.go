@@ -1,4 +1,4 @@
 package idle
 
-// olderTimeouts has the calls that newer architectures, such as this, do without.
+// olderTimeouts is empty, since this architecture lacks the older system calls.
 var olderTimeouts map[uint64]timeout

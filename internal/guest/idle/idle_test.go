@@ -11,6 +11,8 @@ import (
 
 	"golang.org/x/sys/unix"
 	"pgregory.net/rapid"
+
+	"github.com/agentbox/agentbox/internal/guest/procfile"
 )
 
 const (
@@ -74,9 +76,9 @@ func TestWhatHoldsUpAWaitDoesSoOnlyOnce(t *testing.T) {
 	}{
 		{"a program that waits for input", client, "S", poll(-1), 0},
 		{"a caret's timer", client, "S", poll(500), 0},
-		{"a game's timer", client, "S", poll(16), standingTimer},
-		{"a program that never blocks", client, "R", "running", standingWork},
-		{"its helper, on the disk", helper, "D", "-1 0x0 0x0", standingWork},
+		{"a game's timer", client, "S", poll(16), endlessTimer},
+		{"a program that never blocks", client, "R", "running", endlessWork},
+		{"its helper, on the disk", helper, "D", "-1 0x0 0x0", endlessWork},
 		{"another command", build, "R", "running", 0},
 		{"the guest", guest, "R", "running", 0},
 		{"a call that cannot be read", client, "S", "", 0},
@@ -103,7 +105,7 @@ func TestWithoutClientsEveryCommandCounts(t *testing.T) {
 }
 
 func TestWorkIsGivenLongerOnABusyMachine(t *testing.T) {
-	for share, want := range map[float64]time.Duration{2: standingWork, 0.5: 2 * standingWork, 0: longestWork} {
+	for share, want := range map[float64]time.Duration{2: endlessWork, 0.5: 2 * endlessWork, 0: longestWork} {
 		m := newMachine()
 		m.share = share
 		m.set(client, "R", "running", 0)
@@ -179,7 +181,7 @@ func FuzzTimerOf(f *testing.F) {
 	f.Add("running", int64(0), int64(0))
 	f.Fuzz(func(t *testing.T, line string, seconds, fraction int64) {
 		got := timerOf(line, readClock, func(uint64) ([2]int64, bool) { return [2]int64{seconds, fraction}, true })
-		if _, _, ok := parseCall(line); ok == (got == unknown) {
+		if _, ok := procfile.ParseCall(line); ok == (got == unknown) {
 			t.Errorf("%q is of kind %d", line, got)
 		}
 	})

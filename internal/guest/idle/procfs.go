@@ -14,9 +14,11 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/agentbox/agentbox/internal/guest/procfile"
 )
 
-// Bounds on what one look reads.
+// Bounds on what one sample reads.
 const (
 	maxThreads  = 4096
 	maxFileSize = 16 << 10
@@ -29,7 +31,7 @@ type procfs struct {
 	self int
 }
 
-// A thread is one as it was at a moment.
+// A thread is a snapshot of one thread.
 type thread struct {
 	id       int
 	running  bool   // or waiting for a core or for the disk
@@ -85,14 +87,9 @@ func (p procfs) thread(pid, id int) thread {
 
 // processorTime returns what the processes and their ended children have used.
 func (p procfs) processorTime(processes []int) (sum time.Duration) {
-	const firstTime, times, tick = 11, 4, 10 * time.Millisecond // in the fields after the name
 	for _, pid := range processes {
-		stat := p.read("%d/stat", pid)
-		fields := strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:])
-		for i := firstTime; i < min(firstTime+times, len(fields)); i++ {
-			ticks, _ := strconv.Atoi(fields[i])
-			sum += time.Duration(ticks) * tick
-		}
+		stat := procfile.ParseStat(p.read("%d/stat", pid))
+		sum += stat.Used + stat.Children
 	}
 	return sum
 }
@@ -133,15 +130,15 @@ func (p procfs) words(name string, address uint64) (words [2]int64, ok bool) {
 	return words, err == nil
 }
 
-// field returns the rest of the line that starts with name. The first line does
-// not count: it has a heading, or the name that a thread has given itself.
+// field returns the rest of the line that starts with name. The first line is skipped, since
+// it has a heading, or the name that a thread has given itself.
 func field(text, name string) string {
 	_, rest, _ := strings.Cut(text, "\n"+name)
 	rest, _, _ = strings.Cut(rest, "\n")
 	return strings.TrimSpace(rest)
 }
 
-// A folder is an open one, which may no longer have a path.
+// A folder is an fs.FS for an open folder, which may no longer have a path.
 type folder struct{ dir *os.File }
 
 func (f folder) Open(name string) (fs.File, error) {

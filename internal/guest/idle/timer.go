@@ -3,11 +3,11 @@
 package idle
 
 import (
-	"strconv"
-	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/agentbox/agentbox/internal/guest/procfile"
 )
 
 // A timer says when a blocked thread will wake by itself.
@@ -35,7 +35,7 @@ type timeout struct {
 	form     form
 }
 
-// timeouts has the calls that every architecture has.
+// timeouts has the system calls with a timeout that every architecture has.
 var timeouts = map[uint64]timeout{
 	unix.SYS_PPOLL:           {2, timespec},
 	unix.SYS_PSELECT6:        {4, timespec},
@@ -48,13 +48,14 @@ var timeouts = map[uint64]timeout{
 	unix.SYS_SEMTIMEDOP:      {3, timespec},
 }
 
-// timerOf reads a thread's "syscall" file. A timeout that is relative counts in
-// full, since nothing says when it began.
+// timerOf returns the timer of a thread, given its "syscall" file. A relative timeout counts
+// in full, since nothing says when it began.
 func timerOf(line string, now func(clock int32) time.Duration, memory func(address uint64) ([2]int64, bool)) timer {
-	number, arguments, ok := parseCall(line)
+	call, ok := procfile.ParseCall(line)
 	if !ok {
 		return unknown
 	}
+	number, arguments := call.Number, call.Args
 	t, ok := timeouts[number]
 	if !ok {
 		if t, ok = olderTimeouts[number]; !ok {
@@ -96,21 +97,7 @@ func timerAfter(left time.Duration) timer {
 	return longOrNone
 }
 
-// parseCall reads the number and the arguments of the call that a thread is
-// blocked in. Two registers follow them.
-func parseCall(line string) (number uint64, arguments [6]uint64, ok bool) {
-	fields := strings.Fields(line)
-	if len(fields) != 1+len(arguments)+2 {
-		return 0, arguments, false
-	}
-	number, err := strconv.ParseUint(fields[0], 10, 64)
-	for i := 0; err == nil && i < len(arguments); i++ {
-		arguments[i], err = strconv.ParseUint(fields[1+i], 0, 64)
-	}
-	return number, arguments, err == nil
-}
-
-// clockOf says whether a call's timeout is a reading of a clock, and of which.
+// clockOf reports whether a call's timeout is an absolute time, and on which clock.
 func clockOf(number uint64, arguments [6]uint64) (clock int32, absolute bool) {
 	const futexWait, futexLockPI, futexCommand, futexRealTime = 0, 6, 127, 256
 	switch number {
@@ -128,7 +115,7 @@ func clockOf(number uint64, arguments [6]uint64) (clock int32, absolute bool) {
 
 func readClock(clock int32) time.Duration {
 	var now unix.Timespec
-	if clock >= 0 { // the others stand for the caller's own threads and files
+	if clock >= 0 { // a negative id would refer to the caller's own threads and files
 		_ = unix.ClockGettime(clock, &now)
 	}
 	return time.Duration(now.Nano())

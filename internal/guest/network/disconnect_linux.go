@@ -18,7 +18,7 @@ func Disconnect() error {
 		return err
 	}
 	defer conn.Close()
-	// To take a link down is quick. gVisor ignores that, but can delete one.
+	// First set the links down, which is quick. gVisor ignores that, so then try deleting them.
 	attempts := []netlink.HeaderType{unix.RTM_SETLINK, unix.RTM_DELLINK}
 	for {
 		links, err := net.Interfaces()
@@ -30,7 +30,7 @@ func Disconnect() error {
 		}
 		for _, l := range links {
 			body, _ := binary.Append(nil, binary.NativeEndian, unix.IfInfomsg{Index: int32(l.Index), Change: unix.IFF_UP})
-			// What counts is the next listing, not the kernel's answer.
+			// Ignore the kernel's answer: the next listing shows whether it worked.
 			_, _ = conn.Execute(netlink.Message{Header: netlink.Header{Type: attempts[0], Flags: netlink.Request | netlink.Acknowledge}, Data: body})
 		}
 		attempts = attempts[1:]

@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	maxLookups = 64  // in progress
-	maxPacket  = 512 // that every resolver accepts
+	maxLookups = 64  // in progress at once
+	maxPacket  = 512 // the largest size that every resolver accepts
 	ttl        = 5   // seconds
 )
 
@@ -36,13 +36,14 @@ func (n *network) serveDNS(conn *net.UDPConn) {
 
 // resolve returns a name's made-up address, or the gateway's refusal.
 func (n *network) resolve(name string) (addr netip.Addr, refusal string, err error) {
-	// A name that was allowed once is judged again when a program connects. Without
-	// the redirect, the rules may have named more ports since.
+	// Skip the lookup for a known name, since the gateway checks it again when a program
+	// connects. Without the redirect it is needed, as the rules may have gained ports to listen
+	// on.
 	if addr, ok := n.names.known(name); ok && n.redirecting() {
 		return addr, "", nil
 	}
 	var lookup wire.Lookup
-	if err := n.ask(wire.OpLookup, wire.Endpoint{Host: name}, &lookup); err != nil || lookup.Refusal != "" {
+	if err := n.callGateway(wire.OpLookup, wire.Endpoint{Host: name}, &lookup); err != nil || lookup.Refusal != "" {
 		return addr, lookup.Refusal, err
 	}
 	if n.redirecting() {

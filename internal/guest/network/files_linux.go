@@ -30,10 +30,10 @@ const (
 // bundles are where distributions keep their roots. The first is made if none exists.
 var bundles = [...]string{"etc/ssl/certs/ca-certificates.crt", "etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem", "var/lib/ca-certificates/ca-bundle.pem"}
 
-// configure points the programs under dir to the guest's DNS, and makes them
-// trust the sandbox's CA and those of the host. It returns their variables, which
-// stay good whatever a later call changes. It writes as little as it can, since
-// each file costs a sandbox's start a copy in the overlay.
+// configure points the programs under dir to the guest's DNS, and makes them trust the
+// sandbox's CA and those of the host. It returns variables for them, which stay valid whatever
+// a later call changes. It writes as few files as it can, since each is copied up in the
+// overlay and slows a sandbox's start.
 func configure(dir string, want wire.Network, hostCAs io.Reader) (env []string, err error) {
 	root, err := os.OpenRoot(dir)
 	if err != nil {
@@ -54,13 +54,15 @@ func configure(dir string, want wire.Network, hostCAs io.Reader) (env []string, 
 		env = append(env, "NODE_EXTRA_CA_CERTS=/"+bundle)
 	}
 	if string(read(root, "etc/resolv.conf")) != resolver {
-		err = errors.Join(err, write(root, "etc/resolv.conf", []byte(resolver)))
+		// DNS is set up even if the certificates could not be.
+		resolverErr := write(root, "etc/resolv.conf", []byte(resolver))
+		err = errors.Join(err, resolverErr)
 	}
 	return env, err
 }
 
 func trust(root *os.Root, bundle string, want wire.Network, hostCAs io.Reader) error {
-	// What an earlier boot added goes.
+	// Remove what an earlier boot added.
 	own, rest, _ := bytes.Cut(read(root, bundle), []byte(blockStart))
 	_, rest, _ = bytes.Cut(rest, []byte(blockEnd))
 	own = append(own, rest...)
@@ -76,15 +78,17 @@ func trust(root *os.Root, bundle string, want wire.Network, hostCAs io.Reader) e
 			have[sum], extra = true, append(append(extra, certificates.Bytes()...), '\n')
 		}
 	}
-	err := cmp.Or(certificates.Err(), write(root, extraCAs, extra))
+	// Write the file even if the host's certificates were cut short: it has the sandbox's CA.
+	writeErr := write(root, extraCAs, extra)
+	err := cmp.Or(certificates.Err(), writeErr)
 	if err != nil || !want.Inspected && len(extra) == len(want.CA) {
 		return err
 	}
 	return write(root, bundle, own, []byte(blockStart), extra, []byte(blockEnd))
 }
 
-// read returns a small regular file. An earlier boot's workload may have left
-// anything in its place.
+// read returns the content of a small regular file, and nil for anything else: an earlier
+// boot's workload may have replaced it.
 func read(root *os.Root, name string) []byte {
 	if info, err := root.Stat(name); err != nil || !info.Mode().IsRegular() || info.Size() > maxFile {
 		return nil
@@ -93,8 +97,8 @@ func read(root *os.Root, name string) []byte {
 	return content
 }
 
-// write puts a new file in the place of name or, where that is a mount point as
-// Docker's resolv.conf is, writes into it.
+// write replaces the file name. If that is a mount point, as Docker's resolv.conf is, it
+// writes into it instead.
 func write(root *os.Root, name string, parts ...[]byte) error {
 	fill := func(name string) error {
 		f, err := root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC|syscall.O_NONBLOCK, 0o644)

@@ -13,15 +13,16 @@ type block struct {
 }
 
 var (
-	// redirected lies in 198.18.0.0/15, which is reserved for benchmarks.
+	// redirected is the block used with nftables. It lies in 198.18.0.0/15, which is reserved
+	// for benchmarks.
 	redirected = block{198<<24 | 18<<16 | 1<<8, 65536}
-	// listened lies in loopback, which takes no privilege. It is small because
-	// each of its addresses needs listeners.
+	// listened is the block used without nftables. It lies in loopback, which needs no
+	// privilege, and is small because each of its addresses needs listeners.
 	listened = block{127<<24 | 198<<16 | 1<<8, 1024}
 )
 
-// names gives each name an address. When a block is used up, the name that has
-// had its address longest gives it to the next.
+// names gives each name a made-up address. When a block is used up, its oldest address is
+// reused.
 type names struct {
 	mu     sync.Mutex
 	given  int

@@ -32,17 +32,17 @@ type Guest struct {
 // A network serves one sandbox until the guest exits.
 type network struct {
 	Guest
-	names names
-	set   atomic.Bool // up, by the host's first call
-	// redirecting reports whether nftables catches every port. It is first
-	// called when that is needed, since most of a short command's life would
-	// otherwise go to waiting for the kernel to take the rules down again.
+	names   names
+	started atomic.Bool // the host's first OpNetwork has arrived
+	// redirecting installs the nftables rules on its first call, and reports whether they catch
+	// every port. It is called only when needed: the kernel is slow to remove the rules, which
+	// would take most of a short command's time.
 	redirecting func() bool
 	// addressErr is why the made-up addresses could not be given to loopback.
 	addressErr error
 
 	mu        sync.Mutex
-	listening map[netip.Addr]map[uint16]bool // in the place of a redirect
+	listening map[netip.Addr]map[uint16]bool // the listeners that are used when there is no redirect
 }
 
 // Handlers returns the network's operations. Nothing listens until the host asks.
@@ -68,7 +68,7 @@ func (n *network) setUp(_ context.Context, call *wire.Call) error {
 	}); err != nil {
 		state.Trouble = err.Error()
 	}
-	if !n.set.Swap(true) { // later, a kit may have set its own
+	if !n.started.Swap(true) { // only the first time, since a kit may later set its own proxy
 		if err := n.start(); err != nil {
 			return err
 		}
@@ -90,14 +90,15 @@ func (n *network) start() error {
 	if err != nil {
 		return fmt.Errorf("listen for DNS: %w", err)
 	}
-	// Resolvers ask for no IPv4 address until the machine has one besides 127.0.0.1.
+	// Resolvers do not ask for IPv4 addresses unless the machine has one besides 127.0.0.1.
 	n.addressErr = addAddress()
 	go n.accept(proxy, func(*net.TCPConn) (wire.Endpoint, bool) { return wire.Endpoint{}, true })
 	go n.serveDNS(dns)
 	return nil
 }
 
-// listen leaves out Multipath TCP, whose sockets do not tell their original destination.
+// listen listens with Multipath TCP turned off, since its sockets do not report their original
+// destination.
 func listen(at netip.AddrPort) (*net.TCPListener, error) {
 	config := net.ListenConfig{KeepAlive: -1}
 	config.SetMultipathTCP(false)
@@ -130,8 +131,8 @@ func (n *network) accept(l *net.TCPListener, destination func(*net.TCPConn) (wir
 	}
 }
 
-// ask makes a call of the gateway that has one reply.
-func (n *network) ask(op wire.Op, request, reply any) error {
+// callGateway makes a call that has one reply.
+func (n *network) callGateway(op wire.Op, request, reply any) error {
 	ctx, cancel := context.WithTimeout(context.Background(), 30*time.Second)
 	defer cancel()
 	return n.Host().Do(ctx, op, request, reply)

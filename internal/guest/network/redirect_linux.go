@@ -22,7 +22,7 @@ func (n *network) redirect() bool {
 		err = n.catch(netip.AddrFrom4([4]byte{127, 0, 0, 1}), nftables.TableFamilyIPv4)
 	}
 	if err != nil {
-		_ = n.ask(wire.OpNoRedirect, err.Error(), nil)
+		_ = n.callGateway(wire.OpNoRedirect, err.Error(), nil)
 		return false
 	}
 	// Names never need IPv6, so a kernel without it loses only IPv6 literals.
@@ -57,7 +57,7 @@ func addRules(family nftables.TableFamily, port uint16) error {
 	if err != nil {
 		return fmt.Errorf("nftables: %w", err)
 	}
-	// Closing the socket waits for the kernel's next grace period.
+	// Close in the background, since closing waits for the kernel's next grace period.
 	defer func() { go conn.CloseLasting() }() //nolint:errcheck // nothing is left to fail
 
 	table := conn.AddTable(&nftables.Table{Name: "agentbox", Family: family})
@@ -108,8 +108,8 @@ func originalDestination(c *net.TCPConn, ipv6 bool) (netip.AddrPort, error) {
 	return netip.AddrPortFrom(addr, binary.BigEndian.Uint16(sockaddr[2:])), err
 }
 
-// listenAt stands in for the redirect on some ports of one made-up address. A
-// port that the workload holds is left to it.
+// listenAt listens on some ports of one made-up address, for when there is no redirect. It
+// skips a port that the workload is using.
 func (n *network) listenAt(addr netip.Addr, ports []uint16) {
 	const maxPorts = 64
 	n.mu.Lock()

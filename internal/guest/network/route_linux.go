@@ -21,13 +21,13 @@ func addAddress() error {
 	return nil
 }
 
-// addDefaultRoute leads every address to loopback. Without a route, a connection
-// would fail before nftables saw it.
+// addDefaultRoute routes every address to loopback. Without a route, a connection would fail
+// before nftables saw it.
 func addDefaultRoute(ipv6 bool) error {
 	header := unix.RtMsg{Family: unix.AF_INET, Table: unix.RT_TABLE_MAIN, Protocol: unix.RTPROT_STATIC, Scope: unix.RT_SCOPE_LINK, Type: unix.RTN_UNICAST}
 	attributes := []netlink.Attribute{{Type: unix.RTA_OIF, Data: binary.NativeEndian.AppendUint32(nil, loopbackIndex)}}
 	if ipv6 {
-		header.Family, header.Type = unix.AF_INET6, unix.RTN_LOCAL // any other route to loopback rejects
+		header.Family, header.Type = unix.AF_INET6, unix.RTN_LOCAL // with any other type, a route to loopback rejects connections
 	} else {
 		attributes = append(attributes, netlink.Attribute{Type: unix.RTA_PREFSRC, Data: ownAddress[:]})
 	}

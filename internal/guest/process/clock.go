@@ -48,7 +48,7 @@ func (t *Table) startScheduler(socket int) error {
 	return err
 }
 
-// startOnClock is spawn for a command that asks for the virtual clock.
+// startOnClock starts a command on the virtual clock, where spawn would start it in real time.
 func (t *Table) startOnClock(c *command, program spawn.Program, request wire.Command) (*spawn.Child, error) {
 	switch c.clock = t.clock.Load(); {
 	case c.clock == nil:

@@ -10,11 +10,11 @@ import (
 	"github.com/agentbox/agentbox/internal/wire"
 )
 
-// Delegate runs a program on behalf of the workload's process caller, on that
-// one's streams and as part of its command, and returns the exit status. It
-// passes on signals, and kills the program if the channel is closed.
+// Delegate runs a program on behalf of the workload's process with the id caller, and returns
+// its exit status. The program uses the caller's streams, and counts as part of the caller's
+// command. It gets each signal from signals, and is killed if that channel is closed.
 func (t *Table) Delegate(caller int, request wire.Command, stdio [3]int, signals <-chan unix.Signal) (int, error) {
-	tag := markOf(caller)
+	tag := readTag(caller)
 	if tag == 0 {
 		return 0, errors.New("the caller has gone")
 	}

@@ -47,16 +47,16 @@ func (t *Table) serveStart(_ context.Context, call *wire.Call) error {
 		return err
 	}
 	if request.Detached {
-		t.keep(c, request.Timeout)
+		t.register(c, request.Timeout)
 		return call.Send(c.Process)
 	}
 	if c.PID = c.child.PID; c.clock == nil {
 		c.PID = t.innerPID(c.child.PID)
 	}
-	// The caller may name the command as soon as it has heard of it, and no
-	// output may pass before that.
+	// Register the command before announcing it, since the caller may then refer to it at once.
+	// No output may be sent before the announcement.
 	c.output.attach(call, func(int64) {
-		t.keep(c, request.Timeout)
+		t.register(c, request.Timeout)
 		_ = call.Send(c.Process)
 	})
 	return t.follow(c, call)
@@ -75,8 +75,8 @@ func (t *Table) serveAttach(_ context.Context, call *wire.Call) error {
 	return t.follow(c, call)
 }
 
-// follow reports a command's exit to the call that is attached to it, unless
-// that goes first. Failures to write show here too, as the call's end.
+// follow reports a command's exit to the call that is attached to it, unless the call ends
+// first. A failure to write output also ends the call.
 func (t *Table) follow(c *command, call *wire.Call) error {
 	left := make(chan error, 1)
 	go func() { left <- call.Receive(nil) }()
@@ -85,7 +85,8 @@ func (t *Table) follow(c *command, call *wire.Call) error {
 		return call.Send(c.exit)
 	case err := <-left:
 		call.Abort()
-		// Losing the whole stream is not giving up on the command.
+		// Kill a foreground command if the caller closed the call, but not if the whole stream was
+		// lost.
 		if c.output.detach(call) && !c.background && !errors.Is(err, wire.ErrClosed) {
 			return t.kill(c.ID)
 		}
@@ -125,7 +126,7 @@ func (t *Table) signal(_ context.Context, request wire.Signal) (none, error) {
 	if err != nil || c.exited() {
 		return none{}, err
 	}
-	if c.clock != nil { // whose process ids are the workload's word, and not to be trusted
+	if c.clock != nil { // its process id was reported by the workload, and is not trusted
 		return none{}, c.clock.Signal(c.ID, signal)
 	}
 	return none{}, unix.Kill(-c.child.PID, signal)

@@ -17,17 +17,17 @@ import (
 	"github.com/agentbox/agentbox/internal/guest/spawn"
 )
 
-// killTimeout is how long killed processes have to go.
+// killTimeout is how long killed processes have to exit.
 const killTimeout = 8 * time.Second
 
-// tagOf returns the mark of a command's processes. A process can leave its
-// group, its session and its parent, but not that; see [seccomp.TagLimit].
+// tagOf returns the tag that marks all of a command's processes. A process can leave its
+// group, its session and its parent, but cannot change its tag; see [seccomp.TagLimit].
 func tagOf(id int) uint64 { return 1<<60 + uint64(id) }
 
-func markWith(plan *spawn.Plan, tag uint64) { plan.Limit(seccomp.TagLimit, tag, tag) }
+func setTag(plan *spawn.Plan, tag uint64) { plan.Limit(seccomp.TagLimit, tag, tag) }
 
-// markOf returns a process's tag, or 0 if it has gone.
-func markOf(pid int) uint64 {
+// readTag returns a process's tag, or 0 if it has exited.
+func readTag(pid int) uint64 {
 	var limit unix.Rlimit
 	if err := unix.Prlimit(pid, seccomp.TagLimit, nil, &limit); errors.Is(err, unix.EPERM) {
 		// In a container the process is another user's.
@@ -58,7 +58,7 @@ func (t *Table) kill(id int) error {
 // killAll signals the processes with a tag, and reports whether there may have been any.
 func (t *Table) killAll(tag uint64) (found bool, err error) {
 	visit := func(pid int) {
-		if markOf(pid) == tag {
+		if readTag(pid) == tag {
 			found = true
 			_ = unix.Kill(pid, unix.SIGKILL)
 		}
@@ -75,8 +75,8 @@ func (t *Table) killAll(tag uint64) (found bool, err error) {
 			visit(pid)
 		}
 	}
-	// A process that keeps forking and exiting is in no listing for long, so
-	// follow the ids that were handed out since, until there are no more.
+	// A process that keeps forking and exiting can escape the listing. So also visit the ids
+	// that were handed out since, until there are no new ones.
 	for newest := t.newestPID(); newest != last; newest = t.newestPID() {
 		if newest < last { // they have wrapped around
 			return true, err

@@ -12,7 +12,8 @@ import (
 )
 
 const (
-	// maxBacklog is how much output waits for someone to attach. The oldest goes first.
+	// maxBacklog is how much output is kept while nobody is attached. The oldest is dropped
+	// first.
 	maxBacklog = 1 << 20
 	// chunkCost is the memory that a chunk takes besides its bytes.
 	chunkCost = 48
@@ -24,8 +25,8 @@ type listener interface {
 	Abort() // makes a blocked WriteFrame return
 }
 
-// An output passes what a command writes to whoever is attached, making the
-// command wait for them, or else keeps the end of it.
+// An output passes what a command writes to the attached listener, blocking the command while
+// that is slow. With no listener it keeps the most recent output.
 type output struct {
 	attached atomic.Pointer[listener] // read without the lock, to abort a blocked write
 
@@ -64,8 +65,8 @@ func (o *output) shift() {
 	o.backlog = o.backlog[1:]
 }
 
-// attach displaces the listener with l. It calls first, if that is not nil,
-// with the number of bytes lost, and then gives l the backlog.
+// attach replaces the listener with l. It calls first, unless that is nil, with the number of
+// bytes that were dropped, and then gives l the backlog.
 func (o *output) attach(l listener, first func(dropped int64)) {
 	if earlier := o.attached.Swap(nil); earlier != nil {
 		(*earlier).Abort()
@@ -84,7 +85,7 @@ func (o *output) attach(l listener, first func(dropped int64)) {
 	}
 }
 
-// detach reports whether l was still the listener.
+// detach removes l, and reports whether it was still the listener.
 func (o *output) detach(l listener) bool {
 	current := o.attached.Load()
 	return current != nil && *current == l && o.attached.CompareAndSwap(current, nil)

@@ -8,8 +8,8 @@ import (
 	"strconv"
 )
 
-// innerPID returns the number by which the workload knows a process of the
-// guest's, or 0 if that has gone.
+// innerPID translates a process id of the guest's to the one that the workload sees. It
+// returns 0 if the process has exited.
 func (t *Table) innerPID(pid int) int {
 	file, err := t.openProc(strconv.Itoa(pid) + "/status")
 	if err != nil {

@@ -30,7 +30,7 @@ func homeOf(user string) string {
 	return wire.AgentHome
 }
 
-// program settles what a request runs, where, and with which variables.
+// program works out what a request runs, where, and with which variables.
 func (t *Table) program(request wire.Command) (spawn.Program, error) {
 	user := cmp.Or(request.User, wire.Agent)
 	if user != wire.Agent && user != wire.Root {
@@ -83,13 +83,13 @@ func lookPath(program spawn.Program) (string, error) {
 	return "", notFound("command not found")
 }
 
-// notFound is fs.ErrNotExist in other words.
+// notFound is fs.ErrNotExist with another message.
 type notFound string
 
 func (e notFound) Error() string { return string(e) }
 func (notFound) Unwrap() error   { return fs.ErrNotExist }
 
-// merge joins lists of NAME=value, of which the later win.
+// merge joins lists of NAME=value. A later value for a name replaces an earlier one.
 func merge(lists ...[]string) []string {
 	var env []string
 	index := map[string]int{}

@@ -20,8 +20,8 @@ import (
 
 const (
 	readSize = 64 << 10
-	// maxPipe is the most that a pipe can be made to hold, and so the most that
-	// a process can have written and the guest not read when it exits.
+	// maxPipe is the largest capacity of a pipe, and so the most output that can still be unread
+	// when a process exits.
 	maxPipe   = 1 << 20
 	endOfFile = 4 // Ctrl-D
 )
@@ -68,7 +68,13 @@ func (s *streams) openTerminal(size wire.Size) error {
 	s.stdout, s.terminal = os.NewFile(uintptr(master), "terminal"), true
 	s.input = s.stdout
 	number, err := unix.IoctlGetUint32(master, unix.TIOCGPTN)
-	if err = errors.Join(err, unix.IoctlSetPointerInt(master, unix.TIOCSPTLCK, 0), setSize(s.stdout, size)); err != nil {
+	if err == nil {
+		err = unix.IoctlSetPointerInt(master, unix.TIOCSPTLCK, 0)
+	}
+	if err == nil {
+		err = setSize(s.stdout, size)
+	}
+	if err != nil {
 		return fmt.Errorf("set up a terminal: %w", err)
 	}
 	slave, err := unix.Open("/dev/pts/"+strconv.Itoa(int(number)), unix.O_RDWR|unix.O_NOCTTY|unix.O_CLOEXEC, 0)
@@ -82,7 +88,7 @@ func setSize(terminal *os.File, size wire.Size) error {
 	})
 }
 
-// control uses a file's descriptor without making it blocking, as Fd would.
+// control calls use with a file's descriptor. Unlike Fd, it leaves the file non-blocking.
 func control(f *os.File, use func(fd int) error) error {
 	raw, err := f.SyscallConn()
 	if err != nil {
@@ -116,9 +122,8 @@ func (s *streams) endInput() {
 	}
 }
 
-// pump passes the command's output on. Once the process has exited, drain
-// passes on the rest of what it wrote, without waiting for whatever else holds
-// the streams open.
+// pump passes the command's output on. Call drain once the process has exited: it passes on
+// the rest of the output, without waiting for other processes that hold the streams open.
 func (s *streams) pump(to *output) (drain func()) {
 	sources := map[wire.Kind]*os.File{wire.Stdout: s.stdout}
 	if !s.terminal {
@@ -130,7 +135,7 @@ func (s *streams) pump(to *output) (drain func()) {
 		pumps.Add(1)
 		go func() {
 			defer f.Close()
-			pass(f, func(data []byte) { to.write(kind, data) })
+			readAll(f, func(data []byte) { to.write(kind, data) })
 			pumps.Done()
 			<-drained // closing a terminal any sooner would hang up on the process
 			_ = f.SetReadDeadline(time.Time{})
@@ -149,8 +154,9 @@ func (s *streams) pump(to *output) (drain func()) {
 	}
 }
 
-// pass reads f until its end, or until its deadline and then what is waiting in it.
-func pass(f *os.File, write func([]byte)) {
+// readAll passes on f until its end. If its deadline comes first, it also passes on what is
+// already buffered in f.
+func readAll(f *os.File, write func([]byte)) {
 	buffer := buffers.Get().(*[readSize]byte)
 	defer buffers.Put(buffer)
 	for {

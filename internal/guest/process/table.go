@@ -27,14 +27,14 @@ import (
 // maxFinished is how many background commands are remembered after their end.
 const maxFinished = 64
 
-// An Enclosure is the place where the workload runs.
+// An Enclosure is the environment in which the workload runs, as the sandbox's setup built it.
 type Enclosure struct {
 	Spawner *spawn.Spawner
-	// Confine adds the steps that make a child of the guest a process of user.
+	// Confine adds the steps that turn a child of the guest into a process of user.
 	Confine func(plan *spawn.Plan, user string)
 	// As runs do with the rights over files that user has.
 	As func(user string, do func() error) error
-	// MakeDir makes a folder for the agent, wherever root could.
+	// MakeDir makes a folder that the agent owns, with root's rights over its parents.
 	MakeDir func(name string) error
 	// Proc is a procfs of the guest's own PID namespace.
 	Proc *os.File
@@ -42,7 +42,7 @@ type Enclosure struct {
 	MemoryEvents, ProcessEvents *os.File
 	// Env is the image's environment.
 	Env []string
-	// Program is the guest's own, as the workload finds it.
+	// Program is the path of the guest's own program, as the workload sees it.
 	Program string
 }
 
@@ -55,7 +55,7 @@ type Table struct {
 	env      []string
 	lastID   int
 	commands map[int]*command
-	finished []int // of the background, oldest first
+	finished []int // the background commands that have ended, oldest first
 }
 
 // NewTable returns an empty table.
@@ -69,7 +69,7 @@ type command struct {
 	clock      *clock.Clock // nil in real time
 	streams    *streams
 	output     output
-	pressure   pressure // as it was at the start
+	limitHits  limitHits // as it was at the start
 
 	exit wire.Exit     // set before done is closed
 	done chan struct{} // closed once the process has exited and its output is passed on
@@ -92,7 +92,7 @@ func (t *Table) Start(ctx context.Context, request wire.Command, stdout, stderr 
 	c.output.attach(writers{stdout, stderr}, nil)
 	return func() wire.Exit {
 		defer context.AfterFunc(ctx, func() { _ = t.kill(c.ID) })()
-		t.see(c, request.Timeout)
+		t.supervise(c, request.Timeout)
 		return c.exit
 	}, nil
 }
@@ -104,7 +104,7 @@ func (t *Table) newID() int {
 	return t.lastID
 }
 
-// start starts a command, whose end the caller must see to.
+// start starts a command. The caller must then call supervise or register.
 func (t *Table) start(request wire.Command) (*command, error) {
 	program, err := t.program(request)
 	if err != nil {
@@ -122,7 +122,7 @@ func (t *Table) start(request wire.Command) (*command, error) {
 	}
 	defer c.streams.closeTheirs()
 	program.Stdio, program.Terminal = c.streams.theirs, request.Terminal != nil
-	c.pressure = t.pressure()
+	c.limitHits = t.limitHits()
 	if request.Clock != 0 {
 		c.child, err = t.startOnClock(c, program, request)
 	} else {
@@ -137,8 +137,8 @@ func (t *Table) start(request wire.Command) (*command, error) {
 
 func (t *Table) spawn(program spawn.Program, user string, tag uint64) (*spawn.Child, error) {
 	program.Confine = func(plan *spawn.Plan) {
-		markWith(plan, tag)
-		// When memory runs out, commands go before the guest and the workload's PID 1.
+		setTag(plan, tag)
+		// When memory runs out, commands are killed before the guest and the workload's PID 1.
 		plan.WriteFile("", "/proc/self/oom_score_adj", "1000")
 		t.place.Confine(plan, user)
 	}
@@ -153,7 +153,7 @@ func explainStart(err error, program spawn.Program) error {
 		return wire.ErrProcessLimit
 	case step == nil:
 		return err
-	case step.Step == spawn.Enter: // must not pass for a missing program
+	case step.Step == spawn.Enter: // not wrapped, or it would look like a missing program
 		return fmt.Errorf("enter %s: %s", program.Dir, step.Err.Error())
 	case step.Step == spawn.Execute && step.Err == unix.ENOENT:
 		return fmt.Errorf("its interpreter or loader is missing: %w", fs.ErrNotExist)
@@ -163,8 +163,8 @@ func explainStart(err error, program spawn.Program) error {
 	return errors.New(err.Error())
 }
 
-// see passes on a command's output and returns at its end.
-func (t *Table) see(c *command, timeout time.Duration) {
+// supervise passes on a command's output, enforces its timeout, and returns when it has ended.
+func (t *Table) supervise(c *command, timeout time.Duration) {
 	drain := c.streams.pump(&c.output)
 	var expired <-chan time.Time
 	if timeout > 0 {
@@ -174,14 +174,14 @@ func (t *Table) see(c *command, timeout time.Duration) {
 	case <-c.child.Done:
 	case <-expired:
 		c.exit.TimedOut = true
-		_ = t.kill(c.ID) // if something will not die, the wait below is the host's to give up on
+		_ = t.kill(c.ID) // if a process will not die, the wait below blocks until the host gives up
 		<-c.child.Done
 	}
 	c.exit.Code, c.exit.Signal = status(c.child.Status)
 	if c.exit.Code != 0 && !c.exit.TimedOut {
-		now := t.pressure()
-		c.exit.OutOfMemory = now.kills > c.pressure.kills
-		c.exit.OutOfProcesses = now.refusals > c.pressure.refusals
+		now := t.limitHits()
+		c.exit.OutOfMemory = now.kills > c.limitHits.kills
+		c.exit.OutOfProcesses = now.refusals > c.limitHits.refusals
 	}
 	drain()
 	close(c.done)
@@ -194,13 +194,14 @@ func status(s unix.WaitStatus) (code int, signal string) {
 	return s.ExitStatus(), ""
 }
 
-// keep lists a command for as long as a call may ask for it.
-func (t *Table) keep(c *command, timeout time.Duration) {
+// register supervises a command in the background, and keeps it in the table for as long as a
+// call may ask for it.
+func (t *Table) register(c *command, timeout time.Duration) {
 	t.mu.Lock()
 	t.commands[c.ID] = c
 	t.mu.Unlock()
 	go func() {
-		t.see(c, timeout)
+		t.supervise(c, timeout)
 		t.mu.Lock()
 		defer t.mu.Unlock()
 		if !c.background {

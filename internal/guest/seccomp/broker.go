@@ -33,12 +33,12 @@ type (
 	}
 )
 
-// Broker carries out the listener's chmod calls without their setuid and setgid
-// bits, so that package managers and archivers succeed and the bits never reach
-// a disk. It returns when no process is under the filter any more.
+// Broker carries out the listener's chmod calls without their setuid and setgid bits, so that
+// package managers and archivers succeed and the bits never reach a disk. It returns when no
+// process is under the filter any more.
 //
-// proc is a procfs of the guest's own PID namespace. Each change is made inside
-// as, which must give it no more rights than the process with that id has.
+// proc is a procfs of the guest's own PID namespace. Each chmod runs inside the function as,
+// which must give it no more rights than the process pid has.
 func Broker(listener, proc *os.File, as func(pid int, do func() error) error) {
 	b := broker{int(proc.Fd())}
 	for {

@@ -4,7 +4,7 @@ import "golang.org/x/sys/unix"
 
 const arch = unix.AUDIT_ARCH_X86_64
 
-// The calls that newer architectures leave out.
+// The system calls that newer architectures lack.
 var (
 	oldChmod  = []uint32{unix.SYS_CHMOD}
 	oldChown  = []uint32{unix.SYS_CHOWN, unix.SYS_LCHOWN}

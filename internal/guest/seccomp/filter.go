@@ -33,9 +33,9 @@ const (
 	TagLimit = unix.RLIMIT_RSS
 )
 
-// NewPass returns a secret that lets a refused system call through when it is
-// the sixth argument. With it the guest's children set themselves up under the
-// filter, and so need no filter compiled for each of them. Exec erases it.
+// NewPass returns a secret. A system call that the filter would refuse is allowed if the
+// secret is its sixth argument. The guest's children use it to set themselves up under the
+// filter, so none needs a filter compiled for it. Exec erases the secret from their memory.
 func NewPass() uintptr {
 	var secret [8]byte
 	_, _ = rand.Read(secret[:]) // never fails
@@ -111,21 +111,22 @@ func workload(pass uintptr, setIDChmod program) program {
 	)
 }
 
-// Pretend returns a filter that answers changes of owner and user with success.
-// Where root is the only user there is, that lets package managers work.
-func Pretend() []unix.SockFilter {
-	return slices.Concat(on(append(list(unix.SYS_FCHOWN, unix.SYS_FCHOWNAT), oldChown...), fail(0)), PretendSetuid())
+// FakeChownAndSetuid returns a filter that reports success for changes of owner and user,
+// without making them. That lets package managers work where root is the only user.
+func FakeChownAndSetuid() []unix.SockFilter {
+	return slices.Concat(on(append(list(unix.SYS_FCHOWN, unix.SYS_FCHOWNAT), oldChown...), fail(0)), FakeSetuid())
 }
 
-// PretendSetuid is Pretend where files do have different owners.
-func PretendSetuid() []unix.SockFilter {
+// FakeSetuid is like FakeChownAndSetuid, but lets chown through. It is for sandboxes whose
+// files do have different owners.
+func FakeSetuid() []unix.SockFilter {
 	return slices.Concat(on(list(
 		unix.SYS_SETGROUPS, unix.SYS_SETUID, unix.SYS_SETREUID, unix.SYS_SETRESUID, unix.SYS_SETGID, unix.SYS_SETREGID, unix.SYS_SETRESGID,
 	), fail(0)), allow())
 }
 
-// Trace returns a filter that hands calls to the process's tracer: some always,
-// and others only when their first argument is first.
+// Trace returns a filter that hands system calls to the process's tracer: those in always
+// every time, and those in others only when their first argument equals first.
 func Trace(always, others []uint32, first uint32) []unix.SockFilter {
 	trace := answer(unix.SECCOMP_RET_TRACE)
 	return slices.Concat(on(always, trace), on(others, ifEqual(argument(0), list(first), trace)), allow())

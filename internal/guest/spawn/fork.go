@@ -25,9 +25,9 @@ type cloneArgs struct {
 
 // fork starts a child that follows plan. It must run on a locked thread.
 //
-// The child gets a copy of the guest's memory rather than sharing it, as with
-// vfork: the workload can see the child, and must not be able to halt the
-// guest by stopping it.
+// The child gets a copy of the guest's memory. It does not share it as vfork would, since that
+// suspends the parent: the workload can see the child, and must not be able to halt the guest
+// by stopping it.
 func fork(plan *Plan, report int, pass uintptr) (pid int, err error) {
 	trap, first, second := uintptr(unix.SYS_CLONE), uintptr(unix.SIGCHLD), uintptr(0)
 	if plan.Cgroup != nil {

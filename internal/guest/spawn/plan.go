@@ -17,24 +17,24 @@ type Plan struct {
 	Cgroup *os.File
 
 	steps  []step
-	pinned []any // what the steps point to
+	pinned []any // keeps alive the memory that the steps point to
 }
 
 type step struct {
-	what     string // for the error; a step without it may fail
+	what     string // names the step in an error; if empty, a failure is ignored
 	trap     uintptr
 	args     [5]uintptr
 	onResult bool // the first argument is the result of the step before
 }
 
-// Call adds a system call, whose failure is reported as that of what.
+// Call adds a system call. what names it in the error if it fails.
 func (p *Plan) Call(what string, trap uintptr, args ...uintptr) {
 	s := step{what: what, trap: trap}
 	copy(s.args[:], args)
 	p.steps = append(p.steps, s)
 }
 
-// Try adds a system call that may fail.
+// Try adds a system call whose failure is ignored.
 func (p *Plan) Try(trap uintptr, args ...uintptr) { p.Call("", trap, args...) }
 
 // Pointer returns the address of a copy of v, as an argument for Call.
@@ -57,7 +57,7 @@ func (p *Plan) strings(list []string) uintptr {
 	return Slice(p, pointers)
 }
 
-// WriteFile adds the writing of a file that exists. With an empty what, it may fail.
+// WriteFile adds steps that write to an existing file. If what is empty, a failure is ignored.
 func (p *Plan) WriteFile(what, name, content string) {
 	cwd := unix.AT_FDCWD
 	p.Call(what, unix.SYS_OPENAT, uintptr(cwd), p.String(name), unix.O_WRONLY|unix.O_CLOEXEC)
@@ -65,12 +65,12 @@ func (p *Plan) WriteFile(what, name, content string) {
 	p.steps[len(p.steps)-1].onResult = true
 }
 
-// Limit adds the setting of a resource limit.
+// Limit adds a step that sets a resource limit.
 func (p *Plan) Limit(resource int, soft, hard uint64) {
 	p.Call("set a resource limit", unix.SYS_PRLIMIT64, 0, uintptr(resource), Pointer(p, unix.Rlimit{Cur: soft, Max: hard}))
 }
 
-// Signal adds that a signal is ignored, or else has its default effect.
+// Signal adds a step that makes a signal ignored, or restores its default action.
 func (p *Plan) Signal(signal unix.Signal, ignore bool) {
 	var action [4]uintptr // a struct sigaction, whose first word is the handler
 	if ignore {
@@ -79,7 +79,8 @@ func (p *Plan) Signal(signal unix.Signal, ignore bool) {
 	p.Try(unix.SYS_RT_SIGACTION, uintptr(signal), Pointer(p, action), 0, sigsetSize)
 }
 
-// Bound adds the loss, for good, of the right to any capability but keep.
+// Bound adds steps that drop every capability but keep from the bounding set, so that none can
+// be regained.
 func (p *Plan) Bound(keep ...int) {
 	mask := capabilityMask(keep)
 	for capability := range 64 {
@@ -87,13 +88,13 @@ func (p *Plan) Bound(keep ...int) {
 		case mask&(1<<capability) != 0:
 		case capability <= unix.CAP_AUDIT_READ:
 			p.Call("drop a capability", unix.SYS_PRCTL, unix.PR_CAPBSET_DROP, uintptr(capability))
-		default: // which this kernel may not have
+		default: // a newer capability, which this kernel may not have
 			p.Try(unix.SYS_PRCTL, unix.PR_CAPBSET_DROP, uintptr(capability))
 		}
 	}
 }
 
-// Capabilities adds the loss of every capability held but keep.
+// Capabilities adds a step that drops every capability but keep.
 func (p *Plan) Capabilities(keep ...int) {
 	mask := capabilityMask(keep)
 	low, high := uint32(mask), uint32(mask>>32)
@@ -102,7 +103,7 @@ func (p *Plan) Capabilities(keep ...int) {
 		Pointer(p, [2]unix.CapUserData{{Effective: low, Permitted: low}, {Effective: high, Permitted: high}}))
 }
 
-// Filter adds the installing of a seccomp filter.
+// Filter adds a step that installs a seccomp filter.
 func (p *Plan) Filter(program []unix.SockFilter) {
 	p.Call("install a system call filter", unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0,
 		Pointer(p, unix.SockFprog{Len: uint16(len(program)), Filter: &program[0]}))

@@ -23,8 +23,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// maxOpenFiles is the soft limit that children start with. Go raises its own to
-// the hard limit, and programs that close every possible file then crawl.
+// maxOpenFiles is the soft limit that children start with. Go raises its own to the hard
+// limit, with which programs that close every possible descriptor would be very slow.
 const maxOpenFiles = 65536
 
 // A Spawner starts children from one thread, whose seccomp filter and PID
@@ -37,12 +37,13 @@ type Spawner struct {
 	children map[int]*Child
 }
 
-// New returns a Spawner whose thread has run prepare. The children's own system
-// calls carry pass as their sixth argument, for the filter to know them by.
+// New returns a Spawner whose thread has run prepare. The system calls that children make
+// before exec carry pass as their sixth argument, so that the seccomp filter lets them
+// through.
 func New(pass uintptr, prepare func() error) (*Spawner, error) {
 	s := &Spawner{pass: pass, thread: make(chan func()), forked: make(chan struct{}, 1), children: map[int]*Child{}}
 	go func() {
-		runtime.LockOSThread() // for good: the thread is no longer like the others
+		runtime.LockOSThread() // never unlocked, since prepare changes the thread
 		for work := range s.thread {
 			work()
 		}
@@ -60,7 +61,7 @@ func (s *Spawner) onThread(work func() error) error {
 	return <-done
 }
 
-// A Program is what a child becomes. It starts in a session of its own.
+// A Program is what a child executes. It starts in a session of its own.
 type Program struct {
 	Path      string
 	Args, Env []string
@@ -147,8 +148,8 @@ func (program Program) plan(report int) *Plan {
 		p.Limit(unix.RLIMIT_NOFILE, min(files.Max, maxOpenFiles), files.Max)
 	}
 	program.Confine(p)
-	// Exec would close the guest's files, but too late: a folder or a program
-	// could be named through /proc/self/fd.
+	// Close the guest's files now. Exec would close them too late: the working folder or the
+	// program could be named through /proc/self/fd.
 	p.Try(unix.SYS_CLOSE_RANGE, 3, uintptr(report-1))
 	p.Try(unix.SYS_CLOSE_RANGE, uintptr(report+1), math.MaxUint32)
 	p.Call(Enter, unix.SYS_CHDIR, p.String(program.Dir))
@@ -157,7 +158,7 @@ func (program Program) plan(report int) *Plan {
 	return p
 }
 
-// reap waits for every child, and for the orphans that fall to a PID 1.
+// reap waits for every child, and for the orphans that a PID 1 inherits.
 func (s *Spawner) reap() {
 	for {
 		var status unix.WaitStatus
@@ -175,8 +176,8 @@ func (s *Spawner) reap() {
 	}
 }
 
-// Pipe returns a pipe's end for the guest, which is 0 to read or 1 to write,
-// and the other as a plain blocking descriptor for a child.
+// Pipe returns a pipe's two ends: a file for the guest, and a plain blocking descriptor for a
+// child. ours is 0 if the guest reads, and 1 if it writes.
 func Pipe(ours int) (*os.File, int, error) {
 	var ends [2]int
 	if err := unix.Pipe2(ends[:], unix.O_CLOEXEC); err != nil {

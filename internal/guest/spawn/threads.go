@@ -4,7 +4,8 @@ package spawn
 
 import "runtime"
 
-// ReserveThreads has Go start now as many threads as it will want, so that it starts none later.
+// ReserveThreads makes the Go runtime start count threads now, so that it need not start any
+// later.
 func ReserveThreads(count int) {
 	release := make(chan struct{})
 	defer close(release)
@@ -14,7 +15,7 @@ func ReserveThreads(count int) {
 		}
 		go func() {
 			runtime.LockOSThread()
-			defer runtime.UnlockOSThread() // which leaves the thread to Go
+			defer runtime.UnlockOSThread() // so that the runtime keeps the thread for reuse
 			holding <- struct{}{}
 			<-release
 		}()

@@ -17,12 +17,14 @@ import (
 	"github.com/agentbox/agentbox/internal/wire"
 )
 
-// maxCalls bounds what the workload can make the guest hold. Others wait their turn.
+// maxCalls limits the calls that are served at once, and so what the workload can make the
+// guest hold. More have to wait.
 const maxCalls = 32
 
 func address() *net.UnixAddr { return &net.UnixAddr{Net: "unix", Name: "@agentbox-sudo"} }
 
-// After its wire.Command the shim sends a byte for each signal, and is answered once.
+// An outcome is the guest's only reply. The shim sends a wire.Command, and then one byte for
+// each signal that it gets.
 type outcome struct {
 	Status int
 	Error  string

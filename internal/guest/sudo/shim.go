@@ -94,7 +94,8 @@ func parse(args, env []string) (wire.Command, error) {
 	return request, nil
 }
 
-// shorten returns the short form of a long option, or the option itself.
+// shorten returns a short option that has the same effect as a long one, or else the option
+// itself.
 func shorten(option string) string {
 	switch name, value, _ := strings.Cut(option, "="); name {
 	case "--user":

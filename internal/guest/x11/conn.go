@@ -1,9 +1,9 @@
-// Package x11 is the little of the X protocol that the guest needs, for a server
+// Package x11 implements the small part of the X protocol that the guest needs, for a server
 // that it cannot trust: the X server is part of the workload.
 //
-// General-purpose bindings allocate whatever a reply announces, index it
-// unchecked and wait for it for ever. Here every reply is bounded, reading past
-// its end yields zeros, and every wait ends.
+// General-purpose bindings allocate whatever a reply announces, index it unchecked and wait
+// for it for ever. Here every reply is bounded, reading past its end yields zeros, and every
+// wait ends.
 package x11
 
 import (
@@ -19,8 +19,8 @@ import (
 )
 
 const (
-	maxReply = 256 << 10
-	patience = 30 * time.Second // for one answer
+	maxReply     = 256 << 10
+	replyTimeout = 30 * time.Second // for one answer
 )
 
 // ErrClosed means that the connection to the server is gone.
@@ -47,7 +47,7 @@ type Conn struct {
 	waiting []*exchange // oldest first
 }
 
-// An exchange is some requests, of which only the last has a reply.
+// An exchange is a batch of requests in flight. Only the last request has a reply.
 type exchange struct {
 	last  uint16
 	done  chan struct{}
@@ -59,10 +59,10 @@ type exchange struct {
 func Open(ctx context.Context, conn net.Conn, notify func(Event)) (*Conn, error) {
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
 	c := &Conn{conn: conn, closed: make(chan struct{})}
-	err := c.greet()
+	err := c.handshake()
 	if err == nil {
 		go c.read(notify)
-		err = c.extend(ctx)
+		err = c.initExtensions(ctx)
 	}
 	if err != nil {
 		conn.Close()
@@ -80,14 +80,14 @@ func (c *Conn) Done() <-chan struct{} { return c.closed }
 // Do sends the batch, empties it, and waits until the server has carried it out.
 func (c *Conn) Do(ctx context.Context, b *Batch) error {
 	const getInputFocus = 43 // the cheapest request that has a reply
-	_, err := c.ask(ctx, b.add(getInputFocus, 0))
+	_, err := c.roundTrip(ctx, b.add(getInputFocus, 0))
 	return err
 }
 
-// ask sends a batch and returns the reply to its last request.
-func (c *Conn) ask(ctx context.Context, b *Batch) (packet, error) {
+// roundTrip sends a batch and returns the reply to its last request.
+func (c *Conn) roundTrip(ctx context.Context, b *Batch) (packet, error) {
 	e := c.send(b)
-	timeout := time.NewTimer(patience)
+	timeout := time.NewTimer(replyTimeout)
 	defer timeout.Stop()
 	select {
 	case <-e.done:
@@ -97,7 +97,7 @@ func (c *Conn) ask(ctx context.Context, b *Batch) (packet, error) {
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	case <-timeout.C:
-		return nil, fmt.Errorf("the X server has not answered for %s", patience)
+		return nil, fmt.Errorf("the X server has not answered for %s", replyTimeout)
 	}
 }
 
@@ -109,7 +109,7 @@ func (c *Conn) send(b *Batch) *exchange {
 	c.mu.Lock()
 	c.waiting = append(c.waiting, e)
 	c.mu.Unlock()
-	_ = c.conn.SetWriteDeadline(time.Now().Add(patience))
+	_ = c.conn.SetWriteDeadline(time.Now().Add(replyTimeout))
 	if _, err := c.conn.Write(b.data); err != nil {
 		c.conn.Close()
 	}
@@ -117,7 +117,8 @@ func (c *Conn) send(b *Batch) *exchange {
 	return e
 }
 
-// read ends the connection at the first thing that is not as it should be.
+// read dispatches replies, errors and events. It closes the connection at the first protocol
+// violation.
 func (c *Conn) read(notify func(Event)) {
 	const errorCode, replyCode = 0, 1
 	defer close(c.closed)
@@ -146,7 +147,8 @@ func (c *Conn) read(notify func(Event)) {
 	}
 }
 
-// deliver gives an answer to the oldest exchange, and reports whether it fits.
+// deliver gives a reply or an error to the oldest exchange. It reports false if the packet
+// cannot belong to it.
 func (c *Conn) deliver(p packet, refusal error) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -5,7 +5,7 @@ import (
 	"image"
 )
 
-// The events that can be made up. Each release is its press plus one.
+// The events that XTEST can synthesise. Each release is its press plus one.
 const (
 	keyPress     = 2
 	buttonPress  = 4
@@ -39,6 +39,6 @@ func (b *Batch) fake(event, detail byte, p image.Point) {
 // Pointer returns where the pointer is.
 func (c *Conn) Pointer(ctx context.Context) (image.Point, error) {
 	const queryPointer = 38
-	p, err := c.ask(ctx, c.Batch().add(queryPointer, 0, c.Root))
+	p, err := c.roundTrip(ctx, c.Batch().add(queryPointer, 0, c.Root))
 	return image.Pt(p.i16(16), p.i16(18)), err
 }

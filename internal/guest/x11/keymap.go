@@ -33,7 +33,7 @@ type Keymap struct {
 // A KeyType says which of a key's levels the modifiers choose.
 type KeyType struct {
 	Levels  int
-	heeded  byte
+	mask    byte
 	choices []choice
 }
 
@@ -42,7 +42,7 @@ type choice struct{ modifiers, level byte }
 // Level returns the level that the modifiers choose, counting from 0.
 func (t KeyType) Level(modifiers byte) int {
 	for _, c := range t.choices {
-		if c.modifiers == modifiers&t.heeded {
+		if c.modifiers == modifiers&t.mask {
 			return int(c.level)
 		}
 	}
@@ -54,9 +54,9 @@ type Key struct {
 	Types     [MaxGroups]byte // indexes into Keymap.Types
 	Width     int
 	Symbols   []uint32
-	Modifiers byte // that it sets
+	Modifiers byte // the modifiers that the key sets
 
-	overflow byte // what becomes of a group that it lacks
+	overflow byte // how the server treats a group that the key lacks
 }
 
 // Groups returns the number of the key's groups.
@@ -80,11 +80,11 @@ func (m *Keymap) Symbol(code byte, s State) uint32 {
 // Keymap returns the keyboard as it is now.
 func (c *Conn) Keymap(ctx context.Context) (*Keymap, error) {
 	const getState, getMap, typesSymbolsAndModifiers = 4, 8, 7
-	state, err := c.ask(ctx, c.Batch().add(c.xkb, getState, coreKeyboard))
+	state, err := c.roundTrip(ctx, c.Batch().add(c.xkb, getState, coreKeyboard))
 	if err != nil {
 		return nil, err
 	}
-	p, err := c.ask(ctx, c.Batch().add(c.xkb, getMap, coreKeyboard, uint16(typesSymbolsAndModifiers), pad(20)))
+	p, err := c.roundTrip(ctx, c.Batch().add(c.xkb, getMap, coreKeyboard, uint16(typesSymbolsAndModifiers), pad(20)))
 	if err != nil {
 		return nil, err
 	}
@@ -115,7 +115,7 @@ func parseKeymap(p packet, locked State) (*Keymap, error) {
 }
 
 func parseKeyType(p packet) (t KeyType, rest packet) {
-	t = KeyType{heeded: p.u8(0), Levels: int(p.u8(4))}
+	t = KeyType{mask: p.u8(0), Levels: int(p.u8(4))}
 	entries, preserves := int(p.u8(5)), p.u8(6) != 0
 	for i := range entries {
 		if entry := p.from(8 + 8*i); entry.u8(0) != 0 { // it is active
@@ -139,10 +139,10 @@ func (b *Batch) SetKeys(m *Keymap, first byte) {
 		keys = append(keys, key.Types[:], key.overflow|byte(key.Groups()), byte(key.Width), uint16(len(key.Symbols)), key.Symbols)
 		total += len(key.Symbols)
 	}
-	// The change is made twice, for the sake of two announcements. Naming a narrower
-	// range of codes changes nothing, but announces a new keyboard, which is all that
-	// Chromium heeds. Xlib misses that one while it loads the keyboard before, and
-	// then depends on the second, of a mere new map.
+	// The change is made twice, so that the server sends two notifications. The first names a
+	// narrower range of codes, which changes nothing but is announced as a new keyboard: the
+	// only event that Chromium reacts to. Xlib misses that event if it is still loading the
+	// previous keyboard, and then relies on the second, which announces a new map.
 	for _, lowest := range []byte{m.First + 1, m.First} {
 		header := []any{[]uint16{coreKeyboard, symbols, recomputeActions}, []byte{lowest, m.Last, 0, 0, first, m.Last - first + 1}, uint16(total), pad(18)}
 		b.add(b.conn.xkb, setMap, append(header, keys...)...)

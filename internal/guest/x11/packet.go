@@ -2,7 +2,7 @@ package x11
 
 import "encoding/binary"
 
-// A packet came from the server. Whatever lies beyond its end reads as zero.
+// A packet is a message from the server. Reading beyond its end gives zeros.
 type packet []byte
 
 func (p packet) u8(at int) byte {
@@ -18,7 +18,7 @@ func (p packet) u32(at int) uint32 { return uint32(p.u16(at)) | uint32(p.u16(at+
 
 func (p packet) from(at int) packet { return p[min(at, len(p)):] }
 
-// A Batch is requests that reach the server together. It holds fewer than 65,536.
+// A Batch is a list of requests that are sent together. It must hold fewer than 65,536.
 type Batch struct {
 	conn  *Conn
 	data  []byte

@@ -20,8 +20,8 @@ type setup struct {
 
 func (s *setup) newID() uint32 { return s.lastID.Add(1) }
 
-func (c *Conn) greet() error {
-	_ = c.conn.SetDeadline(time.Now().Add(patience))
+func (c *Conn) handshake() error {
+	_ = c.conn.SetDeadline(time.Now().Add(replyTimeout))
 	defer c.conn.SetDeadline(time.Time{}) //nolint:errcheck // a closed connection fails later
 	if _, err := c.conn.Write([]byte{'l', 0, 11, 0, 11: 0}); err != nil {
 		return err
@@ -47,8 +47,8 @@ func (c *Conn) greet() error {
 	return nil
 }
 
-// extend finds the extensions, and agrees on a version with those that insist.
-func (c *Conn) extend(ctx context.Context) error {
+// initExtensions looks up the extensions, and negotiates a version with those that require it.
+func (c *Conn) initExtensions(ctx context.Context) error {
 	const queryExtension, queryVersion, grabControl = 98, 0, 3
 	for _, e := range []struct {
 		name    string
@@ -61,7 +61,7 @@ func (c *Conn) extend(ctx context.Context) error {
 		{"XFIXES", &c.xfixes, []uint32{2, 0}},
 		{"DAMAGE", &c.damage, []uint32{1, 1}},
 	} {
-		p, err := c.ask(ctx, c.Batch().add(queryExtension, 0, uint32(len(e.name)), []byte(e.name)))
+		p, err := c.roundTrip(ctx, c.Batch().add(queryExtension, 0, uint32(len(e.name)), []byte(e.name)))
 		if err != nil {
 			return err
 		}
@@ -69,11 +69,11 @@ func (c *Conn) extend(ctx context.Context) error {
 			return fmt.Errorf("it lacks the %s extension", e.name)
 		}
 		if e.version != nil {
-			if _, err := c.ask(ctx, c.Batch().add(*e.opcode, queryVersion, e.version)); err != nil {
+			if _, err := c.roundTrip(ctx, c.Batch().add(*e.opcode, queryVersion, e.version)); err != nil {
 				return err
 			}
 		}
 	}
-	// A program that grabs the server does not hold up this connection.
+	// Keep this connection working even while another program has grabbed the server.
 	return c.Do(ctx, c.Batch().add(c.xtest, grabControl, true))
 }

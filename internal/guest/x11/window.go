@@ -55,7 +55,7 @@ func (e Event) Message() (Atom, [2]uint32) {
 // Atom returns the atom of a name.
 func (c *Conn) Atom(ctx context.Context, name string) (Atom, error) {
 	const internAtom = 16
-	p, err := c.ask(ctx, c.Batch().add(internAtom, 0, uint32(len(name)), []byte(name)))
+	p, err := c.roundTrip(ctx, c.Batch().add(internAtom, 0, uint32(len(name)), []byte(name)))
 	return Atom(p.u32(8)), err
 }
 
@@ -73,7 +73,7 @@ func (b *Batch) Watch(w Window) *Batch {
 	const changeWindowAttributes = 2
 	mask := uint32(propertyChange)
 	if w == b.conn.Root {
-		mask |= substructureNotify | structureNotify // Qt answers pings with the second
+		mask |= substructureNotify | structureNotify // Qt's replies to pings need structureNotify
 	}
 	return b.add(changeWindowAttributes, 0, w, uint32(eventMaskAttribute), mask)
 }
@@ -101,7 +101,7 @@ func (b *Batch) message(to Window, mask uint32, about Window, kind Atom, words [
 
 // property returns at most limit bytes of a property, which is empty if unset.
 func (c *Conn) property(ctx context.Context, w Window, name Atom, limit int) (packet, error) {
-	p, err := c.ask(ctx, c.Batch().add(getProperty, 0, []uint32{uint32(w), uint32(name), 0, 0, uint32(limit / 4)}))
+	p, err := c.roundTrip(ctx, c.Batch().add(getProperty, 0, []uint32{uint32(w), uint32(name), 0, 0, uint32(limit / 4)}))
 	value := p.from(32)
 	return value[:min(uint64(p.u32(16))*uint64(p.u8(1)/8), uint64(min(limit, len(value))))], err
 }
@@ -119,7 +119,7 @@ func List[Item ~uint32](ctx context.Context, c *Conn, w Window, name Atom, limit
 // Text returns the first limit bytes of a property in UTF-8 or else Latin-1.
 func (c *Conn) Text(ctx context.Context, w Window, name Atom, limit int) (string, error) {
 	value, err := c.property(ctx, w, name, limit)
-	if utf8.Valid(value) || len(value) == limit { // which may have cut a character
+	if utf8.Valid(value) || len(value) == limit { // the limit may have cut a character in two
 		return strings.ToValidUTF8(string(value), ""), err
 	}
 	var text strings.Builder
@@ -132,27 +132,27 @@ func (c *Conn) Text(ctx context.Context, w Window, name Atom, limit int) (string
 // Bounds returns where on the screen w is. That is empty unless it is shown.
 func (c *Conn) Bounds(ctx context.Context, w Window) (image.Rectangle, error) {
 	const getWindowAttributes, getGeometry, translateCoordinates, viewable = 3, 14, 40, 2
-	attributes, err := c.ask(ctx, c.Batch().add(getWindowAttributes, 0, w))
+	attributes, err := c.roundTrip(ctx, c.Batch().add(getWindowAttributes, 0, w))
 	if err != nil || attributes.u8(26) != viewable {
 		return image.Rectangle{}, err
 	}
-	size, err := c.ask(ctx, c.Batch().add(getGeometry, 0, w))
+	size, err := c.roundTrip(ctx, c.Batch().add(getGeometry, 0, w))
 	if err != nil {
 		return image.Rectangle{}, err
 	}
-	origin, err := c.ask(ctx, c.Batch().add(translateCoordinates, 0, w, c.Root, pad(4)))
+	origin, err := c.roundTrip(ctx, c.Batch().add(translateCoordinates, 0, w, c.Root, pad(4)))
 	return image.Rect(0, 0, size.u16(16), size.u16(18)).Add(image.Pt(origin.i16(12), origin.i16(14))), err
 }
 
 // Has reports whether w has a property, even an empty one.
 func (c *Conn) Has(ctx context.Context, w Window, name Atom) (bool, error) {
-	p, err := c.ask(ctx, c.Batch().add(getProperty, 0, w, name, pad(12)))
+	p, err := c.roundTrip(ctx, c.Batch().add(getProperty, 0, w, name, pad(12)))
 	return p.u32(8) != 0, err
 }
 
 // Owned reports whether a selection has an owner.
 func (c *Conn) Owned(ctx context.Context, selection Atom) (bool, error) {
 	const getSelectionOwner = 23
-	p, err := c.ask(ctx, c.Batch().add(getSelectionOwner, 0, selection))
+	p, err := c.roundTrip(ctx, c.Batch().add(getSelectionOwner, 0, selection))
 	return p.u32(8) != 0, err
 }

@@ -51,7 +51,7 @@ func (g *Gateway) tunnel(ctx context.Context, c *client, st *state) error {
 	replies := &gate{Conn: c}
 	var replying sync.WaitGroup
 	defer replying.Wait()
-	replying.Go(func() { g.buffers.Pour(replies, server) })
+	replying.Go(func() { g.buffers.Copy(replies, server) })
 
 	// Whoever speaks first decides how a secret's host is served, so a client that
 	// was merely slow still gets its secret.
@@ -70,7 +70,7 @@ func (g *Gateway) tunnel(ctx context.Context, c *client, st *state) error {
 		err = forbidden{policy.Decision{Reason: clip(err.Error())}}
 	}
 	if _, ok := errors.AsType[forbidden](err); !ok {
-		g.buffers.Pour(server, c) // meets again any failure that sniff met
+		g.buffers.Copy(server, c) // meets again any failure that sniff met
 		return nil
 	}
 	replies.shut()

@@ -74,8 +74,8 @@ func Parse(text string, tiles int) (Film, error) {
 // A Recorder makes a film from one frame after another.
 type Recorder struct {
 	screen image.Rectangle
-	last   []byte   // the frame before
-	hashes []uint32 // of its tiles
+	last   []byte   // the previous frame
+	hashes []uint32 // of the previous frame's tiles
 	film   Film
 	table  *crc32.Table
 }

@@ -6,25 +6,25 @@ import (
 	"io"
 )
 
-// ContainerProgram is where a container has the guest.
+// ContainerProgram is the path of the guest's program in a container.
 const ContainerProgram = "/.agentbox-guest"
 
-// A Container is what a guest is told whose sandbox an engine has built. It
-// comes as a line on the guest's standard input. The guest answers with a line
-// that is empty or says what failed, and then the stream begins.
+// A Container is the config of a guest whose sandbox a container engine has built. It is sent
+// as a line on the guest's standard input. The guest answers with a line that is empty or says
+// what failed, and then the stream begins.
 type Container struct {
 	Hostname string
 	Env      []string
 	// UID and GID are the agent's: those of the owner of its mounts.
 	UID, GID int
-	// Targets are those of the mounts.
+	// Targets are the paths of the mounts.
 	Targets []string
 }
 
 // GuestThreads is how many of a container's processes are the guest's own.
 const GuestThreads = 32
 
-// Capabilities are the container's. The agent has none of them.
+// Capabilities returns those that the container needs. The agent has none of them.
 func Capabilities() []string {
 	return []string{
 		"SETUID", "SETGID", "SETPCAP", // to start commands as another user, with no way back
@@ -34,13 +34,16 @@ func Capabilities() []string {
 	}
 }
 
-// In a pod the guest waits for streams, which a second run of its program brings.
+// In a pod the guest waits for streams, which a second process of its program (`join`) passes
+// to it.
 const (
-	// KeyVariable holds what that run shows to be let in. The workload cannot read it.
+	// KeyVariable holds the key with which that process authenticates. The workload cannot read
+	// it.
 	KeyVariable = "AGENTBOX_KEY"
-	// FillDir is where the guest that fills a pod's volume has it.
+	// FillDir is where a pod's volume is mounted for the guest that fills it.
 	FillDir = "/.agentbox-mounts"
-	// StillConnected begins the failure of a guest that could not take its pod off the network.
+	// StillConnected is the prefix of the error of a guest that could not take its pod off the
+	// network.
 	StillConnected = "the pod still has a network"
 )
 

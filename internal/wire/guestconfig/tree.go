@@ -11,7 +11,8 @@ import (
 // Clone returns a detached mount of a folder or a file, whose path has no link.
 // With unix.AT_RECURSIVE in flags, the mounts below come along.
 func Clone(path string, flags uint) (*os.File, error) {
-	// The path was checked with its links resolved, so one that is there now is new.
+	// The path was checked with its links resolved, so a link in it now was added since, and is
+	// refused.
 	place, err := unix.Openat2(unix.AT_FDCWD, path, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
 	if err != nil {
 		return nil, err

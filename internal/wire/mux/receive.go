@@ -42,18 +42,18 @@ func (s *Session) handle(kind byte, id uint32, count int) bool {
 		for _, t := range s.streams {
 			t.yield()
 		}
-	case t != nil: // or else it has been reset, and the peer is yet to learn of it
-		return !t.secret && t.handle(kind, count)
+	case t != nil: // a nil stream has been reset, which the peer does not know yet
+		return !t.unannounced && t.handle(kind, count)
 	}
 	return true
 }
 
 func (s *Session) offer(id uint32, credit int) {
-	if s.vacant == 0 {
+	if s.peerSlots == 0 {
 		s.queue(kindReset, id, 0, nil)
 		return
 	}
-	s.vacant--
+	s.peerSlots--
 	s.offered = append(s.offered, s.add(id, credit))
 	s.arrival.Signal()
 }
@@ -85,7 +85,7 @@ func (t *Stream) handle(kind byte, count int) bool {
 func (s *Session) deliver(id uint32, piece []byte, blocked bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if t := s.streams[id]; t != nil && len(piece) <= t.expected { // or else it has been opened since the header
+	if t := s.streams[id]; t != nil && len(piece) <= t.expected { // otherwise the stream was reset, or opened after the header was read
 		t.expected, t.blocked = t.expected-len(piece), blocked
 		t.unread.write(piece, t.window)
 		t.readable.Broadcast()
@@ -99,7 +99,7 @@ type input struct {
 	filled         bool
 }
 
-// need reports whether n bytes, at most a header's worth, could be had.
+// need reads until n bytes, at most headerSize, are buffered, and reports whether it could.
 func (in *input) need(n int) bool {
 	if len(in.unread) >= n {
 		return true

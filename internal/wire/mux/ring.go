@@ -14,7 +14,7 @@ var rings [32]sync.Pool // of *[]byte, by the logarithm of their length
 type ring struct {
 	buffer      *[]byte
 	start, size int
-	last        int // the length of the buffer before this one
+	last        int // the length of the previous buffer
 }
 
 func (r *ring) held() int {

@@ -8,15 +8,16 @@ import (
 
 const (
 	maxPayload = 64 << 10  // that a stream sends in one turn
-	maxWrite   = 128 << 10 // to the connection, which may make a message of each
+	maxWrite   = 128 << 10 // the largest write to the connection, which may send each write as one message
 
-	// Writers take turns once sendRoom bytes are queued. A write of at most
-	// smallWrite has as much room again, so that a command need not wait for bulk.
+	// Once sendRoom bytes are queued, writers take turns. A write of at most smallWrite may use
+	// as much room again, so that a command need not wait behind bulk data.
 	sendRoom   = 128 << 10
 	smallWrite = 4 << 10
 
-	// Frames without a payload never wait, so a peer that asks for them and reads
-	// none could have any number queued. It loses the session at maxBacklog bytes.
+	// Frames without a payload are queued without waiting, so a peer that provokes them and
+	// never reads could make the queue grow without limit. The session is closed at maxBacklog
+	// bytes.
 	maxBacklog = 1 << 20
 )
 
@@ -68,9 +69,9 @@ func (s *Session) nextOut() (out *[]byte) {
 func (s *Session) takeTurns() {
 	for len(s.ready) > 0 && s.backlog() < sendRoom {
 		t := shift(&s.ready)
-		if t.inLine = false; t.canSend() {
+		if t.queuedToSend = false; t.canSend() {
 			t.sendSome()
-			t.getInLine()
+			t.enqueue()
 		}
 	}
 }
@@ -80,15 +81,15 @@ func (t *Stream) schedule() {
 	if t.canSend() && len(t.unsent) <= smallWrite && t.session.backlog() < 2*sendRoom {
 		t.sendSome()
 	}
-	t.getInLine()
+	t.enqueue()
 	t.session.takeTurns()
 }
 
 func (t *Stream) canSend() bool { return len(t.unsent) > 0 && t.credit > 0 && t.writeErr == nil }
 
-func (t *Stream) getInLine() {
-	if t.canSend() && !t.inLine {
-		t.inLine, t.session.ready = true, append(t.session.ready, t)
+func (t *Stream) enqueue() {
+	if t.canSend() && !t.queuedToSend {
+		t.queuedToSend, t.session.ready = true, append(t.session.ready, t)
 	}
 }
 
@@ -106,9 +107,9 @@ func (t *Stream) sendSome() {
 
 // announce tells the peer of a stream that it does not know yet.
 func (t *Stream) announce() {
-	if t.secret {
-		t.secret = false
-		t.headStart()
+	if t.unannounced {
+		t.unannounced = false
+		t.initialLoan()
 		t.session.queue(kindOpen, t.id, t.window, nil)
 	}
 }

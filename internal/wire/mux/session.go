@@ -1,10 +1,10 @@
-// Package mux carries many byte streams over one, in bounded memory whatever
-// the peer does. It imports nothing of the project.
+// Package mux carries many byte streams over one, in bounded memory whatever the peer does. It
+// imports nothing of the project.
 //
-// A stream's window is what its peer may have sent and its reader not yet read.
-// It starts small and grows on loan from the session, so a stalled stream holds
-// up only its own sender. That is why this is not yamux or SSH, whose streams
-// each start with 256 KiB or more, and whose resets wait for the peer to read.
+// A stream's window is how many bytes its peer may send that its reader has not yet read. It
+// starts small, and grows by borrowing from a budget of the session, so a stalled stream holds
+// up only its own sender. That is why this is not yamux or SSH, whose streams each start with
+// 256 KiB or more, and whose resets wait for the peer to read.
 package mux
 
 import (
@@ -21,8 +21,8 @@ const (
 	kindBlocked            // as kindData, from a sender that has now used up the window
 	kindGrant              // that many more bytes may be sent
 	kindEnd                // no more bytes follow
-	kindReset              // nor will any be read; without a kindEnd before it, what was sent is void
-	kindRecall             // of no stream: windows that are not in use are wanted back
+	kindReset              // the stream is abandoned; unless kindEnd came before, its data is discarded
+	kindRecall             // for the whole session: asks the peer to give back windows that it is not using
 	kindYield              // that many bytes fewer will be sent
 
 	headerSize = 9
@@ -35,31 +35,31 @@ var (
 	errEnded  = errors.New("the stream is closed for writing")
 )
 
-// A Session is one end of a connection. A peer that breaks the protocol loses it.
+// A Session is one end of a connection. It closes if the peer breaks the protocol.
 type Session struct {
 	conn    io.ReadWriteCloser
 	done    chan struct{}
 	closing sync.Once
 
-	mu       sync.Mutex // guards the streams too
-	closed   bool
-	streams  map[uint32]*Stream // that neither end has reset
-	next     uint32             // the two ends number theirs odd and even
-	vacant   int                // how many more the peer may open
-	offered  []*Stream          // and not yet accepted
-	arrival  sync.Cond          // of one of those
-	lent     [2]int             // to the windows of even and of odd streams
-	recalled time.Time
+	mu        sync.Mutex // guards the streams too
+	closed    bool
+	streams   map[uint32]*Stream // that neither end has reset
+	next      uint32             // the last id used; one end uses odd ids and the other even
+	peerSlots int                // how many more streams the peer may open
+	offered   []*Stream          // opened by the peer, and not yet accepted
+	arrival   sync.Cond          // signalled when offered grows
+	lent      [2]int             // bytes lent to the windows of even and of odd streams
+	recalled  time.Time
 
 	out    *[]byte   // frames to be sent, or nil
-	queued sync.Cond // out is no longer nil
-	ready  []*Stream // whose writers wait only for room in out
+	queued sync.Cond // signalled when out becomes non-nil
+	ready  []*Stream // the streams whose writers wait only for room in out
 }
 
-// Start takes over conn. Just one of its two ends must be first. The peer may
-// have that many streams that this end has not reset, and any more are refused.
+// Start takes over conn. Exactly one of the two ends must pass true for first. streams is how
+// many streams the peer may have opened that this end has not reset; more are refused.
 func Start(conn io.ReadWriteCloser, first bool, streams int) *Session {
-	s := &Session{conn: conn, done: make(chan struct{}), streams: map[uint32]*Stream{}, vacant: streams}
+	s := &Session{conn: conn, done: make(chan struct{}), streams: map[uint32]*Stream{}, peerSlots: streams}
 	if s.arrival.L, s.queued.L = &s.mu, &s.mu; first {
 		s.next = 1
 	}
@@ -71,7 +71,7 @@ func Start(conn io.ReadWriteCloser, first bool, streams int) *Session {
 // Done is closed when the session has ended.
 func (s *Session) Done() <-chan struct{} { return s.done }
 
-// Close ends the session. Only streams that have come to their end can still be read.
+// Close ends the session. A stream can still be read only if all its data had arrived.
 func (s *Session) Close() {
 	s.closing.Do(func() {
 		s.mu.Lock()
@@ -100,7 +100,7 @@ func (s *Session) Open() (*Stream, error) {
 		s.next += 2
 	}
 	t := s.add(s.next, MinWindow)
-	t.secret = true
+	t.unannounced = true
 	return t, nil
 }
 

@@ -12,41 +12,41 @@ import (
 
 // A Stream is a net.Conn within a session. Only Read and Write wait for the peer.
 type Stream struct {
-	session  *Session
-	id       uint32
-	secret   bool // the peer does not know of it yet
-	released bool // by Reset
+	session     *Session
+	id          uint32
+	unannounced bool // the peer does not know of it yet
+	released    bool // Reset has been called
 
 	readable side
-	readErr  error // once unread is empty
+	readErr  error // returned once unread is empty
 	unread   ring
 	window   int
 	expected int  // bytes that the peer may yet send
-	blocked  bool // the peer had used up the window with the last of unread
+	blocked  bool // the peer used up the window with the last bytes in unread
 
-	writable side
-	writeErr error
-	writing  bool
-	unsent   []byte // of the write in progress
-	credit   int    // bytes that the peer has room for
-	inLine   bool   // it is in session.ready
+	writable     side
+	writeErr     error
+	writing      bool
+	unsent       []byte // of the write in progress
+	credit       int    // bytes that the peer has room for
+	queuedToSend bool   // it is in session.ready
 }
 
-// A side is where a stream's readers, or its writers, wait.
+// A side is the state of a stream's readers, or of its writers.
 type side struct {
 	sync.Cond
-	late     error // set once the deadline has passed
-	deadline *time.Timer
+	timeoutErr error // set once the deadline has passed
+	deadline   *time.Timer
 }
 
 func (t *Stream) Read(p []byte) (int, error) {
 	t.session.mu.Lock()
 	defer t.session.mu.Unlock()
-	for t.unread.size == 0 && t.readErr == nil && t.readable.late == nil {
+	for t.unread.size == 0 && t.readErr == nil && t.readable.timeoutErr == nil {
 		t.readable.Wait()
 	}
-	if t.readable.late != nil || t.unread.size == 0 {
-		return 0, cmp.Or(t.readable.late, t.readErr)
+	if t.readable.timeoutErr != nil || t.unread.size == 0 {
+		return 0, cmp.Or(t.readable.timeoutErr, t.readErr)
 	}
 	n := t.unread.read(p)
 	if t.readErr == nil {
@@ -80,9 +80,9 @@ func (t *Stream) Write(p []byte) (int, error) {
 	return n, nil
 }
 
-func (t *Stream) writeFailure() error { return cmp.Or(t.writeErr, t.writable.late) }
+func (t *Stream) writeFailure() error { return cmp.Or(t.writeErr, t.writable.timeoutErr) }
 
-// CloseWrite has the peer read io.EOF after what was written, even if a reset follows.
+// CloseWrite makes the peer read io.EOF after what was written, even if a reset follows.
 func (t *Stream) CloseWrite() error {
 	t.session.mu.Lock()
 	defer t.session.mu.Unlock()
@@ -104,8 +104,8 @@ func (t *Stream) closeWrite() error {
 func (t *Stream) Close() error {
 	t.session.mu.Lock()
 	defer t.session.mu.Unlock()
-	if !t.secret {
-		_ = t.closeWrite() // a peer that has gone needs no end
+	if !t.unannounced {
+		_ = t.closeWrite() // fails only if the stream has already ended
 	}
 	t.reset()
 	return nil
@@ -124,21 +124,22 @@ func (t *Stream) reset() {
 		return
 	}
 	if t.released = true; !s.isOwn(t.id) {
-		s.vacant++
+		s.peerSlots++
 	}
-	if s.streams[t.id] == t && !t.secret {
+	if s.streams[t.id] == t && !t.unannounced {
 		s.queue(kindReset, t.id, 0, nil)
 	}
-	if t.inLine {
-		t.inLine, s.ready = false, slices.DeleteFunc(s.ready, func(other *Stream) bool { return other == t })
+	if t.queuedToSend {
+		t.queuedToSend, s.ready = false, slices.DeleteFunc(s.ready, func(other *Stream) bool { return other == t })
 	}
-	t.readErr = nil // so what has arrived goes too
+	t.readErr = nil // so that cut discards the unread data too
 	t.cut(ErrReset)
 	t.readable.set(time.Time{})
 	t.writable.set(time.Time{})
 }
 
-// cut parts a stream from its peer. What has arrived stays only if its end has too.
+// cut detaches a stream from its peer. Unread data is kept only if the stream's end has
+// arrived too.
 func (t *Stream) cut(cause error) {
 	if s := t.session; s.streams[t.id] == t {
 		delete(s.streams, t.id)
@@ -154,7 +155,10 @@ func (t *Stream) cut(cause error) {
 
 // SetDeadline implements net.Conn, as do the methods below.
 func (t *Stream) SetDeadline(at time.Time) error {
-	return cmp.Or(t.SetReadDeadline(at), t.SetWriteDeadline(at))
+	if err := t.SetReadDeadline(at); err != nil {
+		return err
+	}
+	return t.SetWriteDeadline(at)
 }
 
 func (t *Stream) SetReadDeadline(at time.Time) error  { return t.readable.setLocking(at) }
@@ -173,7 +177,7 @@ func (d *side) set(at time.Time) {
 	if d.deadline != nil {
 		d.deadline.Stop()
 	}
-	if d.late, d.deadline = nil, nil; at.IsZero() {
+	if d.timeoutErr, d.deadline = nil, nil; at.IsZero() {
 		return
 	}
 	if time.Until(at) <= 0 {
@@ -192,6 +196,6 @@ func (d *side) set(at time.Time) {
 }
 
 func (d *side) expire() {
-	d.late = os.ErrDeadlineExceeded
+	d.timeoutErr = os.ErrDeadlineExceeded
 	d.Broadcast()
 }

@@ -9,7 +9,8 @@ import (
 const (
 	// MinWindow is what every stream may hold unread.
 	MinWindow = 8 << 10
-	// MaxLent is how much more all the streams that one end has opened may hold together.
+	// MaxLent is the most that all the streams opened by one end may together hold beyond
+	// MinWindow.
 	MaxLent = 16 << 20
 
 	firstLoan = 256 << 10 // most replies fit, and so take no second round trip
@@ -20,8 +21,8 @@ const (
 
 func ceilingPower(n int) int { return 1 << bits.Len(uint(n-1)) }
 
-// lent returns the account that t borrows from. Each end's streams have their
-// own, so that those of one cannot slow down the other's.
+// lent returns the counter that t's window is charged to. The streams that each end opens have
+// their own, so that one end's cannot slow down the other's.
 func (t *Stream) lent() *int { return &t.session.lent[t.id%2] }
 
 func (t *Stream) resize(window int) {
@@ -29,8 +30,9 @@ func (t *Stream) resize(window int) {
 	t.window = window
 }
 
-// headStart lends to a stream that may turn out to be idle, while there is plenty.
-func (t *Stream) headStart() {
+// initialLoan enlarges a new stream's window, as long as little has been lent. The stream may
+// turn out not to need it.
+func (t *Stream) initialLoan() {
 	if *t.lent() < MaxLent/4 {
 		t.resize(firstLoan)
 		t.expected = firstLoan
@@ -71,7 +73,7 @@ func (t *Stream) yield() {
 	}
 }
 
-// shrink repays what is neither in use nor promised to the peer.
+// shrink gives back the part of the window that is neither in use nor granted to the peer.
 func (t *Stream) shrink() {
 	t.resize(ceilingPower(max(MinWindow, t.expected+t.unread.size, t.unread.held())))
 }

@@ -29,7 +29,7 @@ func (e *Encoder) Encode(pixels []byte, width int) Strip {
 	rows := len(pixels) / stride
 	e.filtered = slices.Grow(e.filtered[:0], rows*size+spill)[:rows*size+spill]
 
-	// The first row cannot lean on the one above, which is another strip's.
+	// The first row cannot use filterUp, since the row above is in another strip.
 	e.filtered[0] = filterSub
 	subtract(e.filtered[1:], pixels[:4], make([]byte, 4))
 	subtract(e.filtered[4:], pixels[4:stride], pixels[:stride-4])
@@ -58,9 +58,9 @@ func (e *Encoder) Encode(pixels []byte, width int) Strip {
 // spill is how far subtract may write past the end of its result.
 const spill = 2
 
-// subtract writes a less b, byte by byte, turning BGRX into RGB.
+// subtract writes a minus b, byte by byte, turning BGRX into RGB.
 func subtract(rgb, a, b []byte) {
-	const tops = 0x8080808080808080 // kept apart, so that no byte borrows from the next
+	const tops = 0x8080808080808080 // the top bits are handled separately, so that no byte borrows from the next
 	for len(a) >= 8 && len(b) >= 8 && len(rgb) >= 8 {
 		x, y := binary.BigEndian.Uint64(a), binary.BigEndian.Uint64(b)
 		d := ((x | tops) - (y &^ tops)) ^ ((x ^ ^y) & tops)

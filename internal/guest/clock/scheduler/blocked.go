@@ -9,7 +9,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// awaited returns what a call that has blocked on its first argument waits for, or 0.
+// awaited returns the poll events that a system call waits for on the descriptor in its first
+// argument, or 0 for any other kind of call.
 func awaited(number uint64) int16 {
 	switch number {
 	case unix.SYS_READ, unix.SYS_READV, unix.SYS_RECVFROM, unix.SYS_RECVMSG, unix.SYS_RECVMMSG, unix.SYS_ACCEPT, unix.SYS_ACCEPT4:
@@ -20,7 +21,8 @@ func awaited(number uint64) int16 {
 	return 0
 }
 
-// retried are the other calls that wait for what another thread does.
+// retried are the other system calls that wait for another thread. They cannot be checked from
+// outside, so they are tried again.
 var retried = []uint64{
 	unix.SYS_FLOCK, unix.SYS_FCNTL, unix.SYS_CONNECT, unix.SYS_SPLICE, unix.SYS_TEE, unix.SYS_VMSPLICE, unix.SYS_IOCTL,
 	unix.SYS_SEMOP, unix.SYS_SEMTIMEDOP, unix.SYS_MSGRCV, unix.SYS_MSGSND, unix.SYS_MQ_TIMEDRECEIVE, unix.SYS_MQ_TIMEDSEND,
@@ -28,11 +30,11 @@ var retried = []uint64{
 
 var opens = append([]uint64{unix.SYS_OPENAT}, oldOpens...)
 
-// polls are the calls that are let through only when they should not block.
+// polls are the system calls that reach the kernel only when they should not block.
 var polls = append([]uint64{unix.SYS_PPOLL, unix.SYS_PSELECT6, unix.SYS_EPOLL_PWAIT, unix.SYS_EPOLL_PWAIT2, unix.SYS_RESTART_SYSCALL}, oldPolls...)
 
-// waitsForOthers reports whether a call that is asleep waits for another
-// thread. If it waits for the disk or the guest, it is still the thread's turn.
+// waitsForOthers reports whether a sleeping system call waits for another thread on the clock.
+// If it waits for the disk or the guest, the thread keeps its turn.
 func (t *thread) waitsForOthers(c call) bool {
 	if awaited(c.number) == 0 {
 		return c.number == unix.SYS_WAIT4 || c.number == unix.SYS_WAITID || slices.Contains(slices.Concat(retried, opens, polls), c.number)
@@ -59,7 +61,7 @@ func (t *thread) parkBlocked(c call) {
 		t.finishWrite(uint64(result))
 		return
 	case result != -restartIfAllowed && result != -restartAlways && result != -restartIfUnhandled:
-		return // it has ended meanwhile
+		return // the call has completed meanwhile
 	}
 	switch events := awaited(c.number); {
 	case events != 0:
@@ -69,21 +71,22 @@ func (t *thread) parkBlocked(c call) {
 				onTimeout: func() { t.complete(-int64(unix.EAGAIN)) },
 			})
 		} else {
-			giveBack(fd)
-			t.deaf = true
+			closeFD(fd)
+			t.ignoreSignalfd = true
 		}
 	case c.number == unix.SYS_WAIT4, c.number == unix.SYS_WAITID:
 		t.park(&wait{deadline: never, child: true})
 	case slices.Contains(opens, c.number):
 		t.opensFIFO = true
-	case slices.Contains(polls, c.number) && t.signalfd != 0 && !t.deaf:
-		t.deaf = true // it was woken for a signalfd that it does not poll
+	case slices.Contains(polls, c.number) && t.signalfd != 0 && !t.ignoreSignalfd:
+		t.ignoreSignalfd = true // it was woken for a signalfd that it does not poll
 	default:
 		t.park(&wait{deadline: never, retry: true})
 	}
 }
 
-// socketTimeout is negative unless fd is a socket with a timeout for that direction.
+// socketTimeout returns the timeout of a socket for that direction, or a negative value if it
+// has none.
 func socketTimeout(fd int, events int16) time.Duration {
 	option := unix.SO_RCVTIMEO
 	if events == unix.POLLOUT {
@@ -95,8 +98,8 @@ func socketTimeout(fd int, events int16) time.Duration {
 	return -1
 }
 
-// finishWrite writes the rest of what an interrupted call has written a part
-// of, since many programs take a blocking write to be whole.
+// finishWrite completes a write that was interrupted after done bytes, since many programs
+// assume that a blocking write is never partial.
 func (t *thread) finishWrite(done uint64) {
 	var parts []span
 	switch t.call.number {
@@ -126,11 +129,12 @@ func (t *thread) finishWrite(done uint64) {
 			break
 		}
 	}
-	giveBack(int(fds[0].Fd))
+	closeFD(int(fds[0].Fd))
 	t.complete(int64(done))
 }
 
-// writeSome writes no more of the thread's memory than a descriptor that is ready can take.
+// writeSome writes the start of a span of the thread's memory, no more than a ready descriptor
+// takes without blocking. It returns how much.
 func (t *thread) writeSome(fd int, from span) uint64 {
 	const pipeBuffer, terminalBuffer = 4096, 128
 	chunk := make([]byte, min(from.length, pipeBuffer))

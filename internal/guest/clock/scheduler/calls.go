@@ -11,20 +11,20 @@ import (
 	"github.com/agentbox/agentbox/internal/guest/seccomp"
 )
 
-// handlers has what is done at the entry of each trapped call. One that neither
-// answers the call nor parks the thread lets the call go on to the kernel.
+// handlers maps each trapped system call to what is done at its entry. If a handler neither
+// answers the call nor parks the thread, the call goes on to the kernel.
 var handlers map[uint64]func(*thread)
 
 func init() {
 	succeed := func(t *thread) { t.answer(0) }
-	lack := func(t *thread) { t.fail(unix.ENOSYS) }
+	unsupported := func(t *thread) { t.fail(unix.ENOSYS) }
 	changeFolder := func(t *thread) { t.changeFolder(t.arg(1)) }
 	handlers = map[uint64]func(*thread){
 		// Waits
 		unix.SYS_FUTEX:        (*thread).futex,
-		unix.SYS_FUTEX_WAITV:  lack,
-		unix.SYS_FUTEX_WAIT:   lack,
-		unix.SYS_FUTEX_WAKE:   lack,
+		unix.SYS_FUTEX_WAITV:  unsupported,
+		unix.SYS_FUTEX_WAIT:   unsupported,
+		unix.SYS_FUTEX_WAKE:   unsupported,
 		unix.SYS_PPOLL:        (*thread).ppoll,
 		unix.SYS_PSELECT6:     (*thread).pselect,
 		unix.SYS_EPOLL_PWAIT:  func(t *thread) { t.epollWait(milliseconds(t.intArg(3)), t.arg(4)) },
@@ -90,7 +90,7 @@ func init() {
 		unix.SYS_SCHED_GETAFFINITY: (*thread).getAffinity,
 		unix.SYS_SCHED_SETAFFINITY: succeed,
 		unix.SYS_GETCPU:            (*thread).getcpu,
-		unix.SYS_RSEQ:              lack, // which tells the processor too
+		unix.SYS_RSEQ:              unsupported, // it also reveals the processor's id
 		unix.SYS_SYSINFO:           (*thread).sysinfo,
 		unix.SYS_STATFS:            (*thread).statfs,
 		unix.SYS_FSTATFS:           (*thread).statfs,

@@ -6,7 +6,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// The calls that newer architectures leave out.
+// The system calls that newer architectures lack.
 var (
 	oldOpens           = []uint64{unix.SYS_OPEN, unix.SYS_CREAT}
 	oldPolls           = []uint64{unix.SYS_POLL, unix.SYS_SELECT, unix.SYS_EPOLL_WAIT}
@@ -67,6 +67,6 @@ func (t *thread) alarm() {
 func (t *thread) utimes() {
 	t.s.files.changed = true
 	if stamps, ok := load[[2]unix.Timeval](t, t.arg(1)); ok {
-		t.stateTime(unix.Timespec{Sec: stamps[1].Sec, Nsec: stamps[1].Usec * 1000})
+		t.noteExplicitTime(unix.Timespec{Sec: stamps[1].Sec, Nsec: stamps[1].Usec * 1000})
 	}
 }

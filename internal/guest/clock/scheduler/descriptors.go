@@ -13,7 +13,7 @@ const maxPolled = 1 << 16
 
 // A descriptorWait is a call of the families poll, select and epoll_wait.
 type descriptorWait struct {
-	fds     []unix.PollFd // the thread's own
+	fds     []unix.PollFd // with the thread's own descriptor numbers
 	timeout time.Duration // negative for none
 	mask    uint64        // the address of a signal mask, or 0
 	// clear, if set, writes that nothing is ready.
@@ -22,8 +22,9 @@ type descriptorWait struct {
 	remaining func(time.Duration)
 }
 
-// glance reports whether a call does not wait at all, and so needs no more attention.
-func (t *thread) glance(timeout time.Duration) bool {
+// nonBlocking reports whether a call has a zero timeout, and so can go straight to the kernel.
+// Such a call counts as spinning.
+func (t *thread) nonBlocking(timeout time.Duration) bool {
 	if timeout == 0 {
 		t.spin(1)
 	}
@@ -38,7 +39,7 @@ func (t *thread) awaitDescriptors(d descriptorWait) {
 		}
 		if fd.Fd = int32(t.borrow(int(fd.Fd))); fd.Fd < 0 {
 			w.release()
-			return // the kernel says that it is not open
+			return // let the kernel report the bad descriptor
 		}
 		w.fds = append(w.fds, fd)
 	}
@@ -48,7 +49,7 @@ func (t *thread) awaitDescriptors(d descriptorWait) {
 		}
 	}
 	w.onReady = func() {
-		if d.remaining != nil && d.timeout > 0 { // or the kernel would count the real time
+		if d.remaining != nil && d.timeout > 0 { // or the kernel would write the remaining real time
 			t.after = func(int64) { tellRemaining() }
 		}
 	}
@@ -79,7 +80,7 @@ func milliseconds(ms int) time.Duration { return time.Duration(ms) * time.Millis
 
 func (t *thread) poll(timeout time.Duration, mask uint64) {
 	count := uint32(t.arg(1))
-	if t.glance(timeout) || count > maxPolled {
+	if t.nonBlocking(timeout) || count > maxPolled {
 		return
 	}
 	fds := make([]unix.PollFd, count)
@@ -101,7 +102,7 @@ func (t *thread) ppoll() {
 }
 
 func (t *thread) epollWait(timeout time.Duration, mask uint64) {
-	if !t.glance(timeout) && t.intArg(0) >= 0 && t.intArg(2) > 0 {
+	if !t.nonBlocking(timeout) && t.intArg(0) >= 0 && t.intArg(2) > 0 {
 		t.awaitDescriptors(descriptorWait{fds: []unix.PollFd{{Fd: int32(t.arg(0)), Events: unix.POLLIN}}, timeout: timeout, mask: mask})
 	}
 }
@@ -121,7 +122,7 @@ func (t *thread) pselect() {
 
 func (t *thread) selectSets(timeout time.Duration, mask uint64, remaining func(time.Duration)) {
 	count := min(t.intArg(0), maxPolled)
-	if t.glance(timeout) || count < 0 {
+	if t.nonBlocking(timeout) || count < 0 {
 		return
 	}
 	var fds []unix.PollFd

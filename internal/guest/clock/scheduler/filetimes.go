@@ -15,11 +15,11 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// maxStated bounds how many times that programs have given files are remembered.
-const maxStated = 1 << 20
+// maxExplicitTimes limits how many file times that programs have set are remembered.
+const maxExplicitTimes = 1 << 20
 
-// fileTimes translates the real times that the kernel gives files into virtual
-// ones. It knows the real span of each instant at which a file was changed.
+// fileTimes translates the real times that the kernel gives files into virtual ones. It
+// records the span of real time of each virtual instant at which a file was changed.
 type fileTimes struct {
 	// marks are in order. The first covers all that is older than the run.
 	marks []mark
@@ -27,11 +27,12 @@ type fileTimes struct {
 	changed bool
 	// writes is an inotify descriptor that watches the files that were opened for writing.
 	writes int
-	// stated are times that a program has set, which are virtual already.
-	stated map[unix.Timespec]bool
+	// explicit are times that a program has set, which are virtual already.
+	explicit map[unix.Timespec]bool
 }
 
-// A mark says that what was changed up to a real time, and after the mark before, was changed at a virtual time.
+// A mark says that files changed after the previous mark, and up to the real time, were
+// changed at the virtual time.
 type mark struct{ real, virtual time.Duration }
 
 func realTime(clock int32) time.Duration {
@@ -45,7 +46,7 @@ func (f *fileTimes) begin(start time.Duration) (err error) {
 	if f.writes, err = unix.InotifyInit1(unix.IN_NONBLOCK | unix.IN_CLOEXEC); err != nil {
 		return fmt.Errorf("watch files: %w", err)
 	}
-	f.stated, f.changed = map[unix.Timespec]bool{}, true
+	f.explicit, f.changed = map[unix.Timespec]bool{}, true
 	f.endInstant((start - 24*time.Hour).Truncate(time.Hour))
 	return nil
 }
@@ -64,14 +65,15 @@ func (f *fileTimes) endInstant(now time.Duration) {
 	}
 	end := realTime(unix.CLOCK_REALTIME)
 	f.marks, f.changed = append(f.marks, mark{end, now}), false
-	// Files get their times from a clock that lags by up to one of the kernel's ticks.
+	// The kernel stamps files from a clock that lags by up to one tick. Wait for it to pass the
+	// mark.
 	for began := time.Now(); realTime(unix.CLOCK_REALTIME_COARSE) <= end && time.Since(began) < time.Second; {
 		_ = unix.Nanosleep(&unix.Timespec{Nsec: 200_000}, nil)
 	}
 }
 
 func (f *fileTimes) translate(stamp unix.Timespec, now time.Duration) unix.Timespec {
-	if f.stated[stamp] {
+	if f.explicit[stamp] {
 		return stamp
 	}
 	real, _ := duration(max(stamp.Sec, 0), stamp.Nsec)
@@ -102,8 +104,8 @@ func (t *thread) installed(dir int, address uint64) bool {
 	return slices.ContainsFunc([]string{"/usr/", "/lib/", "/etc/", "/var/cache/"}, func(top string) bool { return strings.HasPrefix(name, top) })
 }
 
-// statFile follows a call that writes a struct stat. A file's access time is
-// given as that of its last change, since the kernel updates it only at times.
+// statFile translates the times in the struct stat that a call writes. The access time is set
+// to the modification time, since the kernel updates it only sometimes.
 func (t *thread) statFile(dir int, name, into uint64) {
 	if t.installed(dir, name) {
 		return
@@ -142,26 +144,27 @@ func (t *thread) changeFolder(name uint64) {
 	}
 }
 
-// isDevice holds for names whose times nobody looks at, shared memory among them.
+// isDevice reports whether name is under /dev or /proc, where file times do not matter. That
+// includes shared memory.
 func isDevice(name string) bool {
 	return strings.HasPrefix(name, "/dev/") || strings.HasPrefix(name, "/proc/")
 }
 
-// stateTime notes a call that gives a file a time of the program's choice.
-func (t *thread) stateTime(stamp unix.Timespec) {
-	if f := &t.s.files; len(f.stated) < maxStated {
-		f.stated[stamp] = true
+// noteExplicitTime records a time that a program has given a file.
+func (t *thread) noteExplicitTime(stamp unix.Timespec) {
+	if f := &t.s.files; len(f.explicit) < maxExplicitTimes {
+		f.explicit[stamp] = true
 	}
 }
 
 func (t *thread) utimensat() {
 	t.s.files.changed = true
 	if stamps, ok := load[[2]unix.Timespec](t, t.arg(2)); ok {
-		t.stateTime(stamps[1])
+		t.noteExplicitTime(stamps[1])
 	}
 }
 
-// watchWrites follows the opening of a file for writing.
+// watchWrites is called when a file has been opened for writing, and watches it for changes.
 func (t *thread) watchWrites(fd int64) {
 	if fd >= 0 {
 		t.s.files.changed = true

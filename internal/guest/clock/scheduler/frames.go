@@ -11,9 +11,10 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A program that draws as fast as it can is paced as a screen would pace it.
+// A program that draws as fast as it can is slowed to the rate of a real screen.
 const (
-	// frameTime is what a picture of at least largeArea pixels takes, and spriteTime a smaller one.
+	// frameTime is the virtual time that drawing at least largeArea pixels takes, and spriteTime
+	// that of a smaller area.
 	frameTime  = time.Second / 60
 	spriteTime = time.Millisecond
 	largeArea  = 128 * 128
@@ -23,7 +24,8 @@ const (
 	burstGap = 2 * time.Millisecond
 )
 
-// writev looks at what is sent to the X server.
+// writev inspects the requests that a program sends to the X server, and pauses one that draws
+// too fast.
 func (t *thread) writev() {
 	if !slices.Contains(t.displays, t.intArg(0)) {
 		return
@@ -58,7 +60,7 @@ func (t *thread) writev() {
 	t.pause(length-gap, nil)
 }
 
-// A window is a process's connection on which it last made one.
+// A window describes the X connection on which a process last created a window.
 type window struct {
 	made bool
 	fd   int
@@ -66,7 +68,8 @@ type window struct {
 	silent int
 }
 
-// checkWindows names the programs that have stopped reading their input, as some seconds pass.
+// checkWindows reports the programs that have stopped reading their input. seconds is how many
+// whole seconds the clock is about to pass.
 func (s *scheduler) checkWindows(seconds int) {
 	const limit = 3
 	if seconds == 0 {
@@ -82,7 +85,7 @@ func (s *scheduler) checkWindows(seconds int) {
 		} else if p.window.silent += seconds; p.window.silent >= limit {
 			s.notify(fmt.Sprintf("%s has not read its input for %d s, and may hang", p.name(), limit))
 		}
-		giveBack(fd)
+		closeFD(fd)
 	}
 }
 
@@ -113,7 +116,7 @@ func scanRequests(requests []byte, windows map[uint32]bool) (area int) {
 			windows[order.Uint32(fields)] = true
 		case major == copyArea && len(fields) >= 24:
 			draw(4, 20)
-		case major == putImage && len(fields) >= 16 && order.Uint16(fields[14:]) == 0: // of one that comes in bands, the top one
+		case major == putImage && len(fields) >= 16 && order.Uint16(fields[14:]) == 0: // count only the top band of an image that is sent in bands
 			draw(0, 8)
 		case major >= firstExtension && requests[1] == shmPutImage && length == 40 && len(fields) >= 20:
 			draw(0, 16)

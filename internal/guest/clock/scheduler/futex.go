@@ -30,7 +30,7 @@ const (
 	anyBits = math.MaxUint32
 )
 
-// The parts of a word that is a lock with an owner.
+// The parts of a priority-inheritance futex word.
 const (
 	lockWaiters   = 1 << 31
 	lockOwnerDied = 1 << 30
@@ -44,8 +44,8 @@ type futex struct {
 	shared      bool
 }
 
-// futex does all that the kernel would. Callers must put up with being woken
-// for nothing, so where it cannot tell who is meant, it wakes more.
+// futex emulates the futex call. Programs must tolerate spurious wake-ups, so where it cannot
+// tell which waiter is meant, it wakes more of them.
 func (t *thread) futex() {
 	flags := t.intArg(1)
 	f := futex{address: t.arg(0), value: uint32(t.arg(2)), bits: anyBits, shared: flags&futexPrivate == 0}
@@ -72,7 +72,7 @@ func (t *thread) futex() {
 		fallthrough
 	case futexRequeue:
 		t.answer(t.wakeOn(f, t.intArg(2)+t.intArg(3)))
-	case futexWakeOp: // the kernel changes the second word, and finds nobody to wake
+	case futexWakeOp: // the call then goes to the kernel, which changes the second word and finds no waiter
 		t.wakeOn(f, t.intArg(2))
 		f.address = t.arg(4)
 		t.wakeOn(f, math.MaxInt)
@@ -101,7 +101,7 @@ func (t *thread) futexTimeout(origin time.Duration) (time.Duration, bool) {
 func (t *thread) waitOn(f futex, origin time.Duration) {
 	timeout, valid := t.futexTimeout(origin)
 	switch word, readable := load[uint32](t, f.address); {
-	case !valid || !readable: // the kernel says what is wrong
+	case !valid || !readable: // let the kernel report the error
 	case word != f.value:
 		t.fail(unix.EAGAIN)
 	case timeout == 0:
@@ -123,9 +123,9 @@ func (t *thread) parkOn(f futex, timeout time.Duration, restart int64, woken fun
 	t.park(w)
 }
 
-// wakeOn wakes up to n threads of this process, oldest first, and returns how
-// many. Another process may have the same word at any address, but at the same
-// place in a page.
+// wakeOn wakes up to n threads of this process, oldest first, and returns how many. It also
+// wakes the threads of other processes that may share the word: their address can differ, but
+// not its offset in the page.
 func (t *thread) wakeOn(f futex, n int) (woken int64) {
 	const page = 4096
 	var chosen []*thread
@@ -154,9 +154,9 @@ func (t *thread) wakeFairly(f futex) {
 	t.yieldToStarved(queued)
 }
 
-// yieldToStarved ends the turn if a thread has been queued after that place which
-// was woken for nothing last time. Otherwise a thread that holds a mutex whenever
-// it blocks, as one that plays sound may, would keep it for ever.
+// yieldToStarved ends the turn if one of the threads from index queued of the queue on is
+// starved: its last wake-up was in vain. Otherwise a thread that holds a mutex whenever it
+// blocks, as an audio thread may, would keep the mutex for ever.
 func (t *thread) yieldToStarved(queued int) {
 	if slices.ContainsFunc(t.s.queue[queued:], func(other *thread) bool { return other.starved }) {
 		t.yield()
@@ -169,7 +169,7 @@ func (t *thread) lock(f futex, clock int32, mayWait bool) {
 	word, readable := load[uint32](t, f.address)
 	switch owner := int(word & lockOwner); {
 	case !readable || mayWait && !valid:
-	case owner == 0: // its unlocking comes here too, since others may be waiting
+	case owner == 0: // set lockWaiters so that the unlock is trapped too, since others may be waiting
 		t.answerIf(store(t, f.address, uint32(t.tid)|lockWaiters|word&lockOwnerDied))
 	case owner == t.tid:
 		t.fail(unix.EDEADLK)
@@ -193,8 +193,8 @@ func (t *thread) unlock(f futex) {
 	t.yieldToStarved(queued)
 }
 
-// wakeJoiners stands in for the wakes that the kernel makes at a thread's end,
-// when it has cleared the thread's id or marked a lock as abandoned.
+// wakeJoiners emulates the wake-ups that the kernel makes when a thread exits, after it has
+// cleared the thread's id or marked a lock as abandoned.
 func (s *scheduler) wakeJoiners() {
 	for _, t := range slices.Clone(s.futexes) {
 		if f := t.wait.futex; f.shared {

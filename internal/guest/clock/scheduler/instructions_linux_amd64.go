@@ -15,19 +15,20 @@ const setCPUID = 0x1012 // ARCH_SET_CPUID
 // kernel would switch that at every stop, which in a virtual machine triples its cost.
 func matchTracees() { _, _, _ = unix.RawSyscall(unix.SYS_ARCH_PRCTL, setCPUID, 0, 0) }
 
-// trapInstructions makes RDTSC fault, and CPUID where the processor can. Programs
-// that are told of RDRAND take random numbers from it, as C++'s random_device does.
+// trapInstructions makes RDTSC fault, and CPUID where the processor can. CPUID is trapped to
+// hide RDRAND, from which programs would take random numbers, as C++'s random_device does.
 func (t *thread) trapInstructions() {
 	t.inject(unix.SYS_ARCH_PRCTL, setCPUID, 0)
-	if t.pid == t.command.pid { // which children inherit
+	if t.pid == t.command.pid { // once for each command, since children inherit it
 		t.inject(unix.SYS_PRCTL, unix.PR_SET_TSC, unix.PR_TSC_SIGSEGV)
 	}
 }
 
-// answers saves asking again, which in a virtual machine takes microseconds.
-var answers = map[[2]uint32][4]uint32{}
+// cpuidCache avoids running CPUID again, which takes microseconds in a virtual machine.
+var cpuidCache = map[[2]uint32][4]uint32{}
 
-// emulateInstruction carries out one that has faulted, and reports whether there was one.
+// emulateInstruction emulates the instruction at which the thread faulted, and reports false
+// if it is not one that was trapped.
 func (t *thread) emulateInstruction() bool {
 	const cyclesPerNanosecond = 2
 	r := &t.regs
@@ -76,12 +77,12 @@ func (t *thread) restoreFaultHandler() {
 }
 
 func answerCPUID(leaf, subleaf uint32) [4]uint32 {
-	answer, known := answers[[2]uint32{leaf, subleaf}]
+	answer, known := cpuidCache[[2]uint32{leaf, subleaf}]
 	if !known {
 		asked := make(chan [4]uint32)
 		go func() { asked <- shownCPUID(leaf, subleaf) }() // on a thread where it does not fault
-		if answer = <-asked; len(answers) < 1024 {
-			answers[[2]uint32{leaf, subleaf}] = answer
+		if answer = <-asked; len(cpuidCache) < 1024 {
+			cpuidCache[[2]uint32{leaf, subleaf}] = answer
 		}
 	}
 	return answer

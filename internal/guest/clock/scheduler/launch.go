@@ -14,10 +14,10 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// pidStep is what the process id of a command that is aligned is a multiple of.
+// pidStep is the number that the process id of an aligned command is a multiple of.
 const pidStep = 200
 
-// A command is a program that the guest has started, and all that that has.
+// A command is a program that the guest has started, and all its descendants.
 type command struct {
 	Command
 	pid int // of its first process, until that has ended
@@ -56,8 +56,9 @@ func (s *scheduler) launch(request Command, stdio []*os.File) (pid int, err erro
 	return pid, nil
 }
 
-// attach takes over a child that has stopped at the start of its program. It
-// asked to be traced, but only a thread that was seized can be interrupted.
+// attach takes over a child that has stopped at the start of its program. The child used
+// PTRACE_TRACEME, but only a thread attached by PTRACE_SEIZE can be interrupted, so attach
+// detaches and seizes it.
 func (t *thread) attach() error {
 	stops := func(options int) bool {
 		status, exists := waitFor(t.tid, options)
@@ -76,7 +77,7 @@ func (t *thread) attach() error {
 	if err != nil {
 		return fmt.Errorf("read a program's descriptors: %w", err)
 	}
-	giveBack(fd)
+	closeFD(fd)
 	if t.beginProgram(); t.library == 0 {
 		return errors.New(t.s.report.Untraceable)
 	}
@@ -92,7 +93,7 @@ func alignPID() {
 		return
 	}
 	for range pidStep - 1 - last%pidStep {
-		// This fails once it has taken an id, since there is nowhere to write the descriptor.
+		// This clone fails after it has used up an id, since it has nowhere to write the pidfd.
 		_, _, _ = unix.RawSyscall(unix.SYS_CLONE, unix.CLONE_PIDFD|unix.CLONE_VM|unix.CLONE_FILES|unix.CLONE_FS, 0, 0)
 	}
 }
@@ -111,5 +112,5 @@ func (s *scheduler) signal(id int, signal unix.Signal) {
 			_ = unix.Kill(p.pid, signal)
 		}
 	}
-	s.buryDead()
+	s.reapDying()
 }

@@ -46,7 +46,8 @@ func (t *thread) statfs() {
 	}
 }
 
-// shownFile returns what a file of the kernel's is to hold, or nothing for any other file.
+// shownFile returns the fixed content that programs see for a file under /proc or /sys, or ""
+// for any other file.
 func (t *thread) shownFile(name string) string {
 	uuid := func(b []byte) string {
 		return fmt.Sprintf("%x-%x-4%.3s-8%.3s-%x\n", b[:4], b[4:6], fmt.Sprintf("%x", b[6:8]), fmt.Sprintf("%x", b[8:10]), b[10:16])
@@ -72,7 +73,8 @@ func (t *thread) shownFile(name string) string {
 	return ""
 }
 
-// open follows a call whose path is one argument, and that has those flags.
+// open handles a call that opens a file. nameArg is the index of the argument that has the
+// path.
 func (t *thread) open(nameArg, flags int) {
 	switch name := t.path(t.arg(nameArg)); {
 	case t.opensFIFO:
@@ -92,7 +94,7 @@ func (t *thread) open(nameArg, flags int) {
 	}
 }
 
-// openInstead has the call open a file of the scheduler's.
+// openInstead redirects the call to a memory file with that content.
 func (t *thread) openInstead(nameArg int, content string) {
 	fd, err := unix.MemfdCreate("shown", unix.MFD_CLOEXEC)
 	if err != nil {
@@ -102,7 +104,7 @@ func (t *thread) openInstead(nameArg int, content string) {
 	t.regs.setArg(nameArg, t.library+t.s.library.Stage(fmt.Appendf(nil, "/proc/%d/fd/%d\x00", os.Getpid(), fd)))
 	t.storeRegisters()
 	t.after = func(int64) {
-		giveBack(fd)
+		closeFD(fd)
 		t.regs.setArg(nameArg, t.arg(nameArg))
 		t.storeRegisters()
 	}
@@ -144,7 +146,8 @@ func sortEntries(list []byte) []byte {
 	return sorted
 }
 
-// prctl keeps a program readable, which it must be to be scheduled.
+// prctl ignores PR_SET_DUMPABLE, since the scheduler must be able to read the program's
+// memory.
 func (t *thread) prctl() {
 	if t.intArg(0) == unix.PR_SET_DUMPABLE {
 		t.answer(0)

@@ -11,15 +11,15 @@ import (
 // pause. Each limit is a count, not a time, and so is reached at the same place
 // in every run. They are high enough that loading takes no virtual time.
 const (
-	// readsPerTurn is how often the clock may be read before that counts as spinning.
+	// readsPerTurn is how many times the clock may be read before that counts as spinning.
 	readsPerTurn = 2000
-	// maxSpins is how often in a row a thread may look for work without waiting.
+	// maxSpins is how many times in a row a thread may poll without waiting.
 	maxSpins = 2000
-	// spinsPerPause is how often it may after that, in each millisecond.
+	// spinsPerPause is how many times it may poll in each millisecond after that.
 	spinsPerPause = 20
-	// spinsPerYield is how often it may before the others get a turn.
+	// spinsPerYield is how many times it may poll before the others get a turn.
 	spinsPerYield = 50
-	// spinsPerExhaustion is what readsPerTurn count as.
+	// spinsPerExhaustion is how many spins it counts as to use up readsPerTurn.
 	spinsPerExhaustion = 250
 
 	// maxCalls is how many trapped calls all threads together may make in one instant.
@@ -31,15 +31,16 @@ const (
 // A pace counts what a thread has done without letting time pass.
 type pace struct {
 	spins, calls int
-	// owed is how long its burst of drawing should have taken, and drew when it last drew.
+	// owed is how long its current burst of drawing should have taken, and drew is when it last
+	// drew.
 	owed, drew time.Duration
 }
 
-// An effort is what all threads have done since they last all waited by their own choice.
-type effort struct {
-	calls int
-	named bool // the user has been told who makes so many
-	// computed is the processor time that the looks at running threads have seen.
+// work is what all threads have done since they were last all waiting voluntarily.
+type work struct {
+	calls    int
+	notified bool // the user has been told which program makes so many calls
+	// computed is the processor time that inspect has seen threads use.
 	computed time.Duration
 }
 
@@ -49,17 +50,17 @@ func (s *scheduler) newInstant() {
 	for _, t := range s.threads {
 		t.pace.calls, paused = 0, paused || t.parked() && t.wait.imposed
 	}
-	if !paused || s.effort.calls <= maxCalls {
-		s.effort.calls, s.effort.named = 0, false
+	if !paused || s.work.calls <= maxCalls {
+		s.work.calls, s.work.notified = 0, false
 	}
-	if !paused || s.effort.computed < maxComputing {
-		s.effort.computed = 0
+	if !paused || s.work.computed < maxComputing {
+		s.work.computed = 0
 	}
 }
 
 // pause parks a thread for a time, and then calls next unless that is nil.
 func (t *thread) pause(length time.Duration, next func()) {
-	t.park(&wait{deadline: t.s.now + length, imposed: true, deaf: true, onReady: next, onTimeout: next})
+	t.park(&wait{deadline: t.s.now + length, imposed: true, ignoreSignals: true, onReady: next, onTimeout: next})
 }
 
 // yield lets every other thread that can run go first.
@@ -92,7 +93,7 @@ func (t *thread) schedYield() {
 	}
 }
 
-// countRead follows a system call that has read the clock.
+// countRead counts a system call that has read the clock as spinning.
 func (t *thread) countRead() {
 	if t.s.library.Exhausted() {
 		t.s.library.Allow(readsPerTurn)
@@ -106,14 +107,14 @@ func (t *thread) countRead() {
 func (t *thread) countCall(handle func(*thread)) {
 	if !t.command.Server {
 		t.pace.calls++
-		t.s.effort.calls++
+		t.s.work.calls++
 	}
-	if t.s.effort.calls <= maxCalls || t.pace.calls <= callsPerPause {
+	if t.s.work.calls <= maxCalls || t.pace.calls <= callsPerPause {
 		handle(t)
 		return
 	}
-	if !t.s.effort.named {
-		t.s.effort.named = true
+	if !t.s.work.notified {
+		t.s.work.notified = true
 		t.s.notify(fmt.Sprintf("%s works without resting, so it is made to pause for 1 ms after every %d system calls", t.name(), callsPerPause))
 	}
 	t.pause(time.Millisecond, func() { handle(t) })

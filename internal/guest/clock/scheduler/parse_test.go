@@ -4,10 +4,8 @@ package scheduler
 
 import (
 	"encoding/binary"
-	"fmt"
 	"slices"
 	"testing"
-	"time"
 
 	"golang.org/x/sys/unix"
 	"pgregory.net/rapid"
@@ -73,31 +71,6 @@ func FuzzSortEntries(f *testing.F) {
 	f.Fuzz(func(t *testing.T, list []byte) {
 		if got := sortEntries(list); len(got) != len(list) {
 			t.Errorf("%d bytes became %d", len(list), len(got))
-		}
-	})
-}
-
-func TestProcIsReadWhateverAProgramCallsItself(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		name, user, system := rapid.String().Draw(t, "name"), rapid.IntRange(0, 1e9).Draw(t, "user"), rapid.IntRange(0, 1e9).Draw(t, "system")
-		state, used := parseStat(fmt.Sprintf("5 (%s) S 1 2 3 4 5 6 7 8 9 10 %d %d 0\n", name, user, system))
-		if state != "S" || used != time.Duration(user+system)*cpuTick {
-			t.Fatalf("read %q and %v", state, used)
-		}
-		arg := rapid.Uint64().Draw(t, "argument")
-		if c, ok := parseCall(fmt.Sprintf("7 %#x 0x0 0x0 0x0 0x0 0x1 0x7ffc 0x40\n", arg)); !ok || c != (call{7, [6]uint64{arg, 5: 1}, 0x40}) {
-			t.Fatalf("read %+v", c)
-		}
-	})
-}
-
-func FuzzProc(f *testing.F) {
-	f.Add("running\n")
-	f.Add("-1 0x7ffc 0x40\n")
-	f.Fuzz(func(t *testing.T, text string) {
-		parseStat(text)
-		if c, inCall := parseCall(text); !inCall && c != (call{}) {
-			t.Errorf("read %+v", c)
 		}
 	})
 }

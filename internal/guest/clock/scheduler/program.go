@@ -19,7 +19,8 @@ const (
 	auxVDSO         = 33
 )
 
-// beginProgram gives a program that has not run yet the virtual clock's vDSO and its seeds.
+// beginProgram gives a program that has not run yet the virtual clock's vDSO and its random
+// seeds.
 func (t *thread) beginProgram() {
 	const executable = 0o100000 // SHM_EXEC
 	t.releaseVforker()
@@ -37,7 +38,8 @@ func (t *thread) beginProgram() {
 	t.library = uint64(address)
 	t.trapInstructions()
 
-	// The stack has the count of arguments, then they and the variables, each list ended by 0.
+	// The stack has the count of arguments, then the arguments and the variables, each list
+	// ending in 0. The auxiliary vector follows.
 	words := func(at uint64) []uint64 {
 		block := make([]uint64, 512)
 		return block[:t.transfer(unix.SYS_PROCESS_VM_READV, at, bytesOf(block))/8]

@@ -14,12 +14,12 @@ import (
 	"github.com/agentbox/agentbox/internal/guest/seccomp"
 )
 
-// maxRandomRead is the most that one call is given, as by the kernel.
+// maxRandomRead is the most that one call returns, as in the kernel.
 const maxRandomRead = 32<<20 - 1
 
 func expand(key, n uint64) [32]byte { return sha256.Sum256(bytesOf([]uint64{key, n})) }
 
-// derive returns the nth key that follows from another.
+// derive returns the nth key derived from key.
 func derive(key, n uint64) uint64 {
 	sum := expand(key, n)
 	return binary.LittleEndian.Uint64(sum[:])
@@ -34,9 +34,10 @@ func (p *process) stream() *rand.ChaCha8 {
 	return p.random
 }
 
-// reseed gives a new program numbers that follow from the seed, its name and how
-// many of that name came before it. So one more helper process changes nothing
-// for the others. A command's first program may have any name.
+// reseed seeds a new program's random numbers from the run's seed, the program's name, and how
+// many programs of that name came before it. So an extra helper process changes nothing for
+// the others. A command's first program is seeded by the command's number instead, so that its
+// name does not matter.
 func (t *thread) reseed() {
 	name := t.name()
 	if t.pid == t.command.pid && t.library == 0 {
@@ -47,7 +48,8 @@ func (t *thread) reseed() {
 	t.key, t.children, t.random = derive(derive(t.s.settings.Seed, binary.LittleEndian.Uint64(sum[:])), t.s.started[name]), 0, nil
 }
 
-// fillRandom returns how many bytes it has written, or the error as a call does.
+// fillRandom fills the spans with random bytes. Like a system call, it returns their number or
+// a negative errno.
 func (t *thread) fillRandom(parts ...span) (written int64) {
 	for _, part := range parts {
 		content := make([]byte, min(part.length, uint64(maxRandomRead-written)))
@@ -71,7 +73,8 @@ func (t *thread) isRandomDevice(fd int) bool {
 // device. Trapping every read would slow every program.
 var descriptorCalls = append([]uint32{unix.SYS_READ, unix.SYS_PREAD64, unix.SYS_READV, unix.SYS_DUP, unix.SYS_DUP3, unix.SYS_FCNTL}, oldDescriptorCalls...)
 
-// watchRandom follows a call that has returned a descriptor of a random device.
+// watchRandom starts to trap reads of a descriptor that a call has returned for a random
+// device.
 func (t *thread) watchRandom(result int64) {
 	if fd := int(result); fd >= 0 && !slices.Contains(t.randomFDs, fd) {
 		if t.addFilter(seccomp.Trace(nil, descriptorCalls, uint32(fd))) == nil {

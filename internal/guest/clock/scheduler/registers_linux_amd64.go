@@ -9,7 +9,7 @@ import (
 const (
 	// noCall is the number of a system call that is to be skipped.
 	noCall = math.MaxUint64
-	// hiddenCapabilities are the processor's that a program is not told of.
+	// hiddenCapabilities are the processor features that are hidden from programs.
 	hiddenCapabilities = 0
 )
 
@@ -30,7 +30,7 @@ func (r *registers) result() int64              { return int64(r.Rax) }
 func (r *registers) pc() uint64                 { return r.Rip }
 func (r *registers) stack() uint64              { return r.Rsp }
 
-// interruptedResult returns what a call that was interrupted has come to.
+// interruptedResult returns the result of a call that was interrupted.
 func (r *registers) interruptedResult(c call) int64 {
 	if r.Rip != c.pc {
 		return 0
@@ -41,7 +41,8 @@ func (r *registers) interruptedResult(c call) int64 {
 // afterUsefulCall reports whether a system call has just moved some data.
 func (t *thread) afterUsefulCall() bool { return t.regs.Orig_rax != noCall && t.regs.result() > 0 }
 
-// setOutcome sets which call the kernel takes the thread to be in, and its result.
+// setOutcome sets the number of the system call that the kernel sees the thread in, and its
+// result.
 func (t *thread) setOutcome(number uint64, result int64) {
 	t.regs.Orig_rax, t.regs.Rax = number, uint64(result)
 	t.storeRegisters()
@@ -56,7 +57,7 @@ func (t *thread) rewind(c call) {
 	t.setOutcome(noCall, int64(c.number))
 }
 
-// complete gives the call that the thread was interrupted in a result.
+// complete sets the result of the call that the thread was interrupted in.
 func (t *thread) complete(result int64) {
 	t.regs.Rip = t.call.pc
 	t.setOutcome(noCall, result)

@@ -10,7 +10,8 @@ import (
 const (
 	// noCall is the number of a system call that is to be skipped.
 	noCall = math.MaxUint64
-	// hiddenCapabilities are the processor's that a program is not told of: its random numbers.
+	// hiddenCapabilities are the processor features that are hidden from programs: its random
+	// numbers.
 	hiddenCapabilities = 1 << 16
 )
 
@@ -24,8 +25,8 @@ func (r *registers) result() int64              { return int64(r.Regs[0]) }
 func (r *registers) pc() uint64                 { return r.Pc }
 func (r *registers) stack() uint64              { return r.Sp }
 
-// interruptedResult returns what a call that was interrupted has come to. The
-// kernel has already rewound one that it may begin again.
+// interruptedResult returns the result of a call that was interrupted. The kernel has already
+// rewound a call that it may restart.
 func (r *registers) interruptedResult(c call) int64 {
 	switch r.Pc {
 	case c.pc:
@@ -42,7 +43,8 @@ func (t *thread) afterUsefulCall() bool {
 	return before == [4]byte(callInstruction) && t.regs.result() > 0
 }
 
-// setOutcome sets which call the kernel takes the thread to be in, and its result.
+// setOutcome sets the number of the system call that the kernel sees the thread in, and its
+// result.
 func (t *thread) setOutcome(number uint64, result int64) {
 	const systemCallSet = 0x404 // NT_ARM_SYSTEM_CALL
 	t.regs.Regs[0] = uint64(result)
@@ -58,7 +60,7 @@ func (t *thread) rewind(c call) {
 	t.setOutcome(noCall, int64(c.args[0]))
 }
 
-// complete gives the call that the thread was interrupted in a result.
+// complete sets the result of the call that the thread was interrupted in.
 func (t *thread) complete(result int64) {
 	t.regs.Pc = t.call.pc
 	t.setOutcome(noCall, result)

@@ -37,12 +37,13 @@ func (s *scheduler) run(t *thread) {
 		}
 		events++
 	}
-	// A thread that went straight back to the same wait has changed nothing, nor has a look at the screen.
+	// It is no progress if a thread went straight back to the same wait, or if the X server ran
+	// to have the screen read.
 	if again := retried && events == 1 && t.wait != nil && t.wait.retry; !again && !t.command.Server {
 		s.progress++
 	}
 	if t.dead {
-		s.buryDead()
+		s.reapDying()
 	} else {
 		t.wait.progress = s.progress
 	}
@@ -78,7 +79,8 @@ func (s *scheduler) await(t *thread) (_ unix.WaitStatus, alive bool) {
 	return 0, false
 }
 
-// noteOther records a death, or a stop that will be dealt with later.
+// noteOther records the status of a thread whose turn it is not: its exit, or a stop to be
+// handled later.
 func (s *scheduler) noteOther(tid int, status unix.WaitStatus) {
 	if status.Stopped() {
 		s.early[tid] = true
@@ -130,7 +132,7 @@ func (t *thread) stopped(status unix.WaitStatus) {
 		} else if after := t.after; after != nil && t.loadRegisters() {
 			t.after = nil
 			after(t.regs.result())
-			if blocked != nil { // the interruption was spent on this stop, so ask for another
+			if blocked != nil { // this stop consumed the PTRACE_INTERRUPT, so send another
 				t.watch.blocked = blocked
 				_ = t.control(unix.PTRACE_INTERRUPT, 0)
 			}
@@ -160,7 +162,7 @@ func (t *thread) adoptChild(vfork bool) {
 	s.newThread(p, tid).cpu = t.cpu
 	if vfork && p != t.process {
 		p.vforker = t
-		t.park(&wait{deadline: never, deaf: true})
+		t.park(&wait{deadline: never, ignoreSignals: true})
 	}
 }
 
@@ -187,7 +189,7 @@ func (s *scheduler) becomeLeader(t *thread) {
 	t.tid, s.byID[t.pid] = t.pid, t
 }
 
-// releaseVforker lets the parent go on that has lent p its memory.
+// releaseVforker wakes the parent that vfork suspended until p exits or executes a program.
 func (p *process) releaseVforker() {
 	if parent := p.vforker; parent != nil && !parent.dead {
 		parent.s.wake(parent, ready)

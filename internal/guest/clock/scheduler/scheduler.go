@@ -2,17 +2,16 @@
 
 // Package scheduler runs programs on a virtual clock, one thread at a time.
 //
-// It traces every thread with ptrace, and a seccomp filter hands it the system
-// calls that wait or that would tell one run from another. A thread runs until
-// it would block. It is then parked, and the kernel never sees the wait: the
-// scheduler itself checks whether the wait is over. The clock moves only when
-// every thread is parked, and then straight to the next deadline. So the same
-// programs, given the same input at the same instants, take the same course on
-// any machine and under any load.
+// It traces every thread with ptrace, and a seccomp filter hands it the system calls that wait
+// or whose results would differ between runs. A thread runs until it would block. It is then
+// parked, and the kernel never sees the wait: the scheduler itself checks whether the wait is
+// over. The clock moves only when every thread is parked, and then straight to the next
+// deadline. So the same programs, given the same input at the same instants, take the same
+// course on any machine and under any load.
 //
-// It is a process of the workload, with no more rights than those it traces,
-// and no part of the sandbox's wall. Any change to the order of events needs a
-// new wire.SchedulerVersion.
+// It is a process of the workload, with no more rights than those it traces, and no part of
+// the sandbox's isolation. Any change to the order of events needs a new
+// wire.SchedulerVersion.
 package scheduler
 
 import (
@@ -30,9 +29,9 @@ import (
 const (
 	// never is the deadline of a wait that has none.
 	never = time.Duration(math.MaxInt64)
-	// checkEvery is how many turns may pass before the parked threads are looked at.
+	// checkEvery is how many turns may pass before the parked threads are checked.
 	checkEvery = 32
-	// reportEvery is in real time.
+	// reportEvery is how much real time advance may take before it returns to the guest.
 	reportEvery = 50 * time.Millisecond
 )
 
@@ -42,17 +41,18 @@ type scheduler struct {
 	library  *vdso.Library
 	now      time.Duration // since the clock started
 
-	// Both lists are in order of birth. That order breaks every tie, since it
-	// does not depend on how often the X server has been asked for a picture.
+	// Both lists are in order of creation. That order breaks every tie, since it does not depend
+	// on how often the screen has been read.
 	processes []*process
 	threads   []*thread
 	byID      map[int]*thread
-	// early has the threads that have stopped out of turn, as a new one may before its parent tells of it.
+	// early has the threads that have stopped out of turn, as a new thread may before its
+	// parent's clone is reported.
 	early map[int]bool
 
-	queue   []*thread // those whose turn has come, in order
-	turns   int       // since the parked threads were looked at
-	futexes []*thread // those that wait on one, oldest first
+	queue   []*thread // the threads that are ready to run, in order
+	turns   int       // since the parked threads were last checked
+	futexes []*thread // the threads that wait on a futex, oldest first
 	timers  []*timer
 	polled  []unix.PollFd
 
@@ -62,14 +62,14 @@ type scheduler struct {
 	terminals []terminal
 	outside   outside
 	windows   map[uint32]bool // every X window that was made
-	requests  [16 << 10]byte  // room for as many as Xlib and XCB gather
+	requests  [16 << 10]byte  // a buffer as large as those of Xlib and XCB
 	cpu       cpuChoice
 
-	effort effort
-	// progress counts what may have ended a wait that cannot be checked from outside.
+	work work
+	// progress counts the turns that may have ended a wait which cannot be checked from outside.
 	progress  int
-	clientRan bool // a thread other than the X server's has, since all were parked
-	drawn     bool // the X server has served one since the last frame
+	clientRan bool // a thread other than the X server's has run since all were parked
+	drawn     bool // the X server has served a client since the last frame
 	report    Reply
 }
 
@@ -81,7 +81,7 @@ type process struct {
 	threads []*thread
 	library uint64 // where the vDSO is
 
-	// key seeds its random numbers, and with their count gives its children theirs.
+	// key seeds its random numbers. A child's key is derived from key and the count of children.
 	key, children uint64
 	random        *rand.ChaCha8
 
@@ -99,7 +99,7 @@ func (s *scheduler) settle() {
 		if s.turns++; len(s.queue) == 0 || s.turns >= checkEvery {
 			s.checkParked()
 		}
-		if len(s.queue) == 0 && !s.lastResort() {
+		if len(s.queue) == 0 && !s.findRunnable() {
 			s.clientRan = false
 			return
 		}
@@ -138,8 +138,8 @@ func (s *scheduler) checkParked() {
 	}
 }
 
-// lastResort tries the slower ways to find a thread that can run.
-func (s *scheduler) lastResort() bool {
+// findRunnable tries the slower ways to find a thread that can run.
+func (s *scheduler) findRunnable() bool {
 	if terminals, sockets := s.flushTerminals(), s.outside.await(); terminals || sockets {
 		s.checkParked()
 	}
@@ -151,14 +151,14 @@ func (s *scheduler) lastResort() bool {
 	return len(s.queue) > 0
 }
 
-// advance moves the clock to an instant, by way of every deadline before it. It
-// stops short at the end of a frame in which something may have been drawn, and
-// now and then to let the guest change its mind.
+// advance moves the clock to an instant, stopping at every deadline before it. It returns
+// early at the end of a frame in which something may have been drawn, and after reportEvery so
+// that the guest can cancel.
 func (s *scheduler) advance(to time.Duration) {
 	for began := time.Now(); s.now < to && time.Since(began) < reportEvery; {
 		next := min(to, s.nextDeadline())
 		if s.drawn {
-			next = min(next, s.now.Truncate(frame)+frame)
+			next = min(next, s.now.Truncate(wire.ClockFrame)+wire.ClockFrame)
 		}
 		s.setClock(max(next, s.now))
 		s.fireTimers()
@@ -168,7 +168,7 @@ func (s *scheduler) advance(to time.Duration) {
 			}
 		}
 		s.settle()
-		if s.drawn && s.now%frame == 0 {
+		if s.drawn && s.now%wire.ClockFrame == 0 {
 			s.drawn, s.report.Drawn = false, true
 			return
 		}

@@ -18,13 +18,10 @@ import (
 	"github.com/agentbox/agentbox/internal/sys/unixsock"
 )
 
-// frame is the interval at which the clock stops to let the screen be looked at.
-const frame = 10 * time.Millisecond
-
-// A Request is each message to the scheduler after the first, which is a wire.Clock.
-// Unless it starts a command, the threads then run until all are parked.
+// A Request is any message to the scheduler but the first, which is a wire.Clock. Unless it
+// starts a command, the threads then run until all are parked.
 type Request struct {
-	// Start comes with its three streams.
+	// Start is sent with the command's three streams attached.
 	Start  *Command `json:",omitempty"`
 	Signal *Signal  `json:",omitempty"`
 	// Until is the instant to advance the clock to.
@@ -36,9 +33,10 @@ type Command struct {
 	ID        int
 	Path, Dir string
 	Args, Env []string
-	// Server marks the X server, which also runs whenever the screen is looked at.
+	// Server marks the X server, which also runs whenever the screen is read.
 	Server bool
-	// Aligned gives it a round process id, for when other processes may have been started before it.
+	// Aligned gives it a process id that is a multiple of pidStep, so that the id does not
+	// depend on what was started before.
 	Aligned bool
 }
 
@@ -54,11 +52,11 @@ type Reply struct {
 	// Drawn is set when Now is the end of a frame in which the screen may have
 	// changed. The clock stops there, and may stop short of Until elsewhere too.
 	Drawn bool `json:",omitempty"`
-	// PID is that of the command that was started, and Errno why it was not.
+	// PID is the id of the command that was started. Errno says why it could not be.
 	PID   int        `json:",omitempty"`
 	Errno unix.Errno `json:",omitempty"`
 	Exits []Exit     `json:",omitempty"`
-	// Notices are all so far.
+	// Notices are all the notices so far.
 	Notices []string `json:",omitempty"`
 	// Untraceable says why virtual time cannot work here, or for a program.
 	Untraceable string `json:",omitempty"`
@@ -97,7 +95,7 @@ func Serve() error {
 		} else if err != nil {
 			return err
 		}
-		ticks.set(lookEvery)
+		ticks.set(inspectEvery)
 		s.serve(request, stdio)
 		ticks.set(0)
 	}
@@ -105,7 +103,8 @@ func Serve() error {
 
 func (s *scheduler) prepare() (_ *ticker, err error) {
 	const noRandomAddresses = 0x40000
-	// A thread that Go started later would take a process id from among the programs'.
+	// Start all threads now: a later one would take a process id, and shift the ids of the
+	// programs.
 	runtime.GOMAXPROCS(1)
 	debug.SetGCPercent(400)
 	spawn.ReserveThreads(10)
@@ -135,23 +134,24 @@ func (s *scheduler) prepare() (_ *ticker, err error) {
 	return newTicker()
 }
 
-// checkKernel refuses one that only resembles Linux, as gVisor does, and a filter that is too strict.
+// checkKernel refuses a kernel that lacks what the scheduler needs, as gVisor's does, and a
+// seccomp filter that is too strict.
 func checkKernel() error {
 	if _, err := os.Stat("/proc/self/syscall"); err != nil {
 		return fmt.Errorf("the provider's kernel does not say what a thread waits for: %w", err)
 	}
 	self, err := unix.PidfdOpen(os.Getpid(), 0)
 	if err == nil {
-		defer giveBack(self)
+		defer closeFD(self)
 		var fd int
 		fd, err = unix.PidfdGetfd(self, 0, 0)
-		giveBack(fd)
+		closeFD(fd)
 	}
 	if err != nil {
 		return fmt.Errorf("the provider does not let a program's descriptors be read: %w", err)
 	}
 	timer, _ := unix.TimerfdCreate(unix.CLOCK_MONOTONIC, unix.TFD_CLOEXEC)
-	defer giveBack(timer)
+	defer closeFD(timer)
 	if !addExpirations(timer, 1) {
 		return errors.New("the kernel was built without CONFIG_CHECKPOINT_RESTORE")
 	}
@@ -162,7 +162,7 @@ func (s *scheduler) serve(request Request, stdio []*os.File) {
 	s.report = Reply{Now: s.now, Notices: s.report.Notices, Untraceable: s.report.Untraceable}
 	// Something outside, such as the kernel when memory runs out, may have killed a process.
 	if s.collect() {
-		s.buryDead()
+		s.reapDying()
 	}
 	defer unixsock.Close(stdio)
 	if request.Start != nil { // it must not run until the guest reads its output

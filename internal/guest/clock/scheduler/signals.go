@@ -61,7 +61,7 @@ func (t *thread) caught() uint64 {
 func (t *thread) deliverable(w *wait) uint64 {
 	set := t.pending(true) | t.pending(false)
 	switch {
-	case set == 0 || w.deaf:
+	case set == 0 || w.ignoreSignals:
 		return 0
 	case w.mask != nil:
 		return set &^ *w.mask
@@ -69,18 +69,18 @@ func (t *thread) deliverable(w *wait) uint64 {
 	return set &^ (t.blockedSignals() &^ w.wanted)
 }
 
-// signalfdReady reports whether the process has a signal to read from a
-// descriptor. Only the process itself can see that by polling.
+// signalfdReady reports whether the process has a signal to read from a signalfd. Polling a
+// copy of the descriptor would not show that.
 func (t *thread) signalfdReady() bool {
 	if t.signalfd == 0 {
 		return false
 	}
 	pending := (t.pending(true)|t.pending(false))&t.signalfd != 0
-	t.deaf = t.deaf && pending
-	return pending && !t.deaf
+	t.ignoreSignalfd = t.ignoreSignalfd && pending
+	return pending && !t.ignoreSignalfd
 }
 
-// checkSignals wakes, for each signal that waits, the first thread that can take it.
+// checkSignals wakes, for each pending signal, the first thread that can take it.
 func (s *scheduler) checkSignals() {
 	for _, p := range s.processes {
 		stopped := p.stoppedThread()
@@ -93,11 +93,11 @@ func (s *scheduler) checkSignals() {
 			case !t.parked():
 			case len(t.wait.fds) > 0 && t.signalfdReady():
 				s.wake(t, ready)
-			case (shared || t.poked) && t.deliverable(t.wait) != 0:
+			case (shared || t.maybeSignalled) && t.deliverable(t.wait) != 0:
 				s.wake(t, signalled)
 				shared = false
-			case t.poked:
-				t.poked = t.pending(false) != 0
+			case t.maybeSignalled:
+				t.maybeSignalled = t.pending(false) != 0
 			}
 		}
 	}
@@ -117,17 +117,18 @@ func (t *thread) groupStop() {
 	t.s.wakeParents()
 }
 
-// kill follows a call that sends a signal, whose number is an argument, to a process.
+// kill handles a call that sends a signal to a process. signalArg is the index of the argument
+// that has the signal.
 func (t *thread) kill(signalArg int) {
 	if unix.Signal(t.intArg(signalArg)) == unix.SIGKILL {
-		t.after = func(int64) { t.s.buryDead() }
+		t.after = func(int64) { t.s.reapDying() }
 	}
 }
 
-// killThread is kill for a call that names a thread, in the argument before the signal.
+// killThread is like kill, for a call that names a thread in the argument before the signal.
 func (t *thread) killThread(signalArg int) {
 	if target := t.s.byID[t.intArg(signalArg-1)]; target != nil {
-		target.poked = true
+		target.maybeSignalled = true
 	}
 	t.kill(signalArg)
 }
@@ -140,7 +141,7 @@ func (t *thread) suspend() {
 
 func (t *thread) signalWait() {
 	wanted, readable := load[uint64](t, t.arg(0))
-	if timeout, valid := t.timespec(t.arg(2)); readable && valid && !t.glance(timeout) {
+	if timeout, valid := t.timespec(t.arg(2)); readable && valid && !t.nonBlocking(timeout) {
 		t.park(&wait{deadline: t.deadline(timeout), wanted: wanted, onTimeout: func() { t.fail(unix.EAGAIN) }})
 	}
 }

@@ -14,14 +14,14 @@ import (
 )
 
 const (
-	// answerTimeout is how long the world waits for the gateway to refuse something.
+	// answerTimeout is how long, in real time, the clock waits for the gateway to answer.
 	answerTimeout = time.Second
-	// sudoTimeout is how long it waits for a command that sudo runs, off the clock.
+	// sudoTimeout is how long it waits for a command that sudo runs, which is not on the clock.
 	sudoTimeout = 10 * time.Minute
 )
 
-// outside knows the sockets whose other end is not on the clock. Their answers
-// come in real time, so the clock waits for them.
+// outside tracks the sockets whose other end is not on the clock. Their answers come in real
+// time, so the clock waits for them.
 type outside struct {
 	// ports are those that programs on the clock listen on.
 	ports   []int
@@ -46,14 +46,14 @@ func (o *outside) await() bool {
 			return true
 		}
 		fd := s.owner.borrow(s.fd)
-		defer giveBack(fd)
+		defer closeFD(fd)
 		return !poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, int(s.timeout.Milliseconds()))
 	})
 	return true
 }
 
-// socketAddress returns that of a call to bind or connect, and the same as an
-// internet address if it is one.
+// socketAddress returns the address given to bind or connect, raw and, if it is an internet
+// address, parsed.
 func (t *thread) socketAddress() (raw []byte, internet netip.AddrPort) {
 	raw = make([]byte, min(max(t.intArg(2), 0), unix.SizeofSockaddrAny))
 	if len(raw) < 8 || !t.read(t.arg(1), raw) {
@@ -76,7 +76,7 @@ func (t *thread) connect() {
 	switch raw, to := t.socketAddress(); {
 	case to.IsValid():
 		local := (to.Addr().IsLoopback() || to.Addr().IsUnspecified()) && slices.Contains(t.s.outside.ports, int(to.Port()))
-		if isTCP := t.sendAtOnce(number); to.Port() == dnsPort || isTCP && !local {
+		if isTCP := t.setNoDelay(number); to.Port() == dnsPort || isTCP && !local {
 			timeout = answerTimeout
 		}
 	case bytes.Contains(raw, []byte("/.X11-unix/X")):
@@ -98,7 +98,7 @@ func (t *thread) bind() {
 		return
 	}
 	fd := t.borrow(t.intArg(0))
-	defer giveBack(fd)
+	defer closeFD(fd)
 	for range tries {
 		binary.BigEndian.PutUint16(raw[2:], uint16(first+t.s.outside.bound%count))
 		t.s.outside.bound++
@@ -110,12 +110,12 @@ func (t *thread) bind() {
 }
 
 func (t *thread) listen() {
-	if !t.sendAtOnce(t.intArg(0)) {
+	if !t.setNoDelay(t.intArg(0)) {
 		return
 	}
 	t.after = func(int64) {
 		fd := t.borrow(t.intArg(0))
-		defer giveBack(fd)
+		defer closeFD(fd)
 		address, _ := unix.Getsockname(fd)
 		switch address := address.(type) {
 		case *unix.SockaddrInet4:
@@ -126,9 +126,10 @@ func (t *thread) listen() {
 	}
 }
 
-// sendAtOnce keeps TCP from holding data back on a real timer. It reports whether the socket is TCP's.
-func (p *process) sendAtOnce(number int) bool {
+// setNoDelay keeps TCP from holding data back on a real timer. It reports whether the socket
+// is a TCP one.
+func (p *process) setNoDelay(number int) bool {
 	fd := p.borrow(number)
-	defer giveBack(fd)
+	defer closeFD(fd)
 	return unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1) == nil
 }

@@ -21,7 +21,7 @@ type thread struct {
 	s    *scheduler
 	tid  int
 	dead bool
-	cpu  int // that it is pinned to
+	cpu  int // the processor that it is pinned to
 
 	// regs and call are read when it stops in a system call.
 	regs registers
@@ -33,12 +33,14 @@ type thread struct {
 
 	wait    *wait // nil if it has none
 	outcome outcome
-	// resumed is the wait that a signal broke into, and that the kernel will begin again.
-	resumed *interruption
-	poked   bool // a signal may have been sent to it alone
-	// deaf is set while a signal that its process reads from a descriptor is known not to wake it.
-	deaf bool
-	// wokenFrom is the futex that last woke it, and starved says that it had to wait on the same again.
+	// resumed is the wait that a signal interrupted, and that the kernel will restart.
+	resumed        *interruption
+	maybeSignalled bool // a signal may have been sent to it alone
+	// ignoreSignalfd is set while a signal that is pending on its process's signalfd is known
+	// not to wake it.
+	ignoreSignalfd bool
+	// wokenFrom is the futex that last woke it. starved is set if it then had to wait on the
+	// same futex again.
 	wokenFrom futex
 	starved   bool
 	// opensFIFO is set when its next call is an open that has been seen to block.
@@ -99,7 +101,7 @@ func (t *thread) answer(result int64) { t.setOutcome(noCall, result) }
 
 func (t *thread) fail(errno unix.Errno) { t.answer(-int64(errno)) }
 
-// answerIf answers 0 if the results could be written.
+// answerIf answers 0 if the results could be written, and EFAULT otherwise.
 func (t *thread) answerIf(written bool) {
 	if written {
 		t.answer(0)
@@ -169,8 +171,8 @@ func (t *thread) path(address uint64) string {
 	return string(name)
 }
 
-// borrow returns a copy of one of the process's descriptors, or -1. It must be
-// closed before the process runs again, or what that closes would stay open.
+// borrow returns a copy of one of the process's descriptors, or -1. The copy must be closed
+// before the process runs again, or a file that the process closes would stay open.
 func (p *process) borrow(fd int) int {
 	own, _, errno := unix.RawSyscall(unix.SYS_PIDFD_GETFD, uintptr(p.pidfd), uintptr(fd), 0)
 	if errno != 0 {
@@ -179,7 +181,7 @@ func (p *process) borrow(fd int) int {
 	return int(own)
 }
 
-func giveBack(fd int) {
+func closeFD(fd int) {
 	if fd >= 0 {
 		_, _, _ = unix.RawSyscall(unix.SYS_CLOSE, uintptr(fd), 0, 0)
 	}
@@ -188,7 +190,7 @@ func giveBack(fd int) {
 // stat describes one of the process's descriptors. Its Mode is 0 if there is none.
 func (p *process) stat(fd int) (status unix.Stat_t) {
 	own := p.borrow(fd)
-	defer giveBack(own)
+	defer closeFD(own)
 	_ = unix.Fstat(own, &status)
 	return status
 }
@@ -203,13 +205,13 @@ func (t *thread) proc(name string) string {
 	if err != nil {
 		return ""
 	}
-	defer giveBack(fd)
+	defer closeFD(fd)
 	var buffer [4096]byte
 	n, _ := unix.Read(fd, buffer[:])
 	return string(buffer[:max(n, 0)])
 }
 
-// name is the program's, for a notice.
+// name returns the program's name, for a notice.
 func (p *process) name() string {
 	name, _ := os.ReadFile("/proc/" + strconv.Itoa(p.pid) + "/comm")
 	return strings.TrimSpace(string(name))

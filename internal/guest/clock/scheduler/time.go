@@ -11,8 +11,8 @@ import (
 const (
 	// century is longer than any wait that is meant to end.
 	century = 100 * 365 * 24 * time.Hour
-	// longest is the most seconds that are taken from a program, so that no sum overflows.
-	longest = int64(2*century+century/2) / int64(time.Second)
+	// maxSeconds caps a time that a program passes, so that no sum overflows.
+	maxSeconds = int64(2*century+century/2) / int64(time.Second)
 )
 
 // read returns what one of the kernel's clocks says.
@@ -23,7 +23,8 @@ func (s *scheduler) read(clock int32) time.Duration {
 	case clock == unix.CLOCK_PROCESS_CPUTIME_ID, clock == unix.CLOCK_THREAD_CPUTIME_ID, clock < 0:
 		return s.now
 	}
-	// The time since boot differs with the seed, since programs seed from that too.
+	// The time since boot differs with the seed, since programs also seed their random numbers
+	// from it.
 	return time.Hour + time.Duration(derive(s.settings.Seed, 0)%3_600_000)*time.Millisecond + s.now
 }
 
@@ -38,7 +39,7 @@ func (t *thread) timespec(address uint64) (_ time.Duration, valid bool) {
 }
 
 func duration(seconds, nanoseconds int64) (_ time.Duration, valid bool) {
-	return time.Duration(min(seconds, longest))*time.Second + time.Duration(nanoseconds), seconds >= 0 && nanoseconds >= 0 && nanoseconds < 1e9
+	return time.Duration(min(seconds, maxSeconds))*time.Second + time.Duration(nanoseconds), seconds >= 0 && nanoseconds >= 0 && nanoseconds < 1e9
 }
 
 func timeval(d time.Duration) unix.Timeval {
@@ -57,7 +58,7 @@ func (t *thread) gettimeofday() {
 
 func (t *thread) clockGetres() { t.answerIf(storeOptional(t, t.arg(1), unix.Timespec{Nsec: 1})) }
 
-// times and getrusage say that the program has had the processor all along.
+// times and getrusage report all the virtual time that has passed as processor time.
 func (t *thread) times() {
 	const tick = 10 * time.Millisecond
 	storeOptional(t, t.arg(0), unix.Tms{Utime: int64(t.s.now / tick)})

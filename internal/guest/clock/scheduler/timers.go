@@ -20,7 +20,7 @@ const (
 	descriptorTimer                  // of timerfd_create
 )
 
-// A timer stands in for one of the kernel's, which is never armed.
+// A timer emulates one of the kernel's, which is never armed.
 type timer struct {
 	owner         *process
 	kind          timerKind
@@ -67,7 +67,7 @@ func (s *scheduler) fireTimers() {
 	})
 }
 
-// arm sets a timer to expire after a time, or at one. With 0 it does not expire.
+// arm sets a timer to expire after value, or at value if absolute. A value of 0 disarms it.
 func (s *scheduler) arm(timer *timer, value, interval time.Duration, absolute bool) {
 	if timer.due, timer.interval = never, 0; interval > 0 {
 		timer.interval = min(max(interval, slack), century)
@@ -111,7 +111,8 @@ func (t *thread) getTimer(timer *timer) {
 	}
 }
 
-// alarmTimer returns one of setitimer's, or nil. Those of processor time count virtual time too.
+// alarmTimer returns one of setitimer's timers, or nil. The timers of processor time count
+// virtual time too.
 func (t *thread) alarmTimer(which int) *timer {
 	signals := []unix.Signal{unix.SIGALRM, unix.SIGVTALRM, unix.SIGPROF}
 	if timer := t.findTimer(alarmTimer, which); timer != nil || which < 0 || which >= len(signals) {
@@ -141,7 +142,7 @@ func (t *thread) getitimer() {
 	}
 }
 
-// A sigevent says how a timer tells of its expiry.
+// A sigevent is the kernel's struct that says how a timer reports its expiry.
 type sigevent struct {
 	value               uint64
 	signal, notify, tid int32
@@ -172,7 +173,7 @@ func (t *thread) createTimer() {
 			case how.notify != notifyThread:
 				_, _, _ = unix.RawSyscall(unix.SYS_RT_SIGQUEUEINFO, pid, uintptr(how.signal), uintptr(unsafe.Pointer(&info)))
 			case target != nil:
-				target.poked = true
+				target.maybeSignalled = true
 				_, _, _ = unix.RawSyscall6(unix.SYS_RT_TGSIGQUEUEINFO, pid, uintptr(how.tid), uintptr(how.signal), uintptr(unsafe.Pointer(&info)), 0, 0)
 			}
 			return true
@@ -184,8 +185,8 @@ func (t *thread) deleteTimer() {
 	t.s.dropTimers(t.process, func(timer *timer) bool { return timer.kind == signalTimer && timer.id == t.intArg(0) })
 }
 
-// timerMark is stored as the interval of the kernel's timerfd. A descriptor
-// without it has been closed since, and its number given to something else.
+// timerMark is stored as the interval of the kernel's timerfd, to recognise it. A descriptor
+// without the mark has been closed since, and its number reused.
 var timerMark = unix.ItimerSpec{Interval: unix.Timespec{Sec: 0x61676e74}}
 
 func isMarked(fd int) bool {
@@ -198,7 +199,7 @@ func isMarked(fd int) bool {
 func (t *thread) descriptorTimer(reset bool) *timer {
 	p, number := t.process, t.intArg(0)
 	fd := p.borrow(number)
-	defer giveBack(fd)
+	defer closeFD(fd)
 	known := t.findTimer(descriptorTimer, number)
 	if !isMarked(fd) {
 		known = nil
@@ -214,7 +215,7 @@ func (t *thread) descriptorTimer(reset bool) *timer {
 	clock, _ := strconv.Atoi(line)
 	return t.addTimer(&timer{kind: descriptorTimer, id: number, clock: int32(clock), fire: func(expirations uint64) bool {
 		fd := p.borrow(number)
-		defer giveBack(fd)
+		defer closeFD(fd)
 		return isMarked(fd) && addExpirations(fd, expirations)
 	}})
 }

@@ -26,7 +26,7 @@ const (
 // the thread's call then goes to the kernel, which can answer it at once.
 type wait struct {
 	deadline time.Duration
-	fds      []unix.PollFd // borrowed
+	fds      []unix.PollFd // copies from borrow
 	futex    *futex
 	child    bool
 	// retry is for what cannot be checked from outside, such as a lock on a file.
@@ -38,9 +38,9 @@ type wait struct {
 	// imposed marks a pause that the thread did not ask for.
 	imposed bool
 
-	// deaf keeps signals from ending it.
-	deaf bool
-	// mask, if set, blocks signals in the place of the thread's own.
+	// ignoreSignals keeps signals from ending it.
+	ignoreSignals bool
+	// mask, if set, is used instead of the thread's own signal mask.
 	mask *uint64
 	// wanted are signals that end it even though they are blocked.
 	wanted uint64
@@ -51,7 +51,7 @@ type wait struct {
 
 func (w *wait) release() {
 	for _, fd := range w.fds {
-		giveBack(int(fd.Fd))
+		closeFD(int(fd.Fd))
 	}
 	w.fds = nil
 }
@@ -72,8 +72,8 @@ func (t *thread) park(w *wait) {
 	}
 }
 
-// endWait completes the wait of a thread whose turn has come. It reports false
-// if the thread goes on waiting, as when another has taken what woke it.
+// endWait completes the wait of a thread whose turn has come. It reports false if the thread
+// goes on waiting, as when another thread has read the data that woke it.
 func (t *thread) endWait() bool {
 	w, why := t.wait, t.outcome
 	switch {
@@ -101,7 +101,7 @@ func (t *thread) canGoOn(fds []unix.PollFd) bool {
 	return t.signalfdReady() || poll(fds, 0)
 }
 
-// deadline returns when a timeout that starts now is over. A negative one never is.
+// deadline returns when a timeout that starts now ends. A negative timeout never ends.
 func (t *thread) deadline(timeout time.Duration) time.Duration {
 	resumed := t.resumed
 	t.resumed = nil
@@ -112,14 +112,14 @@ func (t *thread) deadline(timeout time.Duration) time.Duration {
 	case timeout < 0 || timeout > century:
 		return never
 	case t.command.Server && timeout >= time.Millisecond:
-		// It counts in milliseconds. Its timers must not shift with who woke it last.
-		// It gets no slack, during which a look at the screen would fire them early.
+		// The X server counts in milliseconds. Round down, so that its timers do not depend on who
+		// woke it last. Add no slack, during which reading the screen would fire them early.
 		return now.Truncate(time.Millisecond) + timeout
 	}
 	return now + timeout + slack
 }
 
-// The results by which a call tells the kernel to begin it again after a signal.
+// The results by which a system call tells the kernel to restart it after a signal.
 const (
 	restartIfAllowed   = 512 // unless a handler without SA_RESTART has run
 	restartAlways      = 513
@@ -140,7 +140,7 @@ func (t *thread) interrupt(w *wait, restart int64) {
 func (t *thread) sleep(clock int32, absolute bool, length, remaining uint64) {
 	timeout, ok := t.timespec(length)
 	if !ok || length == 0 {
-		return // the kernel says what is wrong
+		return // let the kernel report the error
 	}
 	if absolute {
 		timeout, remaining = max(timeout-t.s.read(clock), 0), 0

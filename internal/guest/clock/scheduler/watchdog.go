@@ -4,45 +4,43 @@ package scheduler
 
 import (
 	"fmt"
-	"strconv"
-	"strings"
 	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/agentbox/agentbox/internal/guest/procfile"
 )
 
-// Most calls, reads and writes among them, are not trapped, since they seldom
-// block. So the thread whose turn it is gets looked at now and then.
+// Most system calls, including reads and writes, are not trapped, since they seldom block. So
+// the running thread is inspected at intervals.
 const (
-	lookEvery = 500 * time.Microsecond
+	inspectEvery = 500 * time.Microsecond
 	// hangAfter is how much processor time a thread may use without one trapped call.
 	hangAfter = 10 * time.Second
 	// maxComputing is how much all threads together may use in one instant.
 	maxComputing = 30 * time.Second
 	// spinSamples is how often its registers must repeat for it to count as waiting in a loop.
 	spinSamples = 25
-	// cpuTick is the unit of the times in /proc.
-	cpuTick = 10 * time.Millisecond
 )
 
-// A watch is what the looks at a thread have found.
+// A watch is what the inspections of a thread have found.
 type watch struct {
-	// These are since its last stop that the looks did not cause.
-	looks, repeats int
-	first, used    time.Duration // processor time, at the first look and at the latest sample
-	samples        map[registers]bool
+	// These count from its last stop that an inspection did not cause.
+	inspections, repeats int
+	first, used          time.Duration // processor time, at the first inspection and at the latest sample
+	samples              map[registers]bool
 
-	blocked *call // that it has been interrupted in
+	blocked *call // the call that it has been interrupted in
 	sampled bool  // it has been interrupted while running
-	// loops has the states of the loops in which it is known to wait.
+	// loops has the register states of the busy loops in which it is known to wait.
 	loops map[registers]bool
 	hung  bool
 }
 
 func (w *watch) begin() {
 	if !w.sampled {
-		w.looks, w.repeats, w.samples = 0, 0, nil
+		w.inspections, w.repeats, w.samples = 0, 0, nil
 	}
 	w.sampled = false
 }
@@ -55,27 +53,29 @@ func (w *watch) takeBlocked() (blocked *call) {
 // inspect interrupts the running thread if it has blocked, or may be spinning.
 func (t *thread) inspect() {
 	w := &t.watch
-	if w.looks++; w.looks > 20 && w.looks%8 != 0 && w.loops == nil || w.blocked != nil {
-		return // it is in a long computation, which looking slows
+	if w.inspections++; w.inspections > 20 && w.inspections%8 != 0 && w.loops == nil || w.blocked != nil {
+		return // it is in a long computation, which inspecting would slow down
 	}
-	state, used := parseStat(t.proc("stat"))
-	if w.looks == 1 {
+	stat := procfile.ParseStat(t.proc("stat"))
+	state, used := stat.State, stat.Used
+	if w.inspections == 1 {
 		w.first, w.used = used, used
 	}
 	ticked := used > w.used
 	if ticked && !t.command.Server {
-		t.s.effort.computed += used - w.used
+		t.s.work.computed += used - w.used
 		w.used = used
 	}
 	switch {
 	case state == "Z" && t.tid == t.pid:
 		t.leaderExited()
 	case state == "S":
-		if c, ok := parseCall(t.proc("syscall")); ok && t.waitsForOthers(c) {
+		found, inCall := procfile.ParseCall(t.proc("syscall"))
+		if c := (call{found.Number, found.Args, found.PC}); inCall && t.waitsForOthers(c) {
 			w.blocked = &c
 			_ = t.control(unix.PTRACE_INTERRUPT, 0)
 		}
-	case state == "R" && !t.command.Server && (w.loops != nil || ticked && (w.hung || used-w.first > 5*cpuTick)):
+	case state == "R" && !t.command.Server && (w.loops != nil || ticked && (w.hung || used-w.first > 5*procfile.Tick)):
 		_ = t.control(unix.PTRACE_INTERRUPT, 0)
 	}
 }
@@ -90,7 +90,8 @@ func (t *thread) interrupted(blocked *call) {
 	if w.samples == nil {
 		w.samples = map[registers]bool{}
 	}
-	// A loop of calls that succeed, as in reading a long file, repeats too.
+	// A loop of system calls that succeed, as in reading a long file, also repeats its
+	// registers, but is not waiting.
 	if w.samples[state] && !t.afterUsefulCall() {
 		w.repeats++
 	}
@@ -104,44 +105,17 @@ func (t *thread) interrupted(blocked *call) {
 	case w.loops[state] && w.samples[state]:
 		t.pause(time.Millisecond, nil)
 	case w.hung:
-		t.pause(cpuTick, nil) // for as long as it has run
-	case w.used-w.first >= hangAfter || t.s.effort.computed >= maxComputing:
+		t.pause(procfile.Tick, nil) // as long as it has just run
+	case w.used-w.first >= hangAfter || t.s.work.computed >= maxComputing:
 		w.hung = true
 		t.s.notify(t.name() + " computes without end, or hangs: time goes on beside it, so a replay may differ")
-		t.pause(cpuTick, nil)
+		t.pause(procfile.Tick, nil)
 	default:
 		w.samples[state], w.sampled = true, true
 	}
 }
 
-// parseStat returns the state and the processor time in a thread's stat file.
-func parseStat(text string) (state string, used time.Duration) {
-	fields := strings.Fields(text[strings.LastIndexByte(text, ')')+1:])
-	if len(fields) < 13 {
-		return "", 0
-	}
-	user, _ := strconv.Atoi(fields[11])
-	system, _ := strconv.Atoi(fields[12])
-	return fields[0], time.Duration(user+system) * cpuTick
-}
-
-// parseCall reads a thread's syscall file: the number, six arguments, the stack and the pc.
-func parseCall(text string) (_ call, inCall bool) {
-	var values []uint64
-	for field := range strings.FieldsSeq(text) {
-		value, err := strconv.ParseUint(field, 0, 64)
-		if err != nil {
-			return call{}, false
-		}
-		values = append(values, value)
-	}
-	if len(values) != 9 {
-		return call{}, false
-	}
-	return call{number: values[0], args: [6]uint64(values[1:7]), pc: values[8]}, true
-}
-
-// A ticker breaks into this thread's wait4, so that it can look at the running thread.
+// A ticker interrupts the scheduler's wait4, so that it can inspect the running thread.
 type ticker struct{ id int32 }
 
 func newTicker() (*ticker, error) {

@@ -29,8 +29,8 @@ const Clocks = 12
 
 // data is what the functions read.
 type data struct {
-	// budget counts down at each reading. Below zero they make the real system
-	// call, which is how a thread that spins on the clock is noticed.
+	// budget counts down at each reading. Below zero the functions make the real system call,
+	// which is how the scheduler notices a thread that spins on the clock.
 	budget int64
 	day    unix.Timeval
 	_      int64
@@ -63,7 +63,7 @@ func New() (*Library, error) {
 	return &Library{ID: id, memory: memory, data: (*data)(unsafe.Pointer(&memory[dataOffset]))}, nil
 }
 
-// SetTime makes each clock read as read says.
+// SetTime sets each clock to the value that read returns for it.
 func (l *Library) SetTime(read func(clock int32) time.Duration) {
 	for id := range int32(Clocks) {
 		l.data.clocks[id] = unix.NsecToTimespec(int64(read(id)))
@@ -74,17 +74,18 @@ func (l *Library) SetTime(read func(clock int32) time.Duration) {
 // Allow lets the clock be read n times without a system call.
 func (l *Library) Allow(n int64) { l.data.budget = n }
 
-// Exhausted reports whether it has been read more often than that.
+// Exhausted reports whether the clock has been read more often than Allow allowed.
 func (l *Library) Exhausted() bool { return l.data.budget < 0 }
 
-// Stage puts up to 8 KiB where every program can read them, until the next
-// call, and returns their offset in the library.
+// Stage copies up to 8 KiB to where every program can read it, and returns its offset in the
+// library. It stays there until the next call.
 func (l *Library) Stage(content []byte) uint64 {
 	copy(l.memory[scratchOffset:], content)
 	return scratchOffset
 }
 
-// A definition is ELF's of a version, followed by its name. The first stands for the library itself.
+// A definition is an ELF version definition, followed by its name. The first one stands for
+// the library itself.
 type definition struct {
 	revision, flags, index, count uint16
 	hash, toName, toNext          uint32

@@ -36,7 +36,7 @@ func (u *users) confine(p *spawn.Plan, user string) {
 		p.Bound(overFiles...)
 		become(p, 0, 0)
 		p.Capabilities(overFiles...)
-		p.Filter(seccomp.PretendSetuid())
+		p.Filter(seccomp.FakeSetuid())
 		return
 	}
 	p.Bound()

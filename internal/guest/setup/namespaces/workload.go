@@ -85,7 +85,7 @@ func (w *workload) confine(p *spawn.Plan, user string) {
 	w.limit(p)
 	if user == wire.Root {
 		// Root owns every file already; this only spares it their modes.
-		p.Filter(seccomp.Pretend())
+		p.Filter(seccomp.FakeChownAndSetuid())
 		p.Bound(unix.CAP_DAC_OVERRIDE)
 		p.Capabilities(unix.CAP_DAC_OVERRIDE)
 		return

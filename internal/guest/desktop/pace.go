@@ -7,8 +7,8 @@ import (
 	"github.com/agentbox/agentbox/action"
 )
 
-// In virtual time, input comes at a person's pace. That costs nothing, and some
-// programs drop a key or act too soon at any other.
+// In virtual time, input comes at a person's pace. That costs no real time, and with faster
+// input some programs drop a key or act too soon.
 const (
 	// dwell is how long a key or button stays down, and the pause before a click.
 	dwell = 60 * time.Millisecond
@@ -42,8 +42,8 @@ func slowDown(a action.Action, steps []action.Action) (slow []action.Action) {
 	return slow
 }
 
-// strikeSlowly is strike at a person's pace.
-func (in *input) strikeSlowly(ctx context.Context, keys []action.Key, strokes []stroke) (err error) {
+// typeSlowly types the strokes at a person's pace.
+func (in *input) typeSlowly(ctx context.Context, keys []action.Key, strokes []stroke) (err error) {
 	const returnKey = 0xff0d
 	pause := func(length time.Duration) {
 		if err == nil {
@@ -60,7 +60,7 @@ func (in *input) strikeSlowly(ctx context.Context, keys []action.Key, strokes []
 			pause(gap)
 		}
 		if err == nil {
-			in.strike(strokes[i:i+1], func() { pause(dwell) })
+			in.typeStrokes(strokes[i:i+1], func() { pause(dwell) })
 			pause(gap)
 		}
 	}

@@ -8,14 +8,14 @@ import (
 	"strings"
 )
 
-// pressure counts the times that the workload has hit its limits.
-type pressure struct {
-	kills    int // for want of memory
-	refusals int // of new processes
+// limitHits counts the times that the workload has hit its limits.
+type limitHits struct {
+	kills    int // processes killed for lack of memory
+	refusals int // new processes refused
 }
 
-func (t *Table) pressure() pressure {
-	return pressure{counter(t.place.MemoryEvents, "oom_kill "), counter(t.place.ProcessEvents, "max ")}
+func (t *Table) limitHits() limitHits {
+	return limitHits{counter(t.place.MemoryEvents, "oom_kill "), counter(t.place.ProcessEvents, "max ")}
 }
 
 func counter(events *os.File, prefix string) int {

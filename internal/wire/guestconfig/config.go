@@ -1,7 +1,8 @@
 //go:build linux
 
-// Package guestconfig is what the local provider tells a new guest before the stream
-// begins: how to build the sandbox, and the open files to build it from.
+// Package guestconfig has what a provider tells a new guest before the stream begins. The
+// local provider sends a Config, with the open files to build the sandbox from. Providers of
+// containers send a Container.
 package guestconfig
 
 import (
@@ -25,8 +26,8 @@ type Config struct {
 	Env      []string
 
 	Layers  []Source // bottom first
-	Scratch Source   // takes what the sandbox writes
-	Program Source   // the guest's own
+	Scratch Source   // where the sandbox's writes go
+	Program Source   // the guest's own program
 	Mounts  []Mount
 	Disk    int64 // if not 0, writes go to a tmpfs of this size instead
 	Keep    bool
@@ -38,7 +39,7 @@ type Config struct {
 	files []*os.File
 }
 
-// A File is one of the open files that travel with the Config. Zero is none.
+// A File refers to one of the open files that are sent with the Config. Zero is none.
 type File int
 
 // A Source is a folder or a file of the host. Where the guest's user could not
@@ -55,7 +56,7 @@ type Mount struct {
 	Writable, CopyOnWrite bool
 }
 
-// Attach adds f, unless it is nil, to the files that travel. It stays the caller's.
+// Attach adds f, unless it is nil, to the files that are sent. The caller still owns it.
 func (c *Config) Attach(f *os.File) File {
 	if f == nil {
 		return 0
@@ -81,7 +82,7 @@ type Failure struct {
 
 func (f *Failure) Error() string { return f.Message }
 
-// Send gives the guest its config, and returns when the sandbox stands.
+// Send gives the guest its config, and returns once the sandbox is built.
 func (c *Config) Send(conn *net.UnixConn) error {
 	var failure Failure
 	err := unixsock.Send(conn, c, c.files)
@@ -111,5 +112,6 @@ func Answer(conn *net.UnixConn, err error) error {
 			failure.Message = err.Error()
 		}
 	}
-	return errors.Join(err, unixsock.Send(conn, failure, nil))
+	sendErr := unixsock.Send(conn, failure, nil)
+	return errors.Join(err, sendErr)
 }

@@ -8,8 +8,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// reaped records the end of a thread. That of a process's first thread is
-// reported last, and is the end of the process.
+// reaped records the exit of a thread. The kernel reports a process's first thread last, so
+// its exit is that of the process.
 func (s *scheduler) reaped(tid int, status unix.WaitStatus) {
 	delete(s.early, tid)
 	if t := s.byID[tid]; t != nil {
@@ -21,7 +21,7 @@ func (s *scheduler) reaped(tid int, status unix.WaitStatus) {
 	}
 	p := s.processes[i]
 	s.processes = slices.Delete(s.processes, i, i+1)
-	giveBack(p.pidfd)
+	closeFD(p.pidfd)
 	p.pidfd = -1
 	s.dropTimers(p, func(*timer) bool { return true })
 	p.releaseVforker()
@@ -41,10 +41,10 @@ func (s *scheduler) forget(t *thread) {
 	s.threads, s.queue, s.futexes = remove(s.threads, t), remove(s.queue, t), remove(s.futexes, t)
 }
 
-// buryDead waits for the end of every process that is being killed, so that no
-// thread runs while its files are half closed. It then wakes those who waited
-// for an end. Every thread must be stopped.
-func (s *scheduler) buryDead() {
+// reapDying waits for every process that is being killed to exit, so that no thread runs while
+// that process's files are half closed. It then wakes the threads that wait for an exit. Every
+// thread must be stopped.
+func (s *scheduler) reapDying() {
 	for slices.ContainsFunc(s.processes, (*process).dying) {
 		switch tid, status, errno := wait4(-1, 0); {
 		case errno == unix.EINTR:
@@ -59,7 +59,8 @@ func (s *scheduler) buryDead() {
 	s.wakeParents()
 }
 
-// collect takes every report that the kernel has ready, and says whether there was any.
+// collect handles every wait status that the kernel has ready, and reports whether there was
+// any.
 func (s *scheduler) collect() (found bool) {
 	for {
 		tid, status, errno := wait4(-1, unix.WNOHANG)
@@ -71,13 +72,15 @@ func (s *scheduler) collect() (found bool) {
 	}
 }
 
-// dying relies on ptrace, which refuses a stopped thread from the moment that it is sent SIGKILL.
+// dying reports whether the process is being killed. It relies on ptrace, which refuses a
+// stopped thread from the moment that it is sent SIGKILL.
 func (p *process) dying() bool {
 	t := p.stoppedThread()
 	return len(p.threads) == 0 || t != nil && !t.loadRegisters()
 }
 
-// leaderExited is for a process's first thread, whose end is not reported while others live.
+// leaderExited handles the exit of a process's first thread, which the kernel does not report
+// while other threads live.
 func (t *thread) leaderExited() {
 	others := remove(slices.Clone(t.threads), t)
 	if len(others) == 0 || !others[0].loadRegisters() {
@@ -85,14 +88,14 @@ func (t *thread) leaderExited() {
 	}
 	t.s.forget(t)
 	if pidfd, err := unix.PidfdOpen(others[0].tid, unix.O_EXCL); err == nil { // PIDFD_THREAD, since Linux 6.9
-		giveBack(t.pidfd)
+		closeFD(t.pidfd)
 		t.pidfd = pidfd
 	} else {
 		t.s.report.Untraceable = t.name() + " ends its first thread before the others"
 	}
 }
 
-// wakeParents lets every thread that waits for a child look again.
+// wakeParents wakes every thread that waits for a child, so that it checks again.
 func (s *scheduler) wakeParents() {
 	for _, t := range s.threads {
 		if t.parked() && t.wait.child {
