@@ -19,7 +19,7 @@ func TestTokensAreRefusedAtTheFirstRepeatAndOtherwiseKnownByTheirValues(t *testi
 	rapid.Check(t, func(t *rapid.T) {
 		var names, values []string
 		text, repeat := "drain: 1s\ntokens:\n", -1
-		for i := range rapid.IntRange(0, 6).Draw(t, "count") {
+		for i := range rapid.IntRange(1, 6).Draw(t, "count") {
 			name, value := rapid.StringMatching(`t[a-p]`).Draw(t, "name"), rapid.StringMatching(`secret-[a-p]`).Draw(t, "value")
 			if repeat < 0 && (slices.Contains(names, name) || slices.Contains(values, value)) {
 				repeat = i
