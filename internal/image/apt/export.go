@@ -28,7 +28,7 @@ func (x *Index) Export() (map[string][]byte, error) {
 			files[keyring] = keys.Bytes()
 		}
 		fmt.Fprintf(&sources, "Types: deb\nURIs: %s\nSuites: %s\nComponents: %s\nSigned-By: /%s\n",
-			public(r.source.URL), r.source.Suite, strings.Join(r.source.Components, " "), keyring)
+			withoutCredentials(r.source.URL), r.source.Suite, strings.Join(r.source.Components, " "), keyring)
 		if r.source.neverExpires {
 			sources.WriteString("Check-Valid-Until: no\n")
 		}

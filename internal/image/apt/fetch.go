@@ -43,7 +43,8 @@ func NewClient(settings Settings, cache string) *Client {
 // Close closes the client's connections.
 func (c *Client) Close() { c.http.CloseIdleConnections() }
 
-// Download returns the path of each package's .deb. It tells progress how many bytes it has.
+// Download returns the path of each package's .deb. It calls progress with the number of bytes
+// downloaded so far.
 func (c *Client) Download(ctx context.Context, packages []*Package, progress func(done, total int64)) ([]string, error) {
 	var (
 		mu          sync.Mutex
@@ -70,7 +71,7 @@ func (c *Client) Download(ctx context.Context, packages []*Package, progress fun
 	return paths, group.Wait()
 }
 
-// A file is part of an archive, as something signed describes it.
+// A file is a file of an archive, as a signed index describes it.
 type file struct {
 	name   string
 	sha256 string
@@ -129,9 +130,9 @@ func (c *Client) get(ctx context.Context, u *url.URL, read func(io.Reader) error
 			return nil
 		}
 		status, _ := errors.AsType[statusError](err)
-		lasting := errors.Is(err, errChecksum) || status/100 == 4 && status != http.StatusTooManyRequests
-		if lasting || attempt == attempts || ctx.Err() != nil {
-			return fault.Hint(fmt.Errorf("download %s: %w", public(u), err),
+		permanent := errors.Is(err, errChecksum) || status/100 == 4 && status != http.StatusTooManyRequests
+		if permanent || attempt == attempts || ctx.Err() != nil {
+			return fault.Hint(fmt.Errorf("download %s: %w", withoutCredentials(u), err),
 				"agentbox uses apt's own mirror, proxy, login and CA settings: check that `apt-get update` works, and that you may read /etc/apt/auth.conf if the mirror needs it")
 		}
 		select {
@@ -158,16 +159,16 @@ func (c *Client) try(ctx context.Context, u *url.URL, read func(io.Reader) error
 	if response.StatusCode != http.StatusOK {
 		return statusError(response.StatusCode)
 	}
-	return read(watched{response.Body, silence})
+	return read(timeoutReader{response.Body, silence})
 }
 
-// watched puts off a timer for as long as data keeps coming.
-type watched struct {
+// A timeoutReader resets a timer at each read, so that it fires only if the data stops.
+type timeoutReader struct {
 	io.Reader
 	silence *time.Timer
 }
 
-func (w watched) Read(p []byte) (int, error) {
+func (w timeoutReader) Read(p []byte) (int, error) {
 	w.silence.Reset(maxSilence)
 	return w.Reader.Read(p)
 }

@@ -94,8 +94,8 @@ func newIndex(packages []*Package) *Index {
 // Get returns the package with exactly this name, or nil.
 func (x *Index) Get(name string) *Package { return x.packages[name] }
 
-// offering returns the package called name, then those that provide the name.
-func (x *Index) offering(name string) []*Package {
+// providing returns the package called name, followed by those that provide the name.
+func (x *Index) providing(name string) []*Package {
 	if p := x.packages[name]; p != nil {
 		return append([]*Package{p}, x.providers[name]...)
 	}
@@ -105,7 +105,7 @@ func (x *Index) offering(name string) []*Package {
 // Check fails unless a package has or provides each name.
 func (x *Index) Check(names []string) error {
 	for _, name := range names {
-		if len(x.offering(name)) == 0 {
+		if len(x.providing(name)) == 0 {
 			return fault.Hint(fault.Inputf("%s %s has no package %q", x.system.ID, x.system.Codename, name),
 				"look for its name with `apt-cache search`")
 		}
@@ -113,7 +113,8 @@ func (x *Index) Check(names []string) error {
 	return nil
 }
 
-// Essential returns the names of the packages that every other assumes.
+// Essential returns the names of the packages that every other package assumes to be
+// installed.
 func (x *Index) Essential() (names []string) {
 	for name, p := range x.packages {
 		if p.get("Essential") == "yes" {
@@ -124,10 +125,10 @@ func (x *Index) Essential() (names []string) {
 	return names
 }
 
-// Closure returns the named packages and what they need, each after its needs
-// where no cycle prevents it. Of alternatives it takes one that is named or
-// taken already, or else the first. That suffices for the few packages that
-// must be there before apt can choose.
+// Closure returns the named packages and their dependencies, each after its own dependencies
+// unless a cycle prevents that. Among alternatives it picks one that is named or already
+// picked, or else the first. That is enough for the few packages that must be installed before
+// apt can run.
 func (x *Index) Closure(names []string) ([]*Package, error) {
 	if err := x.Check(names); err != nil {
 		return nil, err
@@ -146,7 +147,7 @@ func (x *Index) Closure(names []string) ([]*Package, error) {
 		for _, alternatives := range p.needs() {
 			var choices []*Package
 			for _, name := range alternatives {
-				choices = append(choices, x.offering(name)...)
+				choices = append(choices, x.providing(name)...)
 			}
 			if len(choices) == 0 {
 				return fmt.Errorf("%s needs %s, which the archive lacks", p.Name, alternatives[0])
@@ -159,7 +160,7 @@ func (x *Index) Closure(names []string) ([]*Package, error) {
 		return nil
 	}
 	for _, name := range names {
-		if err := take(x.offering(name)[0]); err != nil {
+		if err := take(x.providing(name)[0]); err != nil {
 			return nil, err
 		}
 	}
@@ -175,7 +176,7 @@ func (x *Index) Candidates(names []string) []byte {
 			continue
 		}
 		asked[queue[0]] = true
-		for _, p := range x.offering(queue[0]) {
+		for _, p := range x.providing(queue[0]) {
 			reached[p.Name] = p
 			queue = append(queue, slices.Concat(p.needs()...)...)
 		}

@@ -56,7 +56,7 @@ func (r *release) verify(signed []byte) error {
 		return fmt.Errorf("bad signature: %w", err)
 	}
 	r.stanza = stanza(block.Plaintext)
-	// A signature made for one suite must not vouch for another, older one.
+	// Check the suite, or a mirror could serve the validly signed file of an older one.
 	if suite := r.source.Suite; suite != r.get("Suite") && suite != r.get("Codename") && !strings.HasPrefix(suite, r.get("Codename")+"-") {
 		return fmt.Errorf("the mirror serves %.50q in its place", r.get("Codename"))
 	}

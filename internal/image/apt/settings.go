@@ -37,7 +37,7 @@ func HostSettings(ctx context.Context) (Settings, error) {
 	return settings, nil
 }
 
-// etc is apt's folder of settings, relative to the root.
+// etc returns apt's folder of settings, relative to the root.
 func (s Settings) etc() string {
 	etc := cmp.Or(s["dir::etc"], "etc/apt")
 	if !path.IsAbs(etc) {
@@ -50,7 +50,7 @@ func (s Settings) proxy(r *http.Request) (*url.URL, error) {
 	own, host := "acquire::"+r.URL.Scheme+"::proxy", "::"+strings.ToLower(r.URL.Hostname())
 	address := cmp.Or(s[own+host], s["acquire::http::proxy"+host])
 	if detect := cmp.Or(s[own+"-auto-detect"], s[own+"autodetect"]); address == "" && detect != "" {
-		out, _ := exec.CommandContext(r.Context(), detect, public(r.URL)).Output() // no answer means no choice
+		out, _ := exec.CommandContext(r.Context(), detect, withoutCredentials(r.URL)).Output() // no output means that the script has no preference
 		address = strings.TrimSpace(string(out))
 	}
 	switch address = cmp.Or(address, s[own], s["acquire::http::proxy"]); {
@@ -133,7 +133,7 @@ func covers(machine string, u *url.URL) bool {
 		(m.Port() == "" || m.Port() == u.Port()) && strings.HasPrefix(u.Path, m.Path)
 }
 
-// transport applies the settings to each request, redirected ones too, by its own host.
+// transport applies the settings for each request's host, including after a redirect.
 type transport struct {
 	settings Settings
 	mu       sync.Mutex
@@ -141,7 +141,7 @@ type transport struct {
 }
 
 func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
-	if r.URL.Scheme == "file" && r.Response == nil { // never by a redirect
+	if r.URL.Scheme == "file" && r.Response == nil { // a redirect must not lead to a local file
 		return http.NewFileTransport(http.Dir("/")).RoundTrip(r)
 	}
 	next, err := t.to(r.URL.Hostname())

@@ -18,21 +18,21 @@ type Source struct {
 	Suite      string
 	Components []string
 
-	file           string   // that names it
+	file           string   // the file that names it
 	signedBy       string   // key files or an armoured key; "" for the system's trusted keys
 	architectures  []string // nil for any
-	added, removed []string // architectures
+	added, removed []string // architectures added to and removed from those
 	neverExpires   bool
 }
 
-func (s Source) String() string { return public(s.URL) + " " + s.Suite }
+func (s Source) String() string { return withoutCredentials(s.URL) + " " + s.Suite }
 
 func (s Source) serves(arch string) bool {
 	return !slices.Contains(s.removed, arch) && (len(s.architectures) == 0 || slices.Contains(slices.Concat(s.architectures, s.added), arch))
 }
 
-// public is u without the credentials it may carry.
-func public(u *url.URL) string {
+// withoutCredentials returns u without its user and password.
+func withoutCredentials(u *url.URL) string {
 	bare := *u
 	bare.User = nil
 	return bare.String()
@@ -102,7 +102,7 @@ func parseList(text string) ([]Source, error) {
 			return nil, fmt.Errorf("line %d: want an address and a suite", i+1)
 		}
 		source.Components = words[2:]
-		sources = append(sources, source.at(words[:1], words[1:2])...)
+		sources = append(sources, source.expand(words[:1], words[1:2])...)
 	}
 	return sources, nil
 }
@@ -127,13 +127,14 @@ func parseDeb822(text string) ([]Source, error) {
 			removed:       words("Architectures-Remove"),
 			neverExpires:  isNo(s.get("Check-Valid-Until")),
 		}
-		sources = append(sources, source.at(words("URIs"), words("Suites"))...)
+		sources = append(sources, source.expand(words("URIs"), words("Suites"))...)
 	}
 	return sources, nil
 }
 
-// at returns s at each address and suite. It leaves out what is no URL, such as a CD-ROM's label.
-func (s Source) at(addresses, suites []string) (sources []Source) {
+// expand returns a copy of s for each address and suite. It leaves out an address that is not
+// a URL, such as a CD-ROM's label.
+func (s Source) expand(addresses, suites []string) (sources []Source) {
 	for _, address := range addresses {
 		u, err := url.Parse(strings.TrimSuffix(address, "/"))
 		if err != nil {

@@ -89,8 +89,9 @@ func (s *System) namesOwnKey(source Source) bool {
 	return strings.Contains(source.signedBy, s.ID+"-archive")
 }
 
-// surelyOwn tells the distribution's sources from those that only their Release file can place.
-func (s *System) surelyOwn(source Source) bool {
+// isSurelyOwn reports whether a source is certainly the distribution's own. For any other,
+// only its Release file can tell.
+func (s *System) isSurelyOwn(source Source) bool {
 	base := path.Base(source.file)
 	return s.namesOwnKey(source) || base == "sources.list" || strings.HasPrefix(base, s.ID+".")
 }
@@ -142,7 +143,7 @@ func readAtMost(r io.Reader, limit int64, name string) ([]byte, error) {
 
 func readText(root fs.FS, name string) (string, error) {
 	data, err := readFile(root, name)
-	if text, err := textfile.Decode(data); err == nil { // apt allows a comment in any encoding
+	if text, err := textfile.Decode(data); err == nil { // if it is not valid text, use it as it is: apt allows a comment in any encoding
 		data = text
 	}
 	return string(data), err

@@ -51,7 +51,8 @@ func (c *Client) Update(ctx context.Context, system *System, arch string) (*Inde
 	return index, nil
 }
 
-// releases leaves out third parties, which may then be broken without harm.
+// releases fetches the Release files of the distribution's own sources. It leaves out third
+// parties' sources, so a broken one does no harm.
 func (c *Client) releases(ctx context.Context, system *System) ([]*release, error) {
 	all, errs := make([]*release, len(system.Sources)), make([]error, len(system.Sources))
 	var wg sync.WaitGroup
@@ -62,7 +63,7 @@ func (c *Client) releases(ctx context.Context, system *System) ([]*release, erro
 	var own, others []*release
 	for i, r := range all {
 		switch {
-		case errs[i] != nil && system.surelyOwn(system.Sources[i]):
+		case errs[i] != nil && system.isSurelyOwn(system.Sources[i]):
 			return nil, errs[i]
 		case errs[i] != nil:
 		case strings.EqualFold(r.get("Origin"), system.ID):
@@ -77,7 +78,7 @@ func (c *Client) releases(ctx context.Context, system *System) ([]*release, erro
 	if err := cmp.Or(errs...); err != nil {
 		return nil, err
 	}
-	return others, nil // a company's mirror may give its own name
+	return others, nil // a company's mirror may put its own name in Origin
 }
 
 // list returns a list's text, or "" if the release has none by that name.
@@ -125,7 +126,7 @@ func readList(path string, sizeHint int64) (string, error) {
 	return text.String(), nil
 }
 
-// decompress tells the format by its first bytes.
+// decompress detects the format of r from its first bytes.
 func decompress(r io.Reader) (io.ReadCloser, error) {
 	buffered := bufio.NewReaderSize(r, 64<<10)
 	magic, err := buffered.Peek(4)

@@ -69,7 +69,7 @@ func Name(entry string) (string, error) {
 	return name, nil
 }
 
-// Piped runs write and read at the two ends of a pipe, and returns when both have.
+// Piped runs write and read at the two ends of a pipe, and returns when both have returned.
 func Piped(write func(io.Writer) error, read func(io.Reader) error) error {
 	r, w := io.Pipe()
 	written := make(chan error)

@@ -17,14 +17,14 @@ import (
 // If keep is not nil, it chooses among the entries and may change them.
 func Merge(w io.Writer, paths []string, keep func(*tar.Header) bool) error {
 	m := &merger{keep: keep, top: &node{}, links: map[*node][]*tar.Header{}}
-	if err := walk(paths, m.note); err != nil {
+	if err := walk(paths, m.add); err != nil {
 		return fmt.Errorf("merge layers: %w", err)
 	}
 	out := tar.NewWriter(w)
 	content := map[position]*node{}
-	err := m.folders(out, m.top, content)
+	err := m.writeFolders(out, m.top, content)
 	if err == nil {
-		err = walk(paths, func(at position, _ *tar.Header, r io.Reader) error { return m.file(out, content[at], r) })
+		err = walk(paths, func(at position, _ *tar.Header, r io.Reader) error { return m.writeFile(out, content[at], r) })
 	}
 	if err != nil {
 		return fmt.Errorf("merge layers: %w", err)
@@ -48,8 +48,8 @@ type merger struct {
 	links map[*node][]*tar.Header // the names under which a file's content is still visible
 }
 
-// note applies one entry to the tree.
-func (m *merger) note(at position, header *tar.Header, _ io.Reader) error {
+// add applies one entry to the tree.
+func (m *merger) add(at position, header *tar.Header, _ io.Reader) error {
 	parent, base := m.folder(path.Dir(header.Name), at), path.Base(header.Name)
 	switch hidden, whiteout := strings.CutPrefix(base, whiteoutPrefix); {
 	case base == opaqueMarker:
@@ -113,8 +113,8 @@ func (n *node) hide(name string, layer int) {
 	}
 }
 
-// folders writes the folders under n, so that they precede all files, and notes the files to write.
-func (m *merger) folders(out *tar.Writer, n *node, content map[position]*node) error {
+// writeFolders writes the folders under n, so that they precede all files, and notes the files to write.
+func (m *merger) writeFolders(out *tar.Writer, n *node, content map[position]*node) error {
 	for _, name := range slices.Sorted(maps.Keys(n.children)) {
 		child := n.children[name]
 		if child.file != nil {
@@ -130,15 +130,16 @@ func (m *merger) folders(out *tar.Writer, n *node, content map[position]*node) e
 				return err
 			}
 		}
-		if err := m.folders(out, child, content); err != nil {
+		if err := m.writeFolders(out, child, content); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// file writes n's content under the first of its names, and links the others to that.
-func (m *merger) file(out *tar.Writer, n *node, content io.Reader) error {
+// writeFile writes n's content under the first of its names, and the others as hard links to
+// that.
+func (m *merger) writeFile(out *tar.Writer, n *node, content io.Reader) error {
 	for i, header := range m.links[n] {
 		if i > 0 {
 			header.Typeflag, header.Linkname, header.Size = tar.TypeLink, m.links[n][0].Name, 0
@@ -184,7 +185,7 @@ func walkArchive(archive *tar.Reader, at position, visit func(position, *tar.Hea
 		if header.Typeflag == tar.TypeGNUSparse {
 			header.Typeflag = tar.TypeReg
 		}
-		header.Format = tar.FormatUnknown // a changed name may not fit the old one
+		header.Format = tar.FormatUnknown // a changed name may not fit the original format
 		if err := visit(at, header, archive); err != nil {
 			return fmt.Errorf("%.200q: %w", header.Name, err)
 		}

@@ -68,7 +68,7 @@ type unpacker struct {
 }
 
 func (u *unpacker) run(archive *tar.Reader, maxBytes int64, maxEntries int) error {
-	if err := u.own(u.root, "."); err != nil {
+	if err := u.chown(u.root, "."); err != nil {
 		return err
 	}
 	room := maxBytes
@@ -120,7 +120,8 @@ func (u *unpacker) entry(header *tar.Header, content io.Reader) error {
 	return create()
 }
 
-// create makes anything but a folder, and fails with fs.ErrExist before it has read content.
+// create makes an entry other than a folder. If the name exists, it fails with fs.ErrExist
+// before reading any content.
 func (u *unpacker) create(parent *os.Root, base string, header *tar.Header, mode fs.FileMode, content io.Reader) error {
 	switch header.Typeflag {
 	case tar.TypeReg, tar.TypeGNUSparse:
@@ -129,12 +130,21 @@ func (u *unpacker) create(parent *os.Root, base string, header *tar.Header, mode
 			return err
 		}
 		_, err = io.CopyBuffer(struct{ io.Writer }{file}, content, u.buffer)
-		return errors.Join(err, u.own(parent, base), file.Chmod(mode), file.Close(), parent.Chtimes(base, time.Time{}, header.ModTime))
+		if err == nil {
+			err = u.chown(parent, base)
+		}
+		if err == nil {
+			err = file.Chmod(mode)
+		}
+		if err := errors.Join(err, file.Close()); err != nil {
+			return err
+		}
+		return parent.Chtimes(base, time.Time{}, header.ModTime)
 	case tar.TypeSymlink:
 		if err := parent.Symlink(header.Linkname, base); err != nil {
 			return err
 		}
-		return u.own(parent, base)
+		return u.chown(parent, base)
 	case tar.TypeLink:
 		target, err := Name(header.Linkname)
 		if err != nil {
@@ -156,12 +166,15 @@ func (u *unpacker) folder(parent *os.Root, base string, mode fs.FileMode) error 
 	if err := parent.Mkdir(base, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
-	if replaces { // what it replaces hid the lower layers, so it must too
+	if replaces { // the file that it replaces hid the lower layers' folder, so it must too
 		if err := markOpaque(parent, base); err != nil {
 			return err
 		}
 	}
-	return errors.Join(u.own(parent, base), parent.Chmod(base, mode))
+	if err := u.chown(parent, base); err != nil {
+		return err
+	}
+	return parent.Chmod(base, mode)
 }
 
 // hide records that the lower layers' entry called name is deleted.
@@ -182,7 +195,7 @@ func (u *unpacker) hide(parent *os.Root, name string) error {
 	if err := makeWhiteout(parent, name); err != nil {
 		return err
 	}
-	return u.own(parent, name)
+	return u.chown(parent, name)
 }
 
 // enter opens the folder called name, first making it if the archive did not.
@@ -215,14 +228,15 @@ func (u *unpacker) leave() {
 	}
 }
 
-func (u *unpacker) own(parent *os.Root, base string) error {
+func (u *unpacker) chown(parent *os.Root, base string) error {
 	if u.owner == nil {
 		return nil
 	}
 	return parent.Lchown(base, u.owner.UID, u.owner.GID)
 }
 
-// setFolderTimes matters to caches that are checked against a folder's time, such as fontconfig's.
+// setFolderTimes sets the folders' modification times. Some caches, such as fontconfig's, are
+// checked against them.
 func (u *unpacker) setFolderTimes() {
 	for name, modified := range u.times {
 		_ = u.root.Chtimes(name, time.Time{}, modified) // a later entry may have replaced the folder

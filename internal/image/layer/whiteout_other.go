@@ -4,8 +4,8 @@ package layer
 
 import "os"
 
-// Only Linux mounts overlays. Elsewhere an unpacked layer is just read, and
-// what it deletes is absent already.
+// Only Linux mounts overlays. Elsewhere an unpacked layer is only read, so a deleted entry
+// needs no marker.
 
 func makeWhiteout(*os.Root, string) error { return nil }
 

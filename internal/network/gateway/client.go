@@ -17,11 +17,11 @@ import (
 type client struct {
 	replayConn
 	headMeter
-	target policy.Target // zero while it speaks to the proxy
+	target policy.Target // zero while it talks to the proxy port
 	// waiting is set until its CONNECT has been answered.
 	waiting bool
-	secure  bool   // the gateway has ended its TLS
-	closed  func() // if set, is told of Close
+	secure  bool   // the gateway has terminated its TLS
+	closed  func() // if set, called by Close
 }
 
 func (c *client) Read(p []byte) (int, error) { return c.read(c.replayConn.Read, p) }
@@ -41,7 +41,8 @@ func (c *client) accept() {
 	}
 }
 
-// peek returns the first bytes that the client sends within a time, if that is not 0.
+// peek returns the first bytes that the client sends, without consuming them. It waits at most
+// wait, unless that is 0.
 func (c *client) peek(wait time.Duration) []byte {
 	if len(c.early) == 0 {
 		start := make([]byte, 4<<10)
@@ -60,7 +61,7 @@ func (c *client) explain(err error) {
 	status, message := statusOf(err)
 	var start []byte
 	if !c.waiting && (status == http.StatusForbidden || c.target.Port == 0) {
-		start = c.peek(10 * shyness)
+		start = c.peek(10 * firstByteWait)
 	}
 	switch {
 	case sniff.IsTLS(start):

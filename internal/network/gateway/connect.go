@@ -18,9 +18,9 @@ import (
 
 const (
 	maxHeader = 256 << 10
-	// shyness is how long a client is given to speak before it is taken to be
-	// waiting for the server.
-	shyness = 100 * time.Millisecond
+	// firstByteWait is how long a client has to send its first bytes, before it is assumed to be
+	// waiting for the server to speak first.
+	firstByteWait = 100 * time.Millisecond
 )
 
 var tooMany = policy.Decision{Reason: "the sandbox has too many connections open"}
@@ -50,7 +50,7 @@ func (g *Gateway) outbound(ctx context.Context, call *wire.Call) error {
 	if err != nil {
 		c.explain(err)
 	}
-	return nil // the call is a plain connection by now, and takes no error
+	return nil // the call is a plain connection by now, and cannot carry an error
 }
 
 // proxy serves a program that honours the proxy variables.
@@ -79,8 +79,8 @@ func (g *Gateway) proxy(ctx context.Context, c *client) error {
 		c.target = t
 		return g.connect(ctx, c)
 	}
-	// net/http puts the URL's host in the place of a Host header that differs.
-	// That is safe, but the program should know.
+	// net/http replaces a Host header that differs from the URL's host. That is safe, but refuse
+	// it anyway, so that the program knows.
 	for _, name := range head.Names() {
 		if d := checkName(g.current().policy, t, name); !d.Allowed {
 			return g.refuse(entryFor(netlog.Connect, t), d)
@@ -101,24 +101,24 @@ func (g *Gateway) connect(ctx context.Context, c *client) error {
 		return g.tunnel(ctx, c, st)
 	}
 	c.accept()
-	wait := shyness
+	wait := firstByteWait
 	if d.Inspect != nil || c.target.Port == 443 {
-		wait = patience
+		wait = handshakeTimeout
 	}
 	switch start := c.peek(wait); {
-	case readable(start), d.Inspect != nil && len(start) > 0 && sniff.MayBeHTTP(start):
+	case isInspectable(start), d.Inspect != nil && len(start) > 0 && sniff.MayBeHTTP(start):
 		return g.inspect(ctx, c)
 	case d.Inspect != nil:
 		return g.refuse(entry, onlyHTTP(d.Inspect))
 	}
-	if err := g.tunnel(ctx, c, st); !errors.Is(err, errReadable) {
+	if err := g.tunnel(ctx, c, st); !errors.Is(err, errInspectable) {
 		return err
 	}
 	return g.inspect(ctx, c)
 }
 
-// readable reports whether a client has begun with TLS or, beyond doubt, HTTP.
-func readable(start []byte) bool {
+// isInspectable reports whether a client has begun with TLS, or with what is certainly HTTP.
+func isInspectable(start []byte) bool {
 	return sniff.IsTLS(start) || sniff.MayBeHTTP(start) && bytes.Contains(start, []byte(" HTTP/1."))
 }
 
@@ -126,8 +126,8 @@ func onlyHTTP(because *policy.Rule) policy.Decision {
 	return policy.Decision{Rule: because, Reason: "the rule " + because.Describe() + " lets only HTTP that the gateway reads pass"}
 }
 
-// checkName decides a TLS server name or a Host header on a connection to t. A
-// rule for an address covers every name there that no rule says anything against.
+// checkName decides whether a TLS server name or a Host header is allowed on a connection to
+// t. If t is an address, any name is allowed that no rule denies or restricts.
 func checkName(p *policy.Policy, t policy.Target, name string) policy.Decision {
 	named, err := policy.ParseTarget(name, t.Port)
 	if err == nil && named.Host == t.Host {

@@ -17,8 +17,8 @@ import (
 	"github.com/agentbox/agentbox/internal/wire"
 )
 
-// headStart is how long one address of a name is tried before the next joins it.
-const headStart = 250 * time.Millisecond
+// fallbackDelay is how long one address of a name is tried before the next is tried too.
+const fallbackDelay = 250 * time.Millisecond
 
 // A dialer connects to what the policy allows, and to nothing else.
 type dialer struct {
@@ -51,8 +51,8 @@ func ownAddresses() map[netip.Addr]bool {
 // A route is how a target will be reached.
 type route struct {
 	target    policy.Target
-	addresses []netip.Addr // that passed the policy
-	proxy     *url.URL     // the host's own, which resolves the name again itself
+	addresses []netip.Addr // those that the policy allows
+	proxy     *url.URL     // the host's proxy, which resolves the name again itself
 }
 
 // forbidden is a decision against a target that has not been logged yet.
@@ -60,8 +60,8 @@ type forbidden struct{ policy.Decision }
 
 func (f forbidden) Error() string { return f.Reason }
 
-// plan checks t, resolves it, and checks its addresses. The scheme selects
-// among the host's proxies.
+// plan checks t, resolves it, and checks its addresses. scheme chooses which of the host's
+// proxies applies.
 func (d *dialer) plan(ctx context.Context, p *policy.Policy, t policy.Target, scheme string) (route, error) {
 	r := route{target: t}
 	if decision := p.Check(t); !decision.Allowed {
@@ -93,14 +93,15 @@ func (d *dialer) plan(ctx context.Context, p *policy.Policy, t policy.Target, sc
 			refused = forbidden{decision}
 		}
 	}
-	// A proxy might choose any of the addresses.
+	// A proxy might choose any of the addresses, so with one they must all be allowed.
 	if len(r.addresses) == 0 || r.proxy != nil {
 		return r, refused
 	}
 	return r, nil
 }
 
-// check decides t at addr, which is invalid if a proxy chose it.
+// check decides whether t may be reached at addr. addr is the zero value if a proxy chose the
+// address.
 func (d *dialer) check(p *policy.Policy, t policy.Target, addr netip.Addr) policy.Decision {
 	if !addr.IsValid() {
 		return p.Check(t)
@@ -110,7 +111,7 @@ func (d *dialer) check(p *policy.Policy, t policy.Target, addr netip.Addr) polic
 
 // dial connects to t, and returns the address that it reached, if that is known.
 func (d *dialer) dial(ctx context.Context, p *policy.Policy, t policy.Target) (wire.Conn, netip.Addr, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
 	r, err := d.plan(ctx, p, t, "https")
 	switch {
@@ -151,13 +152,13 @@ func (d *dialer) race(ctx context.Context, r route) (wire.Conn, netip.Addr, erro
 		}
 	}
 	for started, failed := 0, 0; ; {
-		var impatient <-chan time.Time
+		var fallback <-chan time.Time
 		if started < len(r.addresses) {
 			go try(r.addresses[started])
-			started, impatient = started+1, time.After(headStart)
+			started, fallback = started+1, time.After(fallbackDelay)
 		}
 		select {
-		case <-impatient:
+		case <-fallback:
 		case <-ctx.Done():
 			return nil, netip.Addr{}, errors.New("the connection timed out")
 		case got := <-results:

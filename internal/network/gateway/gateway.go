@@ -1,9 +1,9 @@
-// Package gateway is a sandbox's only way out. It runs on the host, in the
-// process that holds the lease, and for each connection that the guest hands it
-// decides, logs and connects. It trusts nothing that the guest says.
+// Package gateway is a sandbox's only way out. It runs on the host, in the process that holds
+// the lease. For each connection that the guest hands over, it checks the policy, logs the
+// decision and connects. It trusts nothing that the guest says.
 //
-// Most connections are tunnels, whose bytes pass unchanged. Only for a host that
-// has a secret or an HTTP rule does the gateway end TLS and read the requests.
+// Most connections are tunnels, whose bytes pass unchanged. Only for a host that has a secret
+// or an HTTP rule does the gateway terminate TLS and read the requests.
 package gateway
 
 import (
@@ -25,11 +25,11 @@ import (
 )
 
 const (
-	// maxConnections bounds each of a sandbox's connections to the gateway, the
-	// gateway's own onward, and the requests in flight between them.
+	// maxConnections limits three things, each separately: a sandbox's connections to the
+	// gateway, the gateway's onward connections, and the requests in flight.
 	maxConnections = 2048
-	// patience is how long either side may take over a handshake.
-	patience = 30 * time.Second
+	// handshakeTimeout is how long either side may take to connect or to shake hands.
+	handshakeTimeout = 30 * time.Second
 )
 
 // Config describes the sandbox that a gateway serves.
@@ -37,7 +37,8 @@ type Config struct {
 	Dirs home.Dirs
 	// ID is the same on every boot of a sandbox. Name is what users call it.
 	ID, Name string
-	// Kept says that Name will still mean something when the lease has ended.
+	// Kept is set for a sandbox that outlives its lease, so that a remedy can refer to it by
+	// Name.
 	Kept     bool
 	Settings Settings
 	// Observe, if set, is given every entry of the log. Calls may overlap.
@@ -85,7 +86,7 @@ type Gateway struct {
 	guest   func() *wire.Session
 	told    *wire.Network
 
-	recording sync.RWMutex // lets Close wait for the last entry
+	recording sync.RWMutex // read-held while an entry is logged, so that Close can wait
 }
 
 // Open checks the settings and takes the host's ports. The caller must close the gateway.
@@ -100,7 +101,7 @@ func Open(config Config) (_ *Gateway, err error) {
 			g.Close()
 		}
 	}()
-	// The socket comes first, so that no change falls between reading and listening.
+	// Listen before reading the host's files, so that no change to them is missed.
 	if g.control, err = listenControl(config.Dirs, config.Name); err != nil {
 		return nil, fmt.Errorf("open the gateway: %w", err)
 	}
@@ -149,7 +150,7 @@ func (g *Gateway) Close() {
 	g.log.Close()
 }
 
-// record logs a decision. What cannot be logged must not be allowed.
+// record logs a decision. If it fails, the caller must not allow the connection.
 func (g *Gateway) record(e *netlog.Entry) error {
 	g.recording.RLock()
 	defer g.recording.RUnlock()
@@ -166,7 +167,7 @@ func (g *Gateway) record(e *netlog.Entry) error {
 	return nil
 }
 
-// A limit counts what a sandbox has of something.
+// A limit counts how many of something a sandbox has in use.
 type limit struct{ taken atomic.Int32 }
 
 func (l *limit) take(most int32) bool {

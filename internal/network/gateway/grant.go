@@ -54,17 +54,17 @@ type OAuth struct {
 	TokenHost     string   `json:"token_host"` // HOST[:PORT]
 	TokenPath     string   `json:"token_path"`
 	ResourceHosts []string `json:"resource_hosts,omitempty"`
-	// The placeholders, for programs that check a token's shape. Empty ones are made up.
+	// The placeholders, for programs that check a token's format. Empty ones are generated.
 	AccessSentinel  string `json:"access_sentinel,omitempty"`
 	RefreshSentinel string `json:"refresh_sentinel,omitempty"`
-	// The fields of the endpoint's reply, where they are not OAuth's own.
+	// The names of the fields in the endpoint's reply, if they are not the standard ones.
 	AccessField  string `json:"access_field,omitempty"`
 	RefreshField string `json:"refresh_field,omitempty"`
 	ExpiresField string `json:"expires_field,omitempty"`
 	ScopeField   string `json:"scope_field,omitempty"`
 }
 
-// Check refuses a credential that is written wrongly.
+// Check returns an error if the credential is malformed.
 func (c Credential) Check() error {
 	errs := []error{secret.CheckName(c.Service)}
 	for _, name := range c.Env {

@@ -19,7 +19,8 @@ func (g *Gateway) tell(ctx context.Context) error {
 	}
 	reach := st.policy.Reach()
 	next := &wire.Network{Inspected: reach.HTTP || len(st.secrets)+len(st.logins) > 0, Addresses: reach.Addresses, Env: st.env}
-	// Node reads its certificates once, so it must have the CA before any rule needs that.
+	// Node.js reads its certificates only at start, so give the sandbox the CA before any rule
+	// needs it.
 	if reach.Anything || g.told != nil && g.told.CA != "" {
 		authority, err := g.ca()
 		if err != nil {
@@ -30,7 +31,7 @@ func (g *Gateway) tell(ctx context.Context) error {
 	if reflect.DeepEqual(g.told, next) {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
 	if err := g.send(ctx, next); err != nil {
 		return fmt.Errorf("set up the sandbox's network: %w", err)

@@ -8,12 +8,13 @@ import (
 	"sync"
 )
 
-// Parsed, a request's head can take twenty times its size, so only a few of a
-// sandbox's connections may have had a large one.
+// A request's head (its request line and headers) can take twenty times its size in memory
+// once parsed. So only a few of a sandbox's connections may have sent a large one.
 const (
 	largeHead     = 8 << 10
 	maxLargeHeads = 64
-	// tlsRecord is read whole, though most of it may be the body.
+	// tlsRecord is the allowance for a TLS record, which is read whole though most of it may be
+	// body.
 	tlsRecord = 17 << 10
 )
 
@@ -26,11 +27,11 @@ type headMeter struct {
 	mu      sync.Mutex
 	within  bool
 	size    int
-	counted bool // in large
+	counted bool // it holds one of large's slots
 	over    bool
 }
 
-// BeginHead says that a head comes next, of which some bytes have been read.
+// BeginHead marks the start of a head. read is how many of its bytes have been read already.
 func (m *headMeter) BeginHead(read int) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -44,7 +45,8 @@ func (m *headMeter) EndHead() {
 	m.within = false
 }
 
-// read calls from, unless that would make one large head too many.
+// read calls from, unless this connection's head is large and the limit of such connections
+// has been reached.
 func (m *headMeter) read(from func([]byte) (int, error), p []byte) (int, error) {
 	if !m.mayRead() {
 		return 0, errLargeHeads
@@ -66,7 +68,7 @@ func (m *headMeter) mayRead() bool {
 	return !m.over
 }
 
-// finish gives up the connection's place, and fails later reads.
+// finish gives up the connection's slot, and makes later reads fail.
 func (m *headMeter) finish() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -75,7 +77,7 @@ func (m *headMeter) finish() {
 	}
 }
 
-// meterHeads takes what a client of HTTP/1 sends between requests for a head.
+// meterHeads counts whatever an HTTP/1 client sends between requests as a head.
 func meterHeads(c net.Conn, state http.ConnState) {
 	switch _, secure := c.(*tls.Conn); {
 	case state != http.StateNew && state != http.StateIdle:

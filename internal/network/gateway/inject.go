@@ -12,9 +12,9 @@ import (
 // kitSentinel is the placeholder that kits made for Docker Sandboxes write into files.
 const kitSentinel = "proxy-managed"
 
-// gather learns what the target could echo. That is any secret it may have been
-// sent before, not only those of this request.
-func (x *exchange) gather(ctx context.Context) error {
+// collectSecrets collects the values that must be scrubbed from the reply. That is every
+// secret that the target may have been sent before, not only those of this request.
+func (x *exchange) collectSecrets(ctx context.Context) error {
 	for _, b := range x.state.secrets {
 		if b.Reaches(x.target) {
 			if value, err := x.gateway.values.get(x.gateway.life, b.Secret); err == nil {
@@ -35,8 +35,8 @@ func (x *exchange) gather(ctx context.Context) error {
 	return ctx.Err()
 }
 
-// inject puts the real values in the place of the sandbox's placeholders. A
-// request without any gets what git or a kit would want, if anything.
+// inject replaces the sandbox's placeholders with the real values. If the request has none, it
+// adds the header that git or a kit needs, if any.
 func (x *exchange) inject(r *http.Request) error {
 	if !x.secure {
 		return nil
@@ -46,7 +46,7 @@ func (x *exchange) inject(r *http.Request) error {
 			return err
 		}
 	}
-	for _, put := range []func(*exchange, *binding, *http.Request, string) bool{(*exchange).swap, (*exchange).supply} {
+	for _, put := range []func(*exchange, *binding, *http.Request, string) bool{(*exchange).replacePlaceholder, (*exchange).addHeader} {
 		for _, b := range x.state.secrets {
 			if !b.Reaches(x.target) {
 				continue
@@ -66,20 +66,21 @@ func (x *exchange) inject(r *http.Request) error {
 	return nil
 }
 
-// swap reports whether r held a placeholder of b.
-func (x *exchange) swap(b *binding, r *http.Request, value string) bool {
-	if swapIn(r.Header, b.Fits, b.placeholder, value) {
+// replacePlaceholder replaces b's placeholder in r, and reports whether there was one.
+func (x *exchange) replacePlaceholder(b *binding, r *http.Request, value string) bool {
+	if replaceInHeaders(r.Header, b.Fits, b.placeholder, value) {
 		return true
 	}
-	return swapIn(r.Header, func(header string) bool {
+	return replaceInHeaders(r.Header, func(header string) bool {
 		return b.Fits(header) && slices.ContainsFunc(b.inject, func(in Injection) bool {
 			return in.matches(x.target) && (header == "Authorization" || strings.EqualFold(header, in.header()))
 		})
 	}, kitSentinel, value)
 }
 
-// supply reports whether it gave r a header that the program did not write.
-func (x *exchange) supply(b *binding, r *http.Request, value string) (supplied bool) {
+// addHeader adds a header with b's value that the program did not write, and reports whether
+// it did.
+func (x *exchange) addHeader(b *binding, r *http.Request, value string) (supplied bool) {
 	if len(x.entry.Secrets) > 0 {
 		return false
 	}
@@ -105,8 +106,9 @@ func isGit(r *http.Request) bool {
 		strings.HasSuffix(path, "/git-receive-pack") || strings.Contains(path, "/info/lfs/")
 }
 
-// swapIn replaces a placeholder in the headers that fit, also inside Basic authentication.
-func swapIn(header http.Header, fits func(string) bool, placeholder, value string) (swapped bool) {
+// replaceInHeaders replaces a placeholder in the headers for which fits is true, also inside
+// Basic authentication.
+func replaceInHeaders(header http.Header, fits func(string) bool, placeholder, value string) (swapped bool) {
 	for name, lines := range header {
 		if !fits(name) {
 			continue

@@ -14,7 +14,7 @@ import (
 	"github.com/agentbox/agentbox/internal/network/secret"
 )
 
-// errLoginStore stands for errors that name the host's files.
+// errLoginStore replaces errors that would show the sandbox the names of the host's files.
 var errLoginStore = errors.New("the login cannot be kept on the host; `agentbox secret ls` may say why")
 
 // A login is a kit's OAuth, with its defaults filled in.
@@ -82,7 +82,7 @@ func (g *Gateway) loginStore() loginStore {
 	return &g.logins
 }
 
-// memoryLogins end with the lease.
+// memoryLogins is a store of logins that last only as long as the lease.
 type memoryLogins struct {
 	changing sync.Mutex
 	byName   sync.Map

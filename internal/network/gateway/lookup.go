@@ -9,7 +9,8 @@ import (
 	"github.com/agentbox/agentbox/internal/wire"
 )
 
-// A refusedLookup is remembered because resolvers ask for each name twice.
+// A refusedLookup is remembered so that it is logged once, though resolvers ask for each name
+// twice.
 type refusedLookup struct {
 	name, refusal string
 	state         *state

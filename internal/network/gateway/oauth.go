@@ -37,9 +37,9 @@ func (x *exchange) hide(tokens *secret.Login) {
 	}
 }
 
-// withLogin runs change while no other gateway can use the refresh token. Its
-// context outlasts the sandbox's patience, since an answer that is not waited
-// for could hold the only token that still works.
+// withLogin runs change while no other gateway can use the refresh token. The context that
+// change gets does not end with the sandbox's request, since an abandoned reply could hold the
+// only token that still works.
 func (x *exchange) withLogin(ctx context.Context, l *login, change func(context.Context, *secret.Login) error) error {
 	store := x.gateway.loginStore()
 	lock, err := store.LockLogin(ctx, l.name)
@@ -52,7 +52,7 @@ func (x *exchange) withLogin(ctx context.Context, l *login, change func(context.
 		return errLoginStore
 	}
 	x.hide(tokens)
-	ctx, cancel := context.WithTimeout(x.gateway.life, patience)
+	ctx, cancel := context.WithTimeout(x.gateway.life, handshakeTimeout)
 	defer cancel()
 	return change(ctx, tokens)
 }
@@ -117,8 +117,8 @@ func (x *exchange) askForTokens(r *http.Request, asked message, l *login, tokens
 	return reply, nil
 }
 
-// injectToken puts a fresh access token in the place of its placeholder, if both
-// the kit and the login as it was made name the target.
+// injectToken replaces the access token's placeholder with a fresh token, if the target is
+// among the hosts of both the kit and the stored login.
 func (x *exchange) injectToken(r *http.Request, l *login) error {
 	line := r.Header.Get("Authorization")
 	if !l.serves(x.target) || !strings.Contains(line, l.AccessSentinel) {
@@ -137,7 +137,7 @@ func (x *exchange) injectToken(r *http.Request, l *login) error {
 				return errors.New("the login was removed")
 			}
 			if tokens = latest; !stale(tokens) {
-				return nil // another request was first
+				return nil // another request has refreshed it
 			}
 			return x.refresh(ctx, l, tokens)
 		}); err != nil && time.Now().After(tokens.ExpiresAt) {
@@ -154,9 +154,9 @@ func stale(tokens *secret.Login) bool {
 	return tokens.RefreshToken != "" && !tokens.ExpiresAt.IsZero() && time.Until(tokens.ExpiresAt) < refreshEarly
 }
 
-// refresh asks for new tokens as the program that logged in would, under the
-// sandbox's rules. If the endpoint refuses, the old token stays, and its own
-// refusal will tell the program to log in again.
+// refresh asks for new tokens as the program that logged in would, under the sandbox's rules.
+// If the endpoint refuses, the old token stays, and the server's rejection of it will make the
+// program log in again.
 func (x *exchange) refresh(ctx context.Context, l *login, tokens *secret.Login) error {
 	own := &exchange{gateway: x.gateway, state: x.state, target: l.endpoint, secure: true, hidden: x.hidden, entry: entryFor(netlog.Request, l.endpoint)}
 	own.entry.Method, own.entry.Path = http.MethodPost, l.TokenPath

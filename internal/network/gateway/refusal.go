@@ -14,7 +14,7 @@ type refusal struct{ entry netlog.Entry }
 
 func (r *refusal) Error() string { return r.entry.Refusal() }
 
-// refuse logs that d forbids what e describes.
+// refuse logs that d forbids the connection or request in e, and returns the refusal.
 func (g *Gateway) refuse(e netlog.Entry, d policy.Decision) *refusal {
 	switch st := g.state.Load(); {
 	case st.broken != nil:
@@ -40,7 +40,7 @@ func (g *Gateway) refuseInvalid(kind, host string, why error) *refusal {
 	return g.refuse(netlog.Entry{Kind: kind, Host: clip(host)}, policy.Decision{Reason: why.Error()})
 }
 
-// clip makes the sandbox's text fit for the log and for a status line.
+// clip escapes and shortens text from the sandbox, for the log and for a status line.
 func clip(text string) string {
 	quoted := fmt.Sprintf("%+.256q", text)
 	return quoted[1 : len(quoted)-1]
@@ -50,11 +50,14 @@ func entryFor(kind string, t policy.Target) netlog.Entry {
 	return netlog.Entry{Kind: kind, Host: t.Host.String(), Port: t.Port}
 }
 
-// failed logs why what e describes did not come about, and returns that for the client.
+// failed logs why the connection or request in e failed, and returns the error for the client.
 func (g *Gateway) failed(e netlog.Entry, err error) error {
 	if f, ok := errors.AsType[forbidden](err); ok {
 		return g.refuse(e, f.Decision)
 	}
 	e.Allowed, e.Reason = true, clip(err.Error())
-	return cmp.Or(g.record(&e), fmt.Errorf("%s: %s", e.Target(), e.Reason))
+	if err := g.record(&e); err != nil {
+		return err
+	}
+	return fmt.Errorf("%s: %s", e.Target(), e.Reason)
 }

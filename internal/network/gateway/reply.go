@@ -10,8 +10,8 @@ import (
 	"sync"
 )
 
-// scrub overwrites the secrets in all parts of a reply, or closes one that it
-// cannot read.
+// scrub overwrites the secrets in all parts of a reply. If it cannot decode the reply, it
+// closes it and fails.
 func (x *exchange) scrub(reply *http.Response) error {
 	x.hidden.Header(reply.Header)
 	reply.Status = x.hidden.String(reply.Status)
@@ -35,7 +35,7 @@ func (x *exchange) scrub(reply *http.Response) error {
 	return nil
 }
 
-// decompress makes a reply plain, as it streams.
+// decompress makes a reply's body decompress as it is read.
 func decompress(reply *http.Response) error {
 	var open func() (io.Reader, error)
 	compressed := reply.Body
@@ -51,14 +51,15 @@ func decompress(reply *http.Response) error {
 	}
 	reply.Header.Del("Content-Encoding")
 	reply.Header.Del("Content-Length")
-	reply.ContentLength, reply.Body = -1, body{lateReader(sync.OnceValues(open)), compressed}
+	reply.ContentLength, reply.Body = -1, body{lazyReader(sync.OnceValues(open)), compressed}
 	return nil
 }
 
-// A lateReader is opened by its first read, so that a header need not wait for the body.
-type lateReader func() (io.Reader, error)
+// A lazyReader is opened by its first read, so that the header can be sent before the body has
+// arrived.
+type lazyReader func() (io.Reader, error)
 
-func (open lateReader) Read(p []byte) (int, error) {
+func (open lazyReader) Read(p []byte) (int, error) {
 	r, err := open()
 	if err != nil {
 		return 0, err

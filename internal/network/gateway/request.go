@@ -20,9 +20,9 @@ type exchange struct {
 	gateway *Gateway
 	state   *state
 	target  policy.Target
-	secure  bool // it goes on over verified TLS
+	secure  bool // it is forwarded over verified TLS
 	entry   netlog.Entry
-	hidden  scrub.Set // what must not come back
+	hidden  scrub.Set // the secrets to scrub from the reply
 	logged  sync.Once
 }
 
@@ -70,7 +70,7 @@ func (g *Gateway) forward(w http.ResponseWriter, r *http.Request) error {
 
 	var failure error
 	_ = http.NewResponseController(w).EnableFullDuplex()
-	w.Header()["Content-Type"], w.Header()["Date"] = nil, nil // or the server would make them up
+	w.Header()["Content-Type"], w.Header()["Date"] = nil, nil // or the server would add its own
 	(&httputil.ReverseProxy{
 		Rewrite: x.rewrite, Transport: x, FlushInterval: -1, ErrorLog: g.web().quiet,
 		ErrorHandler: func(_ http.ResponseWriter, _ *http.Request, err error) { failure = x.failed(err) },
@@ -81,7 +81,7 @@ func (g *Gateway) forward(w http.ResponseWriter, r *http.Request) error {
 // checker returns the test that r must pass now and after every change of rules.
 func (x *exchange) checker(r *http.Request) func(*state) policy.Decision {
 	host, path, methods := r.Host, r.URL.EscapedPath(), []string{r.Method}
-	// Many servers let a header stand for the method.
+	// Many servers let a header override the method.
 	for _, name := range []string{"X-Http-Method-Override", "X-Http-Method", "X-Method-Override"} {
 		methods = append(methods, r.Header[name]...)
 	}
@@ -109,7 +109,8 @@ func (x *exchange) rewrite(r *httputil.ProxyRequest) {
 			out.Header[name] = values
 		}
 	}
-	// Any other protocol would carry requests and replies past the gateway unread.
+	// Allow only upgrades to WebSocket. Any other protocol would carry requests and replies past
+	// the gateway unread.
 	if !strings.EqualFold(out.Header.Get("Upgrade"), "websocket") {
 		out.Header.Del("Upgrade")
 		out.Header.Del("Connection")
@@ -128,7 +129,7 @@ func (x *exchange) RoundTrip(r *http.Request) (reply *http.Response, err error) 
 	} else {
 		r.Header.Set("Accept-Encoding", "identity")
 	}
-	if err := x.gather(r.Context()); err != nil {
+	if err := x.collectSecrets(r.Context()); err != nil {
 		return nil, err
 	}
 	if l := x.tokenRequest(r); l != nil {
@@ -145,7 +146,7 @@ func (x *exchange) RoundTrip(r *http.Request) (reply *http.Response, err error) 
 	return reply, x.scrub(reply)
 }
 
-// send logs the request once it has a connection, and so an address.
+// send forwards the request. It logs it once there is a connection, when the address is known.
 func (x *exchange) send(r *http.Request) (*http.Response, error) {
 	transport, err := x.gateway.transport(r, x.target)
 	if err != nil {
@@ -168,7 +169,7 @@ func (x *exchange) send(r *http.Request) (*http.Response, error) {
 	})))
 }
 
-// failed returns what the client is told, and logs a request that never left.
+// failed returns the error for the client, and logs the request if it was never sent.
 func (x *exchange) failed(err error) error {
 	if _, ok := errors.AsType[forbidden](err); !ok {
 		err = errors.New(x.hidden.String(err.Error())) // it may quote the server

@@ -28,7 +28,8 @@ func socketPath(dirs home.Dirs, name string) string {
 	return filepath.Join(socketDir(dirs), fmt.Sprintf("%x", sum[:8]))
 }
 
-// listenControl may replace a socket, since a name has one lease at a time.
+// listenControl listens on the gateway's socket. It may replace an old one, since a name has
+// only one lease at a time.
 func listenControl(dirs home.Dirs, name string) (net.Listener, error) {
 	if err := os.MkdirAll(socketDir(dirs), 0o700); err != nil {
 		return nil, err
@@ -40,7 +41,7 @@ func listenControl(dirs home.Dirs, name string) (net.Listener, error) {
 	return l, nil
 }
 
-// Forget removes what the gateway of a sandbox left if its process was killed.
+// Forget removes the socket that a sandbox's gateway leaves behind if its process is killed.
 // The log stays.
 func Forget(dirs home.Dirs, name string) { os.Remove(socketPath(dirs, name)) }
 
@@ -66,7 +67,7 @@ func ReloadAll(ctx context.Context, dirs home.Dirs) error {
 	all.SetLimit(64)
 	for _, socket := range sockets {
 		all.Go(func() error {
-			ctx, cancel := context.WithTimeout(ctx, patience/3)
+			ctx, cancel := context.WithTimeout(ctx, handshakeTimeout/3)
 			defer cancel()
 			control, err := dialControl(filepath.Join(socketDir(dirs), socket.Name()))
 			if err == nil {

@@ -38,8 +38,8 @@ func readCAFile(dirs home.Dirs) ([]byte, error) {
 	return text, fault.Hint(err, "it must be PEM; `openssl x509 -inform der -in FILE` converts a binary certificate")
 }
 
-// writeHostCAs writes the certificates that the host's programs trust and those
-// in own, in PEM. It is part of a sandbox's start, so it takes little memory.
+// writeHostCAs writes the certificates that the host's programs trust and those in own, in
+// PEM. It runs at every sandbox's start, so it is written to use little memory.
 func writeHostCAs(w io.Writer, own []byte) error {
 	system := os.Getenv("SSL_CERT_FILE")
 	for _, path := range []string{"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"} {

@@ -13,8 +13,8 @@ import (
 	"github.com/agentbox/agentbox/internal/wire"
 )
 
-// errReadable ends a tunnel that has carried nothing, and should be inspected instead.
-var errReadable = errors.New("the client speaks TLS or HTTP")
+// errInspectable ends a tunnel that has carried nothing yet, and should be inspected instead.
+var errInspectable = errors.New("the client speaks TLS or HTTP")
 
 // tunnel joins the client to its target. The server may speak first, so the
 // client's names are checked as its bytes pass, and not before connecting.
@@ -43,7 +43,7 @@ func (g *Gateway) tunnel(ctx context.Context, c *client, st *state) error {
 		},
 		cut: func() {
 			wire.Reset(server)
-			go wire.Reset(c.Conn) // a guest that does not read must not hold up the other cuts
+			go wire.Reset(c.Conn) // in the background: a guest that does not read must not delay the other cuts
 		},
 	})()
 	c.accept()
@@ -53,11 +53,11 @@ func (g *Gateway) tunnel(ctx context.Context, c *client, st *state) error {
 	defer replying.Wait()
 	replying.Go(func() { g.buffers.Copy(replies, server) })
 
-	// Whoever speaks first decides how a secret's host is served, so a client that
-	// was merely slow still gets its secret.
-	if st.holdsSecretFor(c.target) && readable(c.peek(0)) && replies.shutIfUnused() {
+	// For a host that has a secret, inspect the connection after all if the client speaks before
+	// the server. So a client that was merely slow still gets its secret.
+	if st.holdsSecretFor(c.target) && isInspectable(c.peek(0)) && replies.shutIfUnused() {
 		server.Close()
-		return errReadable
+		return errInspectable
 	}
 	requests := &firstBytes{client: c}
 	err = sniff.Copy(server, requests, func(name string) error {
@@ -70,7 +70,7 @@ func (g *Gateway) tunnel(ctx context.Context, c *client, st *state) error {
 		err = forbidden{policy.Decision{Reason: clip(err.Error())}}
 	}
 	if _, ok := errors.AsType[forbidden](err); !ok {
-		g.buffers.Copy(server, c) // meets again any failure that sniff met
+		g.buffers.Copy(server, c) // if sniff failed to read or write, this fails the same way
 		return nil
 	}
 	replies.shut()
@@ -79,7 +79,7 @@ func (g *Gateway) tunnel(ctx context.Context, c *client, st *state) error {
 	return g.failed(entry, err)
 }
 
-// firstBytes remembers how a client began, so that a refusal can be in its protocol.
+// firstBytes remembers a client's first bytes, so that a refusal can be sent in its protocol.
 type firstBytes struct {
 	*client
 	start []byte
@@ -93,7 +93,7 @@ func (f *firstBytes) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// A gate is a connection that can be taken from whoever is using it, and left open.
+// A gate wraps a connection so that it can be taken back from its user without being closed.
 type gate struct {
 	wire.Conn
 	state atomic.Int32
@@ -126,7 +126,7 @@ func (g *gate) CloseWrite() error {
 	return g.Conn.CloseWrite()
 }
 
-// Close follows a failure of the server, which the client should see as one.
+// Close is called when the server has failed, so it resets the client's connection.
 func (g *gate) Close() error {
 	if g.use() {
 		wire.Reset(g.Conn)

@@ -80,7 +80,7 @@ type dialed struct{ conn net.Conn }
 
 func (d dialed) Dial(_, _ string) (net.Conn, error) { return d.conn, nil }
 
-// A replayConn gives out again what was read from it too early.
+// A replayConn first returns bytes that were read from it earlier.
 type replayConn struct {
 	wire.Conn
 	early []byte

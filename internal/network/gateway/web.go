@@ -18,28 +18,28 @@ import (
 	"github.com/agentbox/agentbox/internal/wire"
 )
 
-// A connection of HTTP/2 has many requests at once, and their heads and unread
-// bodies are in this process's memory. Further clients are offered only HTTP/1.1.
+// An HTTP/2 connection has many requests at once, whose heads and unread bodies are in this
+// process's memory. So their number is limited, and further clients are offered only HTTP/1.1.
 const (
 	maxH2Connections = 16
-	maxH2Requests    = 64 // on each
+	maxH2Requests    = 64 // on each connection
 	maxH2Header      = 32 << 10
 	maxH2Unread      = 512 << 10 // of a reply
 )
 
 // web is the HTTP servers and clients behind the requests that the gateway reads.
 type web struct {
-	h1, h2      *entrance
+	h1, h2      *connListener
 	quiet       *log.Logger
 	direct      *http.Transport
-	multiplexed *http.Transport // as direct, for requests that came by HTTP/2
-	relayed     *http.Transport // plain HTTP for the host's proxy, which may refuse to tunnel it
+	multiplexed *http.Transport // like direct, for requests that came by HTTP/2
+	relayed     *http.Transport // sends plain HTTP to the host's proxy, which may refuse to tunnel it
 }
 
 func (g *Gateway) startWeb() *web {
 	w := &web{quiet: log.New(io.Discard, "", 0)}
 	w.direct = &http.Transport{
-		DialContext: g.dialOnward, TLSClientConfig: &tls.Config{RootCAs: g.dialer.roots()}, TLSHandshakeTimeout: patience,
+		DialContext: g.dialOnward, TLSClientConfig: &tls.Config{RootCAs: g.dialer.roots()}, TLSHandshakeTimeout: handshakeTimeout,
 		DisableCompression: true, ExpectContinueTimeout: time.Second,
 		MaxIdleConns: 64, MaxIdleConnsPerHost: 16, IdleConnTimeout: time.Minute, MaxResponseHeaderBytes: maxHeader,
 	}
@@ -48,8 +48,8 @@ func (g *Gateway) startWeb() *web {
 	w.relayed.DialContext = g.dialer.Dial
 	w.relayed.Proxy = func(r *http.Request) (*url.URL, error) { return g.dialer.proxyFor(r.URL) }
 	context.AfterFunc(g.life, w.relayed.CloseIdleConnections)
-	w.h1 = g.openEntrance(&http.Server{ErrorLog: w.quiet, MaxHeaderBytes: maxHeader, ConnState: meterHeads})
-	w.h2 = g.openEntrance(&http.Server{
+	w.h1 = g.startServer(&http.Server{ErrorLog: w.quiet, MaxHeaderBytes: maxHeader, ConnState: meterHeads})
+	w.h2 = g.startServer(&http.Server{
 		ErrorLog: w.quiet, MaxHeaderBytes: maxH2Header,
 		HTTP2: &http.HTTP2Config{MaxConcurrentStreams: maxH2Requests, MaxReadFrameSize: 16 << 10},
 	})
@@ -86,10 +86,10 @@ func (g *Gateway) inspect(ctx context.Context, c *client) error {
 			return ca.Leaf(c.target.Host.String())
 		},
 	})
-	handshake, cancel := context.WithTimeout(ctx, patience)
+	handshake, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
 	if err := secure.HandshakeContext(handshake); err != nil {
-		_ = g.failed(entry, err) // TLS has told the client
+		_ = g.failed(entry, err) // the client has already got a TLS alert
 		return nil
 	}
 	c.secure = true
@@ -102,8 +102,8 @@ func (g *Gateway) inspect(ctx context.Context, c *client) error {
 	return nil
 }
 
-// dialOnward makes the connections that no proxy relays. They outlast the
-// request they were made for, so each is watched by itself.
+// dialOnward dials for the direct and multiplexed transports. Their connections outlast the
+// request they were made for, so each is watched separately.
 func (g *Gateway) dialOnward(ctx context.Context, _, address string) (net.Conn, error) {
 	t, err := policy.ParseTarget(address, 0)
 	if err != nil {
@@ -146,7 +146,7 @@ func addressOf(c net.Conn) string {
 	return ""
 }
 
-// transport returns what carries r to t.
+// transport chooses the transport that carries r to t.
 func (g *Gateway) transport(r *http.Request, t policy.Target) (http.RoundTripper, error) {
 	if r.ProtoMajor == 2 {
 		return g.web().multiplexed, nil

@@ -20,7 +20,7 @@ func NPM(ctx context.Context) *url.URL {
 	address := cmp.Or(os.Getenv("npm_config_registry"), os.Getenv("NPM_CONFIG_REGISTRY"), fromUserFile())
 	if address == "" {
 		npm := exec.CommandContext(ctx, "npm", "config", "get", "registry")
-		npm.Dir = "/" // a project's own .npmrc may have been written in a sandbox
+		npm.Dir = "/" // not in a project, whose .npmrc may have been written in a sandbox
 		out, _ := npm.Output()
 		address = strings.TrimSpace(string(out))
 	}

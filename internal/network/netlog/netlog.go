@@ -21,8 +21,8 @@ import (
 
 const (
 	version = 1
-	maxFile = 4 << 20 // of which a sandbox has two
-	maxLogs = 200     // beyond which those of stopped sandboxes are deleted, oldest first
+	maxFile = 4 << 20 // bytes in a file; a sandbox has two files
+	maxLogs = 200     // above this, the logs of stopped sandboxes are deleted, oldest first
 	suffix  = ".jsonl"
 	older   = ".1"
 )
@@ -50,10 +50,10 @@ type Entry struct {
 	Method  string `json:"method,omitempty"`
 	Path    string `json:"path,omitempty"`
 
-	Rule    string   `json:"rule,omitempty"`    // that decided
-	Reason  string   `json:"reason,omitempty"`  // for a refusal, or why what was allowed failed
-	Remedy  string   `json:"remedy,omitempty"`  // the command that lifts a refusal
-	Secrets []string `json:"secrets,omitempty"` // the names of those that were sent
+	Rule    string   `json:"rule,omitempty"`    // the rule that decided
+	Reason  string   `json:"reason,omitempty"`  // why it was refused, or why it failed though allowed
+	Remedy  string   `json:"remedy,omitempty"`  // the command that would allow it
+	Secrets []string `json:"secrets,omitempty"` // the names of the secrets that were sent
 }
 
 // Target returns what was asked for, as in "GET example.com:443/path".
@@ -92,7 +92,7 @@ type Writer struct {
 	size int64
 }
 
-// Writer returns the writer of a sandbox's log. There is one at a time.
+// Writer returns the writer of a sandbox's log. A log may have only one writer at a time.
 func (d Dir) Writer(sandbox string) *Writer { return &Writer{dir: d, sandbox: sandbox} }
 
 // Append completes e and writes it.
@@ -139,7 +139,7 @@ func (w *Writer) open() error {
 	w.file, w.size = f, info.Size()
 	if last := []byte{'\n'}; w.size == 0 {
 		w.dir.prune()
-	} else if _, _ = f.ReadAt(last, w.size-1); last[0] != '\n' { // a crash tore the last line
+	} else if _, _ = f.ReadAt(last, w.size-1); last[0] != '\n' { // a crash left the last line incomplete
 		n, _ := f.WriteAt([]byte{'\n'}, w.size)
 		w.size += int64(n)
 	}
@@ -153,7 +153,7 @@ func (w *Writer) Close() {
 	w.file.Close()
 }
 
-// Sandboxes returns the names of those that have a log.
+// Sandboxes returns the names of the sandboxes that have a log.
 func (d Dir) Sandboxes() (names []string) {
 	entries, _ := os.ReadDir(string(d))
 	for _, entry := range entries {

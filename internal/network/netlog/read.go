@@ -13,14 +13,14 @@ import (
 // A Reader follows one sandbox's log.
 type Reader struct {
 	path   string
-	file   fs.FileInfo // that offset is in
+	file   fs.FileInfo // the file that offset refers to
 	offset int64
 }
 
 // Reader returns a reader that starts with the oldest entry.
 func (d Dir) Reader(sandbox string) *Reader { return &Reader{path: d.path(sandbox)} }
 
-// SkipBefore spares the reader a log that nothing has been written to since a time.
+// SkipBefore skips the whole log if nothing has been written to it since that time.
 func (r *Reader) SkipBefore(since time.Time) {
 	// A file's time lags the clock by up to a tick.
 	if info, err := os.Stat(r.path); err == nil && since.Sub(info.ModTime()) > 20*time.Millisecond {
@@ -38,7 +38,7 @@ func (r *Reader) Next() ([]Entry, error) {
 		}
 	}
 	for _, path := range paths {
-		text, err := r.readOn(path)
+		text, err := r.readNew(path)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, err
 		}
@@ -51,8 +51,8 @@ func (r *Reader) Next() ([]Entry, error) {
 	return entries, nil
 }
 
-// readOn returns the whole lines of a file that the reader has not seen.
-func (r *Reader) readOn(path string) ([]byte, error) {
+// readNew returns the complete lines of a file that the reader has not seen yet.
+func (r *Reader) readNew(path string) ([]byte, error) {
 	f, err := os.Open(path)
 	if err != nil {
 		return nil, err

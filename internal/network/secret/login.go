@@ -25,7 +25,7 @@ type Login struct {
 	ExpiresAt    time.Time `json:"expires_at,omitzero"`
 	Scope        string    `json:"scope,omitempty"`
 
-	// Client is how the program that logged in presented itself, for refreshing.
+	// Client is how the program that logged in identified itself. Refreshing needs it.
 	Client Client `json:"client"`
 }
 

@@ -22,8 +22,8 @@ import (
 	"github.com/agentbox/agentbox/internal/sys/capture"
 )
 
-// The bounds of a value, in bytes. A shorter one could not be scrubbed from
-// replies without ruining them.
+// The limits of a value's length, in bytes. Scrubbing a shorter value would damage unrelated
+// text in replies.
 const (
 	minValue = 4
 	MaxValue = 16 << 10
@@ -53,7 +53,7 @@ func Placeholder(sandboxID, name string) string {
 	return fmt.Sprintf("agentbox-placeholder-%x", sum[:16])
 }
 
-// CheckName refuses what cannot be the name of a secret.
+// CheckName returns an error unless name is valid for a secret.
 func CheckName(name string) error {
 	if name == "" || len(name) > 64 || name[0] == '.' || name[0] == '-' || strings.Trim(name, letters+digits+"._-") != "" {
 		return fault.Inputf("a secret's name has up to 64 letters, digits, dots, hyphens and underscores, and starts with neither a dot nor a hyphen")
@@ -66,7 +66,7 @@ const (
 	digits  = "0123456789"
 )
 
-// CheckEnv refuses what cannot be the name of a variable.
+// CheckEnv returns an error unless name is valid for a variable.
 func CheckEnv(name string) error {
 	if name == "" || strings.Contains(digits, name[:1]) || strings.Trim(name, letters+digits+"_") != "" {
 		return fault.Inputf("a variable's name has only letters, digits and underscores, and does not start with a digit")
@@ -74,7 +74,8 @@ func CheckEnv(name string) error {
 	return nil
 }
 
-// Check refuses a secret that is described wrongly. It does not look at the value.
+// Check returns an error if the secret's settings are malformed. It does not look at the
+// value.
 func (s Secret) Check() error {
 	if err := CheckName(s.Name); err != nil {
 		return err
@@ -99,7 +100,7 @@ func (s Secret) Check() error {
 	return nil
 }
 
-// checkValue refuses what a header could not carry.
+// checkValue returns an error unless an HTTP header can carry value.
 func checkValue(value string) error {
 	switch {
 	case value == "":
@@ -134,7 +135,7 @@ func (s Secret) Fetch(ctx context.Context) (string, error) {
 	defer cancel()
 	var out bytes.Buffer
 	cmd := exec.CommandContext(ctx, "/bin/sh", "-c", s.Command)
-	// The current folder may be a workspace, whose files a sandbox can change.
+	// Do not run in the current folder: it may be a workspace, whose files a sandbox can change.
 	cmd.Dir, cmd.Stdout, cmd.WaitDelay = "/", capture.AtMost(&out, 2*MaxValue), time.Second
 	err := cmd.Run()
 	value := string(bytes.TrimSpace(out.Bytes()))

@@ -7,7 +7,8 @@ import (
 	"github.com/agentbox/agentbox/internal/network/policy"
 )
 
-// services are the secrets that need only their name. Lists are split at spaces.
+// services are the well-known secrets, for which a user gives only the name. Their lists are
+// separated by spaces.
 var services = [...]service{
 	{name: "anthropic", hosts: "api.anthropic.com", env: "ANTHROPIC_API_KEY", header: "X-Api-Key"},
 	{name: "bitbucket", hosts: "bitbucket.org api.bitbucket.org", env: "BITBUCKET_TOKEN", username: "x-token-auth"},
@@ -28,7 +29,7 @@ var services = [...]service{
 
 type service struct {
 	name, hosts, env string
-	header           string // that may carry the value, besides Authorization
+	header           string // a header that may carry the value, besides Authorization
 	username         string
 }
 

@@ -50,7 +50,7 @@ func (st Store) Get(name string) (Secret, error) {
 	return *r.Secret, nil
 }
 
-// Set stores s in the place of any secret of its name.
+// Set stores s, replacing any secret of the same name.
 func (st Store) Set(s Secret) error {
 	if err := s.Check(); err != nil {
 		return err

@@ -18,15 +18,14 @@ import (
 
 const stagingPrefix = ".agentbox-apply-"
 
-// A journal is stored before an apply touches the user's tree, and cleared in
-// the same write that records its result. New files wait as Staging/new/N, and
-// the user's own are moved to Staging/old/N, so that each step is a rename
-// that can be undone.
+// A journal is stored before an apply touches the user's tree, and cleared in the same write
+// that records its result. New files are first copied to Staging/new/N, and the files that
+// they replace are moved to Staging/old/N, so that each step is a rename that can be undone.
 type journal struct {
 	Staging string `json:"staging"`
-	// Staged is set once all the new files are there, and until all are in place.
+	// Staged is set from when all the new files are staged until all are in place.
 	Staged bool     `json:"staged,omitempty"`
-	Files  versions `json:"files"` // as they will be; N is a name's place in order
+	Files  versions `json:"files"` // the new versions; N is a name's index in sorted order
 }
 
 func (j *journal) names() []string { return slices.Sorted(maps.Keys(j.Files)) }
@@ -36,7 +35,7 @@ func (j *journal) slot(kind string, n int) string { return path.Join(j.Staging, 
 // errConflict means that the user and the sandbox have changed the same file.
 var errConflict = fault.Exit(fault.StatusNo, errors.New("you have changed the same files"))
 
-// interrupt, in tests, stands for a crash before each step.
+// interrupt is called before each step. Tests replace it to simulate a crash.
 var interrupt = func() {}
 
 // Apply makes the reviewed changes in the user's tree: all of them, or none.
@@ -53,9 +52,14 @@ func (c *Clone) Apply(ctx context.Context, r Review) error {
 	}
 	c.state.Applying = j
 	err := withRoot(c.Top(), func(user *os.Root) error {
-		a := application{user: user, journal: j}
+		a := applier{user: user, journal: j}
 		for _, step := range []func() error{
-			func() error { return errors.Join(c.syncTree(), c.save()) },
+			func() error {
+				if err := c.syncTree(); err != nil {
+					return err
+				}
+				return c.save()
+			},
 			func() error { return withRoot(c.path("tree"), func(tree *os.Root) error { return a.stage(ctx, tree) }) },
 			func() error { j.Staged = true; return c.save() },
 			func() error { return a.swap(r.Changes) },
@@ -71,7 +75,7 @@ func (c *Clone) Apply(ctx context.Context, r Review) error {
 	if interrupt(); err != nil {
 		err = fmt.Errorf("nothing was applied: %w", err)
 	}
-	return errors.Join(err, c.recover())
+	return errors.Join(err, c.cleanUpApply())
 }
 
 // commit records that the user has the reviewed work. From then on there is nothing to undo.
@@ -89,12 +93,13 @@ func (c *Clone) commit(r Review) error {
 	return nil
 }
 
-// recover undoes whatever the journal has not seen through, and clears it.
-func (c *Clone) recover() error {
+// cleanUpApply undoes an apply that was not committed, removes its staging folder, and clears
+// the journal.
+func (c *Clone) cleanUpApply() error {
 	j := c.state.Applying
 	err := withRoot(c.Top(), func(user *os.Root) error {
 		if j.Staged {
-			if err := (application{user, j}).undo(); err != nil {
+			if err := (applier{user, j}).undo(); err != nil {
 				return err
 			}
 			j.Staged = false
@@ -105,8 +110,9 @@ func (c *Clone) recover() error {
 		if err := user.RemoveAll(j.Staging); err != nil {
 			return err
 		}
-		// Or a power cut could bring the folder back once no journal names it.
-		return application{user, j}.sync([]string{"."})
+		// Sync, or a power cut could bring the folder back after the journal that names it is
+		// gone.
+		return applier{user, j}.sync([]string{"."})
 	})
 	if err != nil && kindOf(c.Top()) == fs.ModeDir {
 		return fmt.Errorf("undo an unfinished apply, whose files are in %s: %w", path.Join(c.Top(), j.Staging), err)

@@ -196,7 +196,7 @@ func TestAFileThatChangesAfterTheReviewIsNotApplied(t *testing.T) {
 }
 
 func checkName(t *testing.T, name string) {
-	if !isWork(name) {
+	if !isWorkingFile(name) {
 		return
 	}
 	if full := strings.ToLower(filepath.Join("/top", name)) + "/"; !strings.HasPrefix(full, "/top/") || strings.Contains(full, "/.git/") {
@@ -220,7 +220,7 @@ func TestNoNameLeadsOutOrIntoGit(t *testing.T) {
 		}
 		checkName(t, name)
 	}
-	if isWork(".g\u200cit/config") || !isWork("a/.gitignore") || runBy("web/.github/workflows/ci.yml") != "CI" || runBy("workflows/ci.yml") != "" {
+	if isWorkingFile(".g\u200cit/config") || !isWorkingFile("a/.gitignore") || runBy("web/.github/workflows/ci.yml") != "CI" || runBy("workflows/ci.yml") != "" {
 		t.Error("a known name is misjudged")
 	}
 }

@@ -17,9 +17,9 @@ import (
 	"github.com/agentbox/agentbox/internal/sys/gitrepo"
 )
 
-// tipScript prints a commit that holds all the clone's work: HEAD, or one on
-// top of that with what is not committed. Git would add a nested repository that
-// is no submodule as a pointer to a commit that nobody has, or fail.
+// tipScript prints a commit that holds all the clone's work: HEAD, or a new commit on top of
+// it with the uncommitted changes. It excludes nested repositories that are not submodules,
+// which git would add as a pointer to a commit that nobody has, or fail on.
 const tipScript = `
 	{ printf '.\0'; git ls-files -z --others --exclude-standard | sed -zn 's,.*/$,:(exclude\,literal)&,p'; } |
 		git -c core.sparseCheckout=false add --all --pathspec-from-file=- --pathspec-file-nul
@@ -69,7 +69,7 @@ func (c *Clone) Branch(ctx context.Context, pool *agentbox.Pool, r Review, branc
 	}); err != nil {
 		return nil, fmt.Errorf("make branch %s: %w", branch, err)
 	}
-	// Git does not sync a ref, and from here on rm takes the work to be safe.
+	// Git does not sync a ref, and from here on `agentbox rm` considers the work safe.
 	if err := atomicfile.SyncFS(user.Common); err != nil {
 		return nil, fmt.Errorf("make branch %s: %w", branch, err)
 	}

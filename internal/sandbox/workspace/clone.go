@@ -17,7 +17,7 @@ import (
 
 const (
 	cloneFormat = 1
-	// objectsTarget is where a sandbox has the history that its clone started with.
+	// objectsTarget is where the history that a clone started with is mounted in a sandbox.
 	objectsTarget = "/mnt/agentbox-history"
 )
 
@@ -39,9 +39,10 @@ type state struct {
 	Top     string `json:"top"` // of the user's working tree
 	// Base is what the clone and the user's tree last had in common.
 	Base versions `json:"base"`
-	// Branched are changes that are safe on a branch of the user's.
+	// Branched are the changes that have been saved on a branch of the user's.
 	Branched versions `json:"branched,omitempty"`
-	// Origin are the commits that the user had, and Taken those whose work the user has had since.
+	// Origin are the commits that the user had when the clone was made. Taken are those whose
+	// work has been applied or branched since.
 	Origin []string `json:"origin,omitempty"`
 	Taken  []string `json:"taken,omitempty"`
 	// Applying is set while the user's tree may be half changed.
@@ -63,7 +64,7 @@ func OpenClone(ctx context.Context, dir string) (*Clone, error) {
 		err = fault.Hint(fmt.Errorf("format %d is not known", c.state.Version), "upgrade agentbox")
 	}
 	if err == nil && c.state.Applying != nil {
-		err = c.recover()
+		err = c.cleanUpApply()
 	}
 	if err != nil {
 		c.Close()
@@ -78,7 +79,8 @@ func (c *Clone) Close() { c.lock.Close() }
 // Top returns the user's working tree.
 func (c *Clone) Top() string { return c.state.Top }
 
-// CloneMounts returns what shows the clone in dir in the place of the working tree at top.
+// CloneMounts returns the mounts that show the clone in dir where the working tree at top
+// would be.
 func CloneMounts(dir, top string, access agentbox.Access) []agentbox.Mount {
 	return []agentbox.Mount{
 		{Source: filepath.Join(dir, "tree"), Target: Target(top), Access: access},
@@ -88,8 +90,8 @@ func CloneMounts(dir, top string, access agentbox.Access) []agentbox.Mount {
 
 func (c *Clone) path(name string) string { return filepath.Join(c.dir, name) }
 
-// syncTree comes before a save that adds to Base. Otherwise a power cut could
-// empty the clone's files, and the next apply would do the same to the user's.
+// syncTree must be called before a save that adds to Base. Otherwise a power cut could empty
+// the clone's files, and the next apply would do the same to the user's.
 func (c *Clone) syncTree() error { return atomicfile.SyncFS(c.dir) }
 
 func (c *Clone) save() error {
@@ -100,7 +102,7 @@ func (c *Clone) save() error {
 	return atomicfile.Write(c.path("clone.json"), data, 0o600)
 }
 
-// MarshalJSON quotes the names that JSON could not carry, and those that look quoted.
+// MarshalJSON quotes the names that are not valid UTF-8, and those that start with a quote.
 func (v versions) MarshalJSON() ([]byte, error) {
 	safe := make(map[string]version, len(v))
 	for name, version := range v {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	_ "embed"
-	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -27,22 +26,24 @@ import (
 //go:embed clone.sh
 var cloneScript string
 
-// NewClone copies the working tree that folder is in to the new folder dir: with
-// its uncommitted work, and without what git ignores or hidden names.
+// NewClone copies the working tree that contains folder to the new folder dir. The copy has
+// the uncommitted work, but not the files that git ignores or that are listed in hidden.
 func NewClone(ctx context.Context, pool *agentbox.Pool, folder, dir string, hidden []string) error {
 	source, err := gitrepo.Find(folder)
 	if err != nil {
 		return err
 	}
 	c := &Clone{dir: dir, state: state{Version: cloneFormat, Top: source.Top}}
-	if err := errors.Join(os.MkdirAll(c.path("tree"), 0o755), os.MkdirAll(c.path("objects"), 0o755)); err != nil {
-		return err
+	for _, name := range []string{"tree", "objects"} {
+		if err := os.MkdirAll(c.path(name), 0o755); err != nil {
+			return err
+		}
 	}
 	const into = "/mnt/agentbox-clone"
 	mounts := append(sourceMounts(source, agentbox.ReadOnly), agentbox.Mount{Source: c.path("tree"), Target: into, Access: agentbox.ReadWrite})
 	err = withGit(ctx, pool, source.Top, mounts, func(g git) error { return c.fill(ctx, g, source, into, hidden) })
 	if err == nil {
-		// Git tracks no folder that is empty, or all ignored.
+		// Make the user's folder, which git does not track if it is empty or all ignored.
 		err = withRoot(c.path("tree"), func(tree *os.Root) error {
 			return tree.MkdirAll("."+strings.TrimPrefix(folder, source.Top), 0o755)
 		})
@@ -56,7 +57,8 @@ func NewClone(ctx context.Context, pool *agentbox.Pool, folder, dir string, hidd
 	return c.save()
 }
 
-// sourceMounts show the user's repository, whose git folder has the access given.
+// sourceMounts returns the mounts of the user's repository: the working tree read-only, and
+// the git folder with that access.
 func sourceMounts(source gitrepo.Repo, access agentbox.Access) []agentbox.Mount {
 	return []agentbox.Mount{live(source.Top, agentbox.ReadOnly), live(source.Common, access)}
 }
@@ -118,9 +120,8 @@ func (c *Clone) copyGitDir(ctx context.Context, g git, source gitrepo.Repo, dir,
 	return err
 }
 
-// linkObjects gives a repository's objects second names, so that they cost no
-// time or space and outlast its garbage collection. That is safe only because
-// no sandbox gets to write to them.
+// linkObjects hard-links a repository's objects, so that they cost no time or space and
+// survive its garbage collection. That is safe only because no sandbox can write to them.
 func linkObjects(source gitrepo.Repo, to string) error {
 	from, err := source.Objects()
 	if err != nil {
@@ -155,7 +156,8 @@ func linkObjects(source gitrepo.Repo, to string) error {
 	})
 }
 
-// hardLink makes a link, and reports whether that is of the file expected.
+// hardLink makes a hard link. It reports false if that fails, or if it turns out to be another
+// file than expected.
 func hardLink(expected fs.FileInfo, from, to string) bool {
 	if os.Link(from, to) != nil {
 		return false
@@ -170,7 +172,7 @@ func hardLink(expected fs.FileInfo, from, to string) bool {
 // globalIgnores returns the patterns that the user's git ignores everywhere.
 func globalIgnores(ctx context.Context) []string {
 	ask := exec.CommandContext(ctx, "git", "config", "--global", "--includes", "--type=path", "core.excludesFile")
-	ask.Dir = "/" // in no repository
+	ask.Dir = "/" // outside any repository
 	named, _ := ask.Output()
 	user, _ := os.UserHomeDir()
 	usual := filepath.Join(cmp.Or(os.Getenv("XDG_CONFIG_HOME"), filepath.Join(user, ".config")), "git", "ignore")

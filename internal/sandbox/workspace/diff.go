@@ -13,7 +13,7 @@ import (
 	"github.com/rogpeppe/go-internal/diff"
 )
 
-// maxText is the size from which a file's changes are not spelled out.
+// maxText is the size above which a file's diff is not shown.
 const maxText = 8 << 20
 
 // Diff writes, in git's format, what applying changes would do to the user's tree.
@@ -85,7 +85,7 @@ func patch(name string, before, after side) []byte {
 	return append(out, hunks...)
 }
 
-// quote spells a name as git does if it could be misread.
+// quote quotes a name as git does, if it could be misread.
 func quote(name string) string {
 	odd := func(r rune) bool {
 		return !unicode.IsPrint(r) || r == unicode.ReplacementChar || strings.ContainsRune(` "\`, r)

@@ -17,14 +17,15 @@ import (
 )
 
 const (
-	maxAnswer       = 8 << 20 // bytes that git prints, other than a listing
+	maxAnswer       = 8 << 20 // bytes that git may print, except in a listing of files
 	maxRepositories = 1000
 )
 
-// The limits of all the repositories' listings together, which tests lower.
+// The limits for the listings of all the repositories together. Tests lower them.
 var maxFiles, maxListing = 2_000_000, 256 << 20
 
-// withGit lends work a sandbox without a network, in which to run git on mounts.
+// withGit calls work with a temporary sandbox that has the mounts and no network, in which to
+// run git.
 func withGit(ctx context.Context, pool *agentbox.Pool, top string, mounts []agentbox.Mount, work func(git) error) error {
 	lease, err := pool.Acquire(ctx, agentbox.Request{
 		Task: "run git on " + top, Mounts: mounts, Dir: Target(top), Wait: true,
@@ -64,7 +65,7 @@ func (g git) runUpTo(ctx context.Context, limit int64, dir string, lines []strin
 	return out.String(), cmp.Or(err, result.Err())
 }
 
-// hashes is run for a script that prints the names of commits.
+// hashes is like run, for a script that prints the hashes of commits.
 func (g git) hashes(ctx context.Context, lines []string, script string, args ...string) ([]string, error) {
 	out, err := g.run(ctx, ".", lines, script, args...)
 	hashes := strings.Fields(out)
@@ -89,7 +90,7 @@ func (g git) list(ctx context.Context, root *os.Root) (files, repositories []str
 		for record := range strings.SplitSeq(out, "\x00") {
 			stage, name, _ := strings.Cut(record, "\t")
 			name, nested := strings.CutSuffix(name, "/")
-			if !isWork(name) {
+			if !isWorkingFile(name) {
 				continue
 			}
 			name, size = path.Join(dir, name), size+len(dir)

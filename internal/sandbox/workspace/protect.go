@@ -8,7 +8,7 @@ import (
 	"github.com/agentbox/agentbox"
 )
 
-// maxProtected bounds the mounts spent on one repository's submodules and worktrees.
+// maxProtected limits the mounts used for one repository's submodules and worktrees.
 const maxProtected = 120
 
 // protectGit returns the mounts that keep a sandbox from leaving code where the
@@ -17,7 +17,7 @@ const maxProtected = 120
 func protectGit(dotGit string) []agentbox.Mount {
 	var p protection
 	switch kindOf(dotGit) {
-	case 0: // a pointer to a git folder elsewhere
+	case 0: // a regular file, which points to a git folder elsewhere
 		p.add(dotGit, agentbox.ReadOnly)
 	case fs.ModeDir:
 		p.gitDir(dotGit)
@@ -33,9 +33,10 @@ func (p *protection) add(path string, access agentbox.Access) {
 
 func (p *protection) gitDir(dir string) {
 	hooks, config := filepath.Join(dir, "hooks"), filepath.Join(dir, "config")
-	_ = os.Mkdir(hooks, 0o755) // or else the sandbox could
+	_ = os.Mkdir(hooks, 0o755) // create it now, or the sandbox could
 	if kindOf(hooks) != fs.ModeDir || kindOf(config) != 0 {
-		// A link cannot be mounted on, and its target must not be mounted.
+		// A link cannot be mounted on, and its target must not be mounted, so protect the whole
+		// folder.
 		p.add(dir, agentbox.ReadOnly)
 		return
 	}

@@ -13,13 +13,13 @@ import (
 	"github.com/agentbox/agentbox/internal/sys/plural"
 )
 
-// A Change is a file that the sandbox has changed and the user's tree does not have so.
+// A Change is a file that the sandbox has changed, and that differs from the user's.
 type Change struct {
 	Path   string `json:"path"`
 	Status string `json:"status"` // added, modified or deleted
 	// Conflict is set if the user has changed the file too.
 	Conflict bool `json:"conflict,omitempty"`
-	// RunBy names what runs the file unasked, such as "direnv", if anything does.
+	// RunBy names the tool that runs the file automatically, such as "direnv", if any does.
 	RunBy string `json:"run_by,omitempty"`
 	// Branched is set if the change is already on a branch of the user's.
 	Branched bool `json:"branched,omitempty"`
@@ -34,10 +34,11 @@ type Review struct {
 	// OtherCommits those of its other branches, tags and worktrees, and its stash.
 	Commits      int `json:"commits"`
 	OtherCommits int `json:"other_commits"`
-	// Worktrees counts those that the sandbox has outside the clone, where no review sees their files.
+	// Worktrees counts the git worktrees that the sandbox has made outside the clone, whose
+	// files no review sees.
 	Worktrees int `json:"worktrees"`
 
-	head         []string // the clone's, unless it has no commit
+	head         []string // the clone's HEAD, unless it has no commit
 	repositories []string
 	agreed       versions // changes that the user's tree has too
 }
@@ -86,9 +87,9 @@ func (c *Clone) Review(ctx context.Context, pool *agentbox.Pool) (r Review, err 
 	return r, nil
 }
 
-// historyScript reads the commits that the user has had, and prints a Review's
-// counts and HEAD. Its arguments are the nested repositories, whose HEADs are
-// reviewed as files. Tags that came with a fetch are no work.
+// historyScript reads the commits that the user has had, and prints a Review's counts and
+// HEAD. Its arguments are the nested repositories, whose HEADs are reviewed as files. Tags
+// that came with a fetch do not count as work.
 const historyScript = `
 	known=$(sed 's/^/^/')
 	new() { git rev-list --ignore-missing --stdin "$@" <<<"$known"; }

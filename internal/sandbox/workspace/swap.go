@@ -14,17 +14,19 @@ import (
 	"time"
 )
 
-// An application is a journal at work on the user's tree.
-type application struct {
+// An applier carries out a journal on the user's tree.
+type applier struct {
 	user    *os.Root
 	journal *journal
 }
 
 // stage puts the new files on the user's disk.
-func (a application) stage(ctx context.Context, tree *os.Root) error {
+func (a applier) stage(ctx context.Context, tree *os.Root) error {
 	j := a.journal
-	if err := errors.Join(a.user.MkdirAll(j.Staging+"/new", 0o700), a.user.MkdirAll(j.Staging+"/old", 0o700)); err != nil {
-		return err
+	for _, kind := range []string{"new", "old"} {
+		if err := a.user.MkdirAll(j.Staging+"/"+kind, 0o700); err != nil {
+			return err
+		}
 	}
 	staged := []string{j.Staging + "/new", j.Staging, "."}
 	for n, name := range j.names() {
@@ -42,21 +44,25 @@ func (a application) stage(ctx context.Context, tree *os.Root) error {
 			return fmt.Errorf("%s: %w", quote(name), err)
 		}
 		if j.Files[name][0] != link {
-			// Build tools must see it as new.
-			if err := errors.Join(a.keepMode(name, slot), a.user.Chtimes(slot, time.Now(), time.Now())); err != nil {
+			if err := a.keepMode(name, slot); err != nil {
+				return err
+			}
+			// Give it the current time, so that build tools see it as new.
+			if err := a.user.Chtimes(slot, time.Now(), time.Now()); err != nil {
 				return err
 			}
 			staged = append(staged, slot)
 		}
-		if err := a.own(a.user, slot); err != nil {
+		if err := a.chownToUser(a.user, slot); err != nil {
 			return err
 		}
 	}
 	return a.sync(staged)
 }
 
-// keepMode gives a new file the permissions of the one it replaces, but for who may run it.
-func (a application) keepMode(name, slot string) error {
+// keepMode gives a new file the permissions of the one it replaces, except for the execute
+// bits.
+func (a applier) keepMode(name, slot string) error {
 	old, err := a.user.Lstat(name)
 	if err != nil || !old.Mode().IsRegular() {
 		return nil
@@ -68,8 +74,8 @@ func (a application) keepMode(name, slot string) error {
 	return a.user.Chmod(slot, mode)
 }
 
-// own gives what root makes to the owner of the working tree.
-func (a application) own(dir *os.Root, name string) error {
+// chownToUser gives a file to the owner of the working tree, when running as root.
+func (a applier) chownToUser(dir *os.Root, name string) error {
 	if os.Geteuid() != 0 {
 		return nil
 	}
@@ -81,14 +87,14 @@ func (a application) own(dir *os.Root, name string) error {
 	return dir.Lchown(name, int(owner.Uid), int(owner.Gid))
 }
 
-// swap moves the user's files away and then the new ones in. Changes are in order.
-func (a application) swap(changes []Change) error {
+// swap moves the user's files away and then the new ones in. changes must be sorted by path.
+func (a applier) swap(changes []Change) error {
 	j := a.journal
 	for n, change := range changes {
 		if interrupt(); change.from == "" {
 			continue
 		}
-		// It is checked after the move, so that no edit can slip in between.
+		// Check the file after moving it, so that no edit can come in between.
 		slot := j.slot("old", n)
 		if err := a.user.Rename(change.Path, slot); err != nil {
 			return err
@@ -110,9 +116,9 @@ func (a application) swap(changes []Change) error {
 	return a.syncFolders()
 }
 
-// place moves a file to a name that is free, and behind no link.
-func (a application) place(slot, name string) error {
-	dir, err := enter(a.user, path.Dir(name), a.own)
+// place moves a file to name. It fails if name exists or a link is on the way to it.
+func (a applier) place(slot, name string) error {
+	dir, err := enter(a.user, path.Dir(name), a.chownToUser)
 	if err != nil {
 		return err
 	}
@@ -126,7 +132,7 @@ func (a application) place(slot, name string) error {
 }
 
 // prune removes the folders above name that are empty, as git would.
-func (a application) prune(name string) {
+func (a applier) prune(name string) {
 	for name = path.Dir(name); name != "."; name = path.Dir(name) {
 		if info, err := a.user.Lstat(name); err != nil || !info.IsDir() || a.user.Remove(name) != nil {
 			return
@@ -136,11 +142,11 @@ func (a application) prune(name string) {
 
 // undo reverses swap from wherever it got to. It may itself be cut short and
 // run again. A file that the user has changed since stays as it is.
-func (a application) undo() error {
+func (a applier) undo() error {
 	j := a.journal
-	waits := func(slot string) bool { _, err := a.user.Lstat(slot); return err == nil }
+	exists := func(slot string) bool { _, err := a.user.Lstat(slot); return err == nil }
 	for n, name := range j.names() {
-		if slot := j.slot("new", n); j.Files[name] != "" && !waits(slot) {
+		if slot := j.slot("new", n); j.Files[name] != "" && !exists(slot) {
 			if v, _ := versionOf(a.user, name); v == j.Files[name] {
 				if err := a.user.Rename(name, slot); err != nil {
 					return err
@@ -150,7 +156,7 @@ func (a application) undo() error {
 		}
 	}
 	for n, name := range j.names() {
-		if slot := j.slot("old", n); waits(slot) {
+		if slot := j.slot("old", n); exists(slot) {
 			err := a.place(slot, name)
 			if errors.Is(err, errConflict) {
 				err = a.place(slot, path.Base(name)+".before"+j.Staging+"-"+strconv.Itoa(n))
@@ -163,7 +169,7 @@ func (a application) undo() error {
 	return a.syncFolders()
 }
 
-func (a application) syncFolders() error {
+func (a applier) syncFolders() error {
 	folders := map[string]bool{".": true}
 	for name := range a.journal.Files {
 		for name = path.Dir(name); !folders[name]; name = path.Dir(name) {
@@ -176,7 +182,7 @@ func (a application) syncFolders() error {
 	}))
 }
 
-func (a application) sync(names []string) error {
+func (a applier) sync(names []string) error {
 	for _, name := range names {
 		f, err := a.user.Open(name)
 		if err != nil {

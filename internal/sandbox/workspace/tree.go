@@ -35,13 +35,13 @@ const (
 	link       = 'l'
 )
 
-// versions are by slash-separated name.
+// versions maps slash-separated names to versions.
 type versions map[string]version
 
 var buffers = sync.Pool{New: func() any { return new([64 << 10]byte) }}
 
-// read returns the version of an entry of dir, which may be nil for a folder
-// that is not there. If to is not nil, it is asked where the content should go.
+// read returns the version of an entry of dir. A nil dir stands for a folder that does not
+// exist. If to is not nil, the content is also copied to the writer that it returns.
 func read(dir *os.Root, base string, to func(fs.FileInfo) (io.Writer, error)) (version, error) {
 	if dir == nil {
 		return "", nil
@@ -112,15 +112,17 @@ func copyEntry(from *os.Root, base string, to *os.Root, name string) (version, e
 	})
 	switch {
 	case file != nil:
-		return v, errors.Join(err, file.Close(), to.Chtimes(name, source.ModTime(), source.ModTime()))
+		if err = errors.Join(err, file.Close()); err == nil {
+			err = to.Chtimes(name, source.ModTime(), source.ModTime())
+		}
 	case err == nil && v != "":
 		err = to.Symlink(target.String(), name)
 	}
 	return v, err
 }
 
-// enter opens a folder below root, or returns nil if a link or a file is in the
-// way or a part is missing. With made, it makes missing parts and tells of each.
+// enter opens a folder below root. It returns nil if a link or a file is in the way, or a part
+// is missing. If made is not nil, it creates missing parts instead, and calls made for each.
 func enter(root *os.Root, name string, made func(parent *os.Root, base string) error) (*os.Root, error) {
 	dir, err := root.OpenRoot(".")
 	for base := range strings.SplitSeq(name, "/") {
@@ -186,7 +188,7 @@ func scan(ctx context.Context, root *os.Root, names []string, into *os.Root) (ve
 	found := make(versions, len(names))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(runtime.GOMAXPROCS(0))
-	for _, folder := range slices.Sorted(maps.Keys(folders)) { // neighbours share the disk's blocks
+	for _, folder := range slices.Sorted(maps.Keys(folders)) { // in order, since neighbouring folders share disk blocks
 		group.Go(func() error {
 			return scanFolder(ctx, root, folder, folders[folder], into, func(name string, v version) {
 				mu.Lock()
@@ -228,9 +230,9 @@ func scanFolder(ctx context.Context, root *os.Root, folder string, names []strin
 	return nil
 }
 
-// isWork reports whether a name that came out of a sandbox can be that of a
-// working file: one below the top, and in no git folder under any spelling.
-func isWork(name string) bool {
+// isWorkingFile reports whether a name that came from a sandbox is safe to use for a working
+// file: it is below the top, and not in a git folder under any spelling.
+func isWorkingFile(name string) bool {
 	if !filepath.IsLocal(name) || path.Clean(name) != name || name == "." {
 		return false
 	}

@@ -12,8 +12,8 @@ import (
 var (
 	// ErrIgnored means that a delivery is nothing a task could start from.
 	ErrIgnored = errors.New("ignored")
-	// ErrRefused means that the forge said no, and would again: the thing is
-	// gone, or the credential may not. Other failures are worth another try.
+	// ErrRefused means that the forge refused a request, and would again: the resource is gone,
+	// or the credential lacks the permission. Other failures are worth another try.
 	ErrRefused = errors.New("the forge refused")
 )
 
@@ -28,8 +28,8 @@ type Forge interface {
 	// Parse reads a verified delivery without asking the forge anything.
 	Parse(header http.Header, body []byte) (Event, error)
 
-	// PullRequest returns the present state of the one that ref names by its
-	// Owner, Repo and Number, with both hashes in full.
+	// PullRequest returns the current state of the pull request that ref names by its Owner,
+	// Repo and Number, with both hashes in full.
 	PullRequest(ctx context.Context, ref PullRequestRef) (PullRequest, error)
 	// Feedback lists what has been said on a pull request, inline comments
 	// included, oldest first. It leaves out bots and the adapter's own account.
@@ -48,7 +48,7 @@ type Forge interface {
 	Remote(ctx context.Context, pull PullRequest) (Remote, error)
 }
 
-// Marker is a line that Markdown does not show, and that tells agentbox's comment from others.
+// Marker is a line that Markdown does not show, and that identifies agentbox's comment.
 const Marker = "[//]: # (agentbox)"
 
 // An Event is a new or changed diff, or feedback on one.
@@ -62,7 +62,7 @@ type Event struct {
 	Items []FeedbackItem `json:"items,omitempty"`
 }
 
-// A PullRequest is what the host needs to know of one.
+// A PullRequest is what the host needs to know about a pull request.
 type PullRequest struct {
 	PullRequestRef
 	Title, Body, Author string
@@ -75,7 +75,8 @@ type PullRequest struct {
 	HeadRepository string
 }
 
-// A Remote is for the host's git alone.
+// A Remote says how to fetch a pull request. It holds a credential, so only the host's git may
+// see it.
 type Remote struct {
 	// URL is the base repository's, made from the operator's settings and never from a payload.
 	URL string
@@ -85,10 +86,10 @@ type Remote struct {
 	Authorization string
 }
 
-// A State is that of a commit status.
+// A State is the state of a commit status.
 type State string
 
-// NeedsHuman must never show as green.
+// The states. NeedsHuman must never show as green.
 const (
 	Pending    State = "pending"
 	Success    State = "success"

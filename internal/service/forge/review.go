@@ -9,7 +9,7 @@ type ReviewInput struct {
 	Trigger     Trigger         `json:"trigger"`
 	Title       string          `json:"title,omitempty"`
 	Description string          `json:"description,omitempty"`
-	Files       []string        `json:"files,omitempty"` // that the pull request changes
+	Files       []string        `json:"files,omitempty"` // those that the pull request changes
 	Items       []FeedbackItem  `json:"items,omitempty"`
 	PullRequest *PullRequestRef `json:"pull_request,omitempty"`
 }

@@ -30,7 +30,8 @@ type Authority struct {
 func New(name string) (*Authority, error) {
 	a := &Authority{leaves: map[string]*tls.Certificate{}}
 	made, err := a.issue(&x509.Certificate{
-		// Clients look an issuer up by its name, so that of an earlier boot must differ.
+		// Clients look an issuer up by its name, so the name must differ from that of an earlier
+		// boot's CA.
 		Subject: pkix.Name{Organization: []string{"agentbox"}, CommonName: name, SerialNumber: rand.Text()},
 		IsCA:    true, MaxPathLenZero: true, KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageCRLSign,
 	})
@@ -70,7 +71,8 @@ func (a *Authority) Leaf(host string) (*tls.Certificate, error) {
 	return leaf, err
 }
 
-// issue certifies a new key, with that key itself if the authority has none yet.
+// issue makes a new key and its certificate. The first one is self-signed, and becomes the
+// authority's own.
 func (a *Authority) issue(template *x509.Certificate) (*tls.Certificate, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {

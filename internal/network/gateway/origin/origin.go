@@ -1,10 +1,9 @@
-// Package origin is a web server on the host's loopback, for sandboxes to be
-// allowed or refused in proofs, tests and benchmarks. It has every name.
+// Package origin is a web server on the host's loopback, for sandboxes to be allowed or
+// refused in proofs, tests and benchmarks. It has a certificate for any name.
 package origin
 
 import (
 	"crypto/tls"
-	"errors"
 	"fmt"
 	"io"
 	"log"
@@ -31,7 +30,10 @@ func Start(dirs home.Dirs, handler http.Handler) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := errors.Join(os.MkdirAll(dirs.Config, 0o700), os.WriteFile(gateway.CAFile(dirs), []byte(authority.PEM()), 0o600)); err != nil {
+	if err := os.MkdirAll(dirs.Config, 0o700); err != nil {
+		return nil, err
+	}
+	if err := os.WriteFile(gateway.CAFile(dirs), []byte(authority.PEM()), 0o600); err != nil {
 		return nil, err
 	}
 	plain, err := net.Listen("tcp", "127.0.0.1:0")
@@ -55,10 +57,10 @@ func Start(dirs home.Dirs, handler http.Handler) (*Server, error) {
 // Close ends the server and its connections.
 func (s *Server) Close() { s.server.Close() }
 
-// Port returns a TCP listener's.
+// Port returns the port of a TCP listener.
 func Port(l net.Listener) string { return fmt.Sprint(l.Addr().(*net.TCPAddr).Port) }
 
-// Hosts returns the mappings that lead names to the host's loopback.
+// Hosts returns host mappings that point the names at the host's loopback.
 func Hosts(names ...string) (mappings []string) {
 	for _, name := range names {
 		mappings = append(mappings, name+"=127.0.0.1")

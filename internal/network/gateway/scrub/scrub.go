@@ -1,6 +1,6 @@
-// Package scrub overwrites secrets in replies with as many asterisks, so that
-// lengths and offsets stay true. It knows the spellings in which a server echoes
-// a value, and cannot help against one that sets out to disguise it.
+// Package scrub overwrites secrets in replies with the same number of asterisks, so that
+// lengths and offsets stay valid. It knows the encodings in which a server may echo a value.
+// It cannot stop a server that disguises one on purpose.
 package scrub
 
 import (
@@ -14,10 +14,10 @@ import (
 	"strings"
 )
 
-// A Set holds the spellings to overwrite. The nil Set changes nothing.
+// A Set holds the byte strings to overwrite. The nil Set changes nothing.
 type Set [][]byte
 
-// With returns s with the spellings of value added.
+// With returns s with value added, in each of its encodings.
 func (s Set) With(value string) Set {
 	quoted, _ := json.Marshal(value)
 	inJSON := string(quoted[1 : len(quoted)-1])
@@ -25,8 +25,8 @@ func (s Set) With(value string) Set {
 		value, url.QueryEscape(value), url.PathEscape(value), html.EscapeString(value),
 		inJSON, strings.ReplaceAll(inJSON, "/", `\/`), strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(value),
 	}
-	// Inside longer base64, such as Basic authentication, a value starts at one
-	// of three offsets. Only the characters that it alone decides are known.
+	// Inside longer base64, such as Basic authentication, a value starts at one of three
+	// offsets. Match only the characters that depend on the value alone.
 	for offset := range 3 {
 		for _, encoding := range []*base64.Encoding{base64.StdEncoding, base64.URLEncoding} {
 			encoded := encoding.EncodeToString(append(make([]byte, offset), value...))
@@ -83,8 +83,8 @@ func (r *reader) Read(p []byte) (int, error) {
 // A filter scrubs a stream piece by piece.
 type filter struct {
 	set Set
-	// text is the end of the stream that could be the start of a secret, and
-	// clean is the same after scrubbing. Its first sent bytes are passed on already.
+	// text is the tail of the stream that could be the start of a secret, and clean is the same
+	// after scrubbing. sent is how many of those bytes have been passed on already.
 	text, clean []byte
 	sent        int
 	out         []byte
@@ -110,8 +110,8 @@ func (f *filter) next(piece []byte, last bool) []byte {
 		}
 		started := startedAtEnd(f.text, secret)
 		keep = max(keep, started)
-		// Holding back every "s" in case "sk-" follows would stall a conversation
-		// in which the client must answer first. A few bytes give nothing away.
+		// Pass on a very short prefix at once. Holding back every "s" in case "sk-" follows would
+		// stall a protocol in which the client must answer first, and a few bytes reveal nothing.
 		if started > min(3, len(secret)/4) {
 			hold = max(hold, started)
 		}
@@ -123,7 +123,8 @@ func (f *filter) next(piece []byte, last bool) []byte {
 	return f.out
 }
 
-// startedAtEnd returns the length of the longest end of text that is a proper start of secret.
+// startedAtEnd returns the length of the longest suffix of text that is a proper prefix of
+// secret.
 func startedAtEnd(text, secret []byte) int {
 	for n := min(len(text), len(secret)-1); n > 0; n-- {
 		if text[len(text)-n] == secret[0] && bytes.HasPrefix(secret, text[len(text)-n:]) {

@@ -61,11 +61,11 @@ func (f *frames) fill() error {
 	head := f.head
 	if f.left -= uint64(size); f.left > 0 {
 		head &^= finalBit
-		f.head &^= opcodeBits // the rest continues it
+		f.head &^= opcodeBits // the rest is a continuation frame
 	}
 	stream := &f.message
 	if head&controlBit != 0 {
-		stream = &filter{set: f.message.set} // it may come in the middle of a message
+		stream = &filter{set: f.message.set} // a control frame may come in the middle of a message
 	}
 	clean := stream.next(f.payload, head&finalBit != 0)
 	switch n := len(clean); {

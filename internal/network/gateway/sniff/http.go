@@ -63,8 +63,8 @@ func (h Head) Names() []string {
 	return append(names, h.URI)
 }
 
-// MayBeHTTP reports whether a stream that starts with these bytes could be HTTP,
-// by the standard of a lenient server.
+// MayBeHTTP reports whether a lenient server could take a stream that starts with these bytes
+// for HTTP.
 func MayBeHTTP(start []byte) bool {
 	line, _, complete := bytes.Cut(bytes.TrimLeft(start, "\r\n\t "), []byte("\n"))
 	if complete {
@@ -99,7 +99,7 @@ func (s stream) peekRequestLine() (bool, error) {
 
 // request reads one request, and reports whether it asks for another protocol.
 func (s stream) request() (upgrades bool, err error) {
-	s.lag.hold = true
+	s.copier.hold = true
 	h, err := s.head()
 	if err != nil {
 		return false, err
@@ -109,7 +109,7 @@ func (s stream) request() (upgrades bool, err error) {
 			return false, err
 		}
 	}
-	s.lag.hold = false
+	s.copier.hold = false
 	if h.Method == "PRI" {
 		return false, s.frames()
 	}
@@ -117,7 +117,7 @@ func (s stream) request() (upgrades bool, err error) {
 }
 
 func (s stream) head() (Head, error) {
-	if meter, ok := s.lag.src.(Meter); ok {
+	if meter, ok := s.copier.src.(Meter); ok {
 		meter.BeginHead(s.r.Buffered())
 		defer meter.EndHead()
 	}

@@ -1,6 +1,6 @@
-// Package sniff finds the host names in what a client sends through a tunnel:
-// the TLS server name, and the Host of each plain HTTP request. It changes no
-// byte, and delays none that a client could be waiting on an answer to.
+// Package sniff finds the host names in what a client sends through a tunnel: the TLS server
+// name, and the Host of each plain HTTP request. It changes no byte, and never delays bytes
+// whose answer the client could be waiting for.
 package sniff
 
 import (
@@ -34,12 +34,12 @@ type Meter interface {
 	EndHead()
 }
 
-// Copy passes src on to dst for as long as names may appear in it, and gives each
-// to check before dst has the message that holds it. After a nil result the caller
-// copies the rest, if any. Any other is check's, ErrMalformed, or a failure to copy.
+// Copy copies src to dst for as long as host names may appear in it. It passes each name to
+// check before dst gets the message that holds it. After a nil result the caller copies the
+// rest, if any. An error is one from check, ErrMalformed, or a failure to copy.
 func Copy(dst io.Writer, src io.Reader, check func(name string) error) error {
-	l := &lagging{dst: dst, src: src}
-	s := stream{lag: l, r: readers.Get().(*bufio.Reader)}
+	l := &delayedCopy{dst: dst, src: src}
+	s := stream{copier: l, r: readers.Get().(*bufio.Reader)}
 	s.r.Reset(l)
 	defer readers.Put(s.r)
 	defer s.r.Reset(nil)
@@ -61,17 +61,17 @@ func Copy(dst io.Writer, src io.Reader, check func(name string) error) error {
 	return l.flush()
 }
 
-// A lagging reader passes on what it read last only when it is asked for more,
-// which is when the parser has found no fault with it.
-type lagging struct {
+// A delayedCopy is a reader that also writes what it has read to dst, but only at the next
+// Read. By then the parser has found no fault with those bytes.
+type delayedCopy struct {
 	dst  io.Writer
 	src  io.Reader
-	hold bool // while a message with a name is incomplete
+	hold bool // write nothing while a message with a name is incomplete
 	held []byte
 	err  error
 }
 
-func (l *lagging) Read(p []byte) (n int, err error) {
+func (l *delayedCopy) Read(p []byte) (n int, err error) {
 	if l.hold && len(l.held) > maxHeld {
 		return 0, fmt.Errorf("a header is longer than %d bytes", maxHeld)
 	}
@@ -85,7 +85,7 @@ func (l *lagging) Read(p []byte) (n int, err error) {
 	return n, l.err
 }
 
-func (l *lagging) flush() (err error) {
+func (l *delayedCopy) flush() (err error) {
 	if len(l.held) > 0 {
 		_, err = l.dst.Write(l.held)
 		l.held = l.held[:0]
@@ -94,9 +94,9 @@ func (l *lagging) flush() (err error) {
 }
 
 type stream struct {
-	lag   *lagging
-	r     *bufio.Reader
-	check func(string) error
+	copier *delayedCopy
+	r      *bufio.Reader
+	check  func(string) error
 }
 
 func (s stream) scan() error {
@@ -129,7 +129,7 @@ func (s stream) scan() error {
 
 // hello has crypto/tls read the client's first message, and stops it there.
 func (s stream) hello() error {
-	s.lag.hold = true
+	s.copier.hold = true
 	var name *string
 	err := tls.Server(readOnly{r: s.r}, &tls.Config{GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 		name = &hello.ServerName

@@ -67,11 +67,11 @@ type comment struct {
 	}
 }
 
-func (c comment) Remark() adapter.Remark {
+func (c comment) AsComment() adapter.Comment {
 	if c.Deleted || c.Pending {
-		return adapter.Remark{}
+		return adapter.Comment{}
 	}
-	return adapter.Remark{ID: c.ID, Author: c.User.UUID, Bot: c.User.Type == "app_user", Body: c.Content.Raw, Time: c.Created,
+	return adapter.Comment{ID: c.ID, Author: c.User.UUID, Bot: c.User.Type == "app_user", Body: c.Content.Raw, Time: c.Created,
 		Path: c.Inline.Path, Line: cmp.Or(c.Inline.To, c.Inline.From)}
 }
 
@@ -98,7 +98,7 @@ func (c *cloud) PullRequest(ctx context.Context, ref forge.PullRequestRef) (_ fo
 		HeadBranch: p.Source.Branch.Name, BaseBranch: p.Destination.Branch.Name, HeadRepository: p.Source.Repository.FullName})
 }
 
-// fullHash completes the twelve digits that a pull request shows.
+// fullHash expands the twelve-digit hash that a pull request shows.
 func (c *cloud) fullHash(ctx context.Context, s side) (string, error) {
 	var commit struct{ Hash string }
 	err := c.api.Get(ctx, path(s.Repository.FullName, "/commit/%s?fields=hash", url.PathEscape(s.Commit.Hash)), &commit)
@@ -108,16 +108,16 @@ func (c *cloud) fullHash(ctx context.Context, s side) (string, error) {
 	return commit.Hash, err
 }
 
-func (c *cloud) comments(ctx context.Context, ref forge.PullRequestRef) ([]adapter.Remark, error) {
-	return adapter.Remarks[comment](ctx, c.api, path(ref.Repository(), "/pullrequests/%d/comments?pagelen=100", ref.Number))
+func (c *cloud) comments(ctx context.Context, ref forge.PullRequestRef) ([]adapter.Comment, error) {
+	return adapter.Comments[comment](ctx, c.api, path(ref.Repository(), "/pullrequests/%d/comments?pagelen=100", ref.Number))
 }
 
 func (c *cloud) Feedback(ctx context.Context, ref forge.PullRequestRef) ([]forge.FeedbackItem, error) {
-	remarks, err := c.comments(ctx, ref)
+	comments, err := c.comments(ctx, ref)
 	if err != nil {
 		return nil, err
 	}
-	return c.Others(ctx, remarks)
+	return c.Others(ctx, comments)
 }
 
 func (c *cloud) CanWrite(ctx context.Context, ref forge.PullRequestRef, author string) (bool, error) {

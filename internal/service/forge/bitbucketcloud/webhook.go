@@ -8,13 +8,13 @@ import (
 )
 
 func (c *cloud) Verify(header http.Header, body []byte) (string, error) {
-	return header.Get("X-Request-UUID"), adapter.Signed(c.account.Secret, "sha256=", header.Get("X-Hub-Signature"), body)
+	return header.Get("X-Request-UUID"), adapter.CheckSignature(c.account.Secret, "sha256=", header.Get("X-Hub-Signature"), body)
 }
 
 func (c *cloud) Parse(header http.Header, body []byte) (forge.Event, error) {
 	kind := header.Get("X-Event-Key")
 	if kind != "pullrequest:created" && kind != "pullrequest:updated" && kind != "pullrequest:comment_created" {
-		return adapter.Other()
+		return adapter.IgnoreType()
 	}
 	var p struct {
 		Actor       user
@@ -28,9 +28,9 @@ func (c *cloud) Parse(header http.Header, body []byte) (forge.Event, error) {
 	ref := adapter.Ref(p.Repository.FullName, p.PullRequest.ID, p.PullRequest.Destination.Commit.Hash, p.PullRequest.Source.Commit.Hash)
 	switch p.Comment.User = p.Actor; {
 	case kind != "pullrequest:comment_created":
-		return adapter.Changed(ref, p.Actor.UUID)
+		return adapter.DiffEvent(ref, p.Actor.UUID)
 	case p.Comment.Pending:
 		return adapter.Ignore("a draft comment")
 	}
-	return adapter.Said(ref, p.Comment.Remark())
+	return adapter.FeedbackEvent(ref, p.Comment.AsComment())
 }

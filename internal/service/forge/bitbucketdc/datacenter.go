@@ -27,7 +27,7 @@ type datacenter struct {
 func New(account forge.Account) forge.Forge {
 	d := &datacenter{Kind: adapter.BitbucketDC, account: account, api: adapter.NewClient(cmp.Or(account.API, account.URL+"/rest/api/latest"), "Bearer "+account.Token)}
 	d.Ask = func(ctx context.Context) (string, error) {
-		// No resource describes the caller, but every answer names it.
+		// No resource describes the caller, but every answer names it in a header.
 		header, err := d.api.Do(ctx, http.MethodGet, "/users?limit=1", nil, nil)
 		if err != nil {
 			return "", err
@@ -68,14 +68,14 @@ type comment struct {
 	Comments                 []comment // the replies
 }
 
-// thread appends the comment and all that answer it.
-func (c comment) thread(remarks []adapter.Remark, at anchor) []adapter.Remark {
-	remarks = append(remarks, adapter.Remark{ID: c.ID, Version: c.Version, Author: c.Author.Name, Bot: c.Author.Type == "SERVICE",
+// thread appends the comment and all its replies.
+func (c comment) thread(comments []adapter.Comment, at anchor) []adapter.Comment {
+	comments = append(comments, adapter.Comment{ID: c.ID, Version: c.Version, Author: c.Author.Name, Bot: c.Author.Type == "SERVICE",
 		Body: c.Text, Time: time.UnixMilli(c.CreatedDate), Path: at.Path, Line: at.Line})
 	for _, reply := range c.Comments {
-		remarks = reply.thread(remarks, at)
+		comments = reply.thread(comments, at)
 	}
-	return remarks
+	return comments
 }
 
 func path(ref forge.PullRequestRef, format string, args ...any) string {
@@ -88,13 +88,13 @@ func (d *datacenter) PullRequest(ctx context.Context, ref forge.PullRequestRef) 
 		return forge.PullRequest{}, err
 	}
 	ref.BaseSHA, ref.HeadSHA = p.ToRef.LatestCommit, p.FromRef.LatestCommit
-	head, onBranch := strings.CutPrefix(p.FromRef.ID, "refs/heads/") // a tag is no more ours to push to than a fork
+	head, onBranch := strings.CutPrefix(p.FromRef.ID, "refs/heads/") // a tag is treated like a fork, since neither can be pushed to
 	return adapter.Checked(forge.PullRequest{PullRequestRef: ref, Title: p.Title, Body: p.Description, Author: p.Author.User.Name,
 		Open: p.State == "OPEN", Fork: p.FromRef.Repository != p.ToRef.Repository || !onBranch,
 		HeadBranch: head, BaseBranch: strings.TrimPrefix(p.ToRef.ID, "refs/heads/")})
 }
 
-func (d *datacenter) comments(ctx context.Context, ref forge.PullRequestRef) (remarks []adapter.Remark, err error) {
+func (d *datacenter) comments(ctx context.Context, ref forge.PullRequestRef) (comments []adapter.Comment, err error) {
 	activities, err := adapter.List[struct {
 		CommentAction string
 		Comment       comment
@@ -102,22 +102,22 @@ func (d *datacenter) comments(ctx context.Context, ref forge.PullRequestRef) (re
 	}](ctx, d.api, path(ref, "/pull-requests/%d/activities?limit=100", ref.Number))
 	for _, activity := range activities {
 		if activity.CommentAction == "ADDED" {
-			remarks = activity.Comment.thread(remarks, activity.CommentAnchor)
+			comments = activity.Comment.thread(comments, activity.CommentAnchor)
 		}
 	}
-	return remarks, err
+	return comments, err
 }
 
 func (d *datacenter) Feedback(ctx context.Context, ref forge.PullRequestRef) ([]forge.FeedbackItem, error) {
-	remarks, err := d.comments(ctx, ref)
+	comments, err := d.comments(ctx, ref)
 	if err != nil {
 		return nil, err
 	}
-	return d.Others(ctx, remarks)
+	return d.Others(ctx, comments)
 }
 
 func (d *datacenter) CanWrite(ctx context.Context, ref forge.PullRequestRef, author string) (bool, error) {
-	// The filter also finds a part of a name.
+	// The filter also matches part of a name.
 	writers, err := adapter.List[user](ctx, d.api, "/users?"+url.Values{"filter": {author}, "limit": {"100"},
 		"permission.1": {"REPO_WRITE"}, "permission.1.projectKey": {ref.Owner}, "permission.1.repositorySlug": {ref.Repo}}.Encode())
 	return slices.ContainsFunc(writers, func(u user) bool { return u.Name == author }), err

@@ -8,13 +8,13 @@ import (
 )
 
 func (d *datacenter) Verify(header http.Header, body []byte) (string, error) {
-	return header.Get("X-Request-Id"), adapter.Signed(d.account.Secret, "sha256=", header.Get("X-Hub-Signature"), body)
+	return header.Get("X-Request-Id"), adapter.CheckSignature(d.account.Secret, "sha256=", header.Get("X-Hub-Signature"), body)
 }
 
 func (d *datacenter) Parse(header http.Header, body []byte) (forge.Event, error) {
 	kind := header.Get("X-Event-Key")
 	if kind != "pr:opened" && kind != "pr:from_ref_updated" && kind != "pr:comment:added" {
-		return adapter.Other()
+		return adapter.IgnoreType()
 	}
 	var p struct {
 		Actor       user
@@ -27,7 +27,7 @@ func (d *datacenter) Parse(header http.Header, body []byte) (forge.Event, error)
 	to := p.PullRequest.ToRef
 	ref := adapter.Ref(to.repository(), p.PullRequest.ID, to.LatestCommit, p.PullRequest.FromRef.LatestCommit)
 	if kind == "pr:comment:added" {
-		return adapter.Said(ref, p.Comment.thread(nil, anchor{})[0])
+		return adapter.FeedbackEvent(ref, p.Comment.thread(nil, anchor{})[0])
 	}
-	return adapter.Changed(ref, p.Actor.Name)
+	return adapter.DiffEvent(ref, p.Actor.Name)
 }

@@ -32,7 +32,8 @@ func New(account forge.Account) forge.Forge {
 	return g
 }
 
-// A user's ID is negative for Gitea's own: Actions, and the ghost of a deleted account.
+// A user's ID is negative for Gitea's built-in users: Actions, and the stand-in for a deleted
+// account.
 type user struct {
 	ID    int64
 	Login string
@@ -61,8 +62,8 @@ type comment struct {
 	Created     time.Time `json:"created_at"`
 }
 
-func (c comment) Remark() adapter.Remark {
-	return adapter.Remark{ID: c.ID, Author: c.User.Login, Bot: c.User.ID < 0, Body: c.Body, Time: c.Created,
+func (c comment) AsComment() adapter.Comment {
+	return adapter.Comment{ID: c.ID, Author: c.User.Login, Bot: c.User.ID < 0, Body: c.Body, Time: c.Created,
 		Path: c.Path, Line: cmp.Or(c.Position, c.OldPosition)}
 }
 
@@ -76,19 +77,19 @@ func (g *gitea) PullRequest(ctx context.Context, ref forge.PullRequestRef) (forg
 		return forge.PullRequest{}, err
 	}
 	ref.BaseSHA, ref.HeadSHA = p.Base.SHA, p.Head.SHA
-	// Whoever can read may push to refs/for/BRANCH. That pull request seems to be
-	// from the repository itself, but has no branch there.
+	// Anyone with read access may push to refs/for/BRANCH. Such a pull request appears to come
+	// from the repository itself but has no branch there, so treat it as a fork.
 	fork := p.Head.Repo.FullName != p.Base.Repo.FullName || strings.HasPrefix(p.Head.Ref, "refs/")
 	return adapter.Checked(forge.PullRequest{PullRequestRef: ref, Title: p.Title, Body: p.Body, Author: p.User.Login, Open: p.State == "open",
 		Fork: fork, HeadBranch: p.Head.Ref, BaseBranch: p.Base.Ref, HeadRepository: p.Head.Repo.FullName})
 }
 
-func (g *gitea) conversation(ctx context.Context, ref forge.PullRequestRef) ([]adapter.Remark, error) {
-	return adapter.Remarks[comment](ctx, g.api, path(ref, "/issues/%d/comments?limit=50", ref.Number))
+func (g *gitea) conversation(ctx context.Context, ref forge.PullRequestRef) ([]adapter.Comment, error) {
+	return adapter.Comments[comment](ctx, g.api, path(ref, "/issues/%d/comments?limit=50", ref.Number))
 }
 
 func (g *gitea) Feedback(ctx context.Context, ref forge.PullRequestRef) ([]forge.FeedbackItem, error) {
-	remarks, err := g.conversation(ctx, ref)
+	comments, err := g.conversation(ctx, ref)
 	if err != nil {
 		return nil, err
 	}
@@ -106,21 +107,21 @@ func (g *gitea) Feedback(ctx context.Context, ref forge.PullRequestRef) ([]forge
 		if r.State == "PENDING" {
 			continue
 		}
-		remarks = append(remarks, review(r.User, r.Body, r.State == "REQUEST_CHANGES", r.Submitted))
+		comments = append(comments, review(r.User, r.Body, r.State == "REQUEST_CHANGES", r.Submitted))
 		if r.Comments > 0 {
-			inline, err := adapter.Remarks[comment](ctx, g.api, path(ref, "/pulls/%d/reviews/%d/comments", ref.Number, r.ID))
+			inline, err := adapter.Comments[comment](ctx, g.api, path(ref, "/pulls/%d/reviews/%d/comments", ref.Number, r.ID))
 			if err != nil {
 				return nil, err
 			}
-			remarks = append(remarks, inline...)
+			comments = append(comments, inline...)
 		}
 	}
-	return g.Others(ctx, remarks)
+	return g.Others(ctx, comments)
 }
 
-// review leaves out the id, which a delivery does not have.
-func review(by user, body string, changes bool, at time.Time) adapter.Remark {
-	return adapter.Remark{Review: true, Author: by.Login, Bot: by.ID < 0, Body: body, RequestedChanges: changes, Time: at}
+// review returns a review without its id, since a delivery does not have one.
+func review(by user, body string, changes bool, at time.Time) adapter.Comment {
+	return adapter.Comment{Review: true, Author: by.Login, Bot: by.ID < 0, Body: body, RequestedChanges: changes, Time: at}
 }
 
 func (g *gitea) CanWrite(ctx context.Context, ref forge.PullRequestRef, author string) (bool, error) {

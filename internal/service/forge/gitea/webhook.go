@@ -14,7 +14,7 @@ func field(header http.Header, name string) string {
 }
 
 func (g *gitea) Verify(header http.Header, body []byte) (string, error) {
-	return field(header, "Delivery"), adapter.Signed(g.account.Secret, "", field(header, "Signature"), body)
+	return field(header, "Delivery"), adapter.CheckSignature(g.account.Secret, "", field(header, "Signature"), body)
 }
 
 func (g *gitea) Parse(header http.Header, body []byte) (forge.Event, error) {
@@ -23,7 +23,7 @@ func (g *gitea) Parse(header http.Header, body []byte) (forge.Event, error) {
 	switch kind {
 	case "pull_request", "pull_request_sync", "pull_request_comment", "pull_request_review_comment", "pull_request_review_rejected":
 	default:
-		return adapter.Other()
+		return adapter.IgnoreType()
 	}
 	var p struct {
 		Action     string
@@ -42,12 +42,12 @@ func (g *gitea) Parse(header http.Header, body []byte) (forge.Event, error) {
 	ref := adapter.Ref(p.Repository.FullName, cmp.Or(p.Pull.Number, p.Issue.Number), p.Pull.Base.SHA, p.Pull.Head.SHA)
 	switch kind + " " + p.Action {
 	case "pull_request opened", "pull_request reopened", "pull_request_sync synchronized":
-		return adapter.Changed(ref, p.Sender.Login)
+		return adapter.DiffEvent(ref, p.Sender.Login)
 	case "pull_request_comment created":
-		return adapter.Said(ref, p.Comment.Remark())
+		return adapter.FeedbackEvent(ref, p.Comment.AsComment())
 	case "pull_request_review_comment reviewed", "pull_request_review_rejected reviewed":
 		// Inline comments are not delivered, so a review without text still counts.
-		return adapter.Said(ref, review(p.Sender, p.Review.Content, kind == "pull_request_review_rejected", time.Time{}))
+		return adapter.FeedbackEvent(ref, review(p.Sender, p.Review.Content, kind == "pull_request_review_rejected", time.Time{}))
 	}
-	return adapter.Other()
+	return adapter.IgnoreType()
 }

@@ -18,7 +18,8 @@ import (
 	"github.com/agentbox/agentbox/internal/service/forge/internal/adapter"
 )
 
-// A token lasts an hour. One that is handed to git must outlast a large fetch.
+// tokenMargin is how long a token must still be valid to be reused. A token lasts an hour, and
+// one that is handed to git must outlast a large fetch.
 const tokenMargin = 20 * time.Minute
 
 // NewApp returns the adapter for the App with that id, or client id, and PEM key.
@@ -66,7 +67,7 @@ func installation(app *adapter.Client, ref forge.PullRequestRef) func(context.Co
 		Token   string
 		Expires time.Time `json:"expires_at"`
 	}
-	turn := make(chan struct{}, 1) // a mutex that a caller can give up on
+	turn := make(chan struct{}, 1) // a mutex whose wait can be cancelled
 	return func(ctx context.Context) (string, error) {
 		select {
 		case turn <- struct{}{}:

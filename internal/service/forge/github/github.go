@@ -67,8 +67,8 @@ type comment struct {
 	Created      time.Time `json:"created_at"`
 }
 
-func (c comment) Remark() adapter.Remark {
-	return adapter.Remark{ID: c.ID, Author: c.User.Login, Bot: c.User.Type == "Bot", Body: c.Body, Time: c.Created,
+func (c comment) AsComment() adapter.Comment {
+	return adapter.Comment{ID: c.ID, Author: c.User.Login, Bot: c.User.Type == "Bot", Body: c.Body, Time: c.Created,
 		Path: c.Path, Line: cmp.Or(c.Line, c.OriginalLine)}
 }
 
@@ -79,11 +79,11 @@ type review struct {
 	Submitted   time.Time `json:"submitted_at"`
 }
 
-func (r review) Remark() adapter.Remark {
+func (r review) AsComment() adapter.Comment {
 	if strings.EqualFold(r.State, "pending") {
-		return adapter.Remark{}
+		return adapter.Comment{}
 	}
-	return adapter.Remark{ID: r.ID, Review: true, Author: r.User.Login, Bot: r.User.Type == "Bot", Body: r.Body, Time: r.Submitted,
+	return adapter.Comment{ID: r.ID, Review: true, Author: r.User.Login, Bot: r.User.Type == "Bot", Body: r.Body, Time: r.Submitted,
 		RequestedChanges: strings.EqualFold(r.State, "changes_requested")}
 }
 
@@ -101,8 +101,8 @@ func (g *github) PullRequest(ctx context.Context, ref forge.PullRequestRef) (for
 		Fork: p.Head.Repo != p.Base.Repo, HeadBranch: p.Head.Ref, BaseBranch: p.Base.Ref, HeadRepository: p.Head.Repo.FullName})
 }
 
-func (g *github) conversation(ctx context.Context, ref forge.PullRequestRef) ([]adapter.Remark, error) {
-	return adapter.Remarks[comment](ctx, g.api(ref), path(ref, "/issues/%d/comments?per_page=100", ref.Number))
+func (g *github) conversation(ctx context.Context, ref forge.PullRequestRef) ([]adapter.Comment, error) {
+	return adapter.Comments[comment](ctx, g.api(ref), path(ref, "/issues/%d/comments?per_page=100", ref.Number))
 }
 
 func (g *github) Feedback(ctx context.Context, ref forge.PullRequestRef) ([]forge.FeedbackItem, error) {
@@ -110,11 +110,11 @@ func (g *github) Feedback(ctx context.Context, ref forge.PullRequestRef) ([]forg
 	if err != nil {
 		return nil, err
 	}
-	inline, err := adapter.Remarks[comment](ctx, g.api(ref), path(ref, "/pulls/%d/comments?per_page=100", ref.Number))
+	inline, err := adapter.Comments[comment](ctx, g.api(ref), path(ref, "/pulls/%d/comments?per_page=100", ref.Number))
 	if err != nil {
 		return nil, err
 	}
-	reviews, err := adapter.Remarks[review](ctx, g.api(ref), path(ref, "/pulls/%d/reviews?per_page=100", ref.Number))
+	reviews, err := adapter.Comments[review](ctx, g.api(ref), path(ref, "/pulls/%d/reviews?per_page=100", ref.Number))
 	if err != nil {
 		return nil, err
 	}
@@ -122,7 +122,7 @@ func (g *github) Feedback(ctx context.Context, ref forge.PullRequestRef) ([]forg
 }
 
 func (g *github) CanWrite(ctx context.Context, ref forge.PullRequestRef, author string) (bool, error) {
-	var access struct{ Permission string } // a maintainer's is write, and a triager's read
+	var access struct{ Permission string } // a maintainer has "write", and a triager "read"
 	err := g.api(ref).Get(ctx, path(ref, "/collaborators/%s/permission", url.PathEscape(author)), &access)
 	if adapter.Answered(err, http.StatusNotFound, "") {
 		return false, nil

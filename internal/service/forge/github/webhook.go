@@ -9,7 +9,7 @@ import (
 )
 
 func (g *github) Verify(header http.Header, body []byte) (string, error) {
-	return header.Get("X-GitHub-Delivery"), adapter.Signed(g.account.Secret, "sha256=", header.Get("X-Hub-Signature-256"), body)
+	return header.Get("X-GitHub-Delivery"), adapter.CheckSignature(g.account.Secret, "sha256=", header.Get("X-Hub-Signature-256"), body)
 }
 
 func (g *github) Parse(header http.Header, body []byte) (forge.Event, error) {
@@ -17,7 +17,7 @@ func (g *github) Parse(header http.Header, body []byte) (forge.Event, error) {
 	switch kind {
 	case "pull_request", "pull_request_review", "pull_request_review_comment", "issue_comment":
 	default:
-		return adapter.Other()
+		return adapter.IgnoreType()
 	}
 	var p struct {
 		Action     string
@@ -37,18 +37,18 @@ func (g *github) Parse(header http.Header, body []byte) (forge.Event, error) {
 	ref := adapter.Ref(p.Repository.FullName, cmp.Or(p.Pull.Number, p.Issue.Number), p.Pull.Base.SHA, p.Pull.Head.SHA)
 	switch kind + " " + p.Action {
 	case "pull_request opened", "pull_request reopened", "pull_request synchronize", "pull_request ready_for_review":
-		return adapter.Changed(ref, p.Sender.Login)
+		return adapter.DiffEvent(ref, p.Sender.Login)
 	case "pull_request_review_comment created":
-		return adapter.Said(ref, p.Comment.Remark())
+		return adapter.FeedbackEvent(ref, p.Comment.AsComment())
 	case "issue_comment created":
 		if p.Issue.Pull != nil {
-			return adapter.Said(ref, p.Comment.Remark())
+			return adapter.FeedbackEvent(ref, p.Comment.AsComment())
 		}
 	case "pull_request_review submitted":
 		// Each inline comment has a delivery of its own.
-		if remark := p.Review.Remark(); !remark.Blank() && p.Review.State != "approved" {
-			return adapter.Said(ref, remark)
+		if said := p.Review.AsComment(); !said.Blank() && p.Review.State != "approved" {
+			return adapter.FeedbackEvent(ref, said)
 		}
 	}
-	return adapter.Other()
+	return adapter.IgnoreType()
 }

@@ -40,7 +40,8 @@ type user struct {
 	Username string
 }
 
-// bot knows the users behind access tokens by their names, since notes say no more.
+// bot recognises the users behind access tokens by their names, since a note has nothing else
+// to tell them by.
 func (u user) bot() bool {
 	scope, rest, _ := strings.Cut(u.Username, "_")
 	return (scope == "project" || scope == "group") && strings.HasPrefix(strings.TrimLeft(rest, "0123456789"), "_bot")
@@ -62,11 +63,11 @@ type note struct {
 	Created  time.Time `json:"created_at"`
 }
 
-func (n note) Remark() adapter.Remark {
+func (n note) AsComment() adapter.Comment {
 	if n.Internal {
-		n.Body = "" // an agent could repeat it where everyone reads
+		n.Body = "" // an agent could repeat an internal note in public
 	}
-	return adapter.Remark{ID: n.ID, Author: n.Author.Username, Bot: n.System || n.Author.bot(), Body: n.Body, Time: n.Created,
+	return adapter.Comment{ID: n.ID, Author: n.Author.Username, Bot: n.System || n.Author.bot(), Body: n.Body, Time: n.Created,
 		Path: n.Position.Path, Line: cmp.Or(n.Position.Line, n.Position.OldLine)}
 }
 
@@ -85,7 +86,8 @@ func (g *gitlab) PullRequest(ctx context.Context, ref forge.PullRequestRef) (for
 		SourceProject                  int64  `json:"source_project_id"`
 		TargetProject                  int64  `json:"target_project_id"`
 		Diff                           struct {
-			// The target's tip. The base_sha is the merge base, which the author chooses.
+			// The tip of the target branch. Not base_sha, which is the merge base, and so is the
+			// author's choice.
 			Start string `json:"start_sha"`
 		} `json:"diff_refs"`
 	}
@@ -97,16 +99,16 @@ func (g *gitlab) PullRequest(ctx context.Context, ref forge.PullRequestRef) (for
 		Open: m.State == "opened", Fork: m.SourceProject != m.TargetProject, HeadBranch: m.Source, BaseBranch: m.Target})
 }
 
-func (g *gitlab) notes(ctx context.Context, ref forge.PullRequestRef) ([]adapter.Remark, error) {
-	return adapter.Remarks[note](ctx, g.api, path(ref, "/merge_requests/%d/notes?per_page=100&sort=asc", ref.Number))
+func (g *gitlab) notes(ctx context.Context, ref forge.PullRequestRef) ([]adapter.Comment, error) {
+	return adapter.Comments[note](ctx, g.api, path(ref, "/merge_requests/%d/notes?per_page=100&sort=asc", ref.Number))
 }
 
 func (g *gitlab) Feedback(ctx context.Context, ref forge.PullRequestRef) ([]forge.FeedbackItem, error) {
-	remarks, err := g.notes(ctx, ref)
+	comments, err := g.notes(ctx, ref)
 	if err != nil {
 		return nil, err
 	}
-	return g.Others(ctx, remarks)
+	return g.Others(ctx, comments)
 }
 
 func (g *gitlab) CanWrite(ctx context.Context, ref forge.PullRequestRef, author string) (bool, error) {
@@ -129,7 +131,7 @@ func (g *gitlab) SetStatus(ctx context.Context, ref forge.PullRequestRef, state 
 	statuses := path(ref, "/statuses/%s", url.PathEscape(ref.HeadSHA))
 	status := adapter.Object{"name": adapter.StatusName, "state": adapter.StateName(state, "running", "success", "failed"), "description": adapter.Description(description)}
 	err := g.api.Send(ctx, http.MethodPost, statuses, status)
-	if adapter.Answered(err, http.StatusNotFound, "") { // a fork's commit is on no branch here
+	if adapter.Answered(err, http.StatusNotFound, "") { // a fork's commit is on no branch of this project
 		status["ref"] = headRef(ref.Number)
 		err = g.api.Send(ctx, http.MethodPost, statuses, status)
 	}
@@ -140,7 +142,8 @@ func (g *gitlab) SetStatus(ctx context.Context, ref forge.PullRequestRef, state 
 }
 
 func (g *gitlab) Comment(ctx context.Context, ref forge.PullRequestRef, markdown string) error {
-	// GitLab drops every CR, and then obeys a line such as /merge in the account's name.
+	// GitLab runs a line such as /merge as a command of the account, so indent such lines. It
+	// drops every CR first, so do that too.
 	body := adapter.Object{"body": strings.ReplaceAll(strings.ReplaceAll(adapter.CommentText(markdown), "\r", ""), "\n/", "\n /")}
 	switch own, err := g.Own(ctx, ref, g.notes); {
 	case err != nil:

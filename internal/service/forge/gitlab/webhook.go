@@ -18,12 +18,12 @@ import (
 const maxAge = 5 * time.Minute
 
 func (g *gitlab) Verify(header http.Header, body []byte) (string, error) {
-	// X-Gitlab-Event-UUID is no id: the hooks of one chain of events share it.
+	// X-Gitlab-Event-UUID cannot be the id, since all the hooks of one chain of events share it.
 	id := cmp.Or(header.Get("Webhook-Id"), header.Get("Idempotency-Key"))
 	if key, signing := strings.CutPrefix(g.account.Secret, "whsec_"); signing {
 		return id, signed(key, header, body)
 	}
-	// Digests, so that the time taken does not tell the secret's length.
+	// Compare digests, so that the time taken does not reveal the secret's length.
 	sent, secret := sha256.Sum256([]byte(header.Get("X-Gitlab-Token"))), sha256.Sum256([]byte(g.account.Secret))
 	if g.account.Secret == "" || !hmac.Equal(sent[:], secret[:]) {
 		return "", adapter.ErrUnverified
@@ -54,7 +54,7 @@ type mergeRequest struct {
 func (g *gitlab) Parse(header http.Header, body []byte) (forge.Event, error) {
 	kind := header.Get("X-Gitlab-Event")
 	if kind != "Merge Request Hook" && kind != "Note Hook" {
-		return adapter.Other()
+		return adapter.IgnoreType()
 	}
 	var p struct {
 		User    user
@@ -76,10 +76,10 @@ func (g *gitlab) Parse(header http.Header, body []byte) (forge.Event, error) {
 	}
 	switch o := p.Object; {
 	case kind == "Note Hook" && o.On == "MergeRequest" && cmp.Or(o.Action, "create") == "create" && !o.Internal:
-		return adapter.Said(adapter.Ref(p.Project.Path, p.Request.IID, "", p.Request.LastCommit.ID),
-			note{ID: o.ID, Body: o.Note, Author: p.User, System: o.System, Position: o.Position}.Remark())
+		return adapter.FeedbackEvent(adapter.Ref(p.Project.Path, p.Request.IID, "", p.Request.LastCommit.ID),
+			note{ID: o.ID, Body: o.Note, Author: p.User, System: o.System, Position: o.Position}.AsComment())
 	case kind == "Merge Request Hook" && (o.Action == "open" || o.Action == "reopen" || o.Action == "update" && o.OldRev != ""):
-		return adapter.Changed(adapter.Ref(p.Project.Path, o.IID, "", o.LastCommit.ID), p.User.Username)
+		return adapter.DiffEvent(adapter.Ref(p.Project.Path, o.IID, "", o.LastCommit.ID), p.User.Username)
 	}
-	return adapter.Other()
+	return adapter.IgnoreType()
 }

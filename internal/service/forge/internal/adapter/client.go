@@ -27,8 +27,8 @@ const (
 // An Object is the body of a request.
 type Object = map[string]any
 
-// A Client calls one REST API with one budget of requests. It follows no
-// redirect: that would turn a POST into a GET, or take the credential elsewhere.
+// A Client calls one REST API, and tracks its rate limit. It follows no redirect, which would
+// turn a POST into a GET or take the credential elsewhere.
 type Client struct {
 	URL string
 	// Authorization returns the value of that header.
@@ -64,8 +64,8 @@ func (c *Client) Send(ctx context.Context, method, path string, in Object) error
 	return err
 }
 
-// Do makes a request. It repeats only one that a rate limit turned away: after
-// any other failure a comment may have been made, so the caller must look first.
+// Do makes a request. It retries only after a rate limit. After any other failure the request
+// may have taken effect, so the caller must check before it tries again.
 func (c *Client) Do(ctx context.Context, method, path string, in Object, out any) (_ http.Header, err error) {
 	resource, _, _ := strings.Cut(path, "?")
 	defer func() {
@@ -84,7 +84,7 @@ func (c *Client) Do(ctx context.Context, method, path string, in Object, out any
 		if err != nil {
 			return nil, err
 		}
-		switch limited := c.limit.note(answer, attempt); {
+		switch limited := c.limit.update(answer, attempt); {
 		case limited && attempt < maxRetries:
 			continue
 		case limited:
@@ -140,7 +140,7 @@ func (c *Client) exchange(ctx context.Context, method, path string, in Object) (
 	return answer{response.StatusCode, response.Header, body}, err
 }
 
-// A statusError shows the status and keeps the rest of the answer to itself.
+// A statusError is an unsuccessful answer. Its text shows the status, and never the body.
 type statusError struct{ answer answer }
 
 func (e *statusError) Error() string {

@@ -16,7 +16,8 @@ import (
 	"github.com/agentbox/agentbox/internal/service/forge"
 )
 
-// ErrUnverified says no more than a stranger may learn.
+// ErrUnverified is the error for every delivery that fails verification, so that the sender
+// learns nothing from it.
 var ErrUnverified = errors.New("the delivery is not signed with the webhook's secret")
 
 // A Kind is a kind of forge. An adapter embeds its own.
@@ -31,8 +32,8 @@ const (
 	GitHub         Kind = "github"
 )
 
-// Recognises implements [forge.Forge]. No headers are those of two kinds: the
-// order matters, because Gitea, Forgejo and Gogs also send GitHub's.
+// Recognises implements [forge.Forge]. Any set of headers matches at most one kind. The order
+// matters, because Gitea, Forgejo and Gogs also send GitHub's.
 func (k Kind) Recognises(header http.Header) bool {
 	has := func(name string) bool { return header.Get(name) != "" }
 	switch {
@@ -57,8 +58,9 @@ func MAC(key []byte, parts ...[]byte) []byte {
 	return mac.Sum(nil)
 }
 
-// Signed checks in constant time that signature is prefix and the body's MAC in hex.
-func Signed(secret, prefix, signature string, body []byte) error {
+// CheckSignature checks in constant time that signature is prefix followed by the body's MAC
+// in hex.
+func CheckSignature(secret, prefix, signature string, body []byte) error {
 	if secret == "" || !hmac.Equal([]byte(signature), hex.AppendEncode([]byte(prefix), MAC([]byte(secret), body))) {
 		return ErrUnverified
 	}
@@ -82,8 +84,8 @@ func Ignore(reason string) (forge.Event, error) {
 	return forge.Event{}, fmt.Errorf("%w: %s", forge.ErrIgnored, reason)
 }
 
-// Other ignores an event for its type.
-func Other() (forge.Event, error) { return Ignore("neither a new diff nor feedback on one") }
+// IgnoreType ignores an event whose type starts no task.
+func IgnoreType() (forge.Event, error) { return Ignore("neither a new diff nor feedback on one") }
 
 // Ref names a pull request in the repository OWNER/REPO.
 func Ref(repository string, number int, base, head string) forge.PullRequestRef {
@@ -91,30 +93,32 @@ func Ref(repository string, number int, base, head string) forge.PullRequestRef 
 	return forge.PullRequestRef{Owner: repository[:max(slash, 0)], Repo: repository[slash+1:], Number: number, BaseSHA: base, HeadSHA: head}
 }
 
-// Changed returns the event for a new or changed diff.
-func Changed(ref forge.PullRequestRef, author string) (forge.Event, error) {
+// DiffEvent returns the event for a new or changed diff.
+func DiffEvent(ref forge.PullRequestRef, author string) (forge.Event, error) {
 	if !plainPath(ref.Repository()) || len(ref.Repository()) > 1024 || ref.Number <= 0 || !isHash(ref.BaseSHA) || !isHash(ref.HeadSHA) || author == "" {
 		return forge.Event{}, errors.New("the payload lacks a valid repository, pull request, commit or sender")
 	}
 	return forge.Event{Trigger: forge.Proactive, PullRequest: ref, Author: author}, nil
 }
 
-// Said returns the event for a remark. One without text has no item.
-func Said(ref forge.PullRequestRef, remark Remark) (forge.Event, error) {
-	if remark.Bot || marked(remark.Body) {
+// FeedbackEvent returns the event for a comment. If the comment has no text, the event has no
+// item.
+func FeedbackEvent(ref forge.PullRequestRef, comment Comment) (forge.Event, error) {
+	if comment.Bot || marked(comment.Body) {
 		return Ignore("a bot's comment")
 	}
-	event, err := Changed(ref, remark.Author)
+	event, err := DiffEvent(ref, comment.Author)
 	if err != nil {
 		return event, err
 	}
-	if event.Trigger = forge.Feedback; !remark.Blank() {
-		event.Items = []forge.FeedbackItem{remark.item()}
+	if event.Trigger = forge.Feedback; !comment.Blank() {
+		event.Items = []forge.FeedbackItem{comment.item()}
 	}
 	return event, nil
 }
 
-// Checked passes on a pull request whose names and hashes are safe to give to git.
+// Checked returns pull if its names and hashes are safe to give to git, and otherwise an
+// error.
 func Checked(pull forge.PullRequest) (forge.PullRequest, error) {
 	if pull.HeadRepository != "" && !plainPath(pull.HeadRepository) || !isHash(pull.BaseSHA) || !isHash(pull.HeadSHA) {
 		return forge.PullRequest{}, fmt.Errorf("%w: %v has an invalid repository or commit", forge.ErrRefused, pull.PullRequestRef)
@@ -125,7 +129,7 @@ func Checked(pull forge.PullRequest) (forge.PullRequest, error) {
 	return pull, nil
 }
 
-// isHash accepts one that is cut short, or missing.
+// isHash reports whether s could be a commit's hash, which may be abbreviated or empty.
 func isHash(s string) bool { return len(s) <= 64 && strings.Trim(s, "0123456789abcdef") == "" }
 
 func plainPath(path string) bool {

@@ -15,7 +15,7 @@ import (
 const (
 	maxRetries = 4
 	maxWait    = 15 * time.Minute
-	firstWait  = 15 * time.Second // when the forge names no time
+	firstWait  = 15 * time.Second // if the forge does not say how long to wait
 )
 
 var errLimited = errors.New("the forge's rate limit is reached")
@@ -46,8 +46,9 @@ func (l *limit) wait(ctx context.Context) error {
 	}
 }
 
-// note learns from an answer when to call next, and reports whether the request was turned away.
-func (l *limit) note(a answer, attempt int) (limited bool) {
+// update reads from an answer when to call next, and reports whether the request was
+// rate-limited.
+func (l *limit) update(a answer, attempt int) (limited bool) {
 	header := func(name string) string { return cmp.Or(a.header.Get("X-"+name), a.header.Get(name)) }
 	spent, after := header("RateLimit-Remaining") == "0", a.header.Get("Retry-After")
 	limited = a.status == http.StatusTooManyRequests ||
@@ -55,7 +56,7 @@ func (l *limit) note(a answer, attempt int) (limited bool) {
 	if !limited && !spent {
 		return false
 	}
-	now, err := http.ParseTime(a.header.Get("Date")) // its clock, by which it names times
+	now, err := http.ParseTime(a.header.Get("Date")) // the forge's clock, which its other headers refer to
 	if err != nil {
 		now = time.Now()
 	}
@@ -66,7 +67,7 @@ func (l *limit) note(a answer, attempt int) (limited bool) {
 		pause = date.Sub(now)
 	} else if reset, err := strconv.ParseInt(header("RateLimit-Reset"), 10, 64); err == nil && spent {
 		if pause = time.Unix(reset, 0).Sub(now) + time.Second; reset < 1e9 {
-			pause = time.Duration(reset) * time.Second // too small for a date
+			pause = time.Duration(reset) * time.Second // too small for a Unix time, so it is a number of seconds
 		}
 	} else if limited {
 		pause = firstWait << attempt

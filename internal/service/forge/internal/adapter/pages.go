@@ -31,8 +31,8 @@ func (p *page[T]) UnmarshalJSON(text []byte) error {
 	}{&p.Values, &p.Next, &p.IsLastPage, &p.NextPageStart})
 }
 
-// List returns every page of the list at path, however the forge announces the
-// next. Of a link it takes only the query, so the credential goes nowhere else.
+// List returns every page of the list at path, however the forge announces the next. It uses
+// only the query of a link, so that the credential cannot be sent elsewhere.
 func List[T any](ctx context.Context, c *Client, path string) (all []T, err error) {
 	path, query, _ := strings.Cut(path, "?")
 	for number := 1; number <= maxPages; number++ {

@@ -14,14 +14,14 @@ import (
 	"github.com/agentbox/agentbox/internal/service/forge"
 )
 
-// The least that any forge accepts, with some room.
+// The lengths that every forge accepts, with some margin.
 const maxComment, maxDescription = 30_000, 140
 
 // StatusName is the name of agentbox's commit status.
 const StatusName = "agentbox"
 
-// A Remark is a comment or a review, as the forge knows it.
-type Remark struct {
+// A Comment is a comment or a review, as the forge knows it.
+type Comment struct {
 	ID, Version      int64
 	Author, Body     string
 	Path             string
@@ -29,14 +29,15 @@ type Remark struct {
 	Time             time.Time
 	Review           bool
 	RequestedChanges bool
-	Bot              bool // or the forge itself
+	Bot              bool // written by a bot or by the forge itself
 }
 
 // Blank reports whether it has no text.
-func (r Remark) Blank() bool { return strings.TrimSpace(r.Body) == "" }
+func (r Comment) Blank() bool { return strings.TrimSpace(r.Body) == "" }
 
-// item makes the id from what both deliveries and lists say, and hides the forge's own.
-func (r Remark) item() forge.FeedbackItem {
+// item converts the comment to feedback. The id is a hash of fields that both deliveries and
+// lists have, and does not reveal the forge's own id.
+func (r Comment) item() forge.FeedbackItem {
 	kind := forge.ReviewComment
 	if r.Review {
 		kind = forge.ReviewBody
@@ -48,19 +49,20 @@ func (r Remark) item() forge.FeedbackItem {
 
 func marked(body string) bool { return strings.HasPrefix(body, forge.Marker) }
 
-// Remarks lists the remarks at path.
-func Remarks[T interface{ Remark() Remark }](ctx context.Context, c *Client, path string) ([]Remark, error) {
+// Comments lists the comments at path.
+func Comments[T interface{ AsComment() Comment }](ctx context.Context, c *Client, path string) ([]Comment, error) {
 	list, err := List[T](ctx, c, path)
-	remarks := make([]Remark, len(list))
+	comments := make([]Comment, len(list))
 	for i, each := range list {
-		remarks[i] = each.Remark()
+		comments[i] = each.AsComment()
 	}
-	return remarks, err
+	return comments, err
 }
 
-// An Identity remembers whose the adapter's credential is. An adapter embeds it.
+// An Identity caches the name of the account that the adapter's credential belongs to. An
+// adapter embeds it.
 type Identity struct {
-	// Ask asks the forge.
+	// Ask fetches the name from the forge.
 	Ask  func(context.Context) (string, error)
 	name atomic.Pointer[string]
 }
@@ -81,14 +83,15 @@ func (i *Identity) Self(ctx context.Context) (string, error) {
 	return name, nil
 }
 
-// Others returns what people have said, oldest first.
-func (i *Identity) Others(ctx context.Context, remarks []Remark) (items []forge.FeedbackItem, err error) {
+// Others returns the comments of people, without those of bots and of the adapter's account,
+// oldest first.
+func (i *Identity) Others(ctx context.Context, comments []Comment) (items []forge.FeedbackItem, err error) {
 	self, err := i.Self(ctx)
 	if err != nil {
 		return nil, err
 	}
-	slices.SortStableFunc(remarks, func(a, b Remark) int { return cmp.Or(a.Time.Compare(b.Time), cmp.Compare(a.ID, b.ID)) })
-	for _, r := range remarks {
+	slices.SortStableFunc(comments, func(a, b Comment) int { return cmp.Or(a.Time.Compare(b.Time), cmp.Compare(a.ID, b.ID)) })
+	for _, r := range comments {
 		if !r.Bot && !r.Blank() && r.Author != "" && r.Author != self && !marked(r.Body) {
 			items = append(items, r.item())
 		}
@@ -96,21 +99,22 @@ func (i *Identity) Others(ctx context.Context, remarks []Remark) (items []forge.
 	return slices.Compact(items), nil // pages overlap when the list grows meanwhile
 }
 
-// Own returns the adapter's comment, or nil. Anyone can write the marker, so the author counts too.
-func (i *Identity) Own(ctx context.Context, ref forge.PullRequestRef, list func(context.Context, forge.PullRequestRef) ([]Remark, error)) (*Remark, error) {
-	remarks, err := list(ctx, ref)
+// Own returns the adapter's own comment, or nil. Anyone can write the marker, so it checks the
+// author too.
+func (i *Identity) Own(ctx context.Context, ref forge.PullRequestRef, list func(context.Context, forge.PullRequestRef) ([]Comment, error)) (*Comment, error) {
+	comments, err := list(ctx, ref)
 	if err != nil {
 		return nil, err
 	}
 	self, err := i.Self(ctx)
-	if at := slices.IndexFunc(remarks, func(r Remark) bool { return r.Author == self && marked(r.Body) }); err == nil && at >= 0 {
-		return &remarks[at], nil
+	if at := slices.IndexFunc(comments, func(r Comment) bool { return r.Author == self && marked(r.Body) }); err == nil && at >= 0 {
+		return &comments[at], nil
 	}
 	return nil, err
 }
 
-// CommentText makes Markdown start with the marker and fit every forge. It cuts
-// between lines, since half a line may lack what closes its quoting.
+// CommentText makes Markdown start with the marker and fit every forge. It cuts between lines,
+// since half a line could leave a code span open.
 func CommentText(markdown string) string {
 	if !marked(markdown) {
 		markdown = forge.Marker + "\n\n" + markdown
@@ -123,7 +127,7 @@ func CommentText(markdown string) string {
 
 // Description makes a status's description one line that fits every forge.
 func Description(text string) string {
-	// GitHub refuses characters of four bytes there.
+	// GitHub refuses characters of four bytes in a description.
 	runes := slices.DeleteFunc([]rune(strings.Join(strings.Fields(text), " ")), func(r rune) bool { return r > 0xffff })
 	if len(runes) > maxDescription {
 		runes = append(runes[:maxDescription-1], '…')
@@ -131,8 +135,8 @@ func Description(text string) string {
 	return string(runes)
 }
 
-// StateName chooses among a forge's names. Needing a human is a failure, because
-// the names in between, such as Gitea's warning, let a pull request be merged.
+// StateName returns a forge's name for a state. NeedsHuman maps to failure, because the states
+// in between, such as Gitea's warning, let a pull request be merged.
 func StateName(state forge.State, pending, success, failure string) string {
 	switch state {
 	case forge.Pending:

@@ -30,7 +30,7 @@ type Config []Entry
 
 // An Entry is one account on one forge.
 type Entry struct {
-	// Name is the Kind unless it is set.
+	// Name defaults to Kind.
 	Name   string `yaml:"name"`
 	Kind   string `yaml:"kind"`
 	URL    string `yaml:"url"`
@@ -39,7 +39,7 @@ type Entry struct {
 	Secret Source `yaml:"webhook_secret"`
 	// Email is the owner of the token, on Bitbucket Cloud.
 	Email string `yaml:"email"`
-	// App stands in place of the token, on GitHub.
+	// App is used instead of a token, on GitHub.
 	App *App `yaml:"app"`
 
 	forge  forge.Forge
@@ -141,7 +141,8 @@ func (e *Entry) load() error {
 	return nil
 }
 
-// checkURL does not repeat the text, which may hold a password.
+// checkURL returns an error unless text is a plain http or https URL. The error does not quote
+// text, which may hold a password.
 func checkURL(text string) error {
 	if u, err := url.Parse(text); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" || u.User != nil || strings.ContainsAny(text, "?#") {
 		return errors.New("want a URL like https://git.example.com, without a user or a query")

@@ -7,29 +7,30 @@ import (
 	"net/http"
 )
 
-// An entrance is the listener by which clients are handed to an HTTP server.
-type entrance struct {
+// A connListener is a net.Listener through which existing connections are handed to an HTTP
+// server.
+type connListener struct {
 	life    context.Context
 	clients chan net.Conn
 }
 
 type clientKey struct{}
 
-// openEntrance has server forward requests until the gateway ends.
-func (g *Gateway) openEntrance(server *http.Server) *entrance {
+// startServer makes server forward requests until the gateway ends, and returns its listener.
+func (g *Gateway) startServer(server *http.Server) *connListener {
 	server.Handler, server.DisableGeneralOptionsHandler = http.HandlerFunc(g.serveRequest), true
 	server.ConnContext = func(ctx context.Context, c net.Conn) context.Context {
 		return context.WithValue(ctx, clientKey{}, clientOf(c))
 	}
-	e := &entrance{g.life, make(chan net.Conn)}
+	e := &connListener{g.life, make(chan net.Conn)}
 	go server.Serve(e) //nolint:errcheck // it ends with the gateway
 	context.AfterFunc(g.life, func() { server.Close() })
 	return e
 }
 
-// serve has the server answer requests on conn, which is a client or TLS over
-// one, and returns when it has done with them.
-func (e *entrance) serve(ctx context.Context, conn net.Conn) {
+// serve makes the server answer requests on conn, which is a client or TLS over one. It
+// returns when the server has closed conn.
+func (e *connListener) serve(ctx context.Context, conn net.Conn) {
 	ctx, done := context.WithCancel(ctx)
 	defer done()
 	clientOf(conn).closed = done
@@ -40,7 +41,7 @@ func (e *entrance) serve(ctx context.Context, conn net.Conn) {
 	}
 }
 
-func (e *entrance) Accept() (net.Conn, error) {
+func (e *connListener) Accept() (net.Conn, error) {
 	select {
 	case c := <-e.clients:
 		return c, nil
@@ -49,8 +50,8 @@ func (e *entrance) Accept() (net.Conn, error) {
 	}
 }
 
-func (e *entrance) Close() error   { return nil }
-func (e *entrance) Addr() net.Addr { return &net.UnixAddr{Net: "wire"} }
+func (e *connListener) Close() error   { return nil }
+func (e *connListener) Addr() net.Addr { return &net.UnixAddr{Net: "wire"} }
 
 func clientOf(c net.Conn) *client {
 	if secure, ok := c.(*tls.Conn); ok {
