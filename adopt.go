@@ -26,7 +26,10 @@ func (p *Pool) claimOrphan(ctx context.Context, id string) (*ownedLease, error) 
 	}
 	leases, err := p.config.Store.List(ctx)
 	if i := slices.IndexFunc(leases, func(l LeaseInfo) bool { return l.ID == id && !p.foreign(l) }); i >= 0 {
-		return p.newOwnedLease(claim, leases[i]), nil
+		leases[i].Held = false // every hold went through the dead owner
+		t := p.newOwnedLease(claim, leases[i])
+		t.deadline.length = min(t.deadline.length, defaultDuration) // the record does not say what was asked for
+		return t, nil
 	} else if err == nil {
 		err = ErrReleased
 	}
@@ -43,5 +46,8 @@ func (t *ownedLease) resume(ctx context.Context, network Network) error {
 	if err != nil {
 		return err
 	}
-	return t.connect(ctx, network, wire.Client(stream))
+	if err := t.connect(ctx, network, wire.Client(stream)); err != nil {
+		return err
+	}
+	return t.claim.Save(ctx, info, nil)
 }

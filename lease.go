@@ -28,7 +28,9 @@ type Lease struct {
 
 // A leaseBackend grants a lease: the pool, or the process that shares one.
 type leaseBackend interface {
-	renew(ctx context.Context, length time.Duration) (LeaseInfo, error)
+	renew(ctx context.Context, length time.Duration) error
+	hold(ctx context.Context) error
+	waitExpiring(ctx context.Context, notice time.Duration) error
 	release(ctx context.Context) error
 	gateway() gateway.Controller
 	// handlers serve what a shared lease offers besides the guest's operations.
@@ -67,8 +69,26 @@ func (l *Lease) Renew(ctx context.Context, length time.Duration) error {
 	if length <= 0 {
 		return fault.Inputf("renew lease: %v is no length of time", length)
 	}
-	if _, err := l.backend.renew(ctx, length); err != nil {
+	if err := l.backend.renew(ctx, length); err != nil {
 		return fmt.Errorf("renew lease: %w", err)
+	}
+	return nil
+}
+
+// Hold keeps the lease from expiring until ctx ends or this process dies, and
+// returns once that is so. It needs no renewals, so it lasts while the process is
+// stopped and while the machine sleeps. A joined lease is held only as long as its
+// connection lasts. The quota's longest lease still applies, and so does a
+// provider's own limit on the life of a sandbox.
+//
+// A lease may have many holds. When the last has ended, the deadline is the lease's
+// length from then: the request's Duration, or that of the latest Renew.
+func (l *Lease) Hold(ctx context.Context) error {
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	if err := l.backend.hold(ctx); err != nil {
+		return fmt.Errorf("hold lease: %w", err)
 	}
 	return nil
 }

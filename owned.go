@@ -17,11 +17,11 @@ const minPause, maxPause = 100 * time.Millisecond, 30 * time.Second
 func (t *ownedLease) run() {
 	t.watch()
 	if session := t.lease.session.Load(); session != nil {
-		session.Close() // first, since a guest that does not read may be holding up a renewal
+		session.Close()
 	}
-	t.renewing.Lock() // no renewal may store the record again once it is deleted
-	t.expiry.Stop()
-	t.renewing.Unlock()
+	t.deadline.mu.Lock() // no renewal may store the record again once it is deleted
+	t.deadline.timer.Stop()
+	t.deadline.mu.Unlock()
 	if t.network != nil {
 		t.network.Close()
 	}
@@ -40,12 +40,12 @@ func (t *ownedLease) watch() {
 	for l := t.lease; l.Err() == nil; {
 		select {
 		case <-l.Done():
-		case <-t.expiry.C:
+		case <-t.deadline.timer.C:
 			l.end(ErrExpired)
 		case <-t.pool.life.Done():
 			l.end(ErrReleased)
 		case <-l.session.Load().Done():
-			if time.Now().After(l.Info().Deadline) {
+			if t.expired() {
 				l.end(ErrExpired)
 			} else if err := t.reconnect(); err != nil {
 				l.end(err)
@@ -57,7 +57,7 @@ func (t *ownedLease) watch() {
 // reconnect tries for a new stream as long as the guest waits for one, and
 // returns why there is none.
 func (t *ownedLease) reconnect() error {
-	ctx, cancel := context.WithTimeout(t.lease.life, min(t.linger, time.Until(t.lease.Info().Deadline)))
+	ctx, cancel := context.WithTimeout(t.lease.life, min(t.linger, time.Until(t.expiry())))
 	defer cancel()
 	defer context.AfterFunc(t.pool.life, cancel)()
 	for pause := minPause; ctx.Err() == nil; pause = min(2*pause, maxPause) {
@@ -74,7 +74,7 @@ func (t *ownedLease) reconnect() error {
 		case <-ctx.Done():
 		}
 	}
-	if time.Now().After(t.lease.Info().Deadline) {
+	if t.expired() {
 		return ErrExpired
 	}
 	return ErrClosed
@@ -91,7 +91,7 @@ func (t *ownedLease) stop() error {
 		if err == nil {
 			return nil
 		}
-		info.State = Stopping
+		info.State, info.Held = Stopping, false
 		t.lease.update(info)
 		err = errors.Join(fmt.Errorf("stop sandbox %s: %w", info.ID, err), t.claim.Save(context.Background(), info, nil))
 		if last {
@@ -133,30 +133,6 @@ func (t *ownedLease) release(ctx context.Context) error {
 			return context.Cause(ctx)
 		}
 	}
-}
-
-func (t *ownedLease) renew(ctx context.Context, length time.Duration) (LeaseInfo, error) {
-	t.renewing.Lock()
-	defer t.renewing.Unlock()
-	info := t.lease.Info()
-	if err := t.lease.Err(); err != nil {
-		return info, err
-	}
-	info.Deadline = time.Now().Add(length)
-	if err := t.pool.config.Quota.allows(info.Deadline.Sub(info.Created)); err != nil {
-		return info, err
-	}
-	// A guest that does not answer must not hold up the end of its lease.
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	defer context.AfterFunc(t.lease.life, func() { cancel(t.lease.Err()) })()
-
-	if err := t.claim.Save(ctx, info, nil); err != nil {
-		return info, err
-	}
-	t.lease.update(info)
-	t.expiry.Reset(time.Until(info.Deadline))
-	return info, t.lease.session.Load().Do(ctx, wire.OpRenew, remaining(info.Deadline), nil)
 }
 
 func (t *ownedLease) handlers() wire.Handlers { return t.network.ControlHandlers() }

@@ -69,6 +69,12 @@ func (p privateLease) Installing(ctx context.Context, install func() error) erro
 	return cmp.Or(failure, err)
 }
 
+// WaitExpiring returns nil once the lease is to expire within notice. The lease's
+// owner decides that, by its own clock and with everyone's renewals and holds.
+func (p privateLease) WaitExpiring(ctx context.Context, notice time.Duration) error {
+	return p.lease.backend.waitExpiring(ctx, notice)
+}
+
 // Perform is [Desktop.Act], and in virtual time also returns the instant at which the action began.
 func (p privateDesktop) Perform(ctx context.Context, a action.Action) (began time.Duration, err error) {
 	return p.desktop.perform(ctx, a)

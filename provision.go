@@ -6,21 +6,15 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/agentbox/agentbox/internal/network/gateway"
 	"github.com/agentbox/agentbox/internal/wire"
 )
 
-const (
-	// guestGrace is how long after the deadline a guest ends itself, so that a
-	// living pool gets there first and can tell why the lease ended.
-	guestGrace = time.Second
-	// answerTimeout is the longest that a guest or a provider may take over
-	// something that needs no work to speak of.
-	answerTimeout = time.Minute
-)
+// answerTimeout is the longest that a guest or a provider may take over
+// something that needs no work to speak of.
+const answerTimeout = time.Minute
 
 // An ownedLease is the pool's side of a lease: the record, the sandbox and the
 // network, from their making to their end.
@@ -31,8 +25,7 @@ type ownedLease struct {
 	network *gateway.Gateway
 	linger  time.Duration
 
-	renewing sync.Mutex    // orders renewals among themselves and before the end
-	expiry   *time.Timer   // fires at the deadline
+	deadline *deadline
 	attempt  chan error    // yields the result of an attempt to stop the sandbox
 	retry    chan struct{} // asks for the next attempt now
 	stopped  chan struct{}
@@ -108,7 +101,7 @@ func (p *Pool) admit(ctx context.Context, request *Request, auxiliary bool) (_ *
 
 func (p *Pool) newOwnedLease(claim Claim, info LeaseInfo) *ownedLease {
 	t := &ownedLease{
-		pool: p, claim: claim, linger: info.Linger, expiry: time.NewTimer(time.Until(info.Deadline)),
+		pool: p, claim: claim, linger: info.Linger, deadline: newDeadline(info),
 		attempt: make(chan error), retry: make(chan struct{}), stopped: make(chan struct{}),
 	}
 	t.lease = newLease(info, t, p.secrets)
@@ -188,10 +181,6 @@ func (t *ownedLease) greet(ctx context.Context, session *wire.Session) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, answerTimeout, fmt.Errorf("the guest did not answer in %v", answerTimeout))
 	defer cancel()
 	info := t.lease.Info()
-	hello := wire.Hello{Version: wire.Version, Renew: remaining(info.Deadline), Linger: t.linger, Dir: info.Dir}
+	hello := wire.Hello{Version: wire.Version, Renew: t.guestTime(), Linger: t.linger, Dir: info.Dir}
 	return session.Do(ctx, wire.OpHello, hello, nil)
-}
-
-func remaining(deadline time.Time) wire.Renew {
-	return wire.Renew{Remaining: time.Until(deadline) + guestGrace}
 }

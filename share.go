@@ -16,7 +16,7 @@ import (
 	"github.com/agentbox/agentbox/internal/wire"
 )
 
-// Share lets whoever calls [Join] at the other end of conn use, renew and
+// Share lets whoever calls [Join] at the other end of conn use, renew, hold and
 // release the lease. It returns, having closed conn, when that end leaves, the
 // sandbox has stopped, or ctx ends. The limit on a command's time and the
 // redaction of its output are applied at this end.
@@ -61,6 +61,24 @@ func (l *Lease) share(ctx context.Context, conn io.ReadWriteCloser, trusted bool
 		wire.OpRenew: wire.Unary(func(ctx context.Context, r wire.Renew) (LeaseInfo, error) {
 			err := l.Renew(ctx, r.Remaining)
 			return l.Info(), err
+		}),
+		wire.OpHold: func(ctx context.Context, c *wire.Call) error {
+			if err := c.Receive(nil); err != nil {
+				return err
+			}
+			ctx, letGo := context.WithCancel(c.Watch(ctx))
+			defer letGo()
+			if err := l.backend.hold(ctx); err != nil {
+				return err
+			}
+			if err := c.Send(struct{}{}); err != nil {
+				return err
+			}
+			<-ctx.Done()
+			return nil
+		},
+		wire.OpExpiring: wire.Unary(func(ctx context.Context, notice time.Duration) (struct{}, error) {
+			return struct{}{}, l.backend.waitExpiring(ctx, max(notice, 0))
 		}),
 		wire.OpEnd: wire.Unary(func(context.Context, struct{}) (struct{}, error) {
 			l.end(ErrReleased)
@@ -168,11 +186,30 @@ func (s *joinedLease) run() {
 	close(s.gone)
 }
 
-func (s *joinedLease) renew(ctx context.Context, length time.Duration) (info LeaseInfo, err error) {
-	if err = s.session.Do(ctx, wire.OpRenew, wire.Renew{Remaining: length}, &info); err == nil {
-		s.lease.update(info)
+func (s *joinedLease) renew(ctx context.Context, length time.Duration) error {
+	var info LeaseInfo
+	if err := s.session.Do(ctx, wire.OpRenew, wire.Renew{Remaining: length}, &info); err != nil {
+		return err
 	}
-	return info, err
+	s.lease.update(info)
+	return nil
+}
+
+// hold leaves its call open. The end of ctx aborts it.
+func (s *joinedLease) hold(ctx context.Context) error {
+	call, err := s.session.Open(ctx, wire.OpHold, struct{}{})
+	if err != nil {
+		return err
+	}
+	if err := call.Receive(nil); err != nil {
+		call.Close()
+		return err
+	}
+	return nil
+}
+
+func (s *joinedLease) waitExpiring(ctx context.Context, notice time.Duration) error {
+	return s.session.Do(ctx, wire.OpExpiring, notice, nil)
 }
 
 func (s *joinedLease) release(ctx context.Context) error {
@@ -185,7 +222,7 @@ func (s *joinedLease) release(ctx context.Context) error {
 		return context.Cause(ctx)
 	}
 	if !s.stopped {
-		return fmt.Errorf("release lease %s: its holder did not confirm that the sandbox stopped: %w", s.lease.ID(), ErrClosed)
+		return fmt.Errorf("release lease %s: its owner did not confirm that the sandbox stopped: %w", s.lease.ID(), ErrClosed)
 	}
 	return nil
 }

@@ -25,6 +25,8 @@ type LeaseInfo struct {
 
 	Created  time.Time `json:"created"`
 	Deadline time.Time `json:"deadline"`
+	// Held says that the deadline does not end the lease for now; see [Lease.Hold].
+	Held bool `json:"held,omitempty"`
 
 	// Linger is how long the sandbox waits for a new stream after losing its pool's.
 	Linger time.Duration `json:"linger,omitempty"`

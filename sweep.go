@@ -10,9 +10,9 @@ import (
 	"github.com/agentbox/agentbox/internal/network/gateway"
 )
 
-// Sweep stops the sandboxes that are past their deadline or whose process has
-// died, and those that the provider lists as this pool's but that have no
-// record. Kept sandboxes keep their files. It touches nothing of another owner.
+// Sweep stops the sandboxes that have expired or whose process has died, and
+// those that the provider lists as this pool's but that have no record.
+// Kept sandboxes keep their files. It touches nothing of another owner.
 // What it fails to stop stays on record for the next sweep.
 func (p *Pool) Sweep(ctx context.Context) error {
 	errs := []error{p.sweepRecords(ctx)}
@@ -37,8 +37,8 @@ func (p *Pool) sweepRecords(ctx context.Context) error {
 	errs := []error{err}
 	for _, info := range slices.DeleteFunc(leases, p.foreign) {
 		keep := info.Keep != "" || info.Provider == "" // an unreadable record may be a kept sandbox's
-		if info.Provider != "" && time.Since(info.Deadline) > guestGrace {
-			// Its holder may be alive but frozen.
+		if info.Provider != "" && time.Since(p.expiry(info)) > guestGrace {
+			// Its owner may be alive but frozen.
 			errs = append(errs, p.config.Provider.Stop(ctx, info.ID))
 		}
 		errs = append(errs, p.sweep(ctx, info.ID, keep))

@@ -72,7 +72,7 @@ func (p *Pool) shelfFor(r Request) chan spare {
 	return nil
 }
 
-// A spare is a sandbox on offer: a ownedLease that has booted, and that nothing
+// A spare is a sandbox on offer: an ownedLease that has booted, and that nothing
 // watches yet. Whoever receives one says whether they took it.
 type spare struct {
 	*ownedLease
@@ -124,7 +124,7 @@ func (s spare) offer(shelf chan<- spare) {
 			s.pool.leave(nil)
 			return
 		case <-lost:
-		case <-s.expiry.C:
+		case <-s.deadline.timer.C:
 		case <-s.pool.life.Done():
 		}
 		s.lease.end(ErrReleased)
@@ -164,7 +164,9 @@ func (s spare) assign(ctx context.Context, request Request) error {
 	if err := s.pool.reserve(ctx, s.claim, &info, request.Duration, false); err != nil {
 		return err
 	}
-	s.lease.update(info)
-	s.expiry.Reset(time.Until(info.Deadline))
+	s.deadline.mu.Lock()
+	defer s.deadline.mu.Unlock()
+	s.deadline.length = request.Duration
+	s.reschedule(info)
 	return nil
 }

@@ -14,6 +14,12 @@ const (
 	// OpRenew moves the deadline. It takes Renew.
 	OpRenew Op = "renew"
 
+	// OpHold asks the process that shares a lease to keep it from expiring, from
+	// its empty reply until the call is closed.
+	OpHold Op = "lease.hold"
+	// OpExpiring takes a time.Duration. That process sends its empty reply once
+	// the lease is to expire within that time.
+	OpExpiring Op = "lease.expiring"
 	// OpEnd asks the process that shares a lease to end it.
 	OpEnd Op = "lease.release"
 	// OpEnded is that process's last call to those it shares with. It takes Ended.

@@ -44,6 +44,7 @@ func (s *Server) launch(ctx context.Context, in launchInput) (_ reply, err error
 	defer cancel()
 	defer context.AfterFunc(s.life, cancel)()
 	options := session.Options{
+		Hold: s.config.Hold,
 		Pool: s.config.Pool, Request: s.config.Request, Env: s.config.Env, Root: s.config.Root,
 		Run: trace.Run{Task: in.Task, Agent: "mcp"},
 	}

@@ -13,7 +13,6 @@ import (
 	"net/http"
 	"strings"
 	"sync"
-	"time"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -36,8 +35,8 @@ type Config struct {
 	Env []string
 	// Root is where runs are written.
 	Root string
-	// Renew, unless zero, is how long a lease lasts after the client's latest call.
-	Renew   time.Duration
+	// Hold keeps a lease from expiring before its sandbox is released.
+	Hold    bool
 	Version string
 	// Warn is told of failures that no call is there to report.
 	Warn func(error)
@@ -146,9 +145,6 @@ func inSandbox[In any](s *Server, serve func(context.Context, *session.Session, 
 			return nil, errNoSandbox
 		}
 		if sess.Context().Err() == nil {
-			if s.config.Renew > 0 {
-				_ = sess.Lease.Renew(ctx, s.config.Renew) // if not, it ends on time and says so
-			}
 			r, err = serve(ctx, sess, in)
 		}
 		cause := context.Cause(sess.Context())

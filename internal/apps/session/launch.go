@@ -83,6 +83,11 @@ func (s *Session) start(ctx context.Context, a *App) (request agentbox.Request, 
 		case <-abandoned:
 		}
 	}()
+	if s.options.Hold {
+		if err := lease.Hold(context.WithoutCancel(ctx)); err != nil { // until it is released
+			return request, err
+		}
+	}
 	s.Runner, s.Trace.Run.Provider = lease.Runner(), lease.Info().Provider
 	if err := s.Runner.Setenv(ctx, slices.Concat(zoneVariable(conditions.Date), s.options.Env)...); err != nil {
 		return request, err

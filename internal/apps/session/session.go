@@ -22,6 +22,8 @@ type Options struct {
 	Pool *agentbox.Pool
 	// Request is completed with the desktop and the application's folder and packages.
 	Request agentbox.Request
+	// Hold keeps the lease from expiring before the session is closed.
+	Hold bool
 	// Env is NAME=value for the sandbox. The trace gets the names alone.
 	Env []string
 	// WindowTimeout is how long the window may take: DefaultWindowTimeout if zero.

@@ -97,6 +97,7 @@ func sandboxOptions(common *options.Flags) (o session.Options, err error) {
 	if o.Request, err = common.Request(); err != nil {
 		return o, err
 	}
+	o.Hold = !common.FixedLease()
 	o.Env, err = common.Env()
 	return o, err
 }

@@ -8,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"time"
 
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/apps/session"
@@ -66,23 +65,20 @@ func (v *view) sandbox(ctx context.Context, b sandbox.Box) error {
 	return cmp.Or(failure, err)
 }
 
-// stay waits for the person to finish or leave, and meanwhile keeps the lease an hour ahead.
+// stay waits for the person to finish or leave. With renew, the lease lasts until then.
 func stay(ctx context.Context, sess *session.Session, lease *agentbox.Lease, renew bool) error {
-	for {
-		var due <-chan time.Time
-		if renew {
-			due = time.After(max(time.Until(lease.Info().Deadline)-time.Hour/2, time.Minute))
-		}
-		select {
-		case <-due:
-			_ = lease.Renew(ctx, time.Hour) // past the quota, the lease just ends
-		case <-lease.Done():
-			return fault.Exit(fault.StatusNo, fmt.Errorf("the sandbox has stopped: %w", lease.Err()))
-		case <-sess.Context().Done():
-			return nil
-		case <-ctx.Done():
-			return nil
-		}
+	ctx, letGo := context.WithCancel(ctx)
+	defer letGo()
+	if renew {
+		_ = lease.Hold(ctx) // a lease that cannot be held ends at its deadline, which is reported
+	}
+	select {
+	case <-lease.Done():
+		return fault.Exit(fault.StatusNo, fmt.Errorf("the sandbox has stopped: %w", lease.Err()))
+	case <-sess.Context().Done():
+		return nil
+	case <-ctx.Done():
+		return nil
 	}
 }
 

@@ -2,12 +2,10 @@
 package mcpcmd
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"os"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -94,9 +92,7 @@ func (o *serverFlags) config(folders []string) (config mcp.Config, err error) {
 	}
 	config.Request.Image.Packages = o.packages
 	config.Request.Network.Inherit = false // only the hosts that are named here
-	if !o.FixedLease() {
-		config.Renew = cmp.Or(config.Request.Duration, time.Hour)
-	}
+	config.Hold = !o.FixedLease()
 	config.Env, err = o.Env()
 	return config, err
 }

@@ -185,3 +185,10 @@ func TestHTTPNeedsTheTokenAndLoopback(t *testing.T) {
 	c.sh("whoami", "agent")
 	c.succeeds("release", `{}`, "recorded as succeeded")
 }
+
+func TestTheDefaultLeaseOutlastsALongCall(t *testing.T) {
+	t.Setenv("AGENTBOX_LEASE", "3s")
+	c := newClient(t).overStdio()
+	c.succeeds("launch", `{}`, "")
+	c.sh("sleep 3.5; echo alive", "alive")
+}

@@ -71,7 +71,7 @@ func addLimits(set *pflag.FlagSet, limits *agentbox.Limits, lease *time.Duration
 		return err == nil && n > 0
 	}, "a positive whole number")
 	positive("disk", "limit what a disposable sandbox writes to `SIZE`", size(&limits.Disk), "a size, such as 512m or 2g")
-	positive("lease", "end it after `DURATION` (default 1h, renewed while a person is attached)", func(text string) bool {
+	positive("lease", "end it after `DURATION`, even if it is busy (default: 1h after its last command)", func(text string) bool {
 		d, err := time.ParseDuration(text)
 		*lease = d
 		return err == nil && d > 0

@@ -10,6 +10,7 @@ import (
 	"path"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -19,13 +20,16 @@ import (
 	"github.com/agentbox/agentbox/internal/cli/console"
 	"github.com/agentbox/agentbox/internal/cli/options"
 	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/private"
 )
 
 const (
 	// interruptGrace is how long a command has to act on a signal before it is killed.
 	interruptGrace = 3 * time.Second
-	// renewal is how far ahead the deadline is kept while a person is attached.
-	renewal = time.Hour
+	// longestNotice is how long before a deadline a command gets SIGTERM, unless its lease is short.
+	longestNotice = 10 * time.Second
+
+	longerLease = "ask for a longer one with --lease"
 )
 
 // An attachment connects a command to this program's streams, signals and exit status.
@@ -33,7 +37,8 @@ type attachment struct {
 	con             *console.Console
 	lease           *agentbox.Lease
 	input, terminal bool
-	renew           bool      // while a person is there
+	renew           bool      // the lease does not expire while the command runs
+	deadline        time.Time // if set, the command ends then as if its lease had expired
 	began           time.Time // the network's denials since then are shown
 }
 
@@ -62,15 +67,34 @@ func (a attachment) run(ctx context.Context, command agentbox.Command) error {
 	defer tending.Wait()
 	defer kill()
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(interruptGrace, kill) })()
+	if a.renew {
+		_ = a.lease.Hold(running) // a lease that cannot be held ends at its deadline, which is reported
+	}
+	// The guest keeps the command's deadline, since this process may be stopped by then.
+	left := max(time.Until(a.deadline), time.Nanosecond)
+	timed := !a.deadline.IsZero() && (command.Timeout == 0 || left < command.Timeout)
+	if timed {
+		command.Timeout = left
+	}
 	process, err := a.lease.Runner().Start(running, command)
 	if err != nil {
 		return a.explain(err)
 	}
 	tending.Go(func() { a.tend(ctx, running, process) })
+	var leaseEnding, deadlineNear atomic.Bool
+	tending.Go(func() { a.warnOfExpiry(running, process, &leaseEnding) })
+	if timed {
+		defer time.AfterFunc(left-notice(left), func() { a.terminate(running, process, &deadlineNear) }).Stop()
+	}
 	result, err := process.Wait()
 	switch {
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
+	case deadlineNear.Load(), timed && !time.Now().Before(a.deadline) && (result.TimedOut || errors.Is(err, agentbox.ErrTimeout)):
+		_ = process.Kill(running) // what it started must not outlast the deadline either
+		return fault.Hint(agentbox.ErrExpired, longerLease)
+	case leaseEnding.Load():
+		return fault.Hint(agentbox.ErrExpired, longerLease)
 	case err != nil:
 		return a.explain(err)
 	case result.TimedOut:
@@ -83,7 +107,36 @@ func (a attachment) run(ctx context.Context, command agentbox.Command) error {
 	return fault.Exit(result.ExitCode, nil)
 }
 
-// tend passes on resizes and the interrupt, and renews the lease, until running ends.
+// notice returns how long before the end of a lease of that length its command gets SIGTERM.
+func notice(length time.Duration) time.Duration { return min(longestNotice, length/4) }
+
+// terminate sets sent and sends SIGTERM, unless the process has ended. It asks
+// the guest, because an exit is heard of only after all the output before it.
+func (a attachment) terminate(ctx context.Context, process *agentbox.Process, sent *atomic.Bool) {
+	list, _ := a.lease.Runner().Processes(ctx)
+	if slices.ContainsFunc(list, func(p agentbox.ProcessInfo) bool { return p.ID == process.ID() && !p.Exited }) {
+		sent.Store(true)
+		_ = process.Signal(ctx, "SIGTERM") // it is killed at the deadline in any case
+	}
+}
+
+// warnOfExpiry terminates the process shortly before the lease expires. If the
+// process outlives the signal and the lease is extended, it clears sent again.
+func (a attachment) warnOfExpiry(running context.Context, process *agentbox.Process, sent *atomic.Bool) {
+	info := a.lease.Info()
+	ahead := notice(info.Deadline.Sub(info.Created))
+	for private.Of(a.lease).WaitExpiring(running, ahead) == nil {
+		a.terminate(running, process, sent)
+		select {
+		case <-time.After(ahead + time.Second):
+			sent.Store(false)
+		case <-running.Done():
+			return
+		}
+	}
+}
+
+// tend passes on resizes and the interrupt until running ends.
 func (a attachment) tend(interrupted, running context.Context, process *agentbox.Process) {
 	resized := make(chan os.Signal, 1)
 	if a.terminal {
@@ -93,17 +146,11 @@ func (a attachment) tend(interrupted, running context.Context, process *agentbox
 	}
 	// Failures here mean that the process or the lease has ended, which Wait reports.
 	for interrupt := interrupted.Done(); ; {
-		var due <-chan time.Time
-		if a.renew && console.IsTerminal(a.con.In) {
-			due = time.After(max(time.Until(a.lease.Info().Deadline)/2, time.Second))
-		}
 		select {
 		case <-running.Done():
 			return
 		case <-resized:
 			_ = process.Resize(running, a.size())
-		case <-due:
-			_ = a.lease.Renew(running, max(renewal, time.Until(a.lease.Info().Deadline)))
 		case <-interrupt:
 			interrupt = nil
 			if cause, ok := errors.AsType[console.Interrupt](context.Cause(interrupted)); ok {
@@ -146,7 +193,7 @@ func (a attachment) explain(err error) error {
 	}
 	switch cause := a.lease.Err(); {
 	case errors.Is(cause, agentbox.ErrExpired):
-		return fault.Hint(cause, "ask for a longer one with --lease")
+		return fault.Hint(cause, longerLease)
 	case errors.Is(cause, agentbox.ErrReleased):
 		return errors.New("the sandbox was stopped")
 	}

@@ -55,7 +55,7 @@ func execCommand(con *console.Console) *cobra.Command {
 					}
 					return err
 				}
-				a.lease, a.renew = lease, console.IsTerminal(con.In) && renews()
+				a.lease, a.renew = lease, renews()
 				return a.run(ctx, command)
 			})
 		},
