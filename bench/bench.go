@@ -25,7 +25,7 @@ import (
 type bench struct {
 	ctx     context.Context
 	quick   bool
-	dir     string // scratch; $AGENTBOX_HOME is dir/home, and programs start in dir/work
+	dir     string // temporary; $AGENTBOX_HOME is dir/home, and programs start in dir/work
 	program string // agentbox
 	pool    *agentbox.Pool
 
@@ -40,7 +40,13 @@ func newBench(ctx context.Context, quick bool) (*bench, error) {
 	if b.dir, err = os.MkdirTemp("", "bench"); err != nil {
 		return nil, err
 	}
-	if err := errors.Join(os.Setenv("AGENTBOX_HOME", b.dir+"/home"), os.Mkdir(b.dir+"/work", 0o755), b.install()); err != nil {
+	if err := os.Setenv("AGENTBOX_HOME", b.dir+"/home"); err != nil {
+		return nil, err
+	}
+	if err := os.Mkdir(b.dir+"/work", 0o755); err != nil {
+		return nil, err
+	}
+	if err := b.install(); err != nil {
 		return nil, err
 	}
 	b.pool, err = options.Pool(ctx, console.Standard(), "local")
@@ -58,7 +64,10 @@ func (b *bench) install() error {
 		args = append(args, program)
 	}
 	b.program = b.dir + "/bin/agentbox"
-	return errors.Join(b.command("install", args...)(), os.Setenv("AGENTBOX_BIN", b.dir+"/bin"))
+	if err := b.command("install", args...)(); err != nil {
+		return err
+	}
+	return os.Setenv("AGENTBOX_BIN", b.dir+"/bin")
 }
 
 func (b *bench) close() error {
@@ -82,7 +91,17 @@ func (b *bench) command(program string, args ...string) func() error {
 	}
 }
 
-// agentbox is command for the agentbox program.
+// inOrder runs the steps until one fails.
+func inOrder(steps ...func() error) error {
+	for _, step := range steps {
+		if err := step(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// agentbox is like command, for the agentbox program.
 func (b *bench) agentbox(args ...string) func() error { return b.command(b.program, args...) }
 
 // docker makes sure that $DOCKER_HOST is a private engine with an image called

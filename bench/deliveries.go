@@ -49,7 +49,10 @@ func deliveries(b *bench) error {
 		said := capture.Buffer{Limit: 1000}
 		cmd.Stderr = &said
 		out, err := cmd.StdoutPipe()
-		if err = errors.Join(err, cmd.Start()); err != nil {
+		if err != nil {
+			return err
+		}
+		if err := cmd.Start(); err != nil {
 			return err
 		}
 		defer func() { _, _ = cmd.Process.Kill(), cmd.Wait() }()

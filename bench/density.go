@@ -12,6 +12,7 @@ import (
 )
 
 func density(b *bench) error {
+	// Independent measurements.
 	return errors.Join(
 		b.crowd("idle shell sandboxes", 500, agentbox.Request{}, func(r *agentbox.Runner) error {
 			_, err := r.Output(b.ctx, "true")

@@ -38,6 +38,7 @@ func desktops(b *bench) error {
 		return err
 	}
 	noDocker := b.docker("desktop", agentbox.Image{Desktop: true, Packages: []string{"scrot", "xdotool"}})
+	// Independent measurements.
 	return errors.Join(b.firstScreenshot(mover, noDocker), b.busyDesktop(painter, noDocker))
 }
 
@@ -95,9 +96,10 @@ func (b *bench) firstScreenshot(mover string, noDocker error) error {
 	}
 
 	work := b.dir + "/work/"
-	if err := errors.Join(
-		b.command("mkdir", "mover")(), b.command("cp", mover, testenv.Root()+"/examples/mover/agentbox.json", "mover")(),
-		os.WriteFile(work+"done.jsonl", []byte(`{"type":"done","success":true}`), 0o644),
+	if err := inOrder(
+		b.command("mkdir", "mover"),
+		b.command("cp", mover, testenv.Root()+"/examples/mover/agentbox.json", "mover"),
+		func() error { return writeFile(work+"done.jsonl", `{"type":"done","success":true}`) },
 	); err != nil {
 		return err
 	}
@@ -160,18 +162,19 @@ func (b *bench) busyDesktop(painter string, noDocker error) error {
 		return desktop.Act(b.ctx, action.Action{Type: action.TypeText, Text: string(text[len(text)-1000:])})
 	}, after: screenshot(16).after} // as a program would show them
 
+	// Independent measurements.
 	return errors.Join(
 		b.compare("A busy 1280x800 screenshot as PNG, every row changed", 21, timesFaster(9), screenshot(800), inPeer("scrot", "--overwrite", "/tmp/busy.png")),
-		b.inStep("The same with a tenth of the rows changed", screenshot(80), screenshot(800)),
+		b.compareTenth("The same with a tenth of the rows changed", screenshot(80), screenshot(800)),
 		b.alone("The same with nothing changed", 201, time.Millisecond, screenshot(0)),
 		b.compare("One key event", 21, timesFaster(100), key, inPeer("xdotool", "keydown", "a")),
 		b.alone("Typing 1,000 different Chinese characters", 5, time.Second, typing),
 	)
 }
 
-// inStep times a tenth of a job after the whole. They cannot take turns, since
-// each prepares its own next round.
-func (b *bench) inStep(figure string, tenth, whole contender) error {
+// compareTenth times a tenth of a job after the whole. They cannot alternate, since each
+// prepares its own next round.
+func (b *bench) compareTenth(figure string, tenth, whole contender) error {
 	all, err := b.sample(21, whole)
 	if err != nil {
 		return err

@@ -39,7 +39,7 @@ func e2bSDK(b *bench) error {
 		contender{name: "`run shell --rm -- true`", do: b.agentbox("run", "shell", "--rm", "--", "true")}); err != nil {
 		return err
 	}
-	if err := cmp.Or(job("create")(), job("desktop")()); err != nil {
+	if err := inOrder(job("create"), job("desktop")); err != nil {
 		return err
 	}
 	times, err := b.sample(51, contender{do: job("command")}, contender{do: job("screenshot")})
@@ -50,5 +50,6 @@ func e2bSDK(b *bench) error {
 	began := time.Now()
 	err = job("crowd")()
 	b.report("E2B's SDK: 100 creates at once, each to a result", milliseconds(time.Since(began)), "none fails", err == nil)
-	return cmp.Or(err, job("kill")())
+	killErr := job("kill")()
+	return cmp.Or(err, killErr)
 }

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 	"time"
 
@@ -27,7 +26,13 @@ func copying(b *bench) (err error) {
 	for block, written := bytes.Repeat([]byte("agentbox"), 1<<17), 0; written < size && err == nil; written += len(block) {
 		_, err = file.Write(block)
 	}
-	if err := errors.Join(err, file.Sync(), file.Close(), b.agentbox("create", "shell", "--name", "copy")()); err != nil {
+	if err == nil {
+		err = file.Sync()
+	}
+	if err := errors.Join(err, file.Close()); err != nil {
+		return err
+	}
+	if err := b.agentbox("create", "shell", "--name", "copy")(); err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, b.agentbox("rm", "copy")(), os.RemoveAll(b.dir+"/work/back")) }()
@@ -55,7 +60,7 @@ func cloning(b *bench) error {
 	for i := range files {
 		name := fmt.Sprintf("%s/module%d/package%d/file%d.go", source, i/1000, i/20, i)
 		text := strings.Repeat(fmt.Sprintf("// This is file %d of the repository.\n", i), 20+i%100)
-		if err := errors.Join(os.MkdirAll(filepath.Dir(name), 0o755), os.WriteFile(name, []byte(text), 0o644)); err != nil {
+		if err := writeFile(name, text); err != nil {
 			return err
 		}
 	}

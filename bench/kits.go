@@ -3,13 +3,12 @@
 package main
 
 import (
-	"errors"
 	"os"
 	"testing/fstest"
 	"time"
 )
 
-// benchKit has some of everything that a kit can bring, but hooks.
+// benchKit has some of everything that a kit can bring, except hooks.
 const benchKit = `schemaVersion: "3"
 kind: mixin
 args:
@@ -38,10 +37,13 @@ func kits(b *bench) error {
 	err := b.compare("`run shell --rm -- true` with a cached kit", 41, addsAtMost(10*time.Millisecond),
 		contender{do: b.agentbox(append(append([]string{"run", "shell", "--rm"}, withKit...), "--", "true")...)},
 		contender{name: "without it", do: b.agentbox("run", "shell", "--rm", "--", "true")})
-	err = errors.Join(err,
-		b.agentbox(append([]string{"create", "shell", "--name", "with-kit"}, withKit...)...)(),
-		b.agentbox("create", "shell", "--name", "without-kit")(),
-		b.agentbox("stop", "with-kit", "without-kit")())
+	if err != nil {
+		return err
+	}
+	err = inOrder(
+		b.agentbox(append([]string{"create", "shell", "--name", "with-kit"}, withKit...)...),
+		b.agentbox("create", "shell", "--name", "without-kit"),
+		b.agentbox("stop", "with-kit", "without-kit"))
 	if err != nil {
 		return err
 	}

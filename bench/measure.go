@@ -16,7 +16,7 @@ type contender struct {
 	do   func() error
 	// after, if not nil, follows each do and is not timed.
 	after func() error
-	// missing, if not nil, is why it cannot take part here.
+	// missing, if not nil, is why it cannot be measured on this machine.
 	missing error
 }
 

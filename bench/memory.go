@@ -16,6 +16,7 @@ import (
 
 // memory counts every process of a kept sandbox: its supervisor, janitor, guest and workload.
 func memory(b *bench) error {
+	// Independent measurements.
 	return errors.Join(
 		b.idle("An idle shell sandbox", 15, nil),
 		b.idle("An idle desktop without OpenGL", 60, func(r *agentbox.Runner) error {
@@ -52,10 +53,10 @@ func (b *bench) idle(figure string, limit float64, desktop func(*agentbox.Runner
 
 func (b *bench) createIdle(place sandbox.Box, desktop func(*agentbox.Runner) error) error {
 	if desktop == nil {
-		return errors.Join(b.agentbox("create", "shell", "--name", place.Name)(), b.agentbox("exec", place.Name, "true")())
+		return inOrder(b.agentbox("create", "shell", "--name", place.Name), b.agentbox("exec", place.Name, "true"))
 	}
 	// The flag would start the desktop with OpenGL, so only its image is taken.
-	if err := errors.Join(b.agentbox("create", "shell", "--desktop", "--name", place.Name)(), b.agentbox("stop", place.Name)()); err != nil {
+	if err := inOrder(b.agentbox("create", "shell", "--desktop", "--name", place.Name), b.agentbox("stop", place.Name)); err != nil {
 		return err
 	}
 	if _, err := place.Update(b.ctx, func(r *sandbox.Record) error { r.Request.Image.Desktop = false; return nil }); err != nil {

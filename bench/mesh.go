@@ -83,7 +83,13 @@ func (m *testMesh) await(what string, ready func() bool) error {
 func (m *testMesh) join(config string) (string, error) {
 	dir := filepath.Join(m.dir, fmt.Sprint("node", len(m.nodes)))
 	token, err := m.admin.CreateToken(m.ctx, admin.TokenRequest{Role: "any"})
-	if err = errors.Join(err, os.WriteFile(dir+".token", []byte(token.Secret), 0o600), os.WriteFile(dir+".yaml", []byte(config), 0o600)); err != nil {
+	if err != nil {
+		return "", err
+	}
+	if err := os.WriteFile(dir+".token", []byte(token.Secret), 0o600); err != nil {
+		return "", err
+	}
+	if err := os.WriteFile(dir+".yaml", []byte(config), 0o600); err != nil {
 		return "", err
 	}
 	cmd := exec.Command(m.program, "mesh", "node", "--control-plane", m.address, "--token-file", dir+".token", "--data-dir", dir, "--config", dir+".yaml")

@@ -18,8 +18,8 @@ import (
 	"github.com/agentbox/agentbox/internal/testenv"
 )
 
-// A netRig is a server on the host's loopback, and the client of bench/netclient.
-type netRig struct {
+// A netBench is a server on the host's loopback, and the client of bench/netclient.
+type netBench struct {
 	*bench
 	client, port string
 }
@@ -39,11 +39,12 @@ func network(b *bench) error {
 			go serveJob(c)
 		}
 	}()
-	r := netRig{b, client, origin.Port(l)}
+	r := netBench{b, client, origin.Port(l)}
 	lease, err := r.acquire()
 	if err != nil {
 		return err
 	}
+	// Independent measurements.
 	return errors.Join(r.throughput(lease), r.latency(lease), r.crowd(lease), r.fairness(lease), lease.Release(b.ctx))
 }
 
@@ -66,7 +67,7 @@ func serveJob(c net.Conn) {
 	}
 }
 
-func (r netRig) acquire() (*agentbox.Lease, error) {
+func (r netBench) acquire() (*agentbox.Lease, error) {
 	return r.pool.Acquire(r.ctx, agentbox.Request{
 		Image:   agentbox.Image{Desktop: true},
 		Mounts:  []agentbox.Mount{{Source: r.client, Target: "/opt/netclient"}},
@@ -75,7 +76,7 @@ func (r netRig) acquire() (*agentbox.Lease, error) {
 }
 
 // inside runs a job in the sandbox, and returns the time that it prints.
-func (r netRig) inside(lease *agentbox.Lease, job string, count int, proxy ...string) (time.Duration, error) {
+func (r netBench) inside(lease *agentbox.Lease, job string, count int, proxy ...string) (time.Duration, error) {
 	return printedTime(lease.Runner().Output(r.ctx, append([]string{"/opt/netclient", job, fmt.Sprint(count), "server.test:" + r.port}, proxy...)...))
 }
 
@@ -86,7 +87,7 @@ func printedTime(out []byte, err error) (time.Duration, error) {
 	return time.ParseDuration(strings.TrimSpace(string(out)))
 }
 
-func (r netRig) throughput(lease *agentbox.Lease) error {
+func (r netBench) throughput(lease *agentbox.Lease) error {
 	const mebibytes = 1024
 	for _, job := range []string{"download", "upload"} {
 		took, err := r.inside(lease, job, mebibytes)
@@ -99,7 +100,7 @@ func (r netRig) throughput(lease *agentbox.Lease) error {
 	return nil
 }
 
-func (r netRig) latency(lease *agentbox.Lease) error {
+func (r netBench) latency(lease *agentbox.Lease) error {
 	const rounds, connections = 5, 200
 	for _, way := range []struct {
 		name  string
@@ -122,7 +123,7 @@ func (r netRig) latency(lease *agentbox.Lease) error {
 	return nil
 }
 
-func (r netRig) crowd(lease *agentbox.Lease) error {
+func (r netBench) crowd(lease *agentbox.Lease) error {
 	took, err := r.inside(lease, "hold", 1000)
 	if err == nil {
 		r.report("1,000 connections open at once", "all answer; opened and used in "+milliseconds(took), "none fails", true)
@@ -131,7 +132,7 @@ func (r netRig) crowd(lease *agentbox.Lease) error {
 }
 
 // fairness compares a sandbox whose downloads have filled every buffer with an idle one.
-func (r netRig) fairness(busy *agentbox.Lease) error {
+func (r netBench) fairness(busy *agentbox.Lease) error {
 	idle, err := r.acquire()
 	if err != nil {
 		return err
@@ -158,6 +159,7 @@ func (r netRig) fairness(busy *agentbox.Lease) error {
 		commands[i] = contender{name: "without them", do: func() error { _, err := lease.Runner().Output(ctx, "true"); return err }}
 		inputs[i] = contender{name: "without them", do: func() error { return desktop.Act(ctx, move) }}
 	}
+	// Independent measurements.
 	return errors.Join(
 		r.compare("A command beside 8 stalled downloads", 100, addsAtMost(time.Millisecond), commands[0], commands[1]),
 		r.compare("An input beside 8 stalled downloads", 100, addsAtMost(time.Millisecond), inputs[0], inputs[1]))

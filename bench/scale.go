@@ -19,6 +19,7 @@ import (
 // scale checks that ten times the size costs about ten times. The usual sizes are
 // large ones, so that a program's start does not hide how its work grows.
 func scale(b *bench) error {
+	// Independent measurements.
 	return errors.Join(b.scaleRuns(), b.scalePolicy(), b.scaleKits(), b.scaleAudit())
 }
 
@@ -52,7 +53,7 @@ func (b *bench) tenfold(figure string, sizes [2]int, rounds int, job func(n int)
 	return nil
 }
 
-// place names the folder that holds one kind of data at one size.
+// place returns the folder that holds one kind of data at one size.
 func (b *bench) place(kind string, n int) string {
 	return filepath.Join(b.dir, "scale", fmt.Sprint(kind, n))
 }
@@ -64,9 +65,12 @@ func (b *bench) inPlace(kind string, args ...string) func(n int) contender {
 	}
 }
 
-// writeFile also makes the file's folder.
+// writeFile writes a file, and makes its folder first.
 func writeFile(name, content string) error {
-	return errors.Join(os.MkdirAll(filepath.Dir(name), 0o755), os.WriteFile(name, []byte(content), 0o644))
+	if err := os.MkdirAll(filepath.Dir(name), 0o755); err != nil {
+		return err
+	}
+	return os.WriteFile(name, []byte(content), 0o644)
 }
 
 func (b *bench) scalePolicy() error {
@@ -85,6 +89,7 @@ func (b *bench) scalePolicy() error {
 			return contender{do: b.command("env", append([]string{"AGENTBOX_HOME=" + b.place("policy", n), b.program, "policy"}, args...)...)}
 		}
 	}
+	// Independent measurements.
 	return errors.Join(
 		b.tenfold("`policy check` of a request, by rules", sizes, 9, job("check", "https://api.test/v1/a")),
 		b.tenfold("`policy ls`, by rules", sizes, 9, job("ls")),
@@ -107,6 +112,7 @@ func (b *bench) scaleAudit() error {
 					return contender{do: b.agentbox("mesh", "audit", "--data-dir", planes[n].dir, flag)}
 				}
 			}
+			// Independent measurements.
 			return errors.Join(
 				b.tenfold("`mesh audit --json`, by rows", sizes, 5, job("--json")),
 				b.tenfold("`mesh audit --verify`, by rows", sizes, 5, job("--verify")))

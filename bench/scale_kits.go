@@ -23,11 +23,18 @@ func (b *bench) scaleKits() error {
 	sizes := b.sizes(300)
 	for _, n := range sizes {
 		dir := b.place("kit", n)
-		err := errors.Join(writeFile(dir+"/spec.yaml", staticKit), writeFile(dir+"/copying.yaml", copyingKit))
-		for i := 0; i < n && err == nil; i++ {
-			err = writeFile(fmt.Sprintf("%s/files/home/folder%d/file%d", dir, i/2, i), rand.Text())
+		if err := writeFile(dir+"/spec.yaml", staticKit); err != nil {
+			return err
 		}
-		if err = errors.Join(err, zipFolder(dir)); err != nil {
+		if err := writeFile(dir+"/copying.yaml", copyingKit); err != nil {
+			return err
+		}
+		for i := range n {
+			if err := writeFile(fmt.Sprintf("%s/files/home/folder%d/file%d", dir, i/2, i), rand.Text()); err != nil {
+				return err
+			}
+		}
+		if err := zipFolder(dir); err != nil {
 			return err
 		}
 	}
@@ -42,6 +49,7 @@ func (b *bench) scaleKits() error {
 			return c
 		}
 	}
+	// Independent measurements.
 	return errors.Join(
 		b.tenfold("`kit validate`, by files", sizes, 5, b.inPlace("kit", "kit", "validate", "./spec.yaml")),
 		b.tenfold("`kit pull` that unpacks a ZIP file, by files", sizes, 3, pull(".zip", false)),

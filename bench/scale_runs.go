@@ -13,7 +13,7 @@ import (
 	"github.com/agentbox/agentbox/internal/testenv"
 )
 
-// twoSteps each change the screen, or their replay would be blind.
+// twoSteps are two steps that each change the screen, so that their replay is not blind.
 const twoSteps = `{"type": "press", "keys": ["Right"]}
 {"type": "press", "keys": ["Left"]}
 `
@@ -42,10 +42,14 @@ func (b *bench) scaleRuns() error {
 	}
 	long, many := b.sizes(1000), b.sizes(300)
 	for i := range 2 {
-		if err := errors.Join(storeRuns(b.place("long", long[i]), model, 1, long[i]), storeRuns(b.place("many", many[i]), model, many[i], 1)); err != nil {
+		if err := storeRuns(b.place("long", long[i]), model, 1, long[i]); err != nil {
+			return err
+		}
+		if err := storeRuns(b.place("many", many[i]), model, many[i], 1); err != nil {
 			return err
 		}
 	}
+	// Independent measurements.
 	return errors.Join(
 		b.tenfold("`replay`, by steps", steps, 0, b.inPlace("steps", "replay", "latest")),
 		b.tenfold("`inspect`, by steps", long, 5, b.inPlace("long", "inspect", "latest")),
@@ -59,7 +63,10 @@ func storeRuns(project string, model *trace.Trace, runs, steps int) error {
 		t := trace.Trace{Run: model.Run, Steps: slices.Repeat(model.Steps[:1], steps)}
 		t.ID, t.StepCount = fmt.Sprint(model.ID, "-", i), steps
 		t.Dir = filepath.Join(project, trace.Root, t.ID)
-		if err := errors.Join(writeFile(filepath.Join(t.Dir, trace.ActionsFile), ""), t.Rewrite()); err != nil {
+		if err := writeFile(filepath.Join(t.Dir, trace.ActionsFile), ""); err != nil {
+			return err
+		}
+		if err := t.Rewrite(); err != nil {
 			return err
 		}
 	}

@@ -5,7 +5,6 @@ package main
 import (
 	"cmp"
 	"errors"
-	"os"
 	"os/exec"
 	"slices"
 	"time"
@@ -22,6 +21,7 @@ func start(b *bench) error {
 	docker := contender{name: "`docker run`", missing: b.docker("base", agentbox.Image{}), do: b.command("docker", "run", "--rm", "--network", "none", "base", "true")}
 	_, noBubblewrap := exec.LookPath("bwrap")
 	bubblewrap := contender{name: "bubblewrap", missing: noBubblewrap, do: b.command("bwrap", "--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev", "true")}
+	// Independent measurements.
 	return errors.Join(
 		b.compare("`run shell --rm -- true`", 51, timesFaster(12), ours, docker),
 		b.compare("The same", 21, timesFaster(15), ours, b.srt()),
@@ -35,10 +35,10 @@ func (b *bench) srt() contender {
 	const settings = `{"network": {"allowedDomains": [], "deniedDomains": []}, "filesystem": {"denyRead": [], "allowWrite": ["."], "denyWrite": []}}`
 	dir := b.dir + "/srt"
 	run := b.command(dir+"/node_modules/.bin/srt", "--settings", dir+".json", "true")
-	return contender{name: "`srt`", do: run, missing: cmp.Or(
-		os.WriteFile(dir+".json", []byte(settings), 0o644),
-		b.command("npm", "install", "--no-audit", "--ignore-scripts", "--prefix", dir, sandboxRuntime)(),
-		run(), // it needs bubblewrap, socat and ripgrep
+	return contender{name: "`srt`", do: run, missing: inOrder(
+		func() error { return writeFile(dir+".json", settings) },
+		b.command("npm", "install", "--no-audit", "--ignore-scripts", "--prefix", dir, sandboxRuntime),
+		run, // it needs bubblewrap, socat and ripgrep
 	)}
 }
 
@@ -87,7 +87,10 @@ func commands(b *bench) error {
 	err = b.compare("`Runner.Run` of `true`", 501, addsAtMost(2*time.Millisecond),
 		contender{do: func() error { _, err := lease.Runner().Output(b.ctx, "/bin/true"); return err }},
 		contender{name: "fork and exec", do: func() error { return exec.Command("/bin/true").Run() }})
-	if err := errors.Join(err, lease.Release(b.ctx), b.agentbox("create", "shell", "--name", "exec")()); err != nil {
+	if err := errors.Join(err, lease.Release(b.ctx)); err != nil {
+		return err
+	}
+	if err := b.agentbox("create", "shell", "--name", "exec")(); err != nil {
 		return err
 	}
 	noDocker := b.docker("base", agentbox.Image{})
@@ -95,8 +98,9 @@ func commands(b *bench) error {
 		noDocker = b.command("docker", "run", "--detach", "--name", "exec", "--network", "none", "base", "sleep", "1h")()
 		defer b.command("docker", "rm", "--force", "exec")() //nolint:errcheck // the engine goes anyway
 	}
-	return errors.Join(b.compare("`agentbox exec` of `true`", 51, timesFaster(5),
+	err = b.compare("`agentbox exec` of `true`", 51, timesFaster(5),
 		contender{do: b.agentbox("exec", "exec", "true")},
-		contender{name: "`docker exec`", missing: noDocker, do: b.command("docker", "exec", "exec", "true")},
-	), b.agentbox("rm", "exec")())
+		contender{name: "`docker exec`", missing: noDocker, do: b.command("docker", "exec", "exec", "true")})
+	remove := b.agentbox("rm", "exec")
+	return errors.Join(err, remove())
 }

@@ -57,7 +57,7 @@ func main() {
 		check(c.CloseWrite())
 		_, err := io.ReadAll(c)
 		check(err)
-	case "stall": // takes nothing of endless downloads
+	case "stall": // starts endless downloads and never reads them
 		for range count {
 			defer open('s').Close()
 		}

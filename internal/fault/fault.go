@@ -18,7 +18,7 @@ const (
 	StatusInterrupted = 130 // interrupted
 )
 
-// ErrNewer refuses a stored record that a later release wrote.
+// ErrNewer is the error for a stored record that a later release wrote.
 var ErrNewer error = hinted{errors.New("its format is newer than this agentbox"), "upgrade agentbox"}
 
 type hinted struct {
@@ -82,7 +82,7 @@ func Input(err error) error {
 	return exit{err, StatusInput}
 }
 
-// Inputf is Input of a formatted error.
+// Inputf formats an error and marks it as Input does.
 func Inputf(format string, args ...any) error {
 	return Input(fmt.Errorf(format, args...))
 }

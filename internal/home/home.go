@@ -23,7 +23,7 @@ type Dirs struct {
 // $AGENTBOX_IMAGES moves the images alone.
 func Find() (Dirs, error) { return At("") }
 
-// At is Find with root, unless it is empty, in the place of $AGENTBOX_HOME.
+// At is like Find, but uses root instead of $AGENTBOX_HOME unless root is empty.
 func At(root string) (Dirs, error) {
 	if root == "" {
 		root = os.Getenv("AGENTBOX_HOME")

@@ -8,8 +8,8 @@ import (
 	"github.com/agentbox/agentbox/internal/fault"
 )
 
-// Mountable says why a sandbox may not see dir, or returns nil: a folder that
-// holds the user's home or agentbox's own files would give away every secret.
+// Mountable returns an error if a sandbox may not see dir. A folder that holds the user's home
+// or agentbox's own files would give away every secret.
 func (d Dirs) Mountable(dir string) error {
 	info, err := os.Stat(dir)
 	if err != nil {

@@ -8,8 +8,8 @@ import (
 
 const maxName = 63
 
-// CheckName says why name cannot be that of a kept sandbox or a token, or returns
-// nil. A name that passes is safe as a file's name.
+// CheckName returns an error unless name is valid for a kept sandbox or a token. A valid name
+// is safe as a file's name.
 func CheckName(name string) error {
 	foreign := func(r rune) bool {
 		return (r < 'a' || r > 'z') && (r < 'A' || r > 'Z') && (r < '0' || r > '9') && !strings.ContainsRune("-_.", r)

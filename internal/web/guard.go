@@ -34,7 +34,7 @@ func Guard(token string, next http.Handler) http.Handler {
 		first, _, nested := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/")
 		switch {
 		case !isLoopback((&url.URL{Host: r.Host}).Hostname()):
-			// Any other name that leads here was rebound by its owner's DNS.
+			// Any other name that leads here is a DNS rebinding attack.
 			http.Error(w, "this server answers only to localhost", http.StatusForbidden)
 		case origin != "" && !strings.EqualFold(origin, "http://"+r.Host):
 			http.Error(w, "requests from other sites are refused", http.StatusForbidden)

@@ -57,8 +57,8 @@ func (s *Server) Origin() string { return "http://" + s.listener.Addr().String()
 // URL returns the address for a browser. It holds the token and ends in a slash.
 func (s *Server) URL() string { return s.Origin() + "/" + s.Token + "/" }
 
-// Ticket returns an address that leads to URL once. It is for a command line,
-// which other users of the machine can read. Only the newest ticket is valid.
+// Ticket returns an address that leads to URL once. It is safe to put on a command line, which
+// other users of the machine can read. Only the newest ticket is valid.
 func (s *Server) Ticket() string {
 	path := "/open/" + rand.Text()
 	s.ticket.Store(&path)

@@ -12,12 +12,12 @@ import (
 
 // Agent chooses the next action. One Agent serves one run, one call at a time.
 type Agent interface {
-	// Next returns the next step; a done action ends the run. An error ends it
-	// as failed, and the Usage returned beside the error is still recorded.
+	// Next returns the next step; a done action ends the run. An error ends it as failed, and
+	// the Usage returned beside the error is still recorded.
 	//
-	// Each decision comes back as a step in the next call's History. If it was
-	// invalid, or a person took over meanwhile, that step has an Error and its
-	// action was not sent. A wait of 0 ms just looks again.
+	// Each decision appears as a step in the next call's History. If it was invalid, or a person
+	// took over meanwhile, that step has an Error and its action was not sent. A wait of 0 ms
+	// just looks again.
 	Next(ctx context.Context, in Input) (Decision, error)
 }
 

@@ -11,9 +11,9 @@ import (
 const notAttempted = `The task was not attempted: the default agent can only check one such as "Move to the right". ` +
 	"Choose an agent that reads the task with --agent."
 
-// Deterministic is the agent that needs no model. It holds the arrow key that
-// the task names and measures what moved, beside two spells without input that
-// show what moves anyway. For any other task it does that with Right, and fails.
+// Deterministic is the agent that needs no model. It holds the arrow key that the task names
+// and measures what moved, compared with two periods without input that show what moves
+// anyway. For any other task it does that with Right, and fails.
 type Deterministic struct {
 	looks []look // the screen before each decision
 }
@@ -30,7 +30,7 @@ func (d *Deterministic) Next(_ context.Context, in Input) (Decision, error) {
 		{Message: "Watching whether it comes to rest.", Action: idle},
 	}
 	if in.overtaken() {
-		d.looks = nil // the person's input would count as the key's doing
+		d.looks = nil // start again, or the person's input would count as the key's effect
 	}
 	screen, err := imagediff.Decode(in.Screenshot)
 	if err != nil {

@@ -28,9 +28,9 @@ type Desktop interface {
 	Do(ctx context.Context, step trace.Step) (trace.Step, error)
 }
 
-// Run lets the agent make up to maxSteps decisions. It returns nil once the
-// agent is done, whether it claims success or not: its last step says which.
-// A decision that a person overtook or cut short does not count.
+// Run lets the agent make up to maxSteps decisions. It returns nil once the agent is done,
+// whether it claims success or not: its last step says which. A decision that a person's
+// takeover discarded or cut short does not count.
 func Run(ctx context.Context, agent Agent, desktop Desktop, maxSteps int) error {
 	refusals := 0
 	for left := maxSteps; left > 0; left-- {
@@ -66,7 +66,7 @@ func Run(ctx context.Context, agent Agent, desktop Desktop, maxSteps int) error 
 	return fault.Hint(err, "allow more with --max-steps")
 }
 
-// giveUp records what a failed decision cost, and returns why the run ends.
+// giveUp records the usage of a failed decision, and returns why the run ends.
 func giveUp(ctx context.Context, desktop Desktop, decision Decision, cause error) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
@@ -93,8 +93,8 @@ func (in Input) latest() trace.Step {
 	return trace.Step{}
 }
 
-// overtaken reports whether a person got in the way of the agent's latest
-// decision, or has acted since.
+// overtaken reports whether a person took over during the agent's latest decision, or has
+// acted since.
 func (in Input) overtaken() bool {
 	n := len(in.History)
 	return n > 0 && in.History[n-1].Actor == trace.Person || in.latest().Error == trace.Overtaken

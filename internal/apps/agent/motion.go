@@ -15,8 +15,8 @@ import (
 
 const (
 	minShape  = 16 // pixels of one colour that count as a thing
-	minTravel = 8  // pixels that it must go, beyond its own drift
-	maxShapes = 8  // that are followed
+	minTravel = 8  // pixels that it must travel, beyond its own drift
+	maxShapes = 8  // shapes that are tracked
 )
 
 type look struct {
@@ -24,7 +24,7 @@ type look struct {
 	seen trace.Observation
 }
 
-// secondsSince is by the application's clock.
+// secondsSince measures by the application's clock.
 func (l look) secondsSince(earlier look) float64 {
 	if l.seen.Instant > 0 {
 		return (l.seen.Instant - earlier.seen.Instant).Duration().Seconds()
@@ -46,8 +46,8 @@ func measure(way direction, start, before, after, end look) (finding string, mov
 	anyway := imagediff.Diff(start.RGBA, before.RGBA, 0).Add(imagediff.Diff(after.RGBA, end.RGBA, 0))
 	changed := imagediff.Diff(before.RGBA, after.RGBA, 0)
 	total := changed.Count()
-	// The shape that went farthest decides, since the ground that it uncovers
-	// seems to go a little the other way.
+	// The shape that went farthest decides, since the background that it uncovers seems to move
+	// a little the other way.
 	var farthest float64
 	for _, s := range shapes(before, after, changed.Remove(anyway)) {
 		from, to := s.centre(before), s.centre(after)
@@ -73,7 +73,7 @@ func measure(way direction, start, before, after, end look) (finding string, mov
 		total, way.key, anyway.Count()), false
 }
 
-// shapes returns what may have moved, with the things before their ground.
+// shapes returns the shapes that may have moved, largest first, without the background.
 func shapes(before, after look, changed *imagediff.Mask) []shape {
 	byColor := map[imagediff.Color]shape{}
 	tally := func(c imagediff.Color, at image.Rectangle, lost, gained int) {
@@ -88,7 +88,7 @@ func shapes(before, after look, changed *imagediff.Mask) []shape {
 	found := slices.DeleteFunc(slices.Collect(maps.Values(byColor)), func(s shape) bool { return size(s) < minShape })
 	slices.SortFunc(found, func(a, b shape) int { return cmp.Or(size(b)-size(a), cmp.Compare(a.color, b.color)) })
 	found = found[:min(len(found), maxShapes)]
-	// Most of a thing's pixels move with it, and few of the ground's.
+	// Drop the background: most of an object's pixels move with it, but few of the background's.
 	return slices.DeleteFunc(found, func(s shape) bool {
 		_, all := imagediff.Centroid(before.RGBA, before.Rect, s.color)
 		return all > 20*size(s) || 4*all > before.Rect.Dx()*before.Rect.Dy()

@@ -42,7 +42,7 @@ func LoadScript(path string) (*Script, error) {
 	if err := s.parse(text); err != nil {
 		return nil, err
 	}
-	if s.lines == nil { // it would succeed, and hide the export that failed
+	if s.lines == nil { // an empty script would succeed, and hide a failed export
 		return nil, fault.Hint(fault.Inputf("%s has no action", path), `to start the application and no more, write {"type": "done", "success": true}`)
 	}
 	return s, nil
@@ -84,9 +84,9 @@ func (s *Script) Prepare(width, height int, lookup func(name string) (string, bo
 // Steps returns how many decisions the script needs at most.
 func (s *Script) Steps() int { return len(s.lines) + 1 }
 
-// Next returns the next line's action, and done after the last. It repeats an
-// action that a person overtook, and goes on with a wait that they cut short
-// unless its time has passed meanwhile.
+// Next returns the next line's action, and done after the last. It repeats an action that a
+// person's takeover discarded. It resumes a wait that a takeover cut short, unless its time
+// has passed meanwhile.
 func (s *Script) Next(_ context.Context, in Input) (Decision, error) {
 	switch last := in.latest(); {
 	case last.Error == trace.Overtaken:

@@ -8,9 +8,9 @@ const (
 	maxLineLength = 40 // times its height, to each side
 )
 
-// Line grows an area of p to the line of text that it is part of: up and down
-// to a blank row, and sideways to a gap that is wider than a space. It does not
-// grow in a direction that has no such end, as on a patterned ground.
+// Line grows an area of p to the line of text that it is part of: up and down to a blank row,
+// and sideways to a gap that is wider than a space. It does not grow in a direction that has
+// no such end, as on a patterned background.
 func Line(p *image.RGBA, area image.Rectangle) image.Rectangle {
 	area = heighten(p, area.Intersect(p.Rect))
 	if area.Dy() > maxLineHeight {

@@ -6,8 +6,8 @@ import (
 	"slices"
 )
 
-// Mask is a set of a screen's pixels. The methods that change a mask return it,
-// so that they chain; two masks that meet must be of the same screen.
+// Mask is a set of a screen's pixels. The methods that change a mask return it, so that they
+// chain; masks that are combined must be of the same screen.
 type Mask struct {
 	screen image.Rectangle
 	stride int // words in a row

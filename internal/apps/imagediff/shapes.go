@@ -8,8 +8,8 @@ type Cluster struct {
 	Pixels []image.Point
 }
 
-// Clusters divides m into groups. Pixels up to reach apart, across and down,
-// are always in one group; a gap of twice that always parts them.
+// Clusters divides m into groups. Pixels up to reach apart, across and down, are always in one
+// group; a gap of twice that always separates them.
 func (m *Mask) Clusters(reach int) []Cluster {
 	cells := map[image.Point][]image.Point{}
 	var order []image.Point

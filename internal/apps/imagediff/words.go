@@ -11,14 +11,14 @@ func Words(p *image.RGBA, area image.Rectangle) (lines [][]image.Rectangle) {
 	area = area.Intersect(p.Rect)
 	ink := NewMask(p.Rect)
 	for y := area.Min.Y; y < area.Max.Y; y++ {
-		ground := groundOf(p, y, area.Min.X, area.Max.X)
+		background := backgroundOf(p, y, area.Min.X, area.Max.X)
 		for x := area.Min.X; x < area.Max.X; x++ {
-			if At(p, x, y) != ground {
+			if At(p, x, y) != background {
 				ink.Set(x, y)
 			}
 		}
 	}
-	const leading = 3 // more than lies below the dot of an i
+	const leading = 3 // rows between lines; more than the gap below the dot of an i
 	inRow := func(y int) bool { return ink.Touches(image.Rect(area.Min.X, y, area.Max.X, y+1)) }
 	for _, rows := range stretches(area.Min.Y, area.Max.Y, leading, inRow) {
 		var words []image.Rectangle
@@ -31,28 +31,28 @@ func Words(p *image.RGBA, area image.Rectangle) (lines [][]image.Rectangle) {
 	return lines
 }
 
-// groundOf returns the colour behind the text in part of a row: that on both
-// sides of it, or else the commonest.
-func groundOf(p *image.RGBA, y, left, right int) Color {
-	ground := At(p, max(left-2, 0), y)
-	if ground == At(p, min(right+1, p.Rect.Max.X-1), y) {
-		return ground
+// backgroundOf returns the colour behind the text in part of a row: the colour on both sides
+// of it, or else the commonest.
+func backgroundOf(p *image.RGBA, y, left, right int) Color {
+	background := At(p, max(left-2, 0), y)
+	if background == At(p, min(right+1, p.Rect.Max.X-1), y) {
+		return background
 	}
 	counts := map[Color]int{}
 	for x := left; x < right; x++ {
 		c := At(p, x, y)
-		if counts[c]++; counts[c] > counts[ground] {
-			ground = c
+		if counts[c]++; counts[c] > counts[background] {
+			background = c
 		}
 	}
-	return ground
+	return background
 }
 
-// Space returns the narrowest gap that parts two words in a line of some height.
+// Space returns the narrowest gap that separates two words in a line of that height.
 func Space(height int) int { return max((height+1)/3, 4) }
 
-// stretches returns the start and end of each stretch of places that have
-// something, and that gap empty places part from the next.
+// stretches returns the start and end of each stretch of positions for which has is true.
+// Stretches are separated by at least gap positions for which it is false.
 func stretches(from, to, gap int, has func(int) bool) (found [][2]int) {
 	for at := from; at < to; at++ {
 		switch last := len(found) - 1; {

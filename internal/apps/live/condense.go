@@ -12,30 +12,31 @@ import (
 	"github.com/agentbox/agentbox/internal/apps/trace"
 )
 
-// What tells one gesture from another.
+// The thresholds that tell one gesture from another.
 const (
 	longestTap   = 250 * time.Millisecond
 	longestClick = 500 * time.Millisecond
 	doubleClick  = 400 * time.Millisecond
-	clickSlop    = 3                      // pixels that a hand may slip
+	clickSlop    = 3                      // pixels that the pointer may move during a click
 	motionSlice  = 100 * time.Millisecond // of relative motion in one step
-	// steering has the characters whose keys games time. Typed alone, they stay holds.
+	// steering has the characters whose keys games measure the duration of. Text made only of
+	// these is recorded as holds.
 	steering = "wasd "
 )
 
 // An event is an elementary action that has been sent.
 type event struct {
 	action.Action
-	// sent is on the wall's clock, and at on the application's, which may be slower.
+	// sent is in real time, and at by the application's clock, which may be slower.
 	sent, at time.Time
-	// pointer and holding are the state that it left. After relative motion,
-	// the pointer is wherever the program has put it, and nil here.
+	// pointer and holding are the state after the event. After relative motion the pointer is
+	// wherever the program has put it, so pointer is nil.
 	pointer *action.Point
 	holding bool
-	// aim, if the event is aimed with the pointer, is the frame that the page had.
+	// aim is the frame that the page was showing, if the event is aimed with the pointer.
 	aim []byte
-	// inputs, in virtual time, are what was sent since the event before: the moves
-	// that no event describes, and last its own.
+	// inputs, in virtual time, are all that was sent since the previous event: the moves that no
+	// event describes, and then the event's own input.
 	inputs []trace.Input
 }
 
@@ -126,7 +127,7 @@ func isModifier(key string) bool {
 	return slices.Contains([]string{"shift", "ctrl", "alt", "super"}, key)
 }
 
-// steers reports whether games commonly time the key.
+// steers reports whether games commonly measure how long the key is held.
 func steers(key string) bool {
 	r, isCharacter := character(key)
 	return isCharacter && strings.ContainsRune(steering, r) || slices.Contains([]string{"Left", "Right", "Up", "Down"}, key)
@@ -167,7 +168,7 @@ func gesture(events []event) (n int, a action.Action) {
 	return n, a
 }
 
-// stroke keeps how long a key was down wherever a game might mind.
+// stroke returns a press, or a hold if the key's duration might matter to a game.
 func stroke(keys []string, length time.Duration) action.Action {
 	shortcut := slices.ContainsFunc(keys, func(key string) bool { return isModifier(key) && key != "shift" })
 	if length > longestTap || steers(keys[len(keys)-1]) && !shortcut {
@@ -185,7 +186,7 @@ func pointing(events []event, keys []string, length time.Duration) action.Action
 	start, ms := events[0].pointer, int(length.Milliseconds())
 	if start == nil {
 		if len(events) > 1 {
-			return action.Action{} // a drag from nowhere
+			return action.Action{} // a drag whose start is unknown
 		}
 		return action.Action{Type: action.Hold, Keys: keys, Buttons: []action.Button{events[0].Button}, MS: ms}
 	}
@@ -205,7 +206,7 @@ func pointing(events []event, keys []string, length time.Duration) action.Action
 	return a
 }
 
-// merge makes last do the work of next too, if one step can.
+// merge merges next into last, if one step can express both, and reports whether it did.
 func merge(last *session.SentStep, next session.SentStep) bool {
 	a, b, gap := *last.Action, *next.Action, next.StartedAt.Sub(last.StartedAt)
 	sameChord := a.Type == b.Type && a.Button == b.Button && slices.Equal(a.Keys, b.Keys)

@@ -22,10 +22,10 @@ import (
 )
 
 const (
-	// framePace caps the picture at 30 frames a second.
-	framePace = time.Second / 30
-	// exitPace is how often the windows of an application that has exited are counted.
-	exitPace = time.Second / 4
+	// frameInterval limits the picture to 30 frames a second.
+	frameInterval = time.Second / 30
+	// exitPollInterval is how often the windows of an application that has exited are counted.
+	exitPollInterval = time.Second / 4
 )
 
 // A request is from the page, and has one of its fields set.
@@ -37,7 +37,7 @@ type request struct {
 	Finish *bool           `json:"finish"` // whether the run succeeded
 }
 
-// A notice is to the page.
+// A notice is a message to the page.
 type notice struct {
 	Pointer *action.Point `json:"pointer,omitempty"`
 	Control *bool         `json:"control,omitempty"` // whether this page has the desktop
@@ -92,7 +92,8 @@ func (d *Desktop) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	_ = conn.CloseNow()
 }
 
-// receive reads on while a request is being served, so that frames keep coming.
+// receive keeps reading while a request is being served, so that frames keep being
+// acknowledged.
 func receive(ctx context.Context, conn *websocket.Conn, requests chan<- request, shown chan<- struct{}) {
 	for {
 		var req request
@@ -118,7 +119,7 @@ func receive(ctx context.Context, conn *websocket.Conn, requests chan<- request,
 // each frame, so a slow page skips frames and does not fall behind.
 func (p *page) stream(ctx context.Context, shown <-chan struct{}) {
 	var sent agentbox.Observation
-	for pace := time.Tick(framePace); ; <-pace {
+	for pace := time.Tick(frameInterval); ; <-pace {
 		now, err := p.session.Desktop.WaitChange(ctx, sent)
 		if err != nil || wsjson.Write(ctx, p.conn, notice{Pointer: &now.Pointer}) != nil {
 			return
@@ -138,8 +139,8 @@ func (p *page) stream(ctx context.Context, shown <-chan struct{}) {
 	}
 }
 
-// announceExit tells the page once the application's command has ended and no
-// window is left. A launcher ends at once, and its program goes on.
+// announceExit tells the page once the application's command has ended and no window is left.
+// The windows matter because a launcher exits at once, while its program goes on.
 func (p *page) announceExit(ctx context.Context) {
 	select {
 	case <-p.session.Exited():
@@ -147,7 +148,7 @@ func (p *page) announceExit(ctx context.Context) {
 		return
 	}
 	// No event says that a window has left the list.
-	for again := time.Tick(exitPace); ; {
+	for again := time.Tick(exitPollInterval); ; {
 		windows, err := p.session.Desktop.Windows(ctx)
 		if err != nil {
 			return

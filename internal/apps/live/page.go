@@ -13,8 +13,9 @@ import (
 )
 
 const (
-	// partingTimeout bounds the recording of input that is left when a page goes.
-	partingTimeout = 30 * time.Second
+	// finalRecordTimeout limits how long recording the remaining input may take when a page
+	// disconnects.
+	finalRecordTimeout = 30 * time.Second
 	// maxBacklog is about half a second of the pointer's moves.
 	maxBacklog = 30
 )
@@ -22,8 +23,8 @@ const (
 // A page is one connection's side of the desktop.
 type page struct {
 	*Desktop
-	conn *websocket.Conn
-	hand *hand // nil while the page only watches
+	conn     *websocket.Conn
+	recorder *inputRecorder // nil while the page only watches
 
 	frame atomic.Pointer[[]byte] // the latest that was sent
 }
@@ -38,7 +39,7 @@ func (p *page) latestFrame() []byte {
 // serve carries out requests until there are no more or ctx ends.
 func (p *page) serve(ctx context.Context, requests <-chan request) {
 	defer func() {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), partingTimeout)
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), finalRecordTimeout)
 		defer cancel()
 		_ = p.handBack(ctx) // there is nobody left to tell
 	}()
@@ -53,12 +54,12 @@ func (p *page) serve(ctx context.Context, requests <-chan request) {
 	defer rest.stop()
 	for {
 		var repeat <-chan time.Time
-		if p.hand != nil && len(requests) == 0 { // the key's release may be among them
-			repeat = p.hand.repeater.due
+		if p.recorder != nil && len(requests) == 0 { // not while requests are queued, since the key's release may be among them
+			repeat = p.recorder.repeater.due
 		}
 		select {
 		case <-repeat:
-			report(p.hand.repeat(work))
+			report(p.recorder.repeat(work))
 		case req, ok := <-requests:
 			if !ok {
 				return
@@ -67,15 +68,15 @@ func (p *page) serve(ctx context.Context, requests <-chan request) {
 			for _, req := range catchUp(req, requests) {
 				report(p.do(work, req))
 				if req.Take != nil {
-					_ = wsjson.Write(ctx, p.conn, notice{Control: new(p.hand != nil)})
+					_ = wsjson.Write(ctx, p.conn, notice{Control: new(p.recorder != nil)})
 				}
 			}
-			if p.hand != nil {
+			if p.recorder != nil {
 				rest.start(ctx)
 			}
 		case <-rest.reached:
 			rest.stop()
-			report(p.hand.rested(work))
+			report(p.recorder.rested(work))
 		case <-ctx.Done():
 			return
 		}
@@ -111,22 +112,22 @@ func (p *page) do(ctx context.Context, req request) error {
 		return p.takeOver(ctx)
 	case req.Take != nil:
 		return p.handBack(ctx)
-	case p.hand == nil:
+	case p.recorder == nil:
 		return errors.New("take over the desktop first")
 	case req.Finish != nil:
-		return p.hand.finish(ctx, *req.Finish)
+		return p.recorder.finish(ctx, *req.Finish)
 	case req.Leave:
-		return p.hand.leave(ctx)
+		return p.recorder.leave(ctx)
 	}
 	a, err := action.Parse(req.Input)
 	if err != nil {
 		return err
 	}
-	return p.hand.send(ctx, a)
+	return p.recorder.send(ctx, a)
 }
 
 func (p *page) takeOver(ctx context.Context) error {
-	if p.hand != nil {
+	if p.recorder != nil {
 		return nil
 	}
 	if !p.taken.TryLock() {
@@ -136,17 +137,17 @@ func (p *page) takeOver(ctx context.Context) error {
 		p.taken.Unlock()
 		return err
 	}
-	p.hand = newHand(p.session, p.latestFrame)
+	p.recorder = newInputRecorder(p.session, p.latestFrame)
 	return nil
 }
 
 func (p *page) handBack(ctx context.Context) error {
-	if p.hand == nil {
+	if p.recorder == nil {
 		return nil
 	}
 	defer p.taken.Unlock()
-	err := p.hand.letGo(ctx)
-	p.hand = nil
+	err := p.recorder.releaseAndRecord(ctx)
+	p.recorder = nil
 	handBackErr := p.session.HandBack(ctx) // also after a failure, or the agent would wait for ever
 	return errors.Join(err, handBackErr)
 }

@@ -7,10 +7,10 @@ import (
 	"github.com/agentbox/agentbox/action"
 )
 
-// In real time the X server repeats a held key on a timer of its own, and a hold
-// of the same length gives a replay a repeat more or less. So the hand lets go
-// of such a key well before that timer starts, at 660 ms, and presses it again
-// and again. The run then has the number of presses.
+// In real time the X server repeats a held key on its own timer, so a replay of the same hold
+// may get one repeat more or fewer. To avoid that, the recorder releases the key well before
+// that timer starts at 660 ms, and then presses it repeatedly itself. The run then has the
+// exact number of presses.
 const (
 	repeatDelay    = 400 * time.Millisecond
 	repeatInterval = 40 * time.Millisecond
@@ -22,8 +22,8 @@ type repeater struct {
 	due <-chan time.Time // nil while no key is to be repeated
 }
 
-// follow takes note of an input. As on a keyboard, a newer key ends the repeats.
-// The keys that steer a game stay down, since it is their time that counts.
+// follow updates the repeater for an input. As on a keyboard, a newer key ends the repeats.
+// The keys that steer a game stay down, since their duration is what matters.
 func (r *repeater) follow(a action.Action) {
 	switch {
 	case isModifier(a.Key):
@@ -35,18 +35,18 @@ func (r *repeater) follow(a action.Action) {
 }
 
 // repeat presses the held key once more.
-func (h *hand) repeat(ctx context.Context) error {
-	key := h.repeater.key
-	h.repeater.due = time.After(repeatInterval)
+func (r *inputRecorder) repeat(ctx context.Context) error {
+	key := r.repeater.key
+	r.repeater.due = time.After(repeatInterval)
 	press := action.Action{Type: action.Press, Keys: []string{key}}
-	if err := h.perform(ctx, action.Action{Type: action.KeyUp, Key: key}); err != nil {
+	if err := r.perform(ctx, action.Action{Type: action.KeyUp, Key: key}); err != nil {
 		return err
 	}
-	// The first stroke counts as a press too, unless a game may have timed it.
+	// Record the first stroke as a press too, unless a game may have measured its duration.
 	_, isCharacter := character(key)
-	if n := len(h.burst); !isCharacter && n >= 2 && h.burst[n-2].Key == key && h.burst[n-1].Key == key {
-		h.burst[n-2].Action, h.burst[n-2].holding = press, h.burst[n-1].holding
-		h.burst = h.burst[:n-1]
+	if n := len(r.burst); !isCharacter && n >= 2 && r.burst[n-2].Key == key && r.burst[n-1].Key == key {
+		r.burst[n-2].Action, r.burst[n-2].holding = press, r.burst[n-1].holding
+		r.burst = r.burst[:n-1]
 	}
-	return h.perform(ctx, press)
+	return r.perform(ctx, press)
 }

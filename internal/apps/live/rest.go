@@ -10,9 +10,9 @@ import (
 // restTime is the pause that ends a burst of input, which then gets a screenshot.
 const restTime = 400 * time.Millisecond
 
-// A restWatch waits for a person's pause, and keeps no input waiting meanwhile.
-// In real time it then waits for the program to finish reacting, since a replay
-// could not find a screen that was caught half way.
+// A restWatch waits in the background for a pause in a person's input. In real time it then
+// waits for the program to finish reacting, since a replay could not match a screen that was
+// caught half way.
 type restWatch struct {
 	desktop *agentbox.Desktop
 	// reached is closed when the wait is over, and is nil unless one was started.

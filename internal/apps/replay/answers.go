@@ -7,15 +7,15 @@ import (
 	"github.com/agentbox/agentbox/internal/apps/imagediff"
 )
 
-// A calibration masks the whole line of a clock, since its other digits will
-// change tomorrow. An answer is text that an input changed. This file keeps the
-// answers on such a line out of the mask.
+// A calibration masks the whole line of text that a clock is on, since its other digits will
+// change tomorrow. But the same line may have an "answer": text that an input changed, such as
+// a score. This file keeps the answers out of the mask.
 
-// slideReach is how far a clock's changing width may push an answer, in pixels.
+// slideReach is how far, in pixels, a clock's changing width may push an answer sideways.
 const slideReach = 96
 
-// learnAnswers notes what differs from the run's first frame on the lines of f
-// where something varies. Those places are then compared in every frame.
+// learnAnswers records what differs from the run's first frame, on the lines of f where
+// something varies. Those places are then compared in every frame.
 func (m *masker) learnAnswers(first, f *frame, t *tally) {
 	if m.answers == nil {
 		m.answers = imagediff.NewMask(f.expected.Rect)
@@ -30,8 +30,8 @@ func (m *masker) learnAnswers(first, f *frame, t *tally) {
 	m.answers.Add(imagediff.Diff(first.expected, f.expected, 0).Keep(lines))
 }
 
-// onlyMoved reports whether the first frame has a line of f higher up or lower
-// down, apart from the words that vary. A footer below a growing list does that.
+// onlyMoved reports whether the first frame has the same line higher up or lower down, apart
+// from the words that vary. That happens to a footer below a growing list.
 func onlyMoved(line image.Rectangle, first, f *frame, varying *imagediff.Mask) bool {
 	words := slices.DeleteFunc(slices.Concat(imagediff.Words(f.expected, line)...), varying.Touches)
 	for dy := -line.Min.Y; len(words) > 1 && dy < f.expected.Rect.Max.Y-line.Min.Y; dy++ {
@@ -45,35 +45,35 @@ func onlyMoved(line image.Rectangle, first, f *frame, varying *imagediff.Mask) b
 	return false
 }
 
-// spare returns the part of the masked lines that is to be compared all the
-// same, and the areas in it that may lie further along.
-func (m *masker) spare(lines []image.Rectangle, f *frame, t *tally, varying *imagediff.Mask) (spared *imagediff.Mask, sliding []Area) {
-	spared = imagediff.NewMask(f.expected.Rect)
+// exemptAnswers returns the parts of the masked lines that must still be compared, and the
+// areas among them that may be shifted sideways.
+func (m *masker) exemptAnswers(lines []image.Rectangle, f *frame, t *tally, varying *imagediff.Mask) (exempt *imagediff.Mask, sliding []Area) {
+	exempt = imagediff.NewMask(f.expected.Rect)
 	if m.answers == nil || !slices.ContainsFunc(lines, m.answers.Touches) {
-		return spared, nil
+		return exempt, nil
 	}
 	replays := t.pictures()
 	for _, line := range lines {
 		fixed, pushed := m.answersOn(line, f, varying, replays)
-		spared.Fill(fixed...).Fill(pushed...)
+		exempt.Fill(fixed...).Fill(pushed...)
 		for _, area := range pushed {
 			if !slices.ContainsFunc(sliding, func(a Area) bool { return a.rect == area }) {
 				sliding = append(sliding, Area{rect: area})
 			}
 		}
 	}
-	return spared, sliding
+	return exempt, sliding
 }
 
-// A word is one of a masked line.
+// A word describes one word of a masked line.
 type word struct {
 	varies bool
-	// shifts say how far it lay to the right in each replay, if it lay elsewhere in any.
+	// shifts has how far to the right it was in each replay, or is nil if it never moved.
 	shifts []int
 }
 
-// answersOn returns the answers within a masked area: those that stay in place,
-// and those that what varies beside them pushes along the line.
+// answersOn returns the answers within a masked area: those that stay in place, and those that
+// varying text beside them pushes along the line.
 func (m *masker) answersOn(area image.Rectangle, f *frame, varying *imagediff.Mask, replays []*image.RGBA) (fixed, sliding []image.Rectangle) {
 	for _, line := range imagediff.Words(f.expected, area) {
 		words := make([]word, len(line))
@@ -96,7 +96,7 @@ func (m *masker) answersOn(area image.Rectangle, f *frame, varying *imagediff.Ma
 			case first < 0:
 			case words[first].shifts == nil:
 				fixed = append(fixed, padded(line, first, last))
-			default: // with its label, so that the same number elsewhere on the line will not do
+			default: // include its label, so that the same number elsewhere on the line does not match
 				sliding = append(sliding, padded(line, max(first-1, start), last))
 			}
 		}
@@ -122,8 +122,8 @@ func readWord(place image.Rectangle, f *frame, varying *imagediff.Mask, replays 
 	return w
 }
 
-// padded returns the words from first to last with the blank on either side, in
-// which one more digit would show.
+// padded returns the area of the words from first to last, with the blank on either side,
+// where an extra digit would appear.
 func padded(line []image.Rectangle, first, last int) image.Rectangle {
 	area := line[first].Union(line[last])
 	blank := imagediff.Space(area.Dy()) - 1

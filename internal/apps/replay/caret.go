@@ -7,15 +7,16 @@ import (
 	"github.com/agentbox/agentbox/internal/apps/trace"
 )
 
-// Many toolkits restart a caret's blinking at any key, even one that does nothing.
-// So a run needs more than that to show that its inputs matter.
+// looksLikeCaret reports whether an area has the shape of a thin caret. Many toolkits restart
+// a caret's blinking at any key, even one that does nothing. So a run needs more than that to
+// show that its inputs matter.
 
 func looksLikeCaret(r image.Rectangle) bool { return r.Dx() <= 3 && r.Dy() >= 8 && r.Dy() <= 64 }
 
 // recordedCaret returns the first change among the recorded screens, if that is a caret.
 func (r *Replay) recordedCaret() (caret image.Rectangle, err error) {
 	var first *frame
-	for _, b := range r.beats {
+	for _, b := range r.planned {
 		if b.screen == nil {
 			continue
 		}

@@ -30,8 +30,8 @@ func isLog(name string) bool { return logName.MatchString(name) }
 type contentVariation struct {
 	// Whole is set when no part of it can be compared.
 	Whole bool `json:"whole,omitempty"`
-	// Lines vary, and in Times only a date or a time of day does. Both count
-	// from 1, in ascending order.
+	// Lines are the lines that vary, and Times those in which only a date or a time of day does.
+	// Both count from 1, and are in ascending order.
 	Lines []int `json:"lines,omitempty"`
 	Times []int `json:"times,omitempty"`
 }
@@ -55,13 +55,14 @@ func findContentVariation(recorded, one, other []byte) contentVariation {
 	return v
 }
 
-// contentRules say when a file counts as the recorded one.
+// contentRules say when a file counts as equal to the recorded one.
 type contentRules struct {
-	// log allows added lines, other times and other line numbers, as a harmless rebuild brings.
+	// log allows added lines, other times and other line numbers, which a harmless rebuild may
+	// cause.
 	log bool
 	contentVariation
-	// from and to are when a real-time run was recorded. In a line that tells
-	// that time, dates and times may differ.
+	// from and to are when a real-time run was recorded. In a line that mentions that time,
+	// dates and times may differ.
 	from, to time.Time
 }
 
@@ -80,7 +81,7 @@ func (r contentRules) difference(recorded, actual []byte) string {
 	for i := range min(len(was), len(is)) {
 		_, varies := slices.BinarySearch(r.Lines, i+1)
 		_, timed := slices.BinarySearch(r.Times, i+1)
-		if was[i] != is[i] && !varies && (!timed && !r.tellsTime(was[i]) || withoutTime(was[i]) != withoutTime(is[i])) {
+		if was[i] != is[i] && !varies && (!timed && !r.mentionsRunTime(was[i]) || withoutTime(was[i]) != withoutTime(is[i])) {
 			return fmt.Sprintf("line %d is %.100q, and was %.100q", i+1, is[i], was[i])
 		}
 	}
@@ -90,7 +91,8 @@ func (r contentRules) difference(recorded, actual []byte) string {
 	return ""
 }
 
-// lostLine names the first recorded line that a log no longer has in its order.
+// lostLine describes the first recorded line that a log lacks or has out of order, or returns
+// "".
 func (r contentRules) lostLine(was, is []string) string {
 	plain := func(line string) string { return sourceLine.ReplaceAllString(withoutTime(line), "") }
 	for i, line := range was {
@@ -107,8 +109,8 @@ func (r contentRules) lostLine(was, is []string) string {
 	return ""
 }
 
-// tellsTime reports whether a line has the day or the minute of the recording.
-func (r contentRules) tellsTime(line string) bool {
+// mentionsRunTime reports whether a line has the day or the minute of the recording.
+func (r contentRules) mentionsRunTime(line string) bool {
 	if r.from.IsZero() {
 		return false
 	}

@@ -40,7 +40,7 @@ func TestCalibrationTellsAnotherCourseFromWhatVaries(t *testing.T) {
 			f := recorded(false, variation{}, then...)
 			seen := watched(t, f, c.replays...)
 			seen.window = box(0, 0, 240, 200) // of which a dialog is less than a quarter
-			if got := seen.fork(recorded(false, variation{}, before...), f, c.timed); got.Empty() == c.want {
+			if got := seen.divergence(recorded(false, variation{}, before...), f, c.timed); got.Empty() == c.want {
 				t.Errorf("%s: the replays part at %v", c.name, got)
 			}
 		})
@@ -101,7 +101,7 @@ func TestWhatGoesWithTimeIsNotReplacedButAnotherEndIsRefused(t *testing.T) {
 		tip, bare := append(number(1000), box(150, 40, 60, 20)), number(1000)
 		r := &Replay{run: &trace.Trace{Dir: t.TempDir()}, screen: stage}
 		for i, name := range []string{"early.png", "final.png"} {
-			r.beats = append(r.beats, beat{screen: &trace.Observation{Screenshot: name}, final: i == 1})
+			r.planned = append(r.planned, plannedStep{screen: &trace.Observation{Screenshot: name}, final: i == 1})
 			if err := r.run.WriteFile(name, paint(tip...)); err != nil {
 				t.Fatal(err)
 			}
@@ -114,7 +114,7 @@ func TestWhatGoesWithTimeIsNotReplacedButAnotherEndIsRefused(t *testing.T) {
 			tallies := make([]tally, 2)
 			for i, screens := range [][][]image.Rectangle{{c.idle, tip}, {bare, bare}} {
 				for round, boxes := range screens {
-					if err := tallies[i].watch(t.Context(), still(boxes...), must(r.frame(r.beats[i])), round == 0); err != nil {
+					if err := tallies[i].watch(t.Context(), still(boxes...), must(r.frame(r.planned[i])), round == 0); err != nil {
 						t.Fatal(err)
 					}
 				}

@@ -49,7 +49,7 @@ func manifestDrift(recorded json.RawMessage, now session.Manifest) []string {
 	return differences("the manifest's %q", was, is)
 }
 
-// members returns the values of a JSON object, each in one spelling.
+// members returns the values of a JSON object, each in a canonical form.
 func members(object []byte) map[string]string {
 	var values map[string]any
 	_ = json.Unmarshal(object, &values) // anything else has no members

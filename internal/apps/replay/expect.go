@@ -16,10 +16,9 @@ import (
 // recheck is the pause before logs and files are read again.
 const recheck = 200 * time.Millisecond
 
-// checkEnd adds the checks that follow the last step. What is expected may come
-// a little after the screen that went with it, so they are repeated until they
-// hold or the time is up.
-func (t *trial) checkEnd(ctx context.Context, stopped bool) error {
+// checkEnd adds the checks that follow the last step. A log line or a file may come a little
+// after its screen, so the checks are repeated until they hold or the time is up.
+func (t *attempt) checkEnd(ctx context.Context, stopped bool) error {
 	if stopped {
 		checks := slices.Concat(t.judge(nil, nil), t.compareFiles(nil))
 		for i := range checks {
@@ -36,7 +35,7 @@ func (t *trial) checkEnd(ctx context.Context, stopped bool) error {
 	return err
 }
 
-func (t *trial) awaitChecks(ctx context.Context) ([]trace.Check, error) {
+func (t *attempt) awaitChecks(ctx context.Context) ([]trace.Check, error) {
 	virtual := t.run.Conditions.Virtual()
 	var compared []trace.Check
 	for waited := time.Duration(0); ; waited += recheck {
@@ -48,7 +47,7 @@ func (t *trial) awaitChecks(ctx context.Context) ([]trace.Check, error) {
 		if err != nil {
 			return nil, err
 		}
-		if waited == 0 || !virtual { // in virtual time, the first look is at the recorded instant
+		if waited == 0 || !virtual { // in virtual time, only the first read is at the recorded instant
 			compared = t.compareFiles(files)
 		}
 		checks := t.judge(logs, files)
@@ -66,7 +65,7 @@ func (t *trial) awaitChecks(ctx context.Context) ([]trace.Check, error) {
 func fails(c trace.Check) bool   { return c.Verdict.Fails() }
 func differs(c trace.Check) bool { return c.Verdict == trace.Differs || c.Verdict == trace.Updated }
 
-func (t *trial) readLogs() (logs [][]byte, err error) {
+func (t *attempt) readLogs() (logs [][]byte, err error) {
 	for _, log := range []*trace.Log{t.player.Trace.Stdout, t.player.Trace.Stderr} {
 		kept, err := log.Kept()
 		if err != nil {
@@ -78,7 +77,7 @@ func (t *trial) readLogs() (logs [][]byte, err error) {
 }
 
 // judge checks the application's exit, and the expectations in the settings.
-func (t *trial) judge(logs [][]byte, files map[string][]byte) (checks []trace.Check) {
+func (t *attempt) judge(logs [][]byte, files map[string][]byte) (checks []trace.Check) {
 	add := func(name string, holds bool, otherwise string) {
 		if holds {
 			checks = append(checks, trace.Check{Name: name, Verdict: trace.Same})
@@ -122,9 +121,9 @@ func (t *trial) judge(logs [][]byte, files map[string][]byte) (checks []trace.Ch
 	return checks
 }
 
-// acceptLast lets an update accept the latest check, which compares with the
-// recording and not with something that the user wrote.
-func (t *trial) acceptLast(checks []trace.Check) {
+// acceptLast lets an update accept the latest check. Use it only for a check that compares
+// with the recording, not with an expectation that the user wrote.
+func (t *attempt) acceptLast(checks []trace.Check) {
 	if last := &checks[len(checks)-1]; t.accept && last.Verdict == trace.Differs {
 		last.Verdict = trace.Updated
 	}

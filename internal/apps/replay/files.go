@@ -35,18 +35,18 @@ type fileVariation struct {
 	Renamed int `json:"renamed,omitempty"`
 }
 
-// fileState is what a trial knows of the collected files.
+// fileState is what an attempt knows about the collected files.
 type fileState struct {
 	recorded map[string][]byte
 	earlier  map[string][]byte // those of Replay.reference
 	// lost names the recorded files that the run's folder lacks.
 	lost []string
-	// early has the files as they were before the final watch, if the recording
-	// had no such watch and so collected them then.
+	// early has the files as they were before the final watch. It is set if the recording had no
+	// such watch, and so collected them at that point.
 	early map[string][]byte
-	// found is the run's findings with what this trial adds.
+	// found is the run's findings with what this attempt adds.
 	found findings
-	// onlyFilesDiffer is set when all held but the comparison of the files.
+	// onlyFilesDiffer is set when every check passed except the comparison of the files.
 	onlyFilesDiffer bool
 }
 
@@ -61,8 +61,8 @@ func (r *Replay) newFileState() (s fileState, err error) {
 	return s, err
 }
 
-// storedFiles reads what a run collected. One that was kept by the first version
-// may have lost files to git's ignore rules, and passed without them.
+// storedFiles reads the files that a run collected. A kept run of version 1 may have lost some
+// to git's ignore rules, and passed without them, so those are only listed in lost.
 func storedFiles(run *trace.Trace) (files map[string][]byte, lost []string, err error) {
 	files = map[string][]byte{}
 	total := 0
@@ -85,12 +85,12 @@ func storedFiles(run *trace.Trace) (files map[string][]byte, lost []string, err 
 // maxStoredFiles is as much as a run can collect.
 const maxStoredFiles = 256 << 20
 
-// knowsFiles reports whether the trial can tell a file that has changed from one that varies.
-func (t *trial) knowsFiles() bool {
+// knowsFiles reports whether the attempt can tell a file that has changed from one that varies.
+func (t *attempt) knowsFiles() bool {
 	return t.run.Conditions.Virtual() || t.findings.Files != nil || t.reference != nil
 }
 
-func (t *trial) readFiles(ctx context.Context) (map[string][]byte, error) {
+func (t *attempt) readFiles(ctx context.Context) (map[string][]byte, error) {
 	files := map[string][]byte{}
 	err := t.player.Artifacts(ctx, func(name string, content io.Reader) (err error) {
 		files[name], err = io.ReadAll(content)
@@ -100,7 +100,7 @@ func (t *trial) readFiles(ctx context.Context) (map[string][]byte, error) {
 }
 
 // beforeWatch reads the files at the moment when a run without a final screen collected them.
-func (t *trial) beforeWatch(ctx context.Context, c cue) (err error) {
+func (t *attempt) beforeWatch(ctx context.Context, c checkedStep) (err error) {
 	if c.final && t.run.Final == nil {
 		t.early, err = t.readFiles(ctx)
 	}
@@ -108,13 +108,13 @@ func (t *trial) beforeWatch(ctx context.Context, c cue) (err error) {
 }
 
 // earlyHas reports whether a file was as recorded before the final watch.
-func (t *trial) earlyHas(name string) bool {
+func (t *attempt) earlyHas(name string) bool {
 	content, ok := t.early[name]
 	return ok && bytes.Equal(content, t.recorded[name])
 }
 
 // compareFiles compares the collected files with the recorded ones.
-func (t *trial) compareFiles(files map[string][]byte) []trace.Check {
+func (t *attempt) compareFiles(files map[string][]byte) []trace.Check {
 	if t.early != nil {
 		if checks := t.compareWithRecorded(t.early); !slices.ContainsFunc(checks, differs) {
 			return checks
@@ -123,10 +123,10 @@ func (t *trial) compareFiles(files map[string][]byte) []trace.Check {
 	return t.compareWithRecorded(files)
 }
 
-func (t *trial) compareWithRecorded(files map[string][]byte) (checks []trace.Check) {
-	recorded, files := t.unnamed(t.recorded), t.unnamed(files)
+func (t *attempt) compareWithRecorded(files map[string][]byte) (checks []trace.Check) {
+	recorded, files := t.comparedByDefault(t.recorded), t.comparedByDefault(files)
 	if t.reference != nil {
-		t.found.Files = findVariation(recorded, t.unnamed(t.earlier), files)
+		t.found.Files = findVariation(recorded, t.comparedByDefault(t.earlier), files)
 	}
 	var varies fileVariation
 	if t.found.Files != nil {
@@ -166,7 +166,7 @@ func (t *trial) compareWithRecorded(files map[string][]byte) (checks []trace.Che
 	return checks
 }
 
-func (t *trial) contentRules(name string, v contentVariation) contentRules {
+func (t *attempt) contentRules(name string, v contentVariation) contentRules {
 	rules := contentRules{log: isLog(name), contentVariation: v}
 	if !t.run.Conditions.Virtual() {
 		rules.from, rules.to = t.run.StartedAt, t.run.FinishedAt
@@ -174,9 +174,9 @@ func (t *trial) contentRules(name string, v contentVariation) contentRules {
 	return rules
 }
 
-// unnamed returns the files that the settings neither ignore nor have an
-// expectation for, and that are not lost.
-func (t *trial) unnamed(files map[string][]byte) map[string][]byte {
+// comparedByDefault returns the files that the settings neither ignore nor have an expectation
+// for, and that are not lost.
+func (t *attempt) comparedByDefault(files map[string][]byte) map[string][]byte {
 	files = maps.Clone(files)
 	maps.DeleteFunc(files, func(name string, _ []byte) bool {
 		return slices.Contains(t.lost, name) ||

@@ -12,20 +12,22 @@ import (
 // addedFinal is the screenshot that an update adds to a run that had no final screen.
 const addedFinal = trace.ScreenshotsDir + "/final.png"
 
-// finalBeat is the watch that follows a run's last step, at whose end the screen is expected.
-func finalBeat(run *trace.Trace, screen *trace.Observation) beat {
+// finalStep returns the final watch: the wait after a run's last step, at whose end screen is
+// expected.
+func finalStep(run *trace.Trace, screen *trace.Observation) plannedStep {
 	wait := action.Action{Type: action.Wait, MS: int(session.FinalWatch.Milliseconds())}
-	return beat{step: len(run.Steps), name: "after the last step", action: &wait, screen: screen, final: true}
+	return plannedStep{step: len(run.Steps), name: "after the last step", action: &wait, screen: screen, final: true}
 }
 
-// unrecordedWatch is the watch for a run that has no final screen. It always
-// catches a crash, and expects the last screen to stay where it had come to rest.
-// What the recorded build itself does late, such as showing a tooltip, is no
-// regression, so there only an update looks at it. The same goes for virtual
-// time, whose one look may find a caret in its other phase.
-func (r *Replay) unrecordedWatch(accept bool) cue {
-	last := r.beats[len(r.beats)-1]
-	c := cue{beat: finalBeat(r.run, last.screen)}
+// unrecordedWatch returns the final watch for a run that has no final screen. It always
+// catches a crash, and it expects the last screen to stay as it had settled.
+//
+// In two cases only an update compares that screen. What the recorded build itself does late,
+// such as showing a tooltip, is no regression. And in virtual time the single screenshot may
+// catch a caret in its other phase.
+func (r *Replay) unrecordedWatch(accept bool) checkedStep {
+	last := r.planned[len(r.planned)-1]
+	c := checkedStep{plannedStep: finalStep(r.run, last.screen)}
 	if r.run.Conditions.Virtual() {
 		end := r.run.Steps[len(r.run.Steps)-1]
 		c.inputs = []trace.Input{{Instant: max(end.Instant, end.Last().Instant) + trace.InstantOf(session.FinalWatch), Action: *c.action}}

@@ -12,8 +12,8 @@ import (
 // findingsFile holds a run's findings, in the run's folder.
 const findingsFile = "findings.json"
 
-// findings are what takes a second replay to find out. Storing them spares
-// later replays that.
+// findings are facts about a run that take an extra replay to find out. They are stored so
+// that later replays need not.
 type findings struct {
 	SchemaVersion string `json:"schema_version"`
 	// FailsWithoutInput identifies the settings under which a replay with the
@@ -35,11 +35,11 @@ func (f findings) save(run *trace.Trace) error {
 	return run.WriteJSON(findingsFile, f)
 }
 
-// Run replays the run, and stores the report in a new folder. A replay that
-// differs or crashes is no error: the report says so.
+// Run replays the run, and stores the report in a new folder. A replay that differs or crashes
+// is no error: the report says so.
 //
-// Where the run's findings do not tell, it takes a second replay to learn which
-// files vary, and another to see that the run fails without its inputs.
+// Unless the run's findings already say, it takes a second replay to learn which files vary,
+// and another to see that the run fails without its inputs.
 func (r *Replay) Run(ctx context.Context) (*trace.Report, error) {
 	t, err := r.tryFiles(ctx, false)
 	if err != nil {
@@ -55,18 +55,18 @@ func (r *Replay) Run(ctx context.Context) (*trace.Report, error) {
 	case r.Remember:
 		return t.report, t.found.save(r.run)
 	case !r.run.Kept && t.found.FailsWithoutInput != r.findings.FailsWithoutInput:
-		// This only saves time, so a folder that cannot be written is no error.
-		// A kept run is left as it was committed.
+		// Saving only speeds up later replays, so a folder that cannot be written is no error. A
+		// kept run is left as it was committed.
 		_ = findings{FailsWithoutInput: t.found.FailsWithoutInput, Files: r.findings.Files}.save(r.run)
 	}
 	return t.report, nil
 }
 
-// tryFiles is try, with a second replay if the collected files differ and it is
-// not known whether they do so by themselves.
-func (r *Replay) tryFiles(ctx context.Context, accept bool) (*trial, error) {
+// tryFiles is like try, but replays a second time if the collected files differ and it is not
+// known whether they vary by themselves.
+func (r *Replay) tryFiles(ctx context.Context, accept bool) (*attempt, error) {
 	first := *r
-	// Of a run without a final screen, nothing said that its files were stable.
+	// A run without a final screen is of version 1, which never required its files to be stable.
 	learn := r.Remember || r.findings.Files == nil && r.run.Final == nil
 	if learn && !accept && !r.run.Conditions.Virtual() && r.recordedBuild() {
 		first.reference = r.run

@@ -13,7 +13,7 @@ import (
 
 // illustrate stores the expected, actual and difference images of a frame, and
 // gives it boxes around what differs.
-func (t *trial) illustrate(result *trace.Frame, f *frame, last sight) error {
+func (t *attempt) illustrate(result *trace.Frame, f *frame, last comparison) error {
 	stem := fmt.Sprintf("step-%04d", result.Step)
 	for _, earlier := range t.report.Frames {
 		if earlier.Step == result.Step {
@@ -34,8 +34,8 @@ func (t *trial) illustrate(result *trace.Frame, f *frame, last sight) error {
 	return nil
 }
 
-// boxesAround covers every pixel of a mask. It joins places that are ever
-// further apart, until few enough boxes are left.
+// boxesAround covers every pixel of a mask. It merges clusters at a growing distance, until
+// few enough boxes are left.
 func boxesAround(wrong *imagediff.Mask) (boxes []trace.Box) {
 	reach := 16
 	clusters := wrong.Clusters(reach)
@@ -51,7 +51,7 @@ func boxesAround(wrong *imagediff.Mask) (boxes []trace.Box) {
 
 // difference draws the expected frame in pale grey, what is masked in blue, and
 // what differs in red, with a box around each place so that one pixel shows.
-func difference(f *frame, last sight, boxes []trace.Box) image.Image {
+func difference(f *frame, last comparison, boxes []trace.Box) image.Image {
 	red := color.RGBA{0xe0, 0x10, 0x30, 0xff}
 	out := image.NewRGBA(f.expected.Rect)
 	for y := range out.Rect.Dy() {

@@ -43,10 +43,10 @@ type junitNote struct {
 	Text    string `xml:",chardata"`
 }
 
-// A JUnitRun is what became of one run.
+// A JUnitRun is the outcome of one run.
 type JUnitRun struct {
 	Name string
-	// Report is nil if Err kept every replay from ending.
+	// Report is nil if every replay failed with Err.
 	Report *trace.Report
 	Err    error
 	// Flake, if set, says that other replays came out differently.

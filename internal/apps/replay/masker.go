@@ -8,58 +8,59 @@ import (
 
 // Distances in pixels.
 const (
-	nearby      = 8  // what lies this close is one thing
-	stride      = 64 // after a hold, so are places this far apart
+	nearby      = 8  // pixels this close belong to one thing
+	stride      = 64 // after a hold, so do places this far apart
 	margin      = 2  // around what varies
 	timedMargin = 8  // around the places that a hold may end in
 )
 
-// A masker turns what a calibration saw into areas that also cover what it did
-// not see: the clock's other digits, the places between two ends of a hold.
+// A masker turns what a calibration saw into masks that also cover what it did not see, such
+// as a clock's other digits, or the places between two outcomes of a hold.
 type masker struct {
 	sameBuild bool
-	timed     bool              // something has been held by now
-	clocks    []image.Rectangle // where screens at rest keep changing
+	timed     bool              // a key or button has been held in an earlier step
+	clocks    []image.Rectangle // where otherwise still screens keep changing
 	answers   *imagediff.Mask   // what inputs change on the lines where something varies
 
-	// The frame before, if it was lively, and all that moved on it.
+	// The previous frame, if it changed continuously, and everything that moved on it.
 	before *image.RGBA
 	swept  *imagediff.Mask
 }
 
 func (m *masker) learnClocks(t *tally) {
-	if t.restless != nil && !t.lively {
-		for _, c := range t.restless.Clusters(nearby) {
+	if t.unstable != nil && !t.continuous {
+		for _, c := range t.unstable.Clusters(nearby) {
 			m.clocks = append(m.clocks, c.Bounds)
 		}
 	}
 }
 
-// varying returns what changes by itself, what comes to rest differently, and all that is to be masked.
-func (m *masker) varying(f *frame, t *tally) (restless, outcome, all *imagediff.Mask) {
-	restless = t.restless
-	if !t.lively { // a timer may tick only once while the first frames are watched
-		restless = imagediff.NewMask(f.expected.Rect).Fill(m.clocks...).Keep(t.changed).Add(restless)
+// varying returns what changes by itself, what settles differently, and all that is to be
+// masked.
+func (m *masker) varying(f *frame, t *tally) (unstable, outcome, all *imagediff.Mask) {
+	unstable = t.unstable
+	if !t.continuous { // add the known clocks, which may tick only once while a frame is watched
+		unstable = imagediff.NewMask(f.expected.Rect).Fill(m.clocks...).Keep(t.changed).Add(unstable)
 	}
-	outcome = t.outcomes().Remove(restless)
-	if all = restless.Clone().Add(outcome); m.sameBuild {
+	outcome = t.outcomes().Remove(unstable)
+	if all = unstable.Clone().Add(outcome); m.sameBuild {
 		all.Add(t.steady)
 	}
-	// What differs only in the idle replay goes by the clock.
-	return restless, outcome.Keep(t.prompt), all
+	// What differs only in the idle replay depends on the time, and is no outcome.
+	return unstable, outcome.Keep(t.steadyWithoutIdle), all
 }
 
 func (m *masker) variation(f *frame, t *tally) variation {
 	screen := f.expected.Rect
-	restless, outcome, varying := m.varying(f, t)
+	unstable, outcome, varying := m.varying(f, t)
 	var lines []image.Rectangle
-	unsteady := restless.Clone().Add(t.disputed)
+	unsteady := unstable.Clone().Add(t.disputed)
 	ambient, outcomes := imagediff.NewMask(screen), imagediff.NewMask(screen)
 	for _, c := range varying.Clusters(nearby) {
 		bounds, isOutcome := c.Bounds, share(c, outcome) > 0.75
-		// Only text takes the rest of its line along: not a caret, a sprite that the
+		// Extend the mask to the whole line only for text: not for a caret, a sprite that the
 		// recording happened to catch there, or a figure that a hold has moved.
-		caught, moved := t.lively && share(c, unsteady) <= 0.25, isOutcome && m.timed
+		caught, moved := t.continuous && share(c, unsteady) <= 0.25, isOutcome && m.timed
 		if !caught && !moved && !solid(c, f.expected) {
 			if bounds = imagediff.Line(f.expected, bounds); bounds.Dx() > c.Bounds.Dx()+nearby {
 				room := image.Pt(min(bounds.Dy(), 2*nearby), 0) // for a longer text
@@ -70,7 +71,7 @@ func (m *masker) variation(f *frame, t *tally) variation {
 		switch {
 		case isOutcome:
 			outcomes.Fill(bounds.Inset(-margin))
-		case fill(c) < 0.25 && bounds.Dy() > 2*stride: // a frame or a diagonal, with much inside that is sound
+		case fill(c) < 0.25 && bounds.Dy() > 2*stride: // an outline or a diagonal, whose inside should still be compared
 			for _, p := range c.Pixels {
 				cell := p.Div(nearby).Mul(nearby)
 				ambient.Fill(image.Rect(cell.X, cell.Y, cell.X+nearby, cell.Y+nearby))
@@ -84,20 +85,20 @@ func (m *masker) variation(f *frame, t *tally) variation {
 			outcomes.Fill(c.Bounds.Inset(-timedMargin))
 		}
 	}
-	spared, sliding := m.spare(lines, f, t, varying)
+	exempt, sliding := m.exemptAnswers(lines, f, t, varying)
 	v := variation{
-		Animated: restless.Count() > 0 || t.lively,
-		Ambient:  areas(ambient.Remove(spared)), Outcomes: areas(outcomes.Remove(spared)), Sliding: sliding,
+		Animated: unstable.Count() > 0 || t.continuous,
+		Ambient:  areas(ambient.Remove(exempt)), Outcomes: areas(outcomes.Remove(exempt)), Sliding: sliding,
 	}
 	swept := ambient.Add(t.changed)
 	v.Swept = m.before != nil && imagediff.Diff(m.before, f.expected, 0).Remove(m.swept).Remove(swept).Count() == 0
-	if m.before, m.swept = nil, swept; t.lively {
+	if m.before, m.swept = nil, swept; t.continuous {
 		m.before = f.expected
 	}
 	return v
 }
 
-// share returns the part of a cluster that is in m.
+// share returns the fraction of a cluster that is in m.
 func share(c imagediff.Cluster, m *imagediff.Mask) float64 {
 	n := 0
 	for _, p := range c.Pixels {
@@ -108,8 +109,8 @@ func share(c imagediff.Cluster, m *imagediff.Mask) float64 {
 	return float64(n) / float64(len(c.Pixels))
 }
 
-// solid reports whether a cluster is a plain block, and not digits that between
-// them have touched every pixel of their place.
+// solid reports whether a cluster is a plain block, and not digits that together have touched
+// every pixel of their area.
 func solid(c imagediff.Cluster, recorded *image.RGBA) bool {
 	for y := c.Bounds.Min.Y; y < c.Bounds.Max.Y; y++ {
 		edges := 0
@@ -125,7 +126,7 @@ func solid(c imagediff.Cluster, recorded *image.RGBA) bool {
 	return fill(c) >= 0.9
 }
 
-// fill returns the part of its bounds that a cluster takes up.
+// fill returns the fraction of its bounds that a cluster covers.
 func fill(c imagediff.Cluster) float64 {
 	return float64(len(c.Pixels)) / float64(c.Bounds.Dx()*c.Bounds.Dy())
 }

@@ -14,48 +14,48 @@ import (
 )
 
 const (
-	// glance is the pause between two looks at a screen that keeps changing.
-	glance = 50 * time.Millisecond
+	// pollInterval is the pause between two screenshots of a screen that keeps changing.
+	pollInterval = 50 * time.Millisecond
 	// movingLimit is how long to let a screen settle that was recorded moving.
 	movingLimit = 400 * time.Millisecond
-	// minLooks is how often a changing screen is looked at before giving up,
-	// however slow the machine.
+	// minLooks is how many screenshots of a changing screen are taken before giving up, however
+	// slow the machine.
 	minLooks = 8
 )
 
-// A screen is what a replay looks at.
+// A screen is the part of a desktop that a replay takes screenshots from.
 type screen interface {
 	Screenshot(context.Context) (agentbox.Observation, error)
 	Observe(context.Context, agentbox.Settle) (agentbox.Observation, error)
 	WaitChange(context.Context, agentbox.Observation) (agentbox.Observation, error)
 }
 
-// A frame is a recorded screenshot, and the terms on which another equals it.
+// A frame is a recorded screenshot, with the rules for when another counts as equal.
 type frame struct {
 	png      []byte
 	expected *image.RGBA
 	region   *imagediff.Mask // what the user chose to compare
-	hidden   *imagediff.Mask // all that is left out
-	window   image.Rectangle // what masks are measured against
+	hidden   *imagediff.Mask // all that is excluded from comparison
+	window   image.Rectangle // the area that the masked share is measured against
 	shade    int
-	allowed  int  // differing pixels
+	allowed  int  // how many pixels may differ
 	moving   bool // it was recorded before the screen came to rest
 	animated bool // something on it changes by itself
 	holding  bool // a key or a button is down
 	// lenient is set where it is enough for each pixel to be right at some moment.
 	lenient bool
-	// final is set for the run's last screen, and pixelsOnly for a run whose
-	// recording did not wait for its program to be idle.
+	// final is set for the run's last screen. pixelsOnly is set for a run whose recording did
+	// not wait for its program to be idle.
 	final, pixelsOnly bool
 	variation
 }
 
-func (r *Replay) frame(b beat) (*frame, error) {
+func (r *Replay) frame(b plannedStep) (*frame, error) {
 	name, last := b.screen.Screenshot, len(r.run.Steps)
 	f := &frame{shade: r.Settings.ColorTolerance, moving: b.screen.Moving, variation: r.calibration.Frames[name]}
 	f.holding, f.final = len(b.screen.HeldKeys)+len(b.screen.HeldButtons) > 0, b.final
-	f.pixelsOnly = r.run.SchemaVersion == trace.Version && !r.calibration.patient()
-	f.lenient = f.pixelsOnly || f.holding || r.hurriesAfter(b)
+	f.pixelsOnly = r.run.SchemaVersion == trace.Version && !r.calibration.waitedForIdle()
+	f.lenient = f.pixelsOnly || f.holding || r.nextInputIsSoon(b)
 	var err error
 	if e, replaced := r.calibration.replacements[name]; replaced {
 		f.png, f.moving = e.PNG, e.Moving
@@ -85,33 +85,34 @@ func (r *Replay) frame(b beat) (*frame, error) {
 	f.hidden.Add(f.masks(r.screen))
 	f.allowed = r.Settings.Tolerance.pixels(r.screen.Dx()*r.screen.Dy() - f.hidden.Count())
 	if byUser > 0 || f.allowed > 0 {
-		f.Traffic.Least = 0 // what seems to be missing may only be left out
+		f.Traffic.Least = 0 // what seems to be missing may only be masked or tolerated
 	}
 	return f, nil
 }
 
-// hurriesAfter reports whether the input after a beat is due too soon to watch its screen.
-func (r *Replay) hurriesAfter(b beat) bool {
-	later := r.beats[slices.IndexFunc(r.beats, func(other beat) bool { return other.screen == b.screen })+1:]
-	next := slices.IndexFunc(later, beat.input)
+// nextInputIsSoon reports whether the input after a step is due too soon to watch the step's
+// screen.
+func (r *Replay) nextInputIsSoon(b plannedStep) bool {
+	later := r.planned[slices.IndexFunc(r.planned, func(other plannedStep) bool { return other.screen == b.screen })+1:]
+	next := slices.IndexFunc(later, plannedStep.input)
 	return next >= 0 && later[next].gap > 0 && later[next].gap < 2*restTime
 }
 
-// compared returns the number of the window's pixels that count.
+// compared returns the number of the window's pixels that are compared.
 func (f *frame) compared() int {
 	return imagediff.NewMask(f.expected.Rect).Fill(f.window).Remove(f.hidden).Count()
 }
 
-// A sight is one look at the replay's screen.
-type sight struct {
+// A comparison is one screenshot of the replay, compared with a frame.
+type comparison struct {
 	agentbox.Observation
 	actual *image.RGBA
-	wrong  *imagediff.Mask // the pixels that count and differ
+	wrong  *imagediff.Mask // the pixels that are compared and differ
 	// unsteady, if not empty, says why they are wrong although they were right at some moment.
 	unsteady string
 }
 
-func (s sight) describe() string {
+func (s comparison) describe() string {
 	text := fmt.Sprintf("%d pixels differ, within %s", s.wrong.Count(), Area{rect: s.wrong.Bounds()})
 	if s.unsteady != "" {
 		text += ": " + s.unsteady
@@ -119,13 +120,13 @@ func (s sight) describe() string {
 	return text
 }
 
-func (f *frame) see(o agentbox.Observation, err error) (sight, error) {
+func (f *frame) compare(o agentbox.Observation, err error) (comparison, error) {
 	if err != nil {
-		return sight{}, err
+		return comparison{}, err
 	}
 	actual, err := imagediff.Decode(o.PNG)
 	if err != nil {
-		return sight{}, fmt.Errorf("read the screenshot: %w", err)
+		return comparison{}, fmt.Errorf("read the screenshot: %w", err)
 	}
 	wrong := imagediff.Diff(f.expected, actual, f.shade).Remove(f.hidden)
 	for _, area := range f.Sliding {
@@ -133,39 +134,39 @@ func (f *frame) see(o agentbox.Observation, err error) (sight, error) {
 			wrong.Remove(imagediff.NewMask(f.expected.Rect).Fill(area.rect))
 		}
 	}
-	return sight{Observation: o, actual: actual, wrong: wrong}, nil
+	return comparison{Observation: o, actual: actual, wrong: wrong}, nil
 }
 
-// settled looks at the screen the way that the recording did.
-func (f *frame) settled(ctx context.Context, s screen) (sight, error) {
+// settled lets the screen settle as the recording did, and compares it.
+func (f *frame) settled(ctx context.Context, s screen) (comparison, error) {
 	how := agentbox.Settle{PixelsOnly: f.pixelsOnly}
 	if f.moving {
 		how.Limit = movingLimit
 	}
-	return f.see(s.Observe(ctx, how))
+	return f.compare(s.Observe(ctx, how))
 }
 
-// await waits up to timeout for the screen to show the frame. It returns the
-// last look, whose wrong pixels are no more than allowed if it did.
-func (f *frame) await(ctx context.Context, s screen, timeout time.Duration) (sight, error) {
+// await waits up to timeout for the screen to show the frame. It returns the last comparison,
+// which has no more wrong pixels than allowed if the frame was shown.
+func (f *frame) await(ctx context.Context, s screen, timeout time.Duration) (comparison, error) {
 	last, wavered, err := f.match(ctx, s, timeout)
 	if err != nil || last.wrong.Count() > f.allowed || f.lenient {
 		return last, err
 	}
 	if wavered || last.Moving || f.moving || f.final || f.Traffic.Most > 0 {
-		return f.holds(ctx, s, last, timeout)
+		return f.watchSteady(ctx, s, last, timeout)
 	}
 	return last, nil
 }
 
-// match waits for the screen to be right, and reports whether more than a caret
-// was wrong before that.
+// match waits for the screen to be right. wavered reports whether more than a caret was wrong
+// before that.
 //
-// In an animated frame something may always be passing in front of the rest. So
-// its pixels need not all be right at once: each must be right at some moment,
-// and then each once more, which rules out a mixture of an old and a new state.
-// Its neighbours must be right with it, or a sprite of its colour would do.
-func (f *frame) match(ctx context.Context, s screen, timeout time.Duration) (last sight, wavered bool, err error) {
+// In an animated frame something may always be passing in front of the rest, so its pixels
+// need not all be right at once. Each must be right at some moment, and then once more, which
+// rules out a mixture of an old and a new state. A pixel's neighbours must be right at the
+// same moment, or a passing sprite of the right colour would count.
+func (f *frame) match(ctx context.Context, s screen, timeout time.Duration) (last comparison, wavered bool, err error) {
 	deadline := time.Now().Add(timeout)
 	last, err = f.settled(ctx, s)
 	var neverRight *imagediff.Mask
@@ -187,20 +188,20 @@ func (f *frame) match(ctx context.Context, s screen, timeout time.Duration) (las
 		o, changed, waitErr := next(ctx, s, last.Observation, deadline)
 		switch {
 		case waitErr == nil && !changed:
-			last, err = f.see(last.Observation, nil)
+			last, err = f.compare(last.Observation, nil)
 			return last, wavered, err
 		case waitErr == nil && !f.animated:
 			last, err = f.settled(ctx, s)
 		default:
-			last, err = f.see(o, waitErr)
+			last, err = f.compare(o, waitErr)
 		}
 	}
 	return last, wavered, err
 }
 
-// next waits for the screen to differ from an earlier look, until the deadline.
+// next waits for the screen to differ from an earlier screenshot, until the deadline.
 func next(ctx context.Context, s screen, earlier agentbox.Observation, deadline time.Time) (_ agentbox.Observation, changed bool, _ error) {
-	if err := sleep(ctx, glance); err != nil {
+	if err := sleep(ctx, pollInterval); err != nil {
 		return earlier, false, err
 	}
 	wait, cancel := context.WithTimeout(ctx, max(time.Until(deadline), movingLimit))

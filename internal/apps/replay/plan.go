@@ -12,9 +12,9 @@ import (
 // maxPause bounds how long a person's pause between two inputs is kept.
 const maxPause = 5 * time.Second
 
-// A beat is one moment of a replay: an action to send, a screen to expect, or
-// the one and then the other.
-type beat struct {
+// A plannedStep is one step of a replay: an action to send, a screen to expect, or the one and
+// then the other.
+type plannedStep struct {
 	step int
 	name string
 
@@ -23,37 +23,38 @@ type beat struct {
 	gap time.Duration
 	// held is set when a key or a button was down during that gap.
 	held bool
-	// inputs take the place of the action and its gap, in virtual time.
+	// inputs replace the action and its gap, in virtual time.
 	inputs []trace.Input
 
 	screen *trace.Observation
-	// timed is set when the screen was caught in passing, with something held.
+	// timed is set when the screen was recorded in motion, while something was held. It depends
+	// on timing, and is not compared.
 	timed bool
 	// final is set for the watch that follows the last step.
 	final bool
 }
 
-// input reports whether the beat sends something to the application.
-func (b beat) input() bool {
+// input reports whether the step sends something to the application.
+func (b plannedStep) input() bool {
 	return b.action != nil && b.action.Type != action.Wait && b.action.Type != action.Done
 }
 
-// plan turns a run's steps into beats. It keeps the time between two actions
-// where the application can feel it, and drops the time spent thinking.
-func plan(steps []trace.Step, secret func(name string) (string, bool)) ([]beat, error) {
+// plan turns a run's recorded steps into planned ones. It keeps the time between two actions
+// where that can affect the application, and drops the time that an agent spent thinking.
+func plan(steps []trace.Step, secret func(name string) (string, bool)) ([]plannedStep, error) {
 	var (
-		beats       []beat
+		planned     []plannedStep
 		seen        string    // the latest screenshot
-		sent        time.Time // when the previous input was
-		held, burst bool      // what that input left behind
+		sent        time.Time // when the previous input was sent
+		held, burst bool      // that input left something held, or had no screenshot after it
 	)
 	for i, step := range steps {
 		if step.Observation.Screenshot != seen {
-			b := beat{step: i, name: "look again", screen: &steps[i].Observation, timed: held}
+			b := plannedStep{step: i, name: "look again", screen: &steps[i].Observation, timed: held}
 			if i == 0 {
 				b.name = "start"
 			}
-			beats, seen = append(beats, b), step.Observation.Screenshot
+			planned, seen = append(planned, b), step.Observation.Screenshot
 		}
 		if step.After != nil {
 			seen = step.After.Screenshot
@@ -65,13 +66,13 @@ func plan(steps []trace.Step, secret func(name string) (string, bool)) ([]beat, 
 		if err != nil {
 			return nil, fault.Hint(fault.Inputf("step %d: %w", i+1, err), supplyHint(a.Secret))
 		}
-		b := beat{step: i + 1, name: step.Action.String(), action: &a, held: held, screen: step.After}
+		b := plannedStep{step: i + 1, name: step.Action.String(), action: &a, held: held, screen: step.After}
 		b.timed = step.Holding && step.After != nil && step.After.Moving
 		switch since := step.StartedAt.Sub(sent); {
 		case sent.IsZero():
 		case held || burst:
 			b.gap = min(since, action.MaxMS*time.Millisecond)
-		case step.Actor == trace.Person: // who acted on a live screen, which no screenshot shows
+		case step.Actor == trace.Person: // a person acted on the live screen, which no screenshot shows
 			b.gap = min(since, maxPause)
 		}
 		if a.Type == action.Wait && b.gap > 0 {
@@ -79,9 +80,9 @@ func plan(steps []trace.Step, secret func(name string) (string, bool)) ([]beat, 
 		} else {
 			sent = step.StartedAt
 		}
-		beats, held, burst = append(beats, b), step.Holding, step.After == nil
+		planned, held, burst = append(planned, b), step.Holding, step.After == nil
 	}
-	return beats, nil
+	return planned, nil
 }
 
 func supplyHint(name string) string {

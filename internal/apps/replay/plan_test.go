@@ -33,12 +33,12 @@ func TestPlanKeepsHoldsAndBurstsAndDropsThinking(t *testing.T) {
 	add(70000, trace.Agent, click, false, false)
 	steps[len(steps)-1].Error = "refused"
 
-	beats, err := plan(steps, nil)
+	planned, err := plan(steps, nil)
 	if err != nil {
 		t.Fatal(err)
 	}
 	var got []string
-	for _, b := range beats {
+	for _, b := range planned {
 		got = append(got, fmt.Sprintf("%d %s: sent %v after %v, compared %v", b.step, b.name, b.action != nil, b.gap, b.screen != nil && !b.timed))
 	}
 	want := []string{
@@ -75,20 +75,20 @@ func TestReplayRefusesToPassWhenItCouldNotFail(t *testing.T) {
 		"only clicks that see a clock":       {screens: screens{1: {clock}}, variation: ticking, want: "the whole"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			cues := make([]cue, len(c.screens))
+			checkedSteps := make([]checkedStep, len(c.screens))
 			var before *frame
 			for i, boxes := range c.screens {
 				f := recorded(false, c.variation, boxes...)
 				f.hidden.Fill(c.mask)
-				if f.allowed, cues[i].screen = c.tolerance, new(trace.Observation); before != nil {
-					cues[i].action, cues[i].effect = &action.Action{Type: action.Click}, effectOf(before, f)
+				if f.allowed, checkedSteps[i].screen = c.tolerance, new(trace.Observation); before != nil {
+					checkedSteps[i].action, checkedSteps[i].effect = &action.Action{Type: action.Click}, effectOf(before, f)
 				}
 				before = f
 			}
 			got := ""
-			if judgePower(cues).Verdict == trace.Blind {
+			if judgeSensitivity(checkedSteps).Verdict == trace.Blind {
 				got = "the whole"
-			} else if i := slices.IndexFunc(cues, func(c cue) bool { return c.blind != "" }); i >= 0 {
+			} else if i := slices.IndexFunc(checkedSteps, func(c checkedStep) bool { return c.blind != "" }); i >= 0 {
 				got = fmt.Sprint("step ", i)
 			}
 			if got != c.want {

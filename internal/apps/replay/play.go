@@ -11,14 +11,14 @@ import (
 // A player sends a run's actions to one sandbox.
 type player struct {
 	*session.Session
-	// stretch, if set, gives the length for a hold that was recorded with another.
+	// stretch, if set, changes the recorded length of each hold.
 	stretch func(time.Duration) time.Duration
 
 	sent time.Time // when the previous action began
 }
 
-// perform sends the beat's action when it is due.
-func (p *player) perform(ctx context.Context, b beat) error {
+// perform sends the step's action when it is due.
+func (p *player) perform(ctx context.Context, b plannedStep) error {
 	if b.action == nil {
 		return nil
 	}
@@ -38,8 +38,8 @@ func (p *player) perform(ctx context.Context, b beat) error {
 	return p.Desktop.Act(ctx, a)
 }
 
-// outcome returns what really went wrong, given what a step returned: a crash
-// explains any other failure, and is one even if the step noticed nothing.
+// outcome returns the real cause of a step's error. A crash explains any other failure, and is
+// an error even if the step returned none.
 func (p *player) outcome(ctx context.Context, err error) error {
 	if p.HasExited(); p.Context().Err() != nil {
 		return context.Cause(p.Context())

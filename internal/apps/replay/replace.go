@@ -8,19 +8,20 @@ import (
 	"github.com/agentbox/agentbox/internal/apps/trace"
 )
 
-// stale returns what the recording shows, and the replays agree is not there
-// once the screen is at rest: the sign of a screenshot that was taken too early.
+// stale returns the pixels that the recording shows but that no replay shows once the screen
+// has settled. They are the sign of a screenshot that was taken too early.
 func (t *tally) stale(f *frame) *imagediff.Mask {
 	stale := imagediff.NewMask(f.expected.Rect)
 	watched := t.watched()
 	if len(watched) < 2 {
 		return stale
 	}
-	last, _ := f.see(watched[0].Observation, nil) // the watch has read it before
+	last, _ := f.compare(watched[0].Observation, nil) // cannot fail: the watch has decoded it before
 	varying := t.disputed.Clone().Add(t.repeated)
 	stale.Add(last.wrong).Keep(t.missed).Remove(varying)
-	if t.lively {
-		// A sprite that the recording happened to catch is smaller than its trail.
+	if t.continuous {
+		// Ignore a sprite that the recording happened to catch, which is smaller than the trail it
+		// moves over.
 		if stale.Count() <= t.changed.Count() {
 			stale.Remove(stale)
 		}
@@ -38,15 +39,15 @@ func (t *tally) stale(f *frame) *imagediff.Mask {
 	return stale
 }
 
-// findReplacements returns, by the name of the screenshot, what the replays came
-// to rest on in the place of each recorded frame that they did not.
+// findReplacements returns, for each recorded frame that no replay settled on, the screen that
+// they did settle on. The map's keys are the names of the screenshots.
 func (r *Replay) findReplacements(tallies []tally) (map[string]ending, error) {
 	found := map[string]ending{}
-	// What the replays came to differ on at an earlier step goes by the time since
-	// the start, like a tip that hides itself, until the recording changes there.
+	// drifting is where the replays differed at an earlier step. It depends on the time since
+	// the start, like a tip that hides itself, and is ignored until the recording changes there.
 	var before *frame
 	drifting := imagediff.NewMask(r.screen)
-	for i, b := range r.beats {
+	for i, b := range r.planned {
 		t := &tallies[i]
 		if t.changed == nil || !r.Settings.Steps.has(b.step, len(r.run.Steps)) {
 			continue
@@ -65,8 +66,9 @@ func (r *Replay) findReplacements(tallies []tally) (map[string]ending, error) {
 		}
 		watched := t.watched()
 		e := watched[slices.IndexFunc(watched, func(e ending) bool { return !e.idle })]
-		// The last screen was recorded after seconds of rest, so it is not half painted.
-		if seen, _ := f.see(e.Observation, nil); b.final {
+		// The last screen was recorded after seconds of rest, so it cannot be half painted. Refuse
+		// to replace it for a clear difference.
+		if seen, _ := f.compare(e.Observation, nil); b.final {
 			for _, c := range stale.Clusters(nearby) {
 				onClocksLine := t.disputed.Touches(imagediff.Line(f.expected, c.Bounds))
 				if !onClocksLine && conspicuous(c, f.expected, seen.actual) {
@@ -79,12 +81,12 @@ func (r *Replay) findReplacements(tallies []tally) (map[string]ending, error) {
 	return found, nil
 }
 
-// storeReplacements writes frames into the run in the place of the recorded ones.
+// storeReplacements overwrites the run's recorded frames with the replacements.
 func (r *Replay) storeReplacements(replacements map[string]ending) error {
 	if len(replacements) == 0 {
 		return nil
 	}
-	for _, b := range r.beats {
+	for _, b := range r.planned {
 		if b.screen == nil || replacements[b.screen.Screenshot].PNG == nil {
 			continue
 		}

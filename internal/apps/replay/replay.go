@@ -27,20 +27,21 @@ const keptReplays = 10
 
 // Options say how to replay a run.
 type Options struct {
-	// Path is a build to use in the place of the recorded application.
+	// Path is a build to use instead of the recorded application.
 	Path     string
 	Settings Settings
-	// Sandbox has the pool, the request and the environment. Env also supplies
-	// the secrets that the run typed. Root, if set, gets the replay's folder in
-	// the place of the run's own.
+	// Sandbox has the pool, the request and the environment. Env also supplies the secrets that
+	// the run typed. Root, if set, is where the replay's folder is made, instead of in the run's
+	// own.
 	Sandbox session.Options
 	// Remember makes a replay that passes store its findings in the run.
 	Remember bool
-	// OnFrame, if set, is told of each frame once it is judged.
+	// OnFrame, if set, is called with each frame once it is judged.
 	OnFrame func(trace.Frame)
-	// OnCalibrate, if set, is told how many of a calibration's replays have ended.
+	// OnCalibrate, if set, is called with how many of a calibration's replays have ended.
 	OnCalibrate func(done, total int)
-	// OnNotice, if set, is told what a calibration did that the user should know.
+	// OnNotice, if set, is called with anything that a calibration did that the user should
+	// know.
 	OnNotice func(text string)
 }
 
@@ -50,7 +51,7 @@ type Replay struct {
 	run         *trace.Trace
 	app         *session.App
 	screen      image.Rectangle
-	beats       []beat
+	planned     []plannedStep
 	calibration calibration
 	drift       []string
 	findings    findings
@@ -89,11 +90,11 @@ func New(run *trace.Trace, o Options) (_ *Replay, err error) {
 	if run.Conditions.Virtual() {
 		makePlan = planVirtually
 	}
-	if r.beats, err = makePlan(run.Steps, o.Sandbox.LookupEnv); err != nil {
+	if r.planned, err = makePlan(run.Steps, o.Sandbox.LookupEnv); err != nil {
 		return nil, err
 	}
 	if run.Final != nil {
-		r.beats = append(r.beats, finalBeat(run, run.Final))
+		r.planned = append(r.planned, finalStep(run, run.Final))
 	}
 	if r.findings, err = loadFindings(run); err != nil {
 		return nil, err
@@ -108,7 +109,7 @@ func New(run *trace.Trace, o Options) (_ *Replay, err error) {
 		return nil, err
 	}
 	r.drift = manifestDrift(run.Manifest, r.app.Manifest)
-	r.app.Screen = session.Screen{Width: first.Width, Height: first.Height} // the recorded positions need it
+	r.app.Screen = session.Screen{Width: first.Width, Height: first.Height} // the recorded positions need the recorded size
 	return r, nil
 }
 
@@ -126,8 +127,8 @@ func (r *Replay) open(root string) (*player, error) {
 }
 
 // try makes one replay, from a fresh sandbox to the stored report.
-func (r *Replay) try(ctx context.Context, accept bool) (*trial, error) {
-	cues, power, err := r.cues(accept)
+func (r *Replay) try(ctx context.Context, accept bool) (*attempt, error) {
+	checkedSteps, sensitivity, err := r.checkedSteps(accept)
 	if err != nil {
 		return nil, err
 	}
@@ -146,13 +147,13 @@ func (r *Replay) try(ctx context.Context, accept bool) (*trial, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &trial{Replay: r, player: p, accept: accept, fileState: files, changes: map[string]trace.Observation{}, result: &trace.Trace{Dir: p.Trace.Dir}}
+	t := &attempt{Replay: r, player: p, accept: accept, fileState: files, changes: map[string]trace.Observation{}, result: &trace.Trace{Dir: p.Trace.Dir}}
 	t.newFilms = map[string]film.Film{}
 	t.report = &trace.Report{
 		SchemaVersion: trace.Version, Run: r.run.ID, Application: r.app.Path, StartedAt: p.Trace.Run.StartedAt,
-		Checks: []trace.Check{power},
+		Checks: []trace.Check{sensitivity},
 	}
-	if err := t.play(ctx, cues); err != nil {
+	if err := t.play(ctx, checkedSteps); err != nil {
 		return nil, errors.Join(err, p.Close(p.Outcome(err)))
 	}
 	status, message := trace.Succeeded, t.report.Failure()
@@ -171,7 +172,7 @@ func (r *Replay) try(ctx context.Context, accept bool) (*trial, error) {
 	return t, err
 }
 
-// prune makes room for one more replay. What cannot be removed stays.
+// prune removes old replays to make room for one more. It ignores errors.
 func prune(root string) {
 	replays, _ := trace.List(root)
 	for _, old := range replays[min(len(replays), keptReplays-1):] {

@@ -25,11 +25,11 @@ func stored() *trace.Trace { return must(trace.Open("../testdata/v1")) }
 func TestRunOfVersion1CanStillBeReplayed(t *testing.T) {
 	run := stored()
 	settings := must(LoadSettings(run))
-	cues, power, err := must(New(run, Options{Settings: settings})).cues(false)
-	if err != nil || len(cues) != 9 || power.Verdict != trace.Same {
-		t.Fatalf("%d cues, %+v, %v", len(cues), power, err)
+	checkedSteps, sensitivity, err := must(New(run, Options{Settings: settings})).checkedSteps(false)
+	if err != nil || len(checkedSteps) != 9 || sensitivity.Verdict != trace.Same {
+		t.Fatalf("%d cues, %+v, %v", len(checkedSteps), sensitivity, err)
 	}
-	if clock, withMask := cues[5].masked, cues[3].masked; clock == 0 || withMask < clock+0.008 || len(settings.ExpectFile) != 1 {
+	if clock, withMask := checkedSteps[5].masked, checkedSteps[3].masked; clock == 0 || withMask < clock+0.008 || len(settings.ExpectFile) != 1 {
 		t.Errorf("%v and %v are masked, with the settings %+v", clock, withMask, settings)
 	}
 	if got := must(run.LastReplay()).Failure(); !strings.HasPrefix(got, "step 5 (click (280, 245)): ") {
@@ -63,9 +63,9 @@ func TestOnlyARunOfVersion1MayHaveLostAFile(t *testing.T) {
 
 func TestReplayOfNoScreenIsBlind(t *testing.T) {
 	for _, text := range []string{`{"masks": ["0,0,640,480"]}`, `{"tolerance": "100%"}`, `{"regions": ["0,0,20,20"]}`, `{"color_tolerance": 254, "steps": "6"}`} {
-		_, power, err := must(New(stored(), Options{Settings: must(parseSettings("f", []byte(text)))})).cues(false)
-		if err != nil || power.Verdict != trace.Blind {
-			t.Errorf("%s: %+v, %v", text, power, err)
+		_, sensitivity, err := must(New(stored(), Options{Settings: must(parseSettings("f", []byte(text)))})).checkedSteps(false)
+		if err != nil || sensitivity.Verdict != trace.Blind {
+			t.Errorf("%s: %+v, %v", text, sensitivity, err)
 		}
 	}
 }
@@ -111,9 +111,9 @@ func TestRunOfVersion2KeepsItsConditionsAndInstants(t *testing.T) {
 	if c := run.Conditions; !c.Virtual() || c.Scheduler != 1 || c.Seed != 1 || c.Desktop != 1 || c.Release != "bookworm" || c.Date.Year() != 2026 {
 		t.Errorf("the conditions are %+v", c)
 	}
-	beats := must(New(run, Options{})).beats
-	if click := beats[5]; len(beats) != 9 || len(click.inputs) != 1 || click.inputs[0].Instant != beats[4].screen.Instant || click.screen.Film == "" {
-		t.Errorf("%d beats, with the click %+v", len(beats), click)
+	planned := must(New(run, Options{})).planned
+	if click := planned[5]; len(planned) != 9 || len(click.inputs) != 1 || click.inputs[0].Instant != planned[4].screen.Instant || click.screen.Film == "" {
+		t.Errorf("%d beats, with the click %+v", len(planned), click)
 	}
 	run.Conditions.Scheduler++
 	if _, err := New(run, Options{}); fault.Status(err) != fault.StatusInput || !strings.Contains(err.Error(), "scheduler 2") {

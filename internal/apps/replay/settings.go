@@ -33,8 +33,8 @@ const (
 
 // Settings say what a replay compares, and how strictly.
 type Settings struct {
-	// Tolerance is how many pixels may differ, and ColorTolerance by how much,
-	// of 255, red, green or blue may be off in a pixel that counts as the same.
+	// Tolerance is how many pixels may differ. ColorTolerance is how far red, green or blue may
+	// be off, out of 255, in a pixel that still counts as the same.
 	Tolerance      Tolerance `json:"tolerance,omitzero"`
 	ColorTolerance int       `json:"color_tolerance,omitzero"`
 	// Timeout is how long an expected frame, line or file may take to come.
@@ -44,7 +44,7 @@ type Settings struct {
 
 	// Steps are the ones whose screens are compared. All are performed.
 	Steps Steps `json:"steps,omitzero"`
-	// Masks are left out. At a step that has Regions, so is all but those.
+	// Masks are not compared. At a step that has Regions, only those are compared.
 	Masks   []Area `json:"masks,omitempty"`
 	Regions []Area `json:"regions,omitempty"`
 
@@ -94,7 +94,8 @@ func parseSettings(name string, text []byte) (s Settings, err error) {
 	return s, err
 }
 
-// listField counts a list's strings before it parses any.
+// listField returns a field for a list of strings. It checks their number before it parses
+// any.
 func listField[T any, P interface {
 	*T
 	encoding.TextUnmarshaler
@@ -125,7 +126,7 @@ func (s Settings) Save(t *trace.Trace) error {
 func (s Settings) timeout() time.Duration { return time.Duration(cmp.Or(s.Timeout, defaultTimeout)) }
 func (s Settings) slack() time.Duration   { return time.Duration(cmp.Or(s.Slack, defaultSlack)) }
 
-// check refuses settings that cannot mean what their author meant.
+// check refuses settings that are out of range or do not fit the run.
 func (s Settings) check(t *trace.Trace, screen image.Rectangle) error {
 	last := len(t.Steps)
 	if err := s.Steps.check(last); err != nil {

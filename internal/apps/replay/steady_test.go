@@ -20,7 +20,7 @@ func comet(ms int) image.Rectangle { return box(ms/8%220, 15, 20, 20) }
 // scatter gives a number below n that changes every period.
 func scatter(ms, period, n int) int { return rand.New(rand.NewPCG(uint64(ms/period), 1)).IntN(n) }
 
-func verdictOn(t *testing.T, f *frame, boxes func(ms int) []image.Rectangle) sight {
+func verdictOn(t *testing.T, f *frame, boxes func(ms int) []image.Rectangle) comparison {
 	t.Helper()
 	last, err := f.await(t.Context(), play(boxes), 2*time.Second)
 	if err != nil {
@@ -81,14 +81,14 @@ func TestStillScreenMayBlinkACaretButNotMoveABlock(t *testing.T) {
 
 func TestOnlyAnOldRunWithItsOldCalibrationIsJudgedAsItWas(t *testing.T) {
 	r := must(New(stored(), Options{}))
-	if f := must(r.frame(r.beats[1])); !f.lenient || !f.pixelsOnly {
+	if f := must(r.frame(r.planned[1])); !f.lenient || !f.pixelsOnly {
 		t.Error("a stored run is held to rules that its recording did not follow")
 	}
-	r.calibration.Frames = map[string]variation{r.beats[1].screen.Screenshot: {Window: Area{rect: box(100, 100, 200, 100)}, Ambient: []Area{{rect: box(0, 0, 200, 200)}}}}
-	if f := must(r.frame(r.beats[1])); f.lenient || f.pixelsOnly {
+	r.calibration.Frames = map[string]variation{r.planned[1].screen.Screenshot: {Window: Area{rect: box(100, 100, 200, 100)}, Ambient: []Area{{rect: box(0, 0, 200, 200)}}}}
+	if f := must(r.frame(r.planned[1])); f.lenient || f.pixelsOnly {
 		t.Error("a run that was calibrated again is still judged leniently")
 	}
-	if cues, _, err := r.cues(false); err != nil || cues[1].masked != 0.5 {
-		t.Errorf("half of the window is masked, and the report says %v, %v", cues[1].masked, err)
+	if checkedSteps, _, err := r.checkedSteps(false); err != nil || checkedSteps[1].masked != 0.5 {
+		t.Errorf("half of the window is masked, and the report says %v, %v", checkedSteps[1].masked, err)
 	}
 }

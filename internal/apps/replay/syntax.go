@@ -104,7 +104,7 @@ func (a Area) String() string {
 	return strings.TrimSuffix(fmt.Sprintf("%d,%d,%d,%d@%s", a.rect.Min.X, a.rect.Min.Y, a.rect.Dx(), a.rect.Dy(), a.steps.text), "@")
 }
 
-// rectangles returns the areas that hold at a step.
+// rectangles returns the areas that apply at a step.
 func rectangles(areas []Area, step, last int) (found []image.Rectangle) {
 	for _, a := range areas {
 		if a.steps.has(step, last) {

@@ -15,7 +15,7 @@ import (
 const (
 	watchLooks    = 14
 	watchInterval = 100 * time.Millisecond
-	// sampleEvery says which looks at a changing screen are kept.
+	// Every sampleEvery-th screenshot of a changing screen is kept.
 	sampleEvery = 4
 )
 
@@ -23,43 +23,43 @@ const (
 // nil while every replay showed the frame at once and exactly.
 type tally struct {
 	mu sync.Mutex
-	// changed is what changed while it was watched, and repeated what did so more than once.
+	// changed is what changed during a watch, and repeated what did so more than once.
 	changed, repeated *imagediff.Mask
-	// restless is what changed, and could not be relied on to be right.
-	restless *imagediff.Mask
-	// steady is what was wrong for the whole of a watch, without changing, and
-	// prompt the same without the idle replay.
-	steady, prompt *imagediff.Mask
+	// unstable is what changed, and could not be relied on to be right.
+	unstable *imagediff.Mask
+	// steady is what was wrong for the whole of a watch, without changing. steadyWithoutIdle is
+	// the same, leaving out the idle replay.
+	steady, steadyWithoutIdle *imagediff.Mask
 	// missed is what some watch never saw right.
 	missed *imagediff.Mask
-	// disputed is where two replays ended their watch unlike each other.
+	// disputed is where two replays differed from each other at the end of their watch.
 	disputed *imagediff.Mask
 
-	lively  bool // a watch found the screen new at nearly every look
-	exact   bool // a replay showed the frame at once
-	endings []ending
-	samples []agentbox.Observation
-	window  image.Rectangle // around the application's windows
+	continuous bool // a watch found the screen changed in nearly every screenshot
+	exact      bool // a replay showed the frame at once
+	endings    []ending
+	samples    []agentbox.Observation
+	window     image.Rectangle // around the application's windows
 }
 
-// An ending is how one replay left a frame.
+// An ending is the last screenshot that one replay took of a frame.
 type ending struct {
 	agentbox.Observation
-	idle    bool // it is the replay that idles, at another time of day
-	watched bool // or else it showed the frame at once
+	idle    bool // it is from the idle replay, which runs at another time of day
+	watched bool // false if the replay showed the frame at once
 }
 
 // A watch is what one replay saw while it stayed at a frame.
 type watch struct {
-	first, last               sight
+	first, last               comparison
 	once, twice, often, never *imagediff.Mask // changed, changed again, wrong often, and never right
 	changes                   int
 	samples                   []agentbox.Observation
 }
 
-func (w *watch) lively() bool { return w.changes > watchLooks*3/4 }
+func (w *watch) continuous() bool { return w.changes > watchLooks*3/4 }
 
-func (w *watch) note(now sight, shade int) {
+func (w *watch) note(now comparison, shade int) {
 	change := imagediff.Diff(w.last.actual, now.actual, shade)
 	w.twice.Add(change.Clone().Keep(w.once))
 	w.once.Add(change)
@@ -68,8 +68,8 @@ func (w *watch) note(now sight, shade int) {
 	w.last = now
 }
 
-// watch adds one replay's view of the frame. Only the idle replay stays on a
-// screen that is at rest and right, and not while something is held.
+// watch adds one replay's view of the frame. If the screen is settled and right, only the idle
+// replay goes on to watch it, and not while something is held.
 func (t *tally) watch(ctx context.Context, s screen, f *frame, idle bool) error {
 	first, err := f.settled(ctx, s)
 	if err != nil {
@@ -89,7 +89,7 @@ func (t *tally) watch(ctx context.Context, s screen, f *frame, idle bool) error 
 	misses := make([]uint8, bounds.Dx()*bounds.Dy())
 	for look := 1; look <= watchLooks; look++ {
 		due := time.Now().Add(watchInterval)
-		now, err := f.see(s.Screenshot(ctx))
+		now, err := f.compare(s.Screenshot(ctx))
 		if err == nil {
 			err = sleep(ctx, time.Until(due))
 		}
@@ -105,7 +105,7 @@ func (t *tally) watch(ctx context.Context, s screen, f *frame, idle bool) error 
 			w.samples = append(w.samples, now.Observation)
 		}
 	}
-	if !w.lively() && w.last.wrong.Count() > 0 { // it may be in the middle of a late answer
+	if !w.continuous() && w.last.wrong.Count() > 0 { // the program may be in the middle of a late reaction
 		now, err := f.settled(ctx, s)
 		if err != nil {
 			return err
@@ -116,18 +116,18 @@ func (t *tally) watch(ctx context.Context, s screen, f *frame, idle bool) error 
 }
 
 func (t *tally) add(f *frame, w *watch, idle bool) error {
-	// A pixel that changed once, to or from what is expected, is a late answer
-	// or a passing notice, and a replay that waits sees it right.
-	restless := w.once.Clone().Keep(w.first.wrong).Keep(w.last.wrong).Add(w.twice)
-	if w.lively() {
-		restless.Keep(w.often) // or all that a sprite ever crossed would be masked
+	// A pixel that changed once, to or from what is expected, is a late reaction or a passing
+	// notice. A replay that waits sees it right, so it is not unstable.
+	unstable := w.once.Clone().Keep(w.first.wrong).Keep(w.last.wrong).Add(w.twice)
+	if w.continuous() {
+		unstable.Keep(w.often) // or all that a sprite ever crossed would be masked
 	}
 	steady := w.last.wrong.Clone().Remove(w.once)
 
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.changed == nil {
-		for _, m := range []**imagediff.Mask{&t.changed, &t.repeated, &t.restless, &t.steady, &t.prompt, &t.missed, &t.disputed} {
+		for _, m := range []**imagediff.Mask{&t.changed, &t.repeated, &t.unstable, &t.steady, &t.steadyWithoutIdle, &t.missed, &t.disputed} {
 			*m = imagediff.NewMask(f.expected.Rect)
 		}
 	} else {
@@ -139,12 +139,12 @@ func (t *tally) add(f *frame, w *watch, idle bool) error {
 	}
 	t.changed.Add(w.once)
 	t.repeated.Add(w.twice)
-	t.restless.Add(restless)
+	t.unstable.Add(unstable)
 	t.missed.Add(w.never)
 	if t.steady.Add(steady); !idle {
-		t.prompt.Add(steady)
+		t.steadyWithoutIdle.Add(steady)
 	}
-	t.lively, t.samples = t.lively || w.lively(), append(t.samples, w.samples...)
+	t.continuous, t.samples = t.continuous || w.continuous(), append(t.samples, w.samples...)
 	t.endings = append(t.endings, ending{Observation: w.last.Observation, idle: idle, watched: true})
 	return nil
 }
@@ -159,9 +159,9 @@ func (t *tally) watched() (endings []ending) {
 	return endings
 }
 
-// outcomes returns what came to rest differently in two replays.
+// outcomes returns what settled differently in two replays.
 func (t *tally) outcomes() *imagediff.Mask {
-	outcomes := t.steady.Clone().Remove(t.restless)
+	outcomes := t.steady.Clone().Remove(t.unstable)
 	if !t.exact {
 		outcomes.Keep(t.disputed)
 	}
@@ -171,7 +171,7 @@ func (t *tally) outcomes() *imagediff.Mask {
 // pictures returns the screen of each ending.
 func (t *tally) pictures() (pictures []*image.RGBA) {
 	for _, e := range t.endings {
-		p, _ := imagediff.Decode(e.PNG) // the watch has read it before
+		p, _ := imagediff.Decode(e.PNG) // cannot fail: the watch has decoded it before
 		pictures = append(pictures, p)
 	}
 	return pictures

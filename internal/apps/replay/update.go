@@ -13,16 +13,15 @@ import (
 	"github.com/agentbox/agentbox/internal/apps/trace"
 )
 
-// Update replays once and makes what the application now shows and writes the
-// run's new expectation. If the application crashes or quits early, or misses
-// an expectation that the user wrote, or if the updated run could not fail, the
-// report fails and nothing is changed.
+// Update replays once and makes what the application now shows and writes the run's new
+// expectation. If the application crashes or quits early, or misses an expectation that the
+// user wrote, or if the updated run could not fail, the report fails and nothing is changed.
 //
-// A calibration is of the frames that it was made with, so one that exists is
-// made again if any of them changed. With calibrations other than 0, one of
-// that many replays is made in any case.
+// A calibration is valid only for the frames that it was made with, so an existing one is made
+// again if any of them changed. If calibrations is not 0, one with that many replays is made
+// in any case.
 func (r *Replay) Update(ctx context.Context, calibrations int) (*trace.Report, error) {
-	r.findings = findings{} // they are about what is being replaced
+	r.findings = findings{} // they describe the recording that is being replaced
 	t, err := r.tryFiles(ctx, true)
 	if err != nil {
 		return nil, err
@@ -59,13 +58,13 @@ func (r *Replay) Update(ctx context.Context, calibrations int) (*trace.Report, e
 
 // proveUpdate makes the update on a copy of the run, to see whether the inputs
 // would still matter.
-func (t *trial) proveUpdate(ctx context.Context) error {
-	scratch, err := os.MkdirTemp("", "agentbox-update-")
+func (t *attempt) proveUpdate(ctx context.Context) error {
+	tempDir, err := os.MkdirTemp("", "agentbox-update-")
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(scratch)
-	draft, err := t.run.CopyTo(filepath.Join(scratch, "run"))
+	defer os.RemoveAll(tempDir)
+	draft, err := t.run.CopyTo(filepath.Join(tempDir, "run"))
 	if err != nil {
 		return err
 	}
@@ -75,9 +74,9 @@ func (t *trial) proveUpdate(ctx context.Context) error {
 	return t.proveInputs(ctx, draft)
 }
 
-// adopt writes the trial's results into a run. Each file is replaced
+// adopt writes the attempt's results into a run. Each file is replaced
 // atomically and run.json last, so an interrupted update can be repeated.
-func (t *trial) adopt(run *trace.Trace) error {
+func (t *attempt) adopt(run *trace.Trace) error {
 	copies := map[string]string{trace.PackagesFile: trace.PackagesFile}
 	for _, f := range t.report.Frames {
 		if f.Verdict == trace.Updated {

@@ -13,20 +13,20 @@ import (
 	"github.com/agentbox/agentbox/internal/wire/film"
 )
 
-// In virtual time nothing is waited for. Each input is sent at its recorded
-// instant, and each screen is looked at once, at its own.
+// In virtual time nothing is waited for. Each input is sent at its recorded instant, and each
+// screen is compared once, at its recorded instant.
 
-// maxInstant is later than any run gets.
+// maxInstant is later than any real run's last instant.
 const maxInstant = trace.Instant(365 * 24 * 60 * 60 * 1000)
 
 // planVirtually is plan for a run in virtual time.
-func planVirtually(steps []trace.Step, secret func(name string) (string, bool)) ([]beat, error) {
-	beats, err := plan(steps, secret)
+func planVirtually(steps []trace.Step, secret func(name string) (string, bool)) ([]plannedStep, error) {
+	planned, err := plan(steps, secret)
 	if err != nil {
 		return nil, err
 	}
-	for i := range beats {
-		b := &beats[i]
+	for i := range planned {
+		b := &planned[i]
 		if b.timed = false; b.screen != nil && b.screen.Instant > maxInstant {
 			return nil, fault.Inputf("step %d: its screen is more than a year into the run", b.step)
 		}
@@ -48,18 +48,18 @@ func planVirtually(steps []trace.Step, secret func(name string) (string, bool)) 
 			b.inputs = append(b.inputs, input)
 		}
 	}
-	return beats, nil
+	return planned, nil
 }
 
 // advance moves the clock to a recorded instant. Instants count from when the
 // window was ready, so a build that starts later is not behind for the whole run.
-func (t *trial) advance(ctx context.Context, to trace.Instant) error {
+func (t *attempt) advance(ctx context.Context, to trace.Instant) error {
 	shift := t.player.Trace.Run.Conditions.Window - t.run.Conditions.Window
 	return t.player.Desktop.Advance(ctx, (to + shift).Duration())
 }
 
 // stepVirtually is step in virtual time.
-func (t *trial) stepVirtually(ctx context.Context, c cue, result *trace.Frame) error {
+func (t *attempt) stepVirtually(ctx context.Context, c checkedStep, result *trace.Frame) error {
 	for _, input := range c.inputs {
 		err := t.advance(ctx, input.Instant)
 		switch {
@@ -87,11 +87,11 @@ func (t *trial) stepVirtually(ctx context.Context, c cue, result *trace.Frame) e
 	if err != nil || !c.compared() {
 		return err
 	}
-	f, err := t.frame(c.beat)
+	f, err := t.frame(c.plannedStep)
 	if err != nil {
 		return err
 	}
-	last, err := f.see(seen, nil)
+	last, err := f.compare(seen, nil)
 	if err != nil {
 		return err
 	}
@@ -101,12 +101,12 @@ func (t *trial) stepVirtually(ctx context.Context, c cue, result *trace.Frame) e
 	return t.judgeFrames(c, f, last, between, result)
 }
 
-// films are the recording's and the replay's, up to the same screen.
+// films are the films of the recording and of the replay, up to the same screen.
 type films struct{ recorded, replayed film.Film }
 
-// compareFilms returns the tiles that have shown other frames than in the
-// recording, since the screen before. An update takes the replay's film.
-func (t *trial) compareFilms(c cue, replayed film.Film) (differing []image.Rectangle, err error) {
+// compareFilms returns the tiles that, since the previous screen, have shown other frames than
+// in the recording. An update keeps the replay's film.
+func (t *attempt) compareFilms(c checkedStep, replayed film.Film) (differing []image.Rectangle, err error) {
 	if c.screen.Film == "" {
 		return nil, nil
 	}
@@ -132,7 +132,7 @@ func (t *trial) compareFilms(c cue, replayed film.Film) (differing []image.Recta
 }
 
 // judgeFrames fails a step whose screen is right, if the frames that led to it were not.
-func (t *trial) judgeFrames(c cue, f *frame, last sight, differing []image.Rectangle, result *trace.Frame) error {
+func (t *attempt) judgeFrames(c checkedStep, f *frame, last comparison, differing []image.Rectangle, result *trace.Frame) error {
 	if f.allowed > 0 || f.shade > 0 {
 		return nil // a film cannot tell by how much a frame differs
 	}

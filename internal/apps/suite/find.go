@@ -16,16 +16,16 @@ const maxTests = 10_000
 
 // A Test is a kept run.
 type Test struct {
-	// Name is the run's folder, below the folder as the user wrote it.
+	// Name is the path of the run's folder, starting with the folder that the user named.
 	Name string
 
 	run *trace.Trace
 	err error // why the run cannot be read
 }
 
-// Find returns the tests in and below the folders, each once, sorted by name.
-// Each folder must have one. A run that is damaged is returned too, and will be
-// Broken. warn is told of folders that cannot be searched.
+// Find returns the tests in and below the folders, each once, sorted by name. Each folder must
+// have one. A run that is damaged is returned too, and will be Broken. warn is called for
+// folders that cannot be searched.
 func Find(dirs []string, warn func(error)) ([]Test, error) {
 	f := finder{seen: map[string]bool{}, warn: warn}
 	for _, dir := range dirs {
@@ -88,8 +88,8 @@ func (f *finder) add(dir string) bool {
 	return true
 }
 
-// looksLikeRun takes two of a run's files for proof, so that a run which has
-// lost one is still found, and another program's run.json is not.
+// looksLikeRun reports whether dir has at least two of a run's files. So a run that has lost
+// one is still found, and another program's run.json is not.
 func looksLikeRun(dir string) bool {
 	present := 0
 	for _, name := range []string{trace.RunFile, trace.StepsFile, trace.ActionsFile} {
@@ -100,8 +100,9 @@ func looksLikeRun(dir string) bool {
 	return present >= 2
 }
 
-// skipped reports whether a folder holds none of the project's own tests: it is
-// git's, other people's code, the runs that were not kept, or a run half kept.
+// skipped reports whether a folder holds none of the project's own tests: it is git's, other
+// people's code, the runs that were not kept, or a run that is still being copied by `runs
+// keep`.
 func skipped(name string) bool {
 	draft := strings.HasPrefix(name, ".") && strings.HasSuffix(name, ".tmp")
 	return draft || name == ".git" || name == "node_modules" || name == ".agentbox"

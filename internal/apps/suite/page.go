@@ -25,11 +25,11 @@ const (
 //go:embed page.css
 var style string
 
-// A page is HTML in the making. It is not an html/template, since linking that
-// keeps every exported method of every type in the program.
+// A page is HTML that is being written. It is not an html/template, since linking that keeps
+// every exported method of every type in the program.
 type page struct{ bytes.Buffer }
 
-// add appends markup, in which each %s stands for a text.
+// add appends markup, replacing each %s with one of texts, escaped.
 func (p *page) add(markup string, texts ...string) {
 	escaped := make([]any, len(texts))
 	for i, text := range texts {

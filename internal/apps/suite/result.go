@@ -18,7 +18,7 @@ type Status string
 const (
 	Passed  Status = "passed"
 	Updated Status = "updated" // it differed, and that was accepted
-	Failed  Status = "failed"  // every replay did
+	Failed  Status = "failed"  // every replay failed
 	Flaky   Status = "flaky"   // some replays passed and some did not
 	Broken  Status = "broken"  // it could not be replayed
 )
@@ -54,8 +54,8 @@ type Result struct {
 	// Report is that of the first replay that failed, or else of the first that passed.
 	Report *trace.Report `json:"report,omitempty"`
 
-	advice string // about Report
-	err    error  // the first that kept a replay from ending
+	advice string // what to do about Report
+	err    error  // the first error that stopped a replay
 }
 
 // An attempt is a replay that has ended, and what to do if it failed.

@@ -1,5 +1,5 @@
-// Package suite runs many kept runs as one set of tests, and reports on them
-// together. What makes one replay pass or fail is package replay's business.
+// Package suite runs many kept runs as one set of tests, and reports on them together. Package
+// replay decides whether one replay passes.
 package suite
 
 import (
@@ -33,10 +33,10 @@ type Options struct {
 	Jobs, Repeat int
 	// Update accepts what differs, as replay.Replay.Update does.
 	Update bool
-	// Sandbox has the pool, the request and the environment. Root, if set, gets a
-	// folder for each test's replays, in the place of the test's own.
+	// Sandbox has the pool, the request and the environment. Root, if set, gets a folder for
+	// each test's replays, instead of the test's own folder.
 	Sandbox session.Options
-	// OnResult, if set, is told of each test when it ends, one at a time.
+	// OnResult, if set, is called for each test when it ends, one call at a time.
 	OnResult func(Result)
 }
 
@@ -109,7 +109,7 @@ func (o Options) replay(ctx context.Context, test Test, needed []string) (a atte
 	}
 	options := replay.Options{Sandbox: o.Sandbox}
 	options.Sandbox.Request.Wait = true
-	if test.run.Conditions.Virtual() { // it was recorded without a network, which is for the others
+	if test.run.Conditions.Virtual() { // it was recorded without a network; the network flags are for the other tests
 		options.Sandbox.Request.Network = agentbox.Network{}
 	}
 	options.Sandbox.Env = envFor(o.Sandbox.Env, replay.Variables(test.run), needed)

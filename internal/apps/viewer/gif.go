@@ -51,7 +51,10 @@ func WriteGIF(ctx context.Context, w io.Writer, t *trace.Trace) error {
 	if err != nil {
 		return err
 	}
-	return cmp.Or(out.add(slide, endDelay), out.close())
+	if err := out.add(slide, endDelay); err != nil {
+		return err
+	}
+	return out.close()
 }
 
 // animation writes a GIF a frame at a time. image/gif wants all the frames in

@@ -18,9 +18,9 @@ import (
 	"github.com/agentbox/agentbox/internal/apps/trace"
 )
 
-// pace is how often the folder of a run that goes on is looked at. Its writer
-// may be another process.
-const pace = 200 * time.Millisecond
+// pollInterval is how often the folder of a run in progress is checked. Its writer may be
+// another process.
+const pollInterval = 200 * time.Millisecond
 
 // A Viewer serves the page of one run. It relies on web.Guard in front of it.
 type Viewer struct {
@@ -48,7 +48,7 @@ func New(dir string, desktop http.Handler) *Viewer {
 // Drain waits until every open page has the end of the run, or ctx ends.
 func (v *Viewer) Drain(ctx context.Context) {
 	for v.following.Load() > 0 && ctx.Err() == nil {
-		time.Sleep(pace / 4)
+		time.Sleep(pollInterval / 4)
 	}
 }
 
@@ -77,7 +77,8 @@ func (v *Viewer) serveImage(w http.ResponseWriter, r *http.Request) {
 	_, _ = w.Write(data)
 }
 
-// readImage gives away no file of the run but a picture, whatever a step names.
+// readImage reads a file of the run only if it is a PNG, so that a step cannot make the page
+// reveal any other.
 func readImage(t *trace.Trace, name string) ([]byte, error) {
 	data, err := t.ReadFile(name)
 	if err == nil && !bytes.HasPrefix(data, []byte("\x89PNG\r\n\x1a\n")) {
@@ -97,7 +98,7 @@ func (v *Viewer) serveUpdates(w http.ResponseWriter, r *http.Request) {
 	}
 	defer func() { _ = conn.CloseNow() }()
 	ctx := conn.CloseRead(r.Context())
-	for sent, ticks := "", time.Tick(pace); ; {
+	for sent, ticks := "", time.Tick(pollInterval); ; {
 		if now := v.version(); now != sent {
 			t, err := trace.Open(v.dir)
 			if err != nil || wsjson.Write(ctx, conn, snapshotOf(t, int(known))) != nil {
@@ -117,8 +118,8 @@ func (v *Viewer) serveUpdates(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// version changes when the run does, and every few seconds besides, since a
-// writer that is killed changes no file.
+// version returns a value that changes when the run does. It also changes every few seconds,
+// since a writer that is killed changes no file.
 func (v *Viewer) version() string {
 	version := fmt.Sprint(time.Now().Unix() / 5)
 	for _, name := range []string{trace.RunFile, trace.StepsFile, trace.StdoutFile, trace.StderrFile, trace.NetworkFile} {

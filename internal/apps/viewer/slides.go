@@ -27,10 +27,10 @@ const (
 
 // The colours of the page's dark theme.
 var (
-	ground = color.RGBA{0x14, 0x16, 0x1c, 0xff}
-	ink    = color.RGBA{0xe8, 0xea, 0xf0, 0xff}
-	faint  = color.RGBA{0x9a, 0xa1, 0xb2, 0xff}
-	marker = color.RGBA{0xff, 0x3d, 0x81, 0xff}
+	background = color.RGBA{0x14, 0x16, 0x1c, 0xff}
+	ink        = color.RGBA{0xe8, 0xea, 0xf0, 0xff}
+	faint      = color.RGBA{0x9a, 0xa1, 0xb2, 0xff}
+	marker     = color.RGBA{0xff, 0x3d, 0x81, 0xff}
 )
 
 // slides draws the frames of a GIF: a screenshot above a caption.
@@ -83,7 +83,7 @@ func (s *slides) compose(seen trace.Observation, title, detail string) (*image.R
 	}
 	size := s.screen.Rect.Size()
 	slide := image.NewRGBA(image.Rect(0, 0, size.X, size.Y+captionHeight))
-	draw.Draw(slide, slide.Rect, image.NewUniform(ground), image.Point{}, draw.Src)
+	draw.Draw(slide, slide.Rect, image.NewUniform(background), image.Point{}, draw.Src)
 	draw.Draw(slide, s.screen.Rect, s.screen, image.Point{}, draw.Src)
 	s.write(slide, size.Y+27, ink, title)
 	s.write(slide, size.Y+50, faint, detail)
@@ -127,7 +127,7 @@ func (s *slides) write(slide *image.RGBA, baseline int, c color.Color, text stri
 	}
 }
 
-// mark draws where a acts: a ring at each end of its way, and a line between.
+// mark draws where an action acts: a ring at each end of its path, and a line between.
 func (s *slides) mark(screen *image.RGBA, a action.Action, pointer action.Point) {
 	way := a.Points()
 	moves := a.Type != action.Scroll && (a.DX != 0 || a.DY != 0)

@@ -30,7 +30,7 @@ var (
 // maxLog is how much of the end of each log the page shows.
 const maxLog = 256 << 10
 
-// A snapshot is a run as the page knows it; src/types.ts has its other half.
+// A snapshot is a run as it is sent to the page. src/types.ts has the matching type.
 type snapshot struct {
 	Run trace.Run `json:"run"`
 	// Steps leaves out the first Known steps, which the page has already.
@@ -44,7 +44,8 @@ type snapshot struct {
 	// Problems names the parts of the run that could not be read.
 	Problems []string `json:"problems"`
 
-	// Images, in an exported page, has the id of the element that holds each.
+	// Images, in an exported page, maps each image's name to the id of the element that holds
+	// it.
 	Images map[string]string `json:"images"`
 	// Live, in a served page, says that it can connect to the desktop.
 	Live bool `json:"live"`
@@ -60,7 +61,7 @@ type logs struct {
 func snapshotOf(t *trace.Trace, known int) *snapshot {
 	known = min(known, len(t.Steps))
 	s := &snapshot{Run: t.Run, Known: known, Steps: asAimed(t, t.Steps[known:]), Logs: logsIn(t, "."), Problems: []string{}}
-	s.Run.Manifest = nil // its env is nobody's business who is sent the page
+	s.Run.Manifest = nil // its env must not reach whoever is sent the page
 	var err error
 	if s.Replay, err = t.LastReplay(); err != nil {
 		s.Problems = append(s.Problems, strings.ReplaceAll(err.Error(), t.Dir+"/", ""))
@@ -71,7 +72,7 @@ func snapshotOf(t *trace.Trace, known int) *snapshot {
 	return s
 }
 
-// asAimed returns the steps, each with the screen that its actor really had.
+// asAimed returns the steps, each with the screen that its actor really saw.
 func asAimed(t *trace.Trace, steps []trace.Step) []trace.Step {
 	shown := append([]trace.Step{}, steps...)
 	for i, step := range shown {

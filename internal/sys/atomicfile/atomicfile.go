@@ -16,7 +16,8 @@ func Write(path string, data []byte, perm fs.FileMode) error {
 	return Stream(path, perm, writing(data))
 }
 
-// Stream is Write of whatever write produces. If that fails, nothing is replaced.
+// Stream is like Write, with the content that write produces. If that fails, nothing is
+// replaced.
 func Stream(path string, perm fs.FileMode, write func(io.Writer) error) error {
 	if err := replace(path, write, perm, (*os.File).Sync); err != nil {
 		return err
@@ -24,7 +25,8 @@ func Stream(path string, perm fs.FileMode, write func(io.Writer) error) error {
 	return SyncDir(filepath.Dir(path))
 }
 
-// WriteUnsynced is Write for a record that means nothing after a power cut.
+// WriteUnsynced is like Write, but does not wait for the disk. It is for a record that need
+// not survive a power cut.
 func WriteUnsynced(path string, data []byte, perm fs.FileMode) error {
 	return StreamUnsynced(path, perm, writing(data))
 }
@@ -34,7 +36,7 @@ func StreamUnsynced(path string, perm fs.FileMode, write func(io.Writer) error) 
 	return replace(path, write, perm, func(*os.File) error { return nil })
 }
 
-// WriteJSON is Write of v as indented JSON.
+// WriteJSON is like Write, with v as indented JSON.
 func WriteJSON(path string, v any, perm fs.FileMode) error {
 	data, err := json.MarshalIndent(v, "", "  ")
 	if err != nil {
@@ -43,7 +45,7 @@ func WriteJSON(path string, v any, perm fs.FileMode) error {
 	return Write(path, append(data, '\n'), perm)
 }
 
-// Remove is [os.Remove] of the file at path, and of what a killed writer left beside it.
+// Remove removes the file at path, and any draft that a killed writer left beside it.
 func Remove(path string) error {
 	if err := discardDraft(path); err != nil {
 		return err
@@ -73,7 +75,14 @@ func replace(path string, write func(io.Writer) error, perm fs.FileMode, sync fu
 		return err
 	}
 	defer lock.Close()
-	if err = errors.Join(write(f), f.Chmod(perm), sync(f), f.Close()); err == nil {
+	err = write(f)
+	if err == nil {
+		err = f.Chmod(perm)
+	}
+	if err == nil {
+		err = sync(f)
+	}
+	if err = errors.Join(err, f.Close()); err == nil {
 		err = os.Rename(f.Name(), path)
 	}
 	if err != nil {

@@ -12,14 +12,15 @@ import (
 	"github.com/agentbox/agentbox/internal/sys/filelock"
 )
 
-// draftName is where a file's next content is written. There is one such name,
-// which its writer keeps locked, so the next writer can clear up after a killed one.
+// draftName returns where a file's next content is written. There is only one such name, which
+// its writer keeps locked, so the next writer can clean up after a killed one.
 func draftName(path string) string {
 	return filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+".agentbox-tmp")
 }
 
-// newDraft waits for its turn, and returns a new file with a lock that outlasts
-// closing it. It never writes to one that is there, which anyone may have put there.
+// newDraft waits for other writers, and returns a new draft file and its lock, which stays
+// held after the file is closed. It never writes to an existing file, which anyone may have
+// put there.
 func newDraft(path string) (*os.File, io.Closer, error) {
 	for {
 		f, err := os.OpenFile(draftName(path), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
@@ -31,7 +32,7 @@ func newDraft(path string) (*os.File, io.Closer, error) {
 		if err != nil {
 			return nil, nil, err
 		}
-		if !own(f) { // another writer took it for a dead one's
+		if !lockDraft(f) { // another writer took it for an abandoned draft, and removed it
 			f.Close()
 			continue
 		}
@@ -43,7 +44,7 @@ func newDraft(path string) (*os.File, io.Closer, error) {
 	}
 }
 
-// discardDraft waits for a living writer, and removes the draft of a dead one.
+// discardDraft waits for a live writer to finish, or removes the draft of a dead one.
 func discardDraft(path string) error {
 	f, err := os.OpenFile(draftName(path), os.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -52,7 +53,7 @@ func discardDraft(path string) error {
 		return err
 	}
 	defer f.Close()
-	if !own(f) {
+	if !lockDraft(f) {
 		return nil
 	}
 	if err := os.Remove(f.Name()); !errors.Is(err, fs.ErrNotExist) {
@@ -61,8 +62,8 @@ func discardDraft(path string) error {
 	return nil
 }
 
-// own locks f, where the file system has locks, and reports whether it still has its name.
-func own(f *os.File) bool {
+// lockDraft locks f, if the file system has locks, and reports whether f still has its name.
+func lockDraft(f *os.File) bool {
 	_ = filelock.LockOpen(f)
 	locked, _ := f.Stat()
 	named, err := os.Lstat(f.Name())

@@ -8,7 +8,7 @@ import (
 	"slices"
 )
 
-// A Buffer keeps the first and the last of what is written to it.
+// A Buffer keeps the start and the end of what is written to it.
 type Buffer struct {
 	// Limit is how many bytes it keeps, half from each end.
 	Limit int
@@ -36,7 +36,7 @@ func (b *Buffer) last(p []byte) []byte { return p[max(0, len(p)-(b.Limit-b.Limit
 // Dropped counts the bytes that were not kept.
 func (b *Buffer) Dropped() int64 { return max(0, b.written-int64(b.Limit)) }
 
-// Bytes returns what was kept, with a line in the place of what was not.
+// Bytes returns what was kept, with a line that marks what was dropped.
 func (b *Buffer) Bytes() []byte {
 	var gap []byte
 	if dropped := b.Dropped(); dropped > 0 {

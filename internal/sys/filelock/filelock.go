@@ -50,7 +50,8 @@ func wait(ctx context.Context, path string, how int) (*os.File, error) {
 	if f, err := take(path, how|unix.LOCK_NB); !errors.Is(err, ErrHeld) {
 		return f, err
 	}
-	// flock cannot be cancelled, so an abandoned wait gives the lock straight back.
+	// flock cannot be cancelled, so if ctx ends first, the goroutine releases the lock as soon
+	// as it gets it.
 	type result struct {
 		file *os.File
 		err  error

@@ -37,7 +37,8 @@ func Fetch(ctx context.Context, url, revision, dir string) (string, error) {
 	if !strings.ContainsAny(revision, ":*") && git(ctx, append(fetch, revision+":refs/fetched")...) == nil {
 		return "refs/fetched", nil
 	}
-	// A server gives out names and full hashes, but not what else can spell a commit.
+	// A server accepts names and full hashes, but no other way to write a revision. For those,
+	// fetch everything.
 	return revision, git(ctx, append(fetch, "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")...)
 }
 
@@ -49,7 +50,8 @@ func git(ctx context.Context, args ...string) error {
 // list. It is only for a repository that agentbox has just made.
 func Git(ctx context.Context, stdout io.Writer, protocols string, args ...string) error {
 	cmd := exec.CommandContext(ctx, "git", args...)
-	// Run from a hook, this process would carry the hook's repository along.
+	// If this process was run from a git hook, these variables would point git at the hook's
+	// repository.
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")
 		return slices.Contains([]string{"GIT_DIR", "GIT_WORK_TREE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY", "GIT_INDEX_FILE"}, name)

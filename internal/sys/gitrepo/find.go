@@ -18,7 +18,7 @@ import (
 type Repo struct {
 	Top    string // the working tree; empty for a bare repository
 	GitDir string // has its HEAD and index
-	Common string // has its objects, refs, hooks and config; is GitDir, or holds it
+	Common string // has its objects, refs, hooks and config; GitDir itself, or a folder above it
 }
 
 // ErrNone means that a folder is in no repository.
@@ -49,14 +49,15 @@ func Find(dir string) (Repo, error) {
 // At returns the repository whose working tree is top.
 func At(top string) (Repo, error) {
 	r := Repo{Top: top, GitDir: filepath.Join(top, ".git")}
-	if target, ok := strings.CutPrefix(pointer(r.GitDir), "gitdir: "); ok {
+	if target, ok := strings.CutPrefix(readSmall(r.GitDir), "gitdir: "); ok {
 		r.GitDir = resolve(top, target)
 	} else {
 		r.GitDir = resolve(top, ".git")
 	}
 	r.Common = r.GitDir
-	// Only a linked worktree has a common folder, and it is always this one.
-	if pointer(filepath.Join(r.GitDir, "commondir")) != "" {
+	// Only a linked worktree has a commondir file, and it always leads two folders up, so its
+	// content is not trusted.
+	if readSmall(filepath.Join(r.GitDir, "commondir")) != "" {
 		r.Common = filepath.Dir(filepath.Dir(r.GitDir))
 	}
 	if !isRepository(r.Common) {
@@ -74,8 +75,8 @@ func isRepository(dir string) bool {
 	return true
 }
 
-// pointer returns the content of a file that names a folder, or "".
-func pointer(name string) string {
+// readSmall returns the trimmed content of a small regular file, or "".
+func readSmall(name string) string {
 	f, err := os.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
 		return ""

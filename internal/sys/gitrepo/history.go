@@ -23,9 +23,9 @@ func (r Repo) Objects() (string, error) {
 	return dir, nil
 }
 
-// ObjectFormat returns the hash that names the repository's objects.
+// ObjectFormat returns the name of the hash function that the repository uses.
 func (r Repo) ObjectFormat() string {
-	config := strings.Join(strings.Fields(strings.ToLower(pointer(filepath.Join(r.Common, "config")))), "")
+	config := strings.Join(strings.Fields(strings.ToLower(readSmall(filepath.Join(r.Common, "config")))), "")
 	if strings.Contains(config, "objectformat=sha256") {
 		return "sha256"
 	}

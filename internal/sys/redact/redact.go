@@ -23,7 +23,7 @@ func New(values ...string) Secrets {
 			s.values = append(s.values, []byte(value))
 		}
 	}
-	// Of two that start at one place, the longer must win.
+	// Longest first, so that of two secrets that start at one place, the longer wins.
 	slices.SortFunc(s.values, func(a, b []byte) int { return len(b) - len(a) })
 	return s
 }
@@ -37,8 +37,8 @@ func (s Secrets) String(text string) string {
 	return clean.String()
 }
 
-// Error returns err, or if its text holds a secret, an error that matches the
-// same targets and does not.
+// Error returns err. If its text holds a secret, it returns an error with the text redacted,
+// which errors.Is and errors.As still see through.
 func (s Secrets) Error(err error) error {
 	if err == nil || len(s.values) == 0 {
 		return err
@@ -79,7 +79,7 @@ func (w *writer) Write(p []byte) (int, error) {
 
 func (w *writer) Close() error { return w.flush(func(text []byte) int { return len(text) }) }
 
-// flush passes on what is held, up to where undecided says that more is needed.
+// flush redacts and writes the held bytes, up to the position that undecided returns.
 func (w *writer) flush(undecided func([]byte) int) error {
 	text := w.held
 	clean := make([]byte, 0, len(text))
@@ -112,8 +112,8 @@ func (w *writer) flush(undecided func([]byte) int) error {
 	return err
 }
 
-// undecided returns where the longest end of text begins that a later write
-// could make a secret of.
+// undecided returns the start of the longest suffix of text that a later write could turn into
+// a secret.
 func (s Secrets) undecided(text []byte) int {
 	for at := max(0, len(text)-len(s.values[0])+1); at < len(text); at++ {
 		for _, value := range s.values {

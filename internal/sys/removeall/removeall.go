@@ -1,5 +1,5 @@
-// Package removeall deletes a folder that a sandbox has written, however deep
-// it is and whatever its modes. The guest links it too, so it imports only leaves.
+// Package removeall deletes a folder that a sandbox has written, however deep it is and
+// whatever its modes. The guest links it too, so it imports nothing of the project.
 package removeall
 
 import (
@@ -45,10 +45,10 @@ func (r *remover) remove(parent int, name string, depth int) error {
 	if errors.Is(err, unix.EISDIR) || errors.Is(err, unix.EPERM) { // the latter on macOS
 		err = unix.Unlinkat(parent, name, unix.AT_REMOVEDIR)
 	}
-	// A mount point has just failed with EBUSY, whatever it holds.
+	// A mount point is never entered: it has just failed with EBUSY, whatever it holds.
 	if errors.Is(err, unix.ENOTEMPTY) || errors.Is(err, unix.EEXIST) {
 		if os.Geteuid() != 0 {
-			_ = unix.Fchmodat(parent, name, 0o700, 0) // if that was needed, the next step says so
+			_ = unix.Fchmodat(parent, name, 0o700, 0) // if this was needed and failed, the next step reports it
 		}
 		if depth == maxDepth {
 			return r.moveUp(parent, name)

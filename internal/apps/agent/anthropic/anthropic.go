@@ -37,9 +37,9 @@ type Agent struct {
 	service  sdk.MessageService
 	tool     computerTool
 
-	talk conversation
-	// steps is the length of the history at the last decision, and acting says
-	// whether that decision stands for the conversation's first open call.
+	conv conversation
+	// steps is the length of the history at the last decision. acting says whether that decision
+	// came from the conversation's first open call.
 	steps  int
 	acting bool
 }
@@ -79,30 +79,30 @@ func (a *Agent) Next(ctx context.Context, in agent.Input) (agent.Decision, error
 		return agent.Decision{}, err
 	}
 	a.catchUp(in.History)
-	for len(a.talk.open) > 0 && !a.talk.full() {
-		call := a.talk.open[0]
-		if !call.looks() {
+	for len(a.conv.open) > 0 && !a.conv.full() {
+		call := a.conv.open[0]
+		if !call.readOnly() {
 			return a.decide(call, screen), nil
 		}
-		text, picture, err := call.look(screen, in.Observation.Pointer)
+		text, picture, err := call.answerReadOnly(screen, in.Observation.Pointer)
 		if err != nil {
 			a.acting = true
 			return agent.Decision{Invalid: err.Error()}, nil
 		}
-		a.talk.answer(text, picture)
+		a.conv.answer(text, picture)
 	}
 	return a.ask(ctx, in, screen)
 }
 
-// catchUp answers the call that the last step stood for.
+// catchUp answers the call that the last step came from.
 func (a *Agent) catchUp(history []trace.Step) {
 	switch news := history[min(a.steps, len(history)):]; {
 	case len(news) != 1 || news[0].Actor != trace.Agent:
-		a.talk = conversation{} // a person stepped in, so the model's plan is stale
+		a.conv = conversation{} // a person stepped in, so the model's plan is stale
 	case a.acting && news[0].Error != "":
-		a.talk.fail(news[0].Error)
+		a.conv.fail(news[0].Error)
 	case a.acting:
-		a.talk.answer("OK", nil)
+		a.conv.answer("OK", nil)
 	}
 	a.steps, a.acting = len(history), false
 }
@@ -125,7 +125,7 @@ func (a *Agent) ask(ctx context.Context, in agent.Input, screen *model.Screen) (
 		MaxTokens:    maxTokens,
 		System:       []sdk.TextBlockParam{{Text: instructions}},
 		Tools:        a.tool.declare(screen.Size),
-		Messages:     a.talk.prompt(in, screen),
+		Messages:     a.conv.prompt(in, screen),
 		CacheControl: sdk.NewCacheControlEphemeralParam(),
 	})
 	if rejection, ok := errors.AsType[*sdk.Error](err); ok {
@@ -137,22 +137,22 @@ func (a *Agent) ask(ctx context.Context, in agent.Input, screen *model.Screen) (
 	reply = cmp.Or(reply, &sdk.Message{}) // a body of null gives nil
 
 	var d agent.Decision
-	said := a.talk.hear(reply)
+	said := a.conv.addReply(reply)
 	switch stop := reply.StopReason; {
 	case stop == sdk.StopReasonRefusal:
 		err = a.endpoint.Refused(cmp.Or(reply.StopDetails.Explanation, said))
 	case stop == sdk.StopReasonMaxTokens, stop == sdk.StopReasonModelContextWindowExceeded:
 		// The last call may be half written, so none is trusted.
-		a.talk, d.Invalid = conversation{}, fmt.Sprintf("the reply was cut off (%s)", stop)
-	case len(a.talk.open) == 0 && said == "":
-		a.talk, d.Invalid = conversation{}, "the reply was empty"
-	case len(a.talk.open) == 0:
+		a.conv, d.Invalid = conversation{}, fmt.Sprintf("the reply was cut off (%s)", stop)
+	case len(a.conv.open) == 0 && said == "":
+		a.conv, d.Invalid = conversation{}, "the reply was empty"
+	case len(a.conv.open) == 0:
 		d.Action = action.Action{Type: action.Done, Success: !strings.HasPrefix(strings.TrimLeft(said, "*#_ "), failed)}
-	case a.talk.open[0].looks():
-		// The screenshot at hand is as old as the model's thinking was long.
+	case a.conv.open[0].readOnly():
+		// Take a new screenshot first: the one at hand is from before the model's thinking.
 		d.Action = action.Action{Type: action.Wait}
 	default:
-		d = a.decide(a.talk.open[0], screen)
+		d = a.decide(a.conv.open[0], screen)
 	}
 	used := reply.Usage
 	d.Message, d.Usage = said, trace.Usage{

@@ -40,7 +40,7 @@ type arguments struct {
 func newCall(block sdk.ContentBlockUnion) call {
 	c := call{id: block.ID, toolset: block.ToolsetName, verb: block.Name, input: json.RawMessage(block.JSON.Input.Raw())}
 	if c.verb == "computer" {
-		in, _ := c.arguments() // a faulty field is reported when the call's turn comes
+		in, _ := c.arguments() // a malformed field is reported when the call is carried out
 		c.verb = in.Action
 	}
 	return c
@@ -54,13 +54,13 @@ func (c call) arguments() (in arguments, err error) {
 	return in, err
 }
 
-// looks reports whether the call asks about the screen and changes nothing.
-func (c call) looks() bool {
+// readOnly reports whether the call asks about the screen and changes nothing.
+func (c call) readOnly() bool {
 	return c.verb == "screenshot" || c.verb == "zoom" || c.verb == "cursor_position"
 }
 
-// look answers a call that looks.
-func (c call) look(screen *model.Screen, pointer action.Point) (text string, picture []byte, err error) {
+// answerReadOnly answers a read-only call.
+func (c call) answerReadOnly(screen *model.Screen, pointer action.Point) (text string, picture []byte, err error) {
 	switch c.verb {
 	case "cursor_position":
 		p := screen.Locate(pointer)
@@ -76,7 +76,7 @@ func (c call) look(screen *model.Screen, pointer action.Point) (text string, pic
 	return "", screen.PNG, nil
 }
 
-// action translates a call that does not look. Positions stay the picture's.
+// action translates a call that is not read-only. Positions stay in the picture's pixels.
 func (c call) action() (action.Action, error) {
 	if kind := action.Type(c.verb); kind == action.Hold || kind == action.MoveBy {
 		fields := map[string]any{}
@@ -143,7 +143,7 @@ func (in arguments) translate(verb string) (action.Action, error) {
 	return action.Action{}, errors.New("no such tool or action")
 }
 
-// place gives a the call's coordinate, if that has one.
+// place returns a with the call's coordinate, if the call has one.
 func (in arguments) place(a action.Action) (action.Action, error) {
 	switch len(in.Coordinate) {
 	case 0:

@@ -12,8 +12,8 @@ import (
 	"github.com/agentbox/agentbox/internal/apps/agent/model"
 )
 
-// The size at which a conversation makes way for a new one. One more picture
-// still leaves it under the API's 20 images and 32 MB.
+// The size at which a conversation is replaced by a new one. One more picture still leaves it
+// under the API's 20 images and 32 MB.
 const (
 	maxPictures = 16
 	maxBytes    = 12 << 20
@@ -22,12 +22,13 @@ const (
 // notExecuted is fixed by the toolset's protocol.
 const notExecuted = "Not executed: an earlier computer action in this turn failed."
 
-// A conversation is only ever appended to: taking an old screenshot out would
-// void the model's later thinking blocks, and the prompt cache. When it is full,
-// a new one starts from the run's history. The zero value has not begun.
+// A conversation is only ever appended to: taking an old screenshot out would invalidate the
+// model's later thinking blocks, and the prompt cache. When it is full, a new one starts from
+// the run's history. The zero value is an empty conversation.
 type conversation struct {
 	messages []sdk.MessageParam
-	// open has the unanswered calls of the model's last turn, and results the others.
+	// open has the unanswered calls of the model's last turn, and results the answers to the
+	// others.
 	open    []call
 	results []*sdk.ToolResultBlockParam
 
@@ -36,8 +37,8 @@ type conversation struct {
 
 func (c *conversation) full() bool { return c.pictures >= maxPictures || c.bytes >= maxBytes }
 
-// hear adds the model's turn, and returns its text.
-func (c *conversation) hear(reply *sdk.Message) string {
+// addReply adds the model's turn, and returns its text.
+func (c *conversation) addReply(reply *sdk.Message) string {
 	var (
 		said   []string
 		blocks []sdk.ContentBlockParamUnion
@@ -46,7 +47,7 @@ func (c *conversation) hear(reply *sdk.Message) string {
 		switch block.Type {
 		case "text":
 			if strings.TrimSpace(block.Text) == "" {
-				continue // which the API sends, but does not take back
+				continue // the API sends empty text, but does not accept it back
 			}
 			said = append(said, strings.TrimSpace(block.Text))
 		case "tool_use":
@@ -86,8 +87,8 @@ func (c *conversation) attach(result *sdk.ToolResultBlockParam, text string, pic
 	}
 }
 
-// prompt adds the user's turn, which always ends with how things stand, and
-// returns the messages to send.
+// prompt adds the user's turn, which always ends with the current state, and returns the
+// messages to send.
 func (c *conversation) prompt(in agent.Input, screen *model.Screen) []sdk.MessageParam {
 	if c.full() {
 		*c = conversation{}

@@ -18,8 +18,8 @@ type computerTool struct {
 	zooms         bool
 }
 
-// toolFor picks the newest version that a model takes. A name that cannot be
-// read is taken for a new model's.
+// toolFor picks the newest version that a model takes. A name that cannot be parsed is assumed
+// to be that of a new model.
 func toolFor(name string) computerTool {
 	// As in claude-opus-4-5-20251101, claude-sonnet-4-20250514 and claude-3-7-sonnet.
 	parts := regexp.MustCompile(`claude-(?:([a-z]+)-)?(\d)(?:[-.](\d))?\b`).FindStringSubmatch(name)
@@ -42,7 +42,8 @@ func (t computerTool) declare(screen image.Point) []sdk.ToolUnionParam {
 	type object = map[string]any
 	computer := sdk.ToolUnionParam{OfComputerToolset20260801: &sdk.ComputerToolset20260801Param{}}
 	if t.version != "" {
-		// The SDK's types for these belong to its beta service, which is as large again.
+		// The SDK's types for these belong to its beta service, which would double the code that
+		// is linked.
 		older := object{"type": t.version, "name": "computer", "display_width_px": screen.X, "display_height_px": screen.Y}
 		if t.zooms {
 			older["enable_zoom"] = true

@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	// Retries is how often a request is repeated after a passing failure.
+	// Retries is how many times a request is repeated after a temporary failure.
 	Retries = 5
 	// Timeout bounds one attempt.
 	Timeout = 5 * time.Minute

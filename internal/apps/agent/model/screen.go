@@ -94,19 +94,19 @@ func rescale(a action.Action, from, to image.Point) action.Action {
 	for _, p := range path {
 		a.Path = append(a.Path, centre(p, from, to))
 	}
-	if a.Type != action.Scroll { // which counts notches
+	if a.Type != action.Scroll { // a scroll counts notches, not pixels
 		d := stretch(image.Pt(a.DX, a.DY), from, to)
 		a.DX, a.DY = d.X, d.Y
 	}
 	return a
 }
 
-// centre maps a pixel to the one under its middle, which is never off the edge.
+// centre maps a pixel to the one at its centre on another scale, which is never off the edge.
 func centre(p action.Point, from, to image.Point) action.Point {
 	return action.Point{X: (2*p.X + 1) * to.X / (2 * from.X), Y: (2*p.Y + 1) * to.Y / (2 * from.Y)}
 }
 
-// stretch maps a distance.
+// stretch maps a distance to another scale.
 func stretch(d, from, to image.Point) image.Point {
 	scale := func(n, from, to int) int { return int(math.Round(float64(n*to) / float64(from))) }
 	return image.Pt(scale(d.X, from.X, to.X), scale(d.Y, from.Y, to.Y))

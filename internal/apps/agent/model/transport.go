@@ -12,8 +12,8 @@ const (
 	maxReply = 8 << 20
 	// maxRetryAfter is the longest pause, in seconds, that a server may ask for.
 	maxRetryAfter = 120
-	// minKey keeps the placeholder keys of local servers, such as "x", from
-	// being cut out of every word.
+	// minKey is the length below which a key is not removed from replies. Local servers use
+	// placeholder keys such as "x", which would be cut out of every word.
 	minKey = 8
 )
 
@@ -41,10 +41,10 @@ func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	switch status := res.StatusCode; {
 	case status/100 == 3:
-		// net/http would take a header such as x-api-key along to the other host.
+		// Refuse the redirect: net/http would send a header such as x-api-key to the other host.
 		res.StatusCode = http.StatusMisdirectedRequest
 		body = []byte(`{"error":{"message":"it redirects, and the key is sent to no other address"}}`)
-	case hopeless(res.Header, body):
+	case permanent(res.Header, body):
 		res.Header.Set("X-Should-Retry", "false")
 	case status == http.StatusTooManyRequests, status >= http.StatusInternalServerError:
 		t.notify(fmt.Sprintf("%s is busy (status %d)", req.URL.Host, status))
@@ -53,8 +53,8 @@ func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	return res, nil
 }
 
-// hopeless reports whether a failure will outlast any wait worth making.
-func hopeless(header http.Header, body []byte) bool {
+// permanent reports whether a failure will last too long to be worth retrying.
+func permanent(header http.Header, body []byte) bool {
 	seconds, _ := strconv.ParseFloat(header.Get("Retry-After"), 64)
 	return seconds > maxRetryAfter ||
 		bytes.Contains(body, []byte(`"insufficient_quota"`)) || bytes.Contains(body, []byte(`spend_limit_reached"`))

@@ -130,7 +130,7 @@ func (req *messagesRequest) checkTurns() error {
 	return nil
 }
 
-// sign stands for the signature that ties thinking to the n messages before it.
+// sign imitates the signature that ties a thinking block to the n messages before it.
 func (req *messagesRequest) sign(n int) string {
 	hash := sha256.New()
 	_ = json.NewEncoder(hash).Encode([]any{req.System, req.Tools, req.Messages[:n]})

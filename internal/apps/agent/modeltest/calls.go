@@ -65,7 +65,7 @@ func (req *messagesRequest) declares(name string) bool {
 	return false
 }
 
-// callFor knows the plainest form of the commonest actions. Reply.Raw can say the rest.
+// callFor returns the simplest call for the commonest actions. Use Reply.Raw for any other.
 func callFor(a action.Action) (string, error) {
 	var (
 		name  string

@@ -36,7 +36,7 @@ const (
 	OutputTokens = 40
 )
 
-// Turn is a request that kept the rules.
+// Turn is a request that passed the API's rules.
 type Turn struct {
 	// Number counts from 1.
 	Number int
@@ -49,7 +49,7 @@ type Turn struct {
 // Reply is what a model answers.
 type Reply struct {
 	Say string
-	// Action is put in the API's own terms.
+	// Action is translated to the API's own form.
 	Action action.Action
 	// Raw replaces Action. For OpenAI it is the answer's text, and for
 	// Anthropic a list of calls such as `key {"text":"Return"}`.
@@ -125,7 +125,10 @@ func start(t testing.TB, route string, check dialect, mind Mind) (*Server, strin
 			fail(reply.Status, reply.Say)
 		default:
 			response, err := write(reply)
-			if err = cmp.Or(err, json.Unmarshal([]byte(cmp.Or(reply.Override, "{}")), &response)); err != nil {
+			if err == nil {
+				err = json.Unmarshal([]byte(cmp.Or(reply.Override, "{}")), &response)
+			}
+			if err != nil {
 				t.Errorf("reply %d: %v", turn.Number, err)
 			}
 			_ = json.NewEncoder(w).Encode(response)

@@ -71,8 +71,8 @@ func (s *strictSchema) check(root *strictSchema, depth int) error {
 	return nil
 }
 
-// fit makes v what a model held to the schema would write for it: every field is
-// there, as null or else as its plainest value. It fails if v has no such form.
+// fit returns v as a model that follows the schema would write it: every field is present, as
+// null or else as its simplest value. It fails if v has no such form.
 func (s *strictSchema) fit(v any, root *strictSchema) (any, bool) {
 	if s.Ref != "" {
 		return s.target(root).fit(v, root)

@@ -33,17 +33,17 @@ var schema []byte
 const instructions = model.Instructions +
 	`Answer with one message and one action. When the task is finished or impossible, the action is "done".`
 
-// Reasoning counts against a reply's tokens, so the allowance grows when it is used up.
+// Reasoning counts against a reply's tokens, so the limit is raised when a reply reaches it.
 const (
-	firstAllowance = 8_000
-	maxAllowance   = 32_000
+	firstTokenLimit = 8_000
+	maxTokenLimit   = 32_000
 )
 
 // Agent implements [agent.Agent].
 type Agent struct {
-	endpoint  *model.Endpoint
-	service   responses.ResponseService
-	allowance int64
+	endpoint   *model.Endpoint
+	service    responses.ResponseService
+	tokenLimit int64
 }
 
 // New reads OPENAI_API_KEY and OPENAI_BASE_URL. It sends no request.
@@ -60,7 +60,7 @@ func New(config model.Config) (*Agent, error) {
 		option.WithBaseURL(endpoint.URL), option.WithAPIKey(endpoint.Key), option.WithHTTPClient(endpoint.Client),
 		option.WithMaxRetries(model.Retries), option.WithRequestTimeout(model.Timeout),
 	)
-	return &Agent{endpoint, service, firstAllowance}, nil
+	return &Agent{endpoint, service, firstTokenLimit}, nil
 }
 
 // Model returns the name of the model that is asked.
@@ -95,7 +95,7 @@ func (a *Agent) request(in agent.Input, screen *model.Screen) responses.Response
 	return responses.ResponseNewParams{
 		Model:           a.endpoint.Model,
 		Store:           param.NewOpt(false),
-		MaxOutputTokens: param.NewOpt(a.allowance),
+		MaxOutputTokens: param.NewOpt(a.tokenLimit),
 		Instructions:    param.NewOpt(instructions),
 		Input: responses.ResponseNewParamsInputUnion{OfInputItemList: responses.ResponseInputParam{
 			responses.ResponseInputItemParamOfMessage(content, responses.EasyInputMessageRoleUser),
@@ -120,8 +120,8 @@ func (a *Agent) read(reply *responses.Response, screen *model.Screen) (agent.Dec
 	case reply.IncompleteDetails.Reason == "content_filter":
 		return d, a.endpoint.Refused("a content filter stopped the reply")
 	case reply.Status == responses.ResponseStatusIncomplete:
-		d.Invalid = fmt.Sprintf("the reply was cut off at %d tokens", a.allowance)
-		a.allowance = min(2*a.allowance, maxAllowance)
+		d.Invalid = fmt.Sprintf("the reply was cut off at %d tokens", a.tokenLimit)
+		a.tokenLimit = min(2*a.tokenLimit, maxTokenLimit)
 	default:
 		var err error
 		if d.Message, d.Action, err = parse(text, screen); err != nil {

@@ -20,7 +20,7 @@ import (
 // The size of every screenshot.
 const Width, Height = 640, 400
 
-// Markup would run, if it were ever taken for HTML.
+// Markup would run a script if it were ever interpreted as HTML.
 const Markup = `</script></title><img src=x onerror="document.title='ran'">`
 
 // Shade returns the colour of the whole screen after n steps. It repeats every fifth.

@@ -29,7 +29,7 @@ type DB struct {
 // SQLite file. No error holds the URL's password.
 func Open(ctx context.Context, location string) (*DB, error) {
 	open, dialect := openSQLite, goose.DialectSQLite3
-	// What was meant for a server must not become the name of a file, password and all.
+	// A mistyped URL must not become the name of a file, with its password in it.
 	if strings.Contains(location, "://") || strings.Contains(location, "password=") || strings.HasPrefix(location, "postgres:") {
 		open, dialect = openPostgres, goose.DialectPostgres
 	}
@@ -52,7 +52,7 @@ func Open(ctx context.Context, location string) (*DB, error) {
 // take turns.
 func (db *DB) Migrate(ctx context.Context, component string, files fs.FS) error {
 	if db.dialect == goose.DialectPostgres {
-		return db.alone(ctx, func() error { return db.migrate(ctx, component, files) })
+		return db.withMigrationLock(ctx, func() error { return db.migrate(ctx, component, files) })
 	}
 	return db.migrate(ctx, component, files)
 }
@@ -81,10 +81,10 @@ func (db *DB) migrate(ctx context.Context, component string, files fs.FS) error 
 	return nil
 }
 
-// Write runs change in a transaction, which commits if change returns nil. On
-// PostgreSQL writers run side by side, so one that acts on what it has read first
-// updates a row that its rivals update too. A transaction that waits for anything
-// but the database for some seconds is ended.
+// Write runs change in a transaction, which commits if change returns nil. On PostgreSQL
+// writers run side by side, so one that acts on what it has read must first update a row that
+// competing writers update too. A transaction that waits for anything but the database for
+// some seconds is ended.
 func (db *DB) Write(ctx context.Context, change func(*sql.Tx) error) error {
 	return db.within(ctx, nil, change)
 }

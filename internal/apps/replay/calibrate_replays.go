@@ -14,19 +14,19 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// survey replays the run n times, and returns what they saw at each beat.
+// runCalibration replays the run n times, and returns what the replays saw at each step.
 //
-// It does not wait for chance to show what depends on time. One replay idles at
-// every frame, in a time zone where the date and the hour are others. The rest
-// lengthen and shorten the holds by the slack.
-func (r *Replay) survey(ctx context.Context, n int) ([]tally, error) {
-	scratch, err := os.MkdirTemp("", "agentbox-calibrate-")
+// It does not leave it to chance to show what depends on time. One replay, the idle one, waits
+// at every frame, in a time zone where the date and the hour differ. The others lengthen and
+// shorten the holds by the slack.
+func (r *Replay) runCalibration(ctx context.Context, n int) ([]tally, error) {
+	tempDir, err := os.MkdirTemp("", "agentbox-calibrate-")
 	if err != nil {
 		return nil, err
 	}
-	defer os.RemoveAll(scratch)
+	defer os.RemoveAll(tempDir)
 
-	tallies := make([]tally, len(r.beats))
+	tallies := make([]tally, len(r.planned))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(max(runtime.NumCPU()/2, 3)) // they idle most of the time
 	var done atomic.Int32
@@ -43,12 +43,12 @@ func (r *Replay) survey(ctx context.Context, n int) ([]tally, error) {
 			if idle {
 				r = r.inZone(farZone(time.Now()))
 			}
-			p, err := r.open(scratch)
+			p, err := r.open(tempDir)
 			if err != nil {
 				return err
 			}
 			p.stretch = stretcher(round, r.Settings.slack())
-			err = r.surveyOnce(ctx, p, tallies, idle)
+			err = r.calibrationReplay(ctx, p, tallies, idle)
 			return errors.Join(err, p.Close(p.Outcome(err)))
 		})
 	}
@@ -71,7 +71,7 @@ func farZone(now time.Time) string {
 	return "<GMT+1023>-10:23"
 }
 
-// inZone returns the replay with a time zone, unless the user has chosen one.
+// inZone returns a copy of the replay with a time zone, unless the user has chosen one.
 func (r *Replay) inZone(zone string) *Replay {
 	moved, application := *r, *r.app
 	application.Env = map[string]string{"TZ": zone}
@@ -80,8 +80,8 @@ func (r *Replay) inZone(zone string) *Replay {
 	return &moved
 }
 
-// stretcher returns how one round changes its holds: not at all, all longer,
-// all shorter, and then by turns, since two holds may undo each other.
+// stretcher returns how one round changes its holds: not at all, all longer, all shorter, and
+// then alternately longer and shorter, since the changes of two holds may cancel out.
 func stretcher(round int, slack time.Duration) func(time.Duration) time.Duration {
 	signs := [][2]time.Duration{{0, 0}, {+1, +1}, {-1, -1}, {+1, -1}, {-1, +1}}[round%DefaultCalibrations]
 	holds := 0
@@ -92,20 +92,20 @@ func stretcher(round int, slack time.Duration) func(time.Duration) time.Duration
 	}
 }
 
-// surveyOnce plays the run and adds what it sees to each beat's tally.
-func (r *Replay) surveyOnce(ctx context.Context, p *player, tallies []tally, idle bool) error {
+// calibrationReplay plays the run and adds what it sees to each step's tally.
+func (r *Replay) calibrationReplay(ctx context.Context, p *player, tallies []tally, idle bool) error {
 	if err := p.Launch(ctx); err != nil {
 		return err
 	}
 	ctx, cancel := p.Bind(ctx)
 	defer cancel()
-	for i, b := range r.beats {
+	for i, b := range r.planned {
 		if b.input() && r.run.ExitCode == nil && p.HasExited() && p.outcome(ctx, nil) == nil {
-			return otherCourse(b, errors.New("the application has exited in a replay, which it had not in the recording"))
+			return divergedError(b, errors.New("the application has exited in a replay, which it had not in the recording"))
 		}
 		err := p.perform(ctx, b)
 		if err == nil && b.screen != nil && !b.timed {
-			err = r.surveyFrame(ctx, p, b, &tallies[i], idle)
+			err = r.observeFrame(ctx, p, b, &tallies[i], idle)
 		}
 		if err := p.outcome(ctx, err); err != nil {
 			return fmt.Errorf("step %d (%s): %w", b.step, b.name, err)
@@ -114,7 +114,7 @@ func (r *Replay) surveyOnce(ctx context.Context, p *player, tallies []tally, idl
 	return nil
 }
 
-func (r *Replay) surveyFrame(ctx context.Context, p *player, b beat, t *tally, idle bool) error {
+func (r *Replay) observeFrame(ctx context.Context, p *player, b plannedStep, t *tally, idle bool) error {
 	f, err := r.frame(b)
 	if err != nil {
 		return err

@@ -16,11 +16,11 @@ import (
 // earlier one has changed, since most of the rest will have too.
 const acceptTimeout = 2 * time.Second
 
-// A trial is one replay that compares.
-type trial struct {
+// An attempt is one replay that compares its screens with the recording.
+type attempt struct {
 	*Replay
 	player *player
-	// accept makes a frame that differs Updated, and lets the replay go on.
+	// accept marks a frame that differs as Updated, and lets the replay go on.
 	accept  bool
 	changes map[string]trace.Observation // by the name of the recorded screenshot
 
@@ -34,12 +34,12 @@ type trial struct {
 }
 
 // play fills in the report. An error means that agentbox could not go on.
-func (t *trial) play(ctx context.Context, cues []cue) error {
+func (t *attempt) play(ctx context.Context, checkedSteps []checkedStep) error {
 	err := t.player.Launch(ctx)
 	ctx, cancel := t.player.Bind(ctx)
 	defer cancel()
 	stopped := false
-	for _, c := range cues {
+	for _, c := range checkedSteps {
 		f := trace.Frame{Step: c.step, Name: c.name, Verdict: trace.Skipped, Reason: c.skip, Masked: c.masked}
 		if c.screen != nil {
 			f.Screenshot = c.screen.Screenshot
@@ -64,8 +64,8 @@ func (t *trial) play(ctx context.Context, cues []cue) error {
 	return t.checkEnd(ctx, stopped)
 }
 
-// step performs one cue and judges its screen.
-func (t *trial) step(ctx context.Context, c cue, result *trace.Frame) error {
+// step performs one step and judges its screen.
+func (t *attempt) step(ctx context.Context, c checkedStep, result *trace.Frame) error {
 	timeout := t.Settings.timeout()
 	if len(t.changes) > 0 {
 		timeout = min(timeout, acceptTimeout)
@@ -79,13 +79,13 @@ func (t *trial) step(ctx context.Context, c cue, result *trace.Frame) error {
 	if c.awaited {
 		timeout += milliseconds(c.action.MS)
 		t.player.sent = time.Now()
-	} else if err := t.player.perform(ctx, c.beat); err != nil {
+	} else if err := t.player.perform(ctx, c.plannedStep); err != nil {
 		return err
 	}
 	if c.screen == nil || c.timed {
 		return nil
 	}
-	f, err := t.frame(c.beat)
+	f, err := t.frame(c.plannedStep)
 	if err != nil {
 		return err
 	}
@@ -100,8 +100,8 @@ func (t *trial) step(ctx context.Context, c cue, result *trace.Frame) error {
 	return t.judgeScreen(c, f, last, result)
 }
 
-// judgeScreen gives a step its verdict, from the last look at its screen.
-func (t *trial) judgeScreen(c cue, f *frame, last sight, result *trace.Frame) error {
+// judgeScreen gives a step its verdict, from the last comparison of its screen.
+func (t *attempt) judgeScreen(c checkedStep, f *frame, last comparison, result *trace.Frame) error {
 	result.Pixels = last.wrong.Count()
 	switch exited := t.player.HasExited(); {
 	case result.Pixels <= f.allowed && c.blind == "":
@@ -125,14 +125,14 @@ func (t *trial) judgeScreen(c cue, f *frame, last sight, result *trace.Frame) er
 	return t.illustrate(result, f, last)
 }
 
-// crashed reports that the application crashed during a cue, with the screen
+// crashed reports that the application crashed during a step, with the screen
 // that it left if there is one.
-func (t *trial) crashed(ctx context.Context, c cue, result *trace.Frame, cause error) error {
+func (t *attempt) crashed(ctx context.Context, c checkedStep, result *trace.Frame, cause error) error {
 	result.Verdict, result.Reason = trace.Crashed, describe(cause)
 	if c.screen == nil || t.player.Desktop == nil {
 		return nil
 	}
-	f, err := t.frame(c.beat)
+	f, err := t.frame(c.plannedStep)
 	if err != nil {
 		return err
 	}

@@ -11,8 +11,8 @@ import (
 	"github.com/agentbox/agentbox/internal/sys/sqldb"
 )
 
-// Variable names the URL, which has a query, of a PostgreSQL that tests may fill.
-// The tests in integration/replicas set it, and run others again.
+// Variable is the environment variable with the URL of a PostgreSQL that tests may fill. The
+// URL must have a query. The tests in integration/replicas set it, and run other tests again.
 const Variable = "AGENTBOX_TEST_DATABASE"
 
 // Location returns where a new, empty database is: in an SQLite file, or in a

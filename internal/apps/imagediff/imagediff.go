@@ -9,7 +9,8 @@ import (
 	"image/png"
 )
 
-// maxSide bounds a picture, which may come from a sandbox or a stranger's run.
+// maxSide limits the size of a picture, which may come from a sandbox or from someone else's
+// run.
 const maxSide = 8192
 
 // Decode reads a PNG file, and refuses a huge one before allocating it.

@@ -9,14 +9,15 @@ import (
 // canFail names the first check of a report.
 const canFail = "the replay can fail"
 
-// A cue is a beat with what can be known of its comparison beforehand.
-type cue struct {
-	beat
+// A checkedStep is a plannedStep with what is known in advance about its comparison.
+type checkedStep struct {
+	plannedStep
 	// skip says why the screen is not compared, and blind why comparing it
 	// could not catch a regression.
 	skip, blind string
 	masked      float64
-	// awaited is set for a wait whose end can be seen, and so need not be slept.
+	// awaited is set for a wait whose end shows on the screen, so that the replay can wait for
+	// the screen instead of sleeping.
 	awaited bool
 	effect
 }
@@ -24,25 +25,25 @@ type cue struct {
 // An effect is what a step changed on the recorded screen.
 type effect struct {
 	any     bool // something differs
-	own     bool // in the chosen region, and not among what moves by itself
-	visible bool // enough that the screen before would fail as the screen after
+	own     bool // it is in the chosen region, and not among what moves by itself
+	visible bool // enough differs that the previous screen would fail this step's comparison
 }
 
-func (c cue) compared() bool { return c.screen != nil && c.skip == "" }
+func (c checkedStep) compared() bool { return c.screen != nil && c.skip == "" }
 
-// cues works out, from the recording alone, what the replay will be able to
-// see. The check fails if that is nothing.
-func (r *Replay) cues(accept bool) ([]cue, trace.Check, error) {
-	cues := make([]cue, len(r.beats))
-	for i, b := range r.beats {
-		cues[i].beat = b
+// checkedSteps works out, from the recording alone, what the replay will be able to detect.
+// The check that it returns fails if that is nothing.
+func (r *Replay) checkedSteps(accept bool) ([]checkedStep, trace.Check, error) {
+	checkedSteps := make([]checkedStep, len(r.planned))
+	for i, b := range r.planned {
+		checkedSteps[i].plannedStep = b
 	}
 	if r.run.Final == nil {
-		cues = append(cues, r.unrecordedWatch(accept))
+		checkedSteps = append(checkedSteps, r.unrecordedWatch(accept))
 	}
 	var before *frame
-	for i := range cues {
-		c, b := &cues[i], cues[i].beat
+	for i := range checkedSteps {
+		c, b := &checkedSteps[i], checkedSteps[i].plannedStep
 		if b.screen == nil || c.skip != "" {
 			continue
 		}
@@ -59,28 +60,28 @@ func (r *Replay) cues(accept bool) ([]cue, trace.Check, error) {
 		} else if c.masked = f.hidden.Share(f.window); f.compared() <= f.allowed {
 			c.blind = "the masks and the tolerance leave nothing to compare"
 		} else if before != nil && b.final {
-			c.visible = effectOf(before, f).visible // what else changes in the watch is no step's doing
+			c.visible = effectOf(before, f).visible // a change during the final watch is not the effect of any step
 		} else if before != nil {
 			c.effect = effectOf(before, f)
 			c.awaited = c.visible && !f.moving && b.action != nil && b.action.Type == action.Wait
 		}
 		before = f
 	}
-	return cues, judgePower(cues), nil
+	return checkedSteps, judgeSensitivity(checkedSteps), nil
 }
 
 func effectOf(before, after *frame) effect {
 	changed := imagediff.Diff(before.expected, after.expected, 0)
 	e := effect{any: changed.Count() > 0}
 	changed.Keep(after.region)
-	scenery := before.ambient()
+	background := before.ambient()
 	if before.moving {
-		scenery.Add(after.ambient())
+		background.Add(after.ambient())
 	}
-	// Where half of the screen moves, that is no longer scenery but the subject.
+	// If half of the screen moves by itself, that is the subject of the test and not background.
 	subject := max(before.ambient().Share(before.window), after.ambient().Share(after.window)) >= 0.5
 	if !subject {
-		changed.Remove(scenery)
+		changed.Remove(background)
 	}
 	e.own = changed.Count() > 0 && (subject || !after.Swept)
 	e.visible = !after.Swept && changed.Keep(imagediff.Diff(before.expected, after.expected, after.shade)).Remove(after.hidden).Count() > after.allowed
@@ -91,21 +92,21 @@ func (f *frame) ambient() *imagediff.Mask {
 	return imagediff.NewMask(f.expected.Rect).Fill(rectangles(f.Ambient, 0, 0)...)
 }
 
-// judgePower marks each input whose whole effect is hidden, up to the next
-// input, and says whether the replay as a whole can fail.
-func judgePower(cues []cue) trace.Check {
+// judgeSensitivity marks as blind each input whose whole effect, up to the next input, is
+// hidden. It returns the check of whether the replay as a whole can fail.
+func judgeSensitivity(checkedSteps []checkedStep) trace.Check {
 	var (
 		compared, changed, visible bool
 		input, seen                bool // since the latest input
-		hidden                     *cue
+		hidden                     *checkedStep
 	)
 	endInput := func() {
 		if input && !seen && hidden != nil {
 			hidden.blind = "the masks and the tolerance hide all that this step changed"
 		}
 	}
-	for i := range cues {
-		c := &cues[i]
+	for i := range checkedSteps {
+		c := &checkedSteps[i]
 		if c.input() {
 			endInput()
 			input, seen, hidden = true, false, nil

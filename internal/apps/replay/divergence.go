@@ -12,24 +12,26 @@ import (
 )
 
 const (
-	// otherCourseFile lies among the replays, and shows why a calibration was refused.
-	otherCourseFile = "other-course.png"
-	// forkShare is how much of the window may come to rest differently.
-	forkShare = 0.25
-	// panelSide is the least width and height of a thing such as a dialog or a menu.
+	// divergedFile is stored with the replays, and shows why a calibration was refused.
+	divergedFile = "other-course.png"
+	// divergedShare is the share of the window that counts as divergence if it settles
+	// differently.
+	divergedShare = 0.25
+	// panelSide is the smallest width and height of a panel, such as a dialog or a menu.
 	panelSide = 72
 )
 
-// otherCourse is the error for replays that did not all do as the recording did.
-func otherCourse(b beat, how error) error {
+// divergedError is the error for replays that did not all do what the recording did.
+func divergedError(b plannedStep, how error) error {
 	err := fmt.Errorf("not calibrated: step %d (%s): %w; a mask there would hide regressions too", b.step, b.name, how)
 	return fault.Exit(fault.StatusNo, fault.Hint(err,
 		"record the run again, in virtual time if it needs no network; or compare less, with --mask, --region or --steps"))
 }
 
-// refuseAt is otherCourse for an area, and stores the screen that is least like the recorded one there.
-func (r *Replay) refuseAt(b beat, f *frame, t *tally, area image.Rectangle, how string) error {
-	refusal := otherCourse(b, fmt.Errorf("%s, within %s", how, Area{rect: area}))
+// refuseAt returns divergedError for an area, and stores the screen that is least like the
+// recorded one there.
+func (r *Replay) refuseAt(b plannedStep, f *frame, t *tally, area image.Rectangle, how string) error {
+	refusal := divergedError(b, fmt.Errorf("%s, within %s", how, Area{rect: area}))
 	var oddest []byte
 	most := 0.0
 	for i, p := range t.pictures() {
@@ -41,18 +43,18 @@ func (r *Replay) refuseAt(b beat, f *frame, t *tally, area image.Rectangle, how 
 	if dir == "" {
 		dir, err = r.run.Subdir(trace.ReplaysDir)
 	}
-	if err != nil || (&trace.Trace{Dir: dir}).WriteFile(otherCourseFile, oddest) != nil {
-		return refusal // which stands without the picture
+	if err != nil || (&trace.Trace{Dir: dir}).WriteFile(divergedFile, oddest) != nil {
+		return refusal // the refusal stands without the picture
 	}
-	return fault.Hint(refusal, fmt.Sprintf("compare %s with %s", filepath.Join(dir, otherCourseFile), filepath.Join(r.run.Dir, b.screen.Screenshot)))
+	return fault.Hint(refusal, fmt.Sprintf("compare %s with %s", filepath.Join(dir, divergedFile), filepath.Join(r.run.Dir, b.screen.Screenshot)))
 }
 
-// checkCourses fails if the replays parted ways in what the settings compare.
-func (r *Replay) checkCourses(tallies []tally) error {
+// checkDivergence fails if the replays diverged in anything that the settings compare.
+func (r *Replay) checkDivergence(tallies []tally) error {
 	var before *frame
 	timed := false
-	for i, b := range r.beats {
-		if timed = timed || b.holds(); b.screen == nil || b.timed {
+	for i, b := range r.planned {
+		if timed = timed || b.involvesHold(); b.screen == nil || b.timed {
 			continue
 		}
 		f, err := r.frame(b)
@@ -60,7 +62,7 @@ func (r *Replay) checkCourses(tallies []tally) error {
 			return err
 		}
 		if tallies[i].changed != nil && r.Settings.Steps.has(b.step, len(r.run.Steps)) {
-			if area := tallies[i].fork(before, f, timed); !area.Empty() {
+			if area := tallies[i].divergence(before, f, timed); !area.Empty() {
 				return r.refuseAt(b, f, &tallies[i], area, "the replays took different courses")
 			}
 		}
@@ -69,19 +71,19 @@ func (r *Replay) checkCourses(tallies []tally) error {
 	return nil
 }
 
-// fork returns where the replays show that they took different courses, if they do.
+// divergence returns the area in which the replays diverged, or an empty one.
 //
-// That is so if much of the window differs. It is also so if a panel, or what
-// the step changed, is as recorded in some replays and one other way in the rest,
-// as after a lost key. A random number or a time is different every time, and
-// so is whatever follows a hold, which timed says there has been.
-func (t *tally) fork(before, f *frame, timed bool) image.Rectangle {
+// They diverged if much of the window differs. They also did if a panel, or what the step
+// changed, is as recorded in some replays and has one other look in the rest, as after a lost
+// key. That rule does not catch a random number or a time, which is different every time. It
+// is not applied if timed is set, since whatever follows a hold differs too.
+func (t *tally) divergence(before, f *frame, timed bool) image.Rectangle {
 	clusters := t.outcomes().Remove(f.hidden).Clusters(nearby)
 	covered := imagediff.NewMask(f.expected.Rect)
 	for _, c := range clusters {
 		covered.Fill(c.Bounds)
 	}
-	if covered.Share(t.window) >= forkShare {
+	if covered.Share(t.window) >= divergedShare {
 		return covered.Bounds()
 	}
 	if !timed && len(clusters) > 0 {
@@ -100,8 +102,8 @@ func (t *tally) fork(before, f *frame, timed bool) image.Rectangle {
 	return image.Rectangle{}
 }
 
-// splitsInTwo reports whether a cluster has just one look besides the recorded
-// one. The idle replay alone, in which more time passes, does not make a split.
+// splitsInTwo reports whether a cluster has exactly one look besides the recorded one. The
+// idle replay, in which more time passes, does not count as a side of the split by itself.
 func (t *tally) splitsInTwo(c imagediff.Cluster, recorded *image.RGBA, pictures []*image.RGBA) bool {
 	alike := func(a, b *image.RGBA) bool {
 		return !slices.ContainsFunc(c.Pixels, func(p image.Point) bool { return imagediff.At(a, p.X, p.Y) != imagediff.At(b, p.X, p.Y) })
@@ -109,11 +111,11 @@ func (t *tally) splitsInTwo(c imagediff.Cluster, recorded *image.RGBA, pictures 
 	var other *image.RGBA
 	var some, rest bool
 	for i, p := range pictures {
-		switch prompt := !t.endings[i].idle; {
+		switch notIdle := !t.endings[i].idle; {
 		case alike(p, recorded):
-			some = some || prompt
+			some = some || notIdle
 		case other == nil || alike(p, other):
-			other, rest = p, rest || prompt
+			other, rest = p, rest || notIdle
 		default:
 			return false
 		}

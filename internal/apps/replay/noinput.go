@@ -21,25 +21,25 @@ const (
 	noEffect    = "no input changes anything: the run also passes with its inputs left out"
 )
 
-// controlTimeout is how long a replay without inputs waits for a screen, beyond
+// controlTimeout is how long the control, a replay without inputs, waits for a screen beyond
 // the time that the screen took in the recording.
 const controlTimeout = Duration(2 * time.Second)
 
-// proveInputs replays the run with its inputs left out, and fails the trial as
-// blind if that passes too. The recording alone cannot tell: a caret or an
-// animation changes the screen from step to step, whatever the input.
-func (t *trial) proveInputs(ctx context.Context, run *trace.Trace) error {
+// proveInputs replays the run with its inputs left out, and fails the attempt as blind if that
+// passes too. The recording alone cannot show that the inputs matter: a caret or an animation
+// changes the screen from step to step, whatever the input.
+func (t *attempt) proveInputs(ctx context.Context, run *trace.Trace) error {
 	first := slices.IndexFunc(run.Steps, sendsInput)
 	if first < 0 {
 		return t.failAsBlind(noInput)
 	}
-	scratch, err := os.MkdirTemp("", "agentbox-control-")
+	tempDir, err := os.MkdirTemp("", "agentbox-control-")
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(scratch)
+	defer os.RemoveAll(tempDir)
 	o := Options{Path: cmp.Or(t.Path, t.run.ApplicationPath()), Settings: t.Settings, Sandbox: t.Sandbox}
-	o.Sandbox.Root, o.Settings.Timeout = scratch, min(Duration(t.Settings.timeout()), controlTimeout)
+	o.Sandbox.Root, o.Settings.Timeout = tempDir, min(Duration(t.Settings.timeout()), controlTimeout)
 	control, err := New(withoutInputs(run, t.Settings.timeout()), o)
 	if err != nil {
 		return err
@@ -51,7 +51,7 @@ func (t *trial) proveInputs(ctx context.Context, run *trace.Trace) error {
 	}
 	f := report.FirstFailure()
 	switch {
-	case f != nil && f.Step <= first: // before any input was due, which shows nothing either way
+	case f != nil && f.Step <= first: // it failed before any input was due, which proves nothing either way
 	case f != nil || slices.ContainsFunc(report.Checks[1:], fails):
 		t.found.FailsWithoutInput = t.Settings.digest()
 	case run.Steps[first].Observation.Exited:
@@ -87,11 +87,11 @@ func (r *Replay) tryIgnoringCaret(ctx context.Context) (*trace.Report, error) {
 }
 
 func sendsInput(s trace.Step) bool {
-	return s.Performed() && (len(s.Inputs) > 0 || beat{action: s.Action}.input())
+	return s.Performed() && (len(s.Inputs) > 0 || plannedStep{action: s.Action}.input())
 }
 
-// withoutInputs returns the run with a wait in the place of each input. In real
-// time it includes the thinking before the input, up to a limit.
+// withoutInputs returns the run with each input replaced by a wait. In real time the wait
+// includes the pause before the input, up to limit.
 func withoutInputs(run *trace.Trace, limit time.Duration) *trace.Trace {
 	idle := *run
 	idle.Steps = slices.Clone(run.Steps)
@@ -113,8 +113,8 @@ func withoutInputs(run *trace.Trace, limit time.Duration) *trace.Trace {
 	return &idle
 }
 
-// failAsBlind turns a trial that has passed into one that failed.
-func (t *trial) failAsBlind(reason string) error {
+// failAsBlind turns an attempt that has passed into one that failed.
+func (t *attempt) failAsBlind(reason string) error {
 	t.report.Checks[0] = trace.Check{Name: canFail, Verdict: trace.Blind, Reason: reason}
 	t.report.Passed = false
 	t.result.Status, t.result.Message = trace.Failed, t.report.Failure()
@@ -126,7 +126,7 @@ func (t *trial) failAsBlind(reason string) error {
 	return t.result.WriteJSON(trace.ReportFile, stored)
 }
 
-// digest identifies what the settings compare.
+// digest returns a hash of the settings that affect what is compared.
 func (s Settings) digest() string {
 	s.Timeout, s.Slack = 0, 0
 	text, _ := json.Marshal(s) // they are only numbers and text
