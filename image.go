@@ -8,7 +8,7 @@ import (
 	"io/fs"
 	"slices"
 
-	"github.com/agentbox/agentbox/internal/image"
+	"github.com/agentbox/agentbox/internal/image/imagestore"
 )
 
 // Scratch is the Base of an image that starts from nothing but its Layers.
@@ -42,16 +42,16 @@ func (p *Pool) Prepare(ctx context.Context, wanted Image) (Image, error) {
 			return Image{}, fmt.Errorf("prepare image: %w", err)
 		}
 	}
-	recipe := image.Recipe{Base: wanted.Base, Desktop: wanted.Desktop, Packages: wanted.Packages}
+	recipe := imagestore.Recipe{Base: wanted.Base, Desktop: wanted.Desktop, Packages: wanted.Packages}
 	if wanted.Base == Scratch {
 		recipe.On, given = given, nil
 	}
-	built, err := p.images.Resolve(ctx, recipe, p.borrowBuilder)
+	layers, env, err := p.images.Build(ctx, recipe, p.borrowBuilder)
 	if err != nil {
 		return Image{}, p.secrets.Error(err)
 	}
-	pinned := Image{Base: Scratch, Env: slices.Concat(built.Config.Env, wanted.Env)}
-	for _, l := range slices.Concat(built.Layers, given) {
+	pinned := Image{Base: Scratch, Env: slices.Concat(env, wanted.Env)}
+	for _, l := range slices.Concat(layers, given) {
 		pinned.Layers = append(pinned.Layers, Layer(l))
 	}
 	return pinned, nil
@@ -67,22 +67,22 @@ func (p *Pool) Packages(ctx context.Context, wanted Image) (map[string]string, e
 }
 
 // storedLayers never returns nil.
-func storedLayers(layers []Layer) []image.Layer {
-	stored := make([]image.Layer, len(layers))
+func storedLayers(layers []Layer) []imagestore.Layer {
+	stored := make([]imagestore.Layer, len(layers))
 	for i, l := range layers {
-		stored[i] = image.Layer(l)
+		stored[i] = imagestore.Layer(l)
 	}
 	return stored
 }
 
-func imageProgress(report func(Progress)) image.Progress {
+func imageProgress(report func(Progress)) func(imagestore.Step) {
 	if report == nil {
 		return nil
 	}
-	return image.Sequence(func(step image.Step) { report(Progress(step)) })
+	return func(step imagestore.Step) { report(Progress(step)) }
 }
 
-func (p *Pool) borrowBuilder(ctx context.Context, layers []image.Layer, work func(image.Sandbox) error) error {
+func (p *Pool) borrowBuilder(ctx context.Context, layers []imagestore.Layer, work func(imagestore.Sandbox) error) error {
 	request := Request{Image: Image{Base: Scratch}}
 	for _, l := range layers {
 		request.Image.Layers = append(request.Image.Layers, Layer(l))

@@ -3,6 +3,7 @@ package agentbox_test
 import (
 	"os/exec"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -27,6 +28,11 @@ var importRules = []struct {
 		from: list(`~`), indirectly: true,
 		banned: list(`~/provider/.*`, `~/internal/cli.*`, `.*openai.*`, `.*anthropic.*`, `.*moby/moby/client.*`, `k8s\.io/.*`, `.*sqlite.*`),
 		reason: "the library names no vendor, and its users pay only for the provider that they choose",
+	},
+	{
+		from: list(`~`, `~/client`), indirectly: true,
+		banned: list(`~/imagebuilder`, `~/internal/image`, `~/internal/image/apt`, `.*openpgp.*`, `.*go-containerregistry.*`, `.*docker/cli.*`, `.*logrus`),
+		reason: "a program that takes its leases from a server builds no image",
 	},
 	{
 		from: list(`~/internal/sys/.*`, `~/internal/wire.*`), except: list(`.*test`), indirectly: true,
@@ -97,6 +103,11 @@ func TestImportRules(t *testing.T) {
 			}
 		}
 		return matched
+	}
+	for provider := range matching(list(`~/provider/[^/]+`)) {
+		if !slices.Contains(packages[provider].all, module+"/imagebuilder") {
+			t.Errorf("%s does not import imagebuilder, so a program that has only this provider can open no pool", provider)
+		}
 	}
 	for _, rule := range importRules {
 		except, banned := matching(rule.except), matching(rule.banned)

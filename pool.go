@@ -12,7 +12,7 @@ import (
 
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/home"
-	"github.com/agentbox/agentbox/internal/image"
+	"github.com/agentbox/agentbox/internal/image/imagestore"
 	"github.com/agentbox/agentbox/internal/network/gateway"
 	"github.com/agentbox/agentbox/internal/private"
 	"github.com/agentbox/agentbox/internal/sys/redact"
@@ -52,7 +52,7 @@ type Pool struct {
 	poolPart
 	config  Config
 	dirs    home.Dirs
-	images  *image.Store
+	images  imagestore.Store
 	owner   string
 	secrets redact.Secrets
 	warned  sync.Map
@@ -74,6 +74,9 @@ func NewPool(config Config) (*Pool, error) {
 	if config.Provider == nil {
 		return nil, errors.New("open pool: the config names no provider")
 	}
+	if imagestore.Open == nil {
+		return nil, errors.New(`open pool: this program has no image builder: add import _ "github.com/agentbox/agentbox/imagebuilder" to the provider's package`)
+	}
 	if err := config.Defaults.Check(); err != nil {
 		return nil, fault.Inputf("open pool: default %w", err)
 	}
@@ -87,7 +90,7 @@ func NewPool(config Config) (*Pool, error) {
 	config.Defaults = config.Defaults.Or(Limits{Processes: defaultProcesses, Output: defaultOutput})
 	p := &Pool{config: config, dirs: dirs, secrets: redact.New(config.Redact...), released: make(chan struct{})}
 	p.poolPart = private.New(privatePool{p})
-	p.images = image.NewStore(dirs.Images, imageProgress(config.Progress))
+	p.images = imagestore.Open(dirs.Images, imageProgress(config.Progress))
 	p.life, p.close = context.WithCancel(context.Background())
 	if p.owner, err = config.Store.Owner(p.life); err != nil {
 		return nil, fault.Hint(fmt.Errorf("open pool: %w", err), "set AGENTBOX_HOME to a folder that you can write to")

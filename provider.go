@@ -12,7 +12,8 @@ import (
 // A sandbox has no network but loopback and sees nothing of the host but its
 // mounts. A provider keeps its credentials, and the raw responses of its
 // service, out of all that it returns, errors included. Its methods may be
-// called at once from many goroutines and many processes.
+// called at once from many goroutines and many processes. Its package imports
+// package imagebuilder, unless it wraps another provider.
 type Provider interface {
 	// Name is what users type after --provider.
 	Name() string

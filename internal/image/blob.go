@@ -43,7 +43,7 @@ func (s *Store) hold(ctx context.Context, digest string) (Layer, error) {
 		}
 		s.held[digest] = lock
 	}
-	return Layer{digest, path}, nil
+	return Layer{Digest: digest, Path: path}, nil
 }
 
 // put stores the tar stream that write makes. The layer appears whole or not at all.
@@ -64,7 +64,10 @@ func (s *Store) put(ctx context.Context, write func(io.Writer) error) (Layer, er
 			packed.Close()
 			return err
 		}
-		return errors.Join(buffered.Flush(), packed.Close(), file.Sync())
+		if err := errors.Join(buffered.Flush(), packed.Close()); err != nil {
+			return err
+		}
+		return file.Sync()
 	})
 	if err != nil {
 		return Layer{}, err

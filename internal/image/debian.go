@@ -118,17 +118,20 @@ func (b *builder) seed(ctx context.Context, debs []string) (Layer, error) {
 		parts[i] = filepath.Join(dir, strconv.Itoa(i))
 		group.Go(func() error {
 			b.store.progress("Unpacking "+baseName, finished.Add(1), int64(len(debs)))
-			return cmp.Or(ctx.Err(), writeFile(parts[i], func(f *os.File) error { return unpackDeb(f, deb) }))
+			if err := ctx.Err(); err != nil {
+				return err
+			}
+			return writeFile(parts[i], func(f *os.File) error { return unpackDeb(f, deb) })
 		})
 	}
 	if err := group.Wait(); err != nil {
 		return Layer{}, err
 	}
 	parts = append(parts, filepath.Join(dir, "links"), filepath.Join(dir, "settings"))
-	err = errors.Join(
-		writeFile(parts[len(debs)], func(f *os.File) error { return writeLinks(f) }),
-		writeFile(parts[len(debs)+1], func(f *os.File) error { return b.writeSettings(f) }))
-	if err != nil {
+	if err := writeFile(parts[len(debs)], func(f *os.File) error { return writeLinks(f) }); err != nil {
+		return Layer{}, err
+	}
+	if err := writeFile(parts[len(debs)+1], func(f *os.File) error { return b.writeSettings(f) }); err != nil {
 		return Layer{}, err
 	}
 	return b.store.put(ctx, func(w io.Writer) error { return layer.Merge(w, parts, nil) })

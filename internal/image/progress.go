@@ -2,13 +2,6 @@ package image
 
 import "sync"
 
-// A Step is one piece of slow work, and how far it has come.
-type Step struct {
-	Step        string
-	Done, Total int64
-	Finished    bool
-}
-
 // Sequence returns a Progress that reports each step as finished when the next begins.
 func Sequence(report func(Step)) Progress {
 	var (

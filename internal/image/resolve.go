@@ -32,26 +32,6 @@ const (
 //go:embed desktop.sh
 var desktopScript string
 
-// A Recipe describes an image. The zero value is the built-in one.
-type Recipe struct {
-	Base     string  // Base, or any OCI reference
-	On       []Layer // if not nil, what to build on in the place of Base
-	Desktop  bool
-	Packages []string
-}
-
-// A Sandbox runs the steps of a build. It has no network.
-type Sandbox interface {
-	// Run runs a script with sh, as root. Any exit status but 0 is an error,
-	// which ends with what the script last wrote to its standard error.
-	Run(ctx context.Context, script string, stdin io.Reader, stdout io.Writer) error
-	// Changes writes what changed in the file system while during ran, as an OCI layer.
-	Changes(ctx context.Context, w io.Writer, during func() error) error
-}
-
-// Borrow lends work a Sandbox on layers.
-type Borrow func(ctx context.Context, layers []Layer, work func(Sandbox) error) error
-
 // Resolve returns the image that a recipe describes, building what is missing.
 func (s *Store) Resolve(ctx context.Context, recipe Recipe, borrow Borrow) (Image, error) {
 	packages, err := checkPackages(recipe.Packages)

@@ -22,6 +22,7 @@ import (
 	"time"
 
 	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/image/imagestore"
 	"github.com/agentbox/agentbox/internal/sys/atomicfile"
 	"github.com/agentbox/agentbox/internal/sys/filelock"
 )
@@ -37,11 +38,14 @@ const (
 	aptDir     = "apt"
 )
 
-// A Layer is an OCI layer in a Store. Read it with layer.Open.
-type Layer struct {
-	Digest string // "sha256:" and the hash of the uncompressed archive
-	Path   string
-}
+// The types that a pool uses too are declared where it can import them.
+type (
+	Layer   = imagestore.Layer
+	Recipe  = imagestore.Recipe
+	Sandbox = imagestore.Sandbox
+	Borrow  = imagestore.Borrow
+	Step    = imagestore.Step
+)
 
 // An Image is a file system and the way to use it.
 type Image struct {

@@ -20,6 +20,7 @@ import (
 	"github.com/moby/moby/client"
 
 	"github.com/agentbox/agentbox"
+	_ "github.com/agentbox/agentbox/imagebuilder" // which a pool needs
 	"github.com/agentbox/agentbox/internal/backend/upload"
 	"github.com/agentbox/agentbox/internal/fault"
 )

@@ -19,6 +19,7 @@ import (
 	core "k8s.io/api/core/v1"
 
 	"github.com/agentbox/agentbox"
+	_ "github.com/agentbox/agentbox/imagebuilder" // which a pool needs
 	"github.com/agentbox/agentbox/internal/backend/upload"
 	"github.com/agentbox/agentbox/internal/wire"
 	"github.com/agentbox/agentbox/internal/wire/guestconfig"

@@ -15,6 +15,7 @@ import (
 	"sync"
 
 	"github.com/agentbox/agentbox"
+	_ "github.com/agentbox/agentbox/imagebuilder" // which a pool needs
 	"github.com/agentbox/agentbox/internal/backend/localstate"
 	"github.com/agentbox/agentbox/internal/home"
 	"github.com/agentbox/agentbox/internal/sys/diskusage"

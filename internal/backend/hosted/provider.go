@@ -17,6 +17,7 @@ import (
 	"github.com/coder/websocket"
 
 	"github.com/agentbox/agentbox"
+	_ "github.com/agentbox/agentbox/imagebuilder" // which a pool needs
 	"github.com/agentbox/agentbox/internal/backend/upload"
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/home"
