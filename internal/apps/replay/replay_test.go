@@ -27,7 +27,7 @@ func TestRunOfVersion1CanStillBeReplayed(t *testing.T) {
 	settings := must(LoadSettings(run))
 	checkedSteps, sensitivity, err := must(New(run, Options{Settings: settings})).checkedSteps(false)
 	if err != nil || len(checkedSteps) != 9 || sensitivity.Verdict != trace.Same {
-		t.Fatalf("%d cues, %+v, %v", len(checkedSteps), sensitivity, err)
+		t.Fatalf("%d steps, %+v, %v", len(checkedSteps), sensitivity, err)
 	}
 	if clock, withMask := checkedSteps[5].masked, checkedSteps[3].masked; clock == 0 || withMask < clock+0.008 || len(settings.ExpectFile) != 1 {
 		t.Errorf("%v and %v are masked, with the settings %+v", clock, withMask, settings)
@@ -113,7 +113,7 @@ func TestRunOfVersion2KeepsItsConditionsAndInstants(t *testing.T) {
 	}
 	planned := must(New(run, Options{})).planned
 	if click := planned[5]; len(planned) != 9 || len(click.inputs) != 1 || click.inputs[0].Instant != planned[4].screen.Instant || click.screen.Film == "" {
-		t.Errorf("%d beats, with the click %+v", len(planned), click)
+		t.Errorf("%d steps, with the click %+v", len(planned), click)
 	}
 	run.Conditions.Scheduler++
 	if _, err := New(run, Options{}); fault.Status(err) != fault.StatusInput || !strings.Contains(err.Error(), "scheduler 2") {
