@@ -139,6 +139,13 @@ func (p *Pool) Leases(ctx context.Context) ([]LeaseInfo, error) {
 	return leases, err
 }
 
+// Keeps reports whether the pool's provider has a kept sandbox of that name, running or not.
+func (p *Pool) Keeps(ctx context.Context, name string) (bool, error) {
+	sandboxes, err := p.config.Provider.List(ctx, p.owner)
+	id := keptID(p.owner, name)
+	return slices.ContainsFunc(sandboxes, func(s Listing) bool { return s.ID == id }), p.secrets.Error(err)
+}
+
 // Remove deletes the files of a kept sandbox, if there are any. It returns
 // [ErrInUse] while the sandbox is leased.
 func (p *Pool) Remove(ctx context.Context, name string) error {

@@ -49,6 +49,11 @@ func (r *Runner) Setenv(ctx context.Context, env ...string) error {
 	return r.session().Do(ctx, wire.OpSetenv, wire.Env(env), nil)
 }
 
+// Unsetenv takes back the named variables of [Runner.Setenv].
+func (r *Runner) Unsetenv(ctx context.Context, names ...string) error {
+	return r.session().Do(ctx, wire.OpUnsetenv, names, nil)
+}
+
 // Changes calls during, and then writes to w what has changed meanwhile in the
 // sandbox's root file system, as an uncompressed OCI layer. Mounts and /tmp
 // are left out.

@@ -49,7 +49,7 @@ func newGuest(place process.Enclosure) (*guest, error) {
 		table.Handlers(),
 		files.Handlers(place.As),
 		desktop.Handlers(desktopWorkload{table}, idle.New(place.Proc).Busy),
-		network.Handlers(network.Guest{Host: g.session.Load, As: place.As, Setenv: table.Setenv}),
+		network.Handlers(network.Guest{Host: g.session.Load, As: place.As, Setenv: table.Setenv, SetPlaceholders: table.SetPlaceholders}),
 	} {
 		maps.Copy(g.handlers, more)
 	}

@@ -31,7 +31,7 @@ type Network struct {
 	Inspected bool `json:"inspected,omitempty"`
 	// Addresses says that programs may connect to addresses without a lookup.
 	Addresses bool `json:"addresses,omitempty"`
-	// Env holds placeholders for later commands, as NAME=value.
+	// Env replaces the placeholders that later commands get, as NAME=value.
 	Env []string `json:"env,omitempty"`
 }
 

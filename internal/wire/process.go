@@ -31,6 +31,8 @@ const (
 	OpProcesses Op = "process.list"
 	// OpSetenv takes an Env that later commands get, with an empty reply.
 	OpSetenv Op = "process.setenv"
+	// OpUnsetenv takes the names of variables that OpSetenv gave, with an empty reply.
+	OpUnsetenv Op = "process.unsetenv"
 )
 
 // A Command is a program to run.

@@ -27,6 +27,8 @@ type Guest struct {
 	As func(user string, do func() error) error
 	// Setenv gives later commands these variables.
 	Setenv func(env []string)
+	// SetPlaceholders replaces the variables that stand for secrets.
+	SetPlaceholders func(env []string)
 }
 
 // A network serves one sandbox until the guest exits.
@@ -75,7 +77,7 @@ func (n *network) setUp(_ context.Context, call *wire.Call) error {
 		const proxy, local = "http://" + proxyAddress, "localhost,.localhost,127.0.0.1,0.0.0.0,::1"
 		n.Setenv(append(env, "HTTP_PROXY="+proxy, "HTTPS_PROXY="+proxy, "NO_PROXY="+local, "http_proxy="+proxy, "https_proxy="+proxy, "no_proxy="+local))
 	}
-	if n.Setenv(want.Env); want.Addresses {
+	if n.SetPlaceholders(want.Env); want.Addresses {
 		n.redirecting()
 	}
 	return call.Send(state)

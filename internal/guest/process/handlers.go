@@ -30,9 +30,13 @@ func (t *Table) Handlers() wire.Handlers {
 		wire.OpSetenv: wire.Unary(func(_ context.Context, env wire.Env) (none, error) {
 			err := checkEnv(env)
 			if err == nil {
-				t.Setenv(env)
+				t.setenv(fromHost, env)
 			}
 			return none{}, err
+		}),
+		wire.OpUnsetenv: wire.Unary(func(_ context.Context, names []string) (none, error) {
+			t.unsetenv(names)
+			return none{}, nil
 		}),
 	}
 }

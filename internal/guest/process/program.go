@@ -50,7 +50,7 @@ func (t *Table) program(request wire.Command) (spawn.Program, error) {
 		terminal = []string{"TERM=xterm-256color"}
 	}
 	t.mu.Lock()
-	env := merge(terminal, Environment(user, image), t.env, request.Env)
+	env := merge(terminal, Environment(user, image), t.env.list(), request.Env)
 	t.mu.Unlock()
 
 	program := spawn.Program{Args: request.Args, Env: env, Dir: cmp.Or(request.Dir, homeOf(user))}

@@ -52,7 +52,7 @@ type Table struct {
 	clock atomic.Pointer[clock.Clock] // the latest
 
 	mu       sync.Mutex
-	env      []string
+	env      variables
 	lastID   int
 	commands map[int]*command
 	finished []int // the background commands that have ended, oldest first
@@ -73,13 +73,6 @@ type command struct {
 
 	exit wire.Exit     // set before done is closed
 	done chan struct{} // closed once the process has exited and its output is passed on
-}
-
-// Setenv gives later commands these variables.
-func (t *Table) Setenv(env []string) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.env = merge(t.env, env)
 }
 
 // Start starts a command of the guest's own, which no call can see or attach to.

@@ -3,10 +3,8 @@ package gateway
 import (
 	"cmp"
 	"context"
-	"errors"
 	"net"
 
-	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/wire"
 )
 
@@ -15,6 +13,8 @@ import (
 const (
 	opStatus      wire.Op = "gateway.status"
 	opReplace     wire.Op = "gateway.replace"
+	opEdit        wire.Op = "gateway.edit"
+	opExtra       wire.Op = "gateway.extra"
 	opReload      wire.Op = "gateway.reload"
 	opInstall     wire.Op = "gateway.install"
 	opCredentials wire.Op = "gateway.credentials"
@@ -22,7 +22,8 @@ const (
 
 // Status is what a running gateway goes by.
 type Status struct {
-	Settings Settings `json:"settings"`
+	Settings Settings `json:"settings"` // the sandbox's own
+	Extras   Settings `json:"extras"`   // what the commands that are running add
 	Ports    []Port   `json:"ports"`
 }
 
@@ -30,8 +31,16 @@ type Status struct {
 func (g *Gateway) ControlHandlers() wire.Handlers {
 	type nothing = struct{}
 	return wire.Handlers{
-		opStatus:      wire.Unary(func(ctx context.Context, _ nothing) (Status, error) { return g.Status(ctx) }),
-		opReplace:     wire.Unary(func(ctx context.Context, s Settings) (nothing, error) { return nothing{}, g.Replace(ctx, s) }),
+		opStatus:  wire.Unary(func(ctx context.Context, _ nothing) (Status, error) { return g.Status(ctx) }),
+		opReplace: wire.Unary(func(ctx context.Context, s Settings) (nothing, error) { return nothing{}, g.Replace(ctx, s) }),
+		opEdit: wire.Unary(func(ctx context.Context, e Edit) (nothing, error) {
+			err := g.edit(e)
+			if err == nil {
+				_ = g.tell(ctx) // the edit holds whether or not the guest listens
+			}
+			return nothing{}, err
+		}),
+		opExtra:       g.serveExtra,
 		opReload:      wire.Unary(func(ctx context.Context, _ nothing) (nothing, error) { return nothing{}, g.reload(ctx, 0) }),
 		opCredentials: wire.Unary(func(ctx context.Context, _ nothing) (map[string]Bound, error) { return g.Credentials(ctx) }),
 		opInstall:     g.install,
@@ -78,11 +87,7 @@ func (c Control) Replace(ctx context.Context, settings Settings) error {
 	if err := settings.Check(); err != nil {
 		return err
 	}
-	err := c.Do(ctx, opReplace, settings, nil)
-	if _, refused := errors.AsType[*wire.Error](err); refused {
-		return fault.Input(err) // such as a port that is taken
-	}
-	return err
+	return asInput(c.Do(ctx, opReplace, settings, nil))
 }
 
 // Credentials says what the sandbox has for each service that its kits name.

@@ -24,7 +24,8 @@ type Controller interface {
 
 // Status implements [Controller].
 func (g *Gateway) Status(context.Context) (Status, error) {
-	return Status{g.state.Load().settings, g.Ports()}, nil
+	st := g.state.Load()
+	return Status{st.own, st.extras, g.Ports()}, nil
 }
 
 // Replace implements [Controller].

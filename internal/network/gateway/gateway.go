@@ -78,6 +78,7 @@ type Gateway struct {
 	state      atomic.Pointer[state]
 	changing   sync.Mutex // held while the state is replaced
 	installers int
+	extras     []*Settings
 
 	mu    sync.Mutex
 	flows map[*flow]struct{}

@@ -3,6 +3,8 @@ package gateway
 import (
 	"context"
 	"os"
+	"reflect"
+	"slices"
 
 	"github.com/agentbox/agentbox/internal/network/netlog"
 	"github.com/agentbox/agentbox/internal/network/policy"
@@ -12,7 +14,9 @@ import (
 // A state is everything that decisions are made from. It never changes, but is
 // replaced when the settings, the phase or the host's files do.
 type state struct {
-	settings Settings
+	own      Settings // the sandbox's
+	extras   Settings // those of the commands that are running
+	settings Settings // both together
 	policy   *policy.Policy
 	secrets  []*binding
 	logins   []*login
@@ -35,9 +39,19 @@ func (g *Gateway) stamps() (s stamps) {
 	return s
 }
 
+func (g *Gateway) newState(own Settings) *state {
+	st := &state{own: own, stamps: g.stamps()}
+	for _, extra := range g.extras {
+		st.extras = st.extras.With(*extra)
+	}
+	st.settings = own.With(st.extras)
+	return st
+}
+
 // load makes a state. The error, if there is a state too, is a secret that is missing.
-func (g *Gateway) load(settings Settings) (*state, error) {
-	st := &state{settings: settings, stamps: g.stamps()}
+func (g *Gateway) load(own Settings) (*state, error) {
+	st := g.newState(own)
+	settings := st.settings
 	global, err := policy.FileIn(g.config.Dirs.Config).Load()
 	if err != nil {
 		return nil, err
@@ -48,22 +62,38 @@ func (g *Gateway) load(settings Settings) (*state, error) {
 	return st, g.bind(st)
 }
 
-// replace changes the settings, unless anything is wrong with them.
-func (g *Gateway) replace(settings Settings) error {
-	if err := settings.Check(); err != nil {
+// replace changes the sandbox's own settings, unless anything is wrong with them.
+func (g *Gateway) replace(own Settings) error {
+	if err := own.Check(); err != nil {
 		return err
 	}
 	g.changing.Lock()
 	defer g.changing.Unlock()
-	st, err := g.load(settings)
+	st, err := g.load(own)
+	if st != nil && err != nil && !g.namesNewSecret(own) {
+		err = nil // a secret that was removed must not stand in the way of other changes
+	}
 	if err != nil {
 		return err
 	}
-	if err := g.ports.set(settings.Ports); err != nil {
+	if err := g.ports.set(st.settings.Ports); err != nil {
 		return err
 	}
 	g.enforce(st)
 	return nil
+}
+
+// namesNewSecret reports whether next asks for a secret that is missing, and that the present settings do not ask for.
+func (g *Gateway) namesNewSecret(next Settings) bool {
+	present := g.state.Load()
+	if present == nil {
+		return true
+	}
+	next.Secrets = without(next.Secrets, present.own.Secrets)
+	next.Grants = slices.DeleteFunc(slices.Clone(next.Grants), func(grant Grant) bool {
+		return slices.ContainsFunc(present.own.Grants, func(old Grant) bool { return reflect.DeepEqual(old, grant) })
+	})
+	return g.bind(&state{settings: next}) != nil
 }
 
 // reload reads the host's files again. Installers is added to the number of
@@ -76,13 +106,17 @@ func (g *Gateway) reload(ctx context.Context, installers int) error {
 	return g.tell(ctx)
 }
 
-func (g *Gateway) reread() {
-	settings, stamps := g.state.Load().settings, g.stamps()
-	st, err := g.load(settings)
+func (g *Gateway) reread() { g.enforce(g.loadAnyway(g.state.Load().own)) }
+
+// loadAnyway is load for when there must be a state. It goes without the secrets
+// that are missing, and allows nothing if the host's rules cannot be read.
+func (g *Gateway) loadAnyway(own Settings) *state {
+	closed := g.newState(own)
+	st, err := g.load(own)
 	if st == nil {
-		st = &state{settings: settings, policy: policy.New(nil, nil), stamps: stamps, broken: err}
+		st, closed.policy, closed.broken = closed, policy.New(nil, nil), err
 	}
-	g.enforce(st)
+	return st
 }
 
 // current returns the state, having noticed any edit that nobody announced.
