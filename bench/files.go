@@ -12,7 +12,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/agentbox/agentbox/internal/sandbox"
 	"github.com/agentbox/agentbox/internal/sys/removeall"
 )
 
@@ -36,8 +35,7 @@ func copying(b *bench) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, b.agentbox("rm", "copy")(), os.RemoveAll(b.dir+"/work/back")) }()
-	place, _ := sandbox.Named("copy")
-	pid := supervisorOf(place)
+	pid := supervisorOf("copy")
 	for _, way := range [][3]string{{"into", "large", "copy:/tmp/large"}, {"out of", "copy:/tmp/large", "back"}} {
 		unix.Sync()
 		began := time.Now()

@@ -3,14 +3,16 @@
 package main
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 
 	"github.com/agentbox/agentbox"
-	"github.com/agentbox/agentbox/internal/sandbox"
+	"github.com/agentbox/agentbox/internal/home"
 	"github.com/agentbox/agentbox/internal/sandbox/supervisor"
 )
 
@@ -36,11 +38,11 @@ func (b *bench) idle(figure string, limit float64, desktop func(*agentbox.Runner
 	defer func() { err = errors.Join(err, b.agentbox("rm", "--all")()) }()
 	var supervisors []int
 	for i := range count {
-		place, _ := sandbox.Named("idle" + strconv.Itoa(i))
-		if err := b.createIdle(place, desktop); err != nil {
+		name := "idle" + strconv.Itoa(i)
+		if err := b.createIdle(name, desktop); err != nil {
 			return err
 		}
-		supervisors = append(supervisors, supervisorOf(place))
+		supervisors = append(supervisors, supervisorOf(name))
 	}
 	var total float64
 	for _, pid := range supervisors {
@@ -51,21 +53,26 @@ func (b *bench) idle(figure string, limit float64, desktop func(*agentbox.Runner
 	return nil
 }
 
-func (b *bench) createIdle(place sandbox.Box, desktop func(*agentbox.Runner) error) error {
+func (b *bench) createIdle(name string, desktop func(*agentbox.Runner) error) error {
 	if desktop == nil {
-		return inOrder(b.agentbox("create", "shell", "--name", place.Name), b.agentbox("exec", place.Name, "true"))
+		return inOrder(b.agentbox("create", "shell", "--name", name), b.agentbox("exec", name, "true"))
 	}
 	// The flag would start the desktop with OpenGL, so only its image is taken.
-	if err := inOrder(b.agentbox("create", "shell", "--desktop", "--name", place.Name), b.agentbox("stop", place.Name)); err != nil {
+	if err := inOrder(b.agentbox("create", "shell", "--desktop", "--name", name), b.agentbox("stop", name)); err != nil {
 		return err
 	}
-	if _, err := place.Update(b.ctx, func(r *sandbox.Record) error { r.Request.Image.Desktop = false; return nil }); err != nil {
+	record := filepath.Join(sandboxDir(name), "sandbox.json")
+	text, err := os.ReadFile(record)
+	if err != nil {
 		return err
 	}
-	if err := b.agentbox("start", place.Name)(); err != nil {
+	if err := os.WriteFile(record, bytes.Replace(text, []byte(`"desktop": true`), []byte(`"desktop": false`), 1), 0o600); err != nil {
 		return err
 	}
-	client, err := supervisor.Dial(b.ctx, place, supervisor.WhileUsed)
+	if err := b.agentbox("start", name)(); err != nil {
+		return err
+	}
+	client, err := supervisor.Dial(b.ctx, sandboxDir(name), supervisor.WhileUsed)
 	if err != nil {
 		return err
 	}
@@ -98,8 +105,13 @@ func procField(pid int, file, label string) (n int) {
 	return n
 }
 
-func supervisorOf(place sandbox.Box) int {
-	text, _ := os.ReadFile(place.Path("supervisor.pid"))
+func sandboxDir(name string) string {
+	dirs, _ := home.Find()
+	return filepath.Join(dirs.State, "sandboxes", name)
+}
+
+func supervisorOf(name string) int {
+	text, _ := os.ReadFile(filepath.Join(sandboxDir(name), "supervisor.pid"))
 	pid, _ := strconv.Atoi(string(text))
 	return pid
 }

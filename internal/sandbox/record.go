@@ -1,106 +1,99 @@
 package sandbox
 
 import (
-	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
+	"io/fs"
+	"os"
 	"time"
 
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/sandbox/workload"
 	"github.com/agentbox/agentbox/internal/sandbox/workspace"
+	"github.com/agentbox/agentbox/internal/sys/atomicfile"
 )
 
 const recordFormat = 1
 
-// A Record is all that is needed to boot a sandbox. It may hold private values,
-// in Env and Plan, so it is stored for its owner alone and never printed.
-type Record struct {
+// A record is all that is needed to boot a kept sandbox. It may hold private
+// values, in Env and Kits, so it is stored for its owner alone and never printed.
+type record struct {
 	Version  int       `json:"version"`
 	Provider string    `json:"provider"`
 	Created  time.Time `json:"created"`
 
-	// Request is as the user's flags made it, without the plan and the folders.
+	// Request is as the user's flags made it, without the kits and the folders.
 	Request    agentbox.Request `json:"request"`
 	FixedLease bool             `json:"fixed_lease,omitempty"`
 	Env        []string         `json:"env,omitempty"`
-	Plan       *workload.Plan   `json:"plan"`
+	Kits       *workload.Bundle `json:"plan"`
+	// Unpublished are the ports that a kit asks for and the user has withdrawn.
+	Unpublished []uint16 `json:"unpublished,omitempty"`
+	// Added and Removed are the packages by which the sandbox's own files differ from its image.
+	Added   []string `json:"added_packages,omitempty"`
+	Removed []string `json:"removed_packages,omitempty"`
 
 	Folders []workspace.Folder `json:"folders,omitempty"`
 	// Cloned is the top of the working tree of which the first folder is a clone, if it is.
 	Cloned string `json:"cloned,omitempty"`
 
+	// Temporary makes the sandbox last only as long as the command that is creating it.
+	Temporary bool `json:"temporary,omitempty"`
 	// Removing is set before the first of the sandbox's files is deleted.
 	Removing bool `json:"removing,omitempty"`
 }
 
-// Resolve returns the whole request for the sandbox b, which need not be stored.
-func (r *Record) Resolve(b Box) (agentbox.Request, error) {
-	request := r.Request
-	request.Mounts, request.Dir = nil, r.Plan.Dir
-	request.Network.Grants, request.Network.Ports = slices.Clone(request.Network.Grants), slices.Clone(request.Network.Ports)
-	for i, folder := range r.Folders {
-		if i == 0 {
-			request.Dir = workspace.Target(folder.Path)
-		}
-		if i == 0 && r.Cloned != "" {
-			request.Mounts = workspace.CloneMounts(b.CloneDir(), r.Cloned, agentbox.ReadWrite)
-			continue
-		}
-		mounts, err := folder.Mounts()
-		if err != nil {
-			return request, err
-		}
-		request.Mounts = append(request.Mounts, mounts...)
+func (k *Kept) load() (*record, error) {
+	path := k.path(recordFile)
+	data, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, k.notFound()
 	}
-	var err error
-	if request.Mounts, err = workspace.Hide(request.Mounts, r.Plan.Hidden, b.Dirs); err != nil {
-		return request, err
+	var r record
+	if err == nil {
+		err = json.Unmarshal(data, &r)
 	}
-	request.Dir = cmp.Or(request.Dir, agentbox.DefaultDir)
-	return request, r.Plan.Apply(&request)
+	switch {
+	case r.Version > recordFormat:
+		return nil, fault.Hint(fmt.Errorf("read sandbox %s: format %d is newer than this program", k.Name, r.Version), "upgrade agentbox")
+	case err == nil && (r.Kits == nil || len(r.Kits.Kits) == 0):
+		err = errors.New("it names no workload")
+	case err == nil:
+		return &r, nil
+	}
+	return nil, fault.Hint(fmt.Errorf("read %s: %w", path, err), "remove the sandbox: agentbox rm "+k.Name)
 }
 
-// Boot leases the sandbox and readies it for its workload. Notify is told what
-// went wrong without stopping that.
-func (r *Record) Boot(ctx context.Context, b Box, pool *agentbox.Pool, notify func(string)) (*agentbox.Lease, error) {
-	if r.Removing {
-		return nil, fault.Hint(fault.Inputf("sandbox %s is half removed", b.Name), "finish that: agentbox rm "+b.Name)
+// save replaces the record. The caller holds the record's lock.
+func (k *Kept) save(r *record) error {
+	r.Version = recordFormat
+	if err := atomicfile.WriteJSON(k.path(recordFile), r, 0o600); err != nil {
+		return fmt.Errorf("store sandbox %s: %w", k.Name, err)
 	}
-	request, err := r.Resolve(b)
+	return nil
+}
+
+// amend changes the parts of the record that a running sandbox knows nothing of.
+func (k *Kept) amend(ctx context.Context, change func(*record)) (*record, error) {
+	lock, err := k.lock(ctx, recordLock)
 	if err != nil {
 		return nil, err
 	}
-	lease, err := pool.Acquire(ctx, request)
+	defer lock.Close()
+	r, err := k.load()
 	if err != nil {
 		return nil, err
 	}
-	if err := r.ready(ctx, b, lease, notify); err != nil {
-		return nil, errors.Join(err, lease.Release(context.WithoutCancel(ctx)))
-	}
-	return lease, nil
+	change(r)
+	return r, k.save(r)
 }
 
-func (r *Record) ready(ctx context.Context, b Box, lease *agentbox.Lease, notify func(string)) error {
-	if r.Request.Image.Desktop {
-		if _, err := lease.Runner().Desktop(ctx, agentbox.DesktopOptions{}); err != nil {
-			return err
-		}
-	}
-	changed, err := r.Plan.Boot(ctx, lease, r.Env, notify)
-	if err != nil {
-		return err
-	}
-	if changed && r.Request.Keep != "" {
-		if _, err := b.Update(ctx, func(stored *Record) error { stored.Plan = r.Plan; return nil }); err != nil {
-			return fmt.Errorf("store sandbox %s: %w", b.Name, err)
-		}
-	}
-	if len(r.Env) == 0 {
-		return nil
-	}
-	return lease.Runner().Setenv(ctx, r.Env...) // after the hooks, which get only what they list
+// plan returns the plan that boots the sandbox as r describes it.
+func (k *Kept) plan(r *record) *Plan {
+	p := newPlan(k.store.Host, Spec{Request: r.Request, Folders: r.Folders, Env: r.Env}.personal(), r.Kits.WithoutPorts(r.Unpublished))
+	p.cloned, p.cloneDir = r.Cloned, k.path(cloneDir)
+	return p
 }

@@ -14,8 +14,8 @@ import (
 	"github.com/agentbox/agentbox/internal/apps/trace"
 	"github.com/agentbox/agentbox/internal/apps/viewer"
 	"github.com/agentbox/agentbox/internal/cli/console"
+	"github.com/agentbox/agentbox/internal/cli/options"
 	"github.com/agentbox/agentbox/internal/fault"
-	"github.com/agentbox/agentbox/internal/sandbox"
 	"github.com/agentbox/agentbox/internal/sys/atomicfile"
 	"github.com/agentbox/agentbox/internal/web"
 )
@@ -53,8 +53,8 @@ recorded as a run.`,
 func (v *view) run(ctx context.Context, ref string) error {
 	t, err := trace.Find(trace.Root, ref)
 	if err != nil {
-		if b, invalid := sandbox.Named(ref); invalid == nil && b.Exists() {
-			return v.sandbox(ctx, b)
+		if kept, invalid := options.Kept(ctx, v.con, ref); invalid == nil && kept.Exists() {
+			return v.sandbox(ctx, kept)
 		}
 		if errors.Is(err, trace.ErrNotFound) && ref != "latest" {
 			err = fault.Hint(err, "no sandbox has that name either: `agentbox ls` lists them")

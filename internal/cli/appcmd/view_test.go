@@ -10,7 +10,6 @@ import (
 	"github.com/agentbox/agentbox/internal/apps/trace"
 	"github.com/agentbox/agentbox/internal/apps/viewer/viewertest"
 	"github.com/agentbox/agentbox/internal/home"
-	"github.com/agentbox/agentbox/internal/sandbox"
 	"github.com/agentbox/agentbox/internal/sandbox/workspace"
 	"github.com/agentbox/agentbox/internal/testenv"
 )
@@ -30,9 +29,8 @@ func TestRunIsNotRecordedWhereTheSandboxCanReachIt(t *testing.T) {
 		t.Fatal("cannot make the folders")
 	}
 	t.Chdir(top + "/link")
-	b := sandbox.Box{Dirs: home.Dirs{State: "/state"}}
 	for folder, want := range map[string]string{top: "/state/runs", top + "/project": "/state/runs", top + "/pro": trace.Root} {
-		if got := runsRoot(b, &sandbox.Record{Folders: []workspace.Folder{{Path: folder}}}); got != want {
+		if got := runsRoot(home.Dirs{State: "/state"}, []workspace.Folder{{Path: folder}}); got != want {
 			t.Errorf("sharing %s: got %s, want %s", folder, got, want)
 		}
 	}

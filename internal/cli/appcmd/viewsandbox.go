@@ -13,47 +13,51 @@ import (
 	"github.com/agentbox/agentbox/internal/apps/session"
 	"github.com/agentbox/agentbox/internal/apps/trace"
 	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/home"
 	"github.com/agentbox/agentbox/internal/sandbox"
-	"github.com/agentbox/agentbox/internal/sandbox/supervisor"
 	"github.com/agentbox/agentbox/internal/sandbox/workspace"
 	"github.com/agentbox/agentbox/internal/web"
 )
 
 // sandbox shows the desktop of a running sandbox, and records what a person does there.
-func (v *view) sandbox(ctx context.Context, b sandbox.Box) error {
+func (v *view) sandbox(ctx context.Context, kept *sandbox.Kept) error {
 	if v.out != "" {
-		return fault.Inputf("--out writes a run, and %s is a sandbox", b.Name)
+		return fault.Inputf("--out writes a run, and %s is a sandbox", kept.Name)
 	}
-	record, err := b.Load()
+	status, err := kept.Status(ctx)
 	if err != nil {
 		return err
 	}
-	if !record.Request.Image.Desktop {
-		return fault.Hint(fault.Inputf("sandbox %s has no desktop", b.Name), "make one that has: agentbox create shell --desktop")
+	if !status.Desktop {
+		return fault.Hint(fault.Inputf("sandbox %s has no desktop", kept.Name), "make one that has: agentbox create shell --desktop")
+	}
+	dirs, err := home.Find()
+	if err != nil {
+		return err
 	}
 	server, err := web.Listen(v.listen)
 	if err != nil {
 		return err
 	}
 	defer server.Close()
-	client, err := supervisor.Dial(ctx, b, supervisor.WhileUsed)
-	if errors.Is(err, supervisor.ErrStopped) {
-		return fault.Hint(fault.Inputf("view %s: %w", b.Name, err), "agentbox start "+b.Name)
+	client, err := kept.Join(ctx)
+	if errors.Is(err, sandbox.ErrStopped) {
+		return fault.Hint(fault.Inputf("view %s: %w", kept.Name, err), "agentbox start "+kept.Name)
 	}
 	if err != nil {
 		return err
 	}
 	defer client.Close()
 	sess, err := session.Attach(ctx, client.Runner(), session.Options{
-		Root: runsRoot(b, record), Run: trace.Run{Task: "The desktop of " + b.Name, Agent: "viewer", Provider: record.Provider},
+		Root: runsRoot(dirs, status.Folders), Run: trace.Run{Task: "The desktop of " + kept.Name, Agent: "viewer", Provider: status.Provider},
 	})
 	if err != nil {
 		return err
 	}
 
 	w := watch(v.con, server, sess)
-	v.announce(server, "the desktop of "+b.Name)
-	failure := stay(ctx, sess, client.Lease, !record.FixedLease)
+	v.announce(server, "the desktop of "+kept.Name)
+	failure := stay(ctx, sess, client.Lease, client.Renews)
 	w.Detach()
 	acted := len(sess.History()) > 0
 	err = sess.Close(sess.Outcome(failure))
@@ -84,7 +88,7 @@ func stay(ctx context.Context, sess *session.Session, lease *agentbox.Lease, ren
 
 // runsRoot returns where to record. That is the usual place unless the sandbox
 // shares it: there, the sandbox could plant links for the host to write through.
-func runsRoot(b sandbox.Box, record *sandbox.Record) string {
+func runsRoot(dirs home.Dirs, folders []workspace.Folder) string {
 	here, err := os.Getwd()
 	if err == nil {
 		here, err = filepath.EvalSymlinks(here)
@@ -93,8 +97,8 @@ func runsRoot(b sandbox.Box, record *sandbox.Record) string {
 		below, err := filepath.Rel(folder.Path, filepath.Join(here, trace.Root))
 		return err != nil || filepath.IsLocal(below)
 	}
-	if err != nil || slices.ContainsFunc(record.Folders, shared) {
-		return filepath.Join(b.Dirs.State, "runs")
+	if err != nil || slices.ContainsFunc(folders, shared) {
+		return filepath.Join(dirs.State, "runs")
 	}
 	return trace.Root
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/agentbox/agentbox/internal/cli/console"
+	"github.com/agentbox/agentbox/internal/cli/options"
 	"github.com/agentbox/agentbox/internal/sandbox/kit"
 	"github.com/agentbox/agentbox/internal/sandbox/kit/consent"
 	"github.com/agentbox/agentbox/internal/sandbox/workload"
@@ -35,7 +36,7 @@ func inspectCommand(con *console.Console) *cobra.Command {
 			})
 		},
 	}
-	choice.AddArgFlags(cmd.Flags())
+	options.AddKitArgFlags(cmd.Flags(), &choice)
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON, with the hooks' whole commands")
 	return cmd
 }

@@ -10,7 +10,6 @@ import (
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/cli/console"
 	"github.com/agentbox/agentbox/internal/cli/options"
-	"github.com/agentbox/agentbox/internal/home"
 	"github.com/agentbox/agentbox/internal/sandbox/workload"
 )
 
@@ -27,19 +26,9 @@ git+URL#dir=FOLDER&ref=REF, or an OCI reference.`,
 	return []*cobra.Command{kit}
 }
 
-// Host returns this machine and the person at the console, for selecting kits.
-func Host(con *console.Console) (workload.Host, error) {
-	dirs, err := home.Find()
-	host := workload.Host{Dirs: dirs, Progress: con.Progress, Notify: con.Notify}
-	if con.Interactive() {
-		host.Confirm = con.Confirm
-	}
-	return host, err
-}
-
 // withKits loads the chosen kits, calls use, and releases them.
 func withKits(ctx context.Context, con *console.Console, choice workload.Choice, use func(*workload.Selection) error) error {
-	host, err := Host(con)
+	host, err := options.Host(con)
 	if err != nil {
 		return err
 	}
@@ -79,8 +68,8 @@ required arg is judged only if the arg is given. With --kit, the kits are checke
 			})
 		},
 	}
-	choice.AddKitFlag(cmd.Flags())
-	choice.AddArgFlags(cmd.Flags())
+	options.AddKitFlag(cmd.Flags(), &choice)
+	options.AddKitArgFlags(cmd.Flags(), &choice)
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print the kit as inspect does, in JSON")
 	return cmd
 }
@@ -93,7 +82,7 @@ func buildCommand(con *console.Console, cmd *cobra.Command, choice workload.Choi
 	var provider string
 	var network agentbox.Network
 	var asJSON bool
-	choice.AddArgFlags(cmd.Flags())
+	options.AddKitArgFlags(cmd.Flags(), &choice)
 	options.AddProvider(cmd.Flags(), &provider)
 	cmd.Flags().StringArrayVar(&network.Allow, "allow", nil, "let the Dockerfile's commands also reach `HOST`, which may be private")
 	cmd.Flags().StringArrayVar(&network.Hosts, "add-host", nil, "give a name an address for those commands, as `NAME=ADDRESS`")

@@ -2,7 +2,6 @@ package netcmd
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -12,22 +11,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/agentbox/agentbox/internal/cli/console"
+	"github.com/agentbox/agentbox/internal/cli/options"
 	"github.com/agentbox/agentbox/internal/fault"
-	"github.com/agentbox/agentbox/internal/home"
-	"github.com/agentbox/agentbox/internal/network/gateway"
 	"github.com/agentbox/agentbox/internal/network/policy"
 )
-
-// inForce returns the settings of a sandbox, or of a new one, and the global rules.
-func inForce(ctx context.Context, dirs home.Dirs, sandbox string) (settings gateway.Settings, global []policy.Rule, err error) {
-	if settings.Inherit = true; sandbox != "" {
-		if settings, err = readSandbox(ctx, dirs, sandbox); err != nil {
-			return settings, nil, err
-		}
-	}
-	global, err = policy.FileIn(dirs.Config).Load()
-	return settings, global, err
-}
 
 func listCommand(con *console.Console) *cobra.Command {
 	var (
@@ -38,8 +25,8 @@ func listCommand(con *console.Console) *cobra.Command {
 		Use: "ls", Aliases: []string{"list"}, Short: "List the global rules, or all that hold for a sandbox",
 		Example: "  agentbox policy ls\n  agentbox policy ls --sandbox claude-app --json",
 		Args:    cobra.NoArgs,
-		RunE: withDirs(func(ctx context.Context, dirs home.Dirs, _ []string) error {
-			settings, global, err := inForce(ctx, dirs, sandbox)
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			settings, global, err := options.RulesInForce(cmd.Context(), con, sandbox)
 			if err != nil {
 				return err
 			}
@@ -64,7 +51,7 @@ func listCommand(con *console.Console) *cobra.Command {
 				return nil
 			}
 			return con.Table(rows)
-		}),
+		},
 	}
 	cmd.Flags().StringVar(&sandbox, "sandbox", "", "list the rules that hold for the sandbox `NAME`")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
@@ -92,8 +79,8 @@ func checkCommand(con *console.Console) *cobra.Command {
 unless given. The name is not resolved, so the gateway may still refuse its address.`,
 		Example: "  agentbox policy check example.com\n  agentbox policy check --sandbox claude-app --method DELETE https://api.example.com/repos/a",
 		Args:    func(cmd *cobra.Command, args []string) error { return cobra.ExactArgs(1)(cmd, operands(args)) },
-		RunE: withDirs(func(ctx context.Context, dirs home.Dirs, args []string) error {
-			settings, global, err := inForce(ctx, dirs, flags.sandbox)
+		RunE: func(cmd *cobra.Command, args []string) error {
+			settings, global, err := options.RulesInForce(cmd.Context(), con, flags.sandbox)
 			if err != nil {
 				return err
 			}
@@ -114,7 +101,7 @@ unless given. The name is not resolved, so the gateway may still refuse its addr
 				return fault.Exit(fault.StatusNo, nil)
 			}
 			return err
-		}),
+		},
 	}
 	flags.add(cmd)
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/agentbox/agentbox/internal/cli/console"
+	"github.com/agentbox/agentbox/internal/cli/options"
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/home"
 	"github.com/agentbox/agentbox/internal/network/netlog"
@@ -34,7 +35,7 @@ func logCommand(con *console.Console) *cobra.Command {
 			if slices.Contains(names, sandbox) {
 				names = []string{sandbox}
 			} else if sandbox != "" {
-				if _, err := readSandbox(ctx, dirs, sandbox); err != nil {
+				if _, _, err := options.RulesInForce(ctx, con, sandbox); err != nil {
 					return err
 				}
 				names = nil

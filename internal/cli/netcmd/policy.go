@@ -1,18 +1,20 @@
 package netcmd
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/agentbox/agentbox/internal/cli/console"
+	"github.com/agentbox/agentbox/internal/cli/options"
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/home"
 	"github.com/agentbox/agentbox/internal/network/gateway"
 	"github.com/agentbox/agentbox/internal/network/policy"
+	"github.com/agentbox/agentbox/internal/sandbox"
 )
 
 func policyCommand(con *console.Console) *cobra.Command {
@@ -81,10 +83,24 @@ func addCommand(con *console.Console, effect policy.Effect) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if _, err := edit(ctx, con, dirs, flags.sandbox, rules, nil); err != nil {
+			var texts gateway.Settings
+			for _, r := range rules {
+				if effect == policy.Allow {
+					texts.Allow = append(texts.Allow, r.String())
+				} else {
+					texts.Deny = append(texts.Deny, r.String())
+				}
+			}
+			if flags.sandbox == "" {
+				_, err = editGlobal(ctx, con, dirs, rules, nil)
+			} else {
+				_, err = updateSandbox(ctx, con, flags.sandbox, sandbox.Change{Network: texts})
+			}
+			if err != nil {
 				return err
 			}
 			report(con, "Added", rules, flags.sandbox)
+			options.NotePointlessRules(ctx, con, flags.sandbox, texts.Allow, texts.Deny)
 			return nil
 		}),
 	}
@@ -103,24 +119,16 @@ func removeCommand(con *console.Console) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			spellings := map[string]bool{}
-			for _, r := range named {
-				spellings[r.String()] = true
+			var outcome sandbox.Outcome
+			if flags.sandbox == "" {
+				outcome.Removed, err = removeGlobal(ctx, con, dirs, named)
+			} else {
+				outcome, err = updateSandbox(ctx, con, flags.sandbox, sandbox.Change{Withdraw: sandbox.Withdrawal{Rules: named}})
 			}
-			removed, err := edit(ctx, con, dirs, flags.sandbox, nil, func(r policy.Rule) bool { return spellings[r.String()] })
 			if err != nil {
 				return err
 			}
-			for _, r := range removed {
-				delete(spellings, r.String())
-			}
-			report(con, "Removed", removed, flags.sandbox)
-			for _, r := range named {
-				if spellings[r.String()] {
-					return fault.Hint(fault.Inputf("there is no rule %s %s", r, scope(flags.sandbox)),
-						"`agentbox policy ls [--sandbox NAME]` lists the rules; a kit's cannot be removed, but a deny beats its allows")
-				}
-			}
+			report(con, "Removed", outcome.Removed, flags.sandbox)
 			return nil
 		}),
 	}
@@ -128,50 +136,50 @@ func removeCommand(con *console.Console) *cobra.Command {
 	return cmd
 }
 
-func scope(sandbox string) string {
-	if sandbox == "" {
-		return "for all sandboxes"
-	}
-	return "for " + sandbox
-}
-
-func report(con *console.Console, verb string, rules []policy.Rule, sandbox string) {
+func report(con *console.Console, verb string, rules []policy.Rule, name string) {
 	for _, r := range rules {
-		con.Notef("%s %s: %s %s", verb, scope(sandbox), r.Effect, r)
+		con.Notef("%s for %s: %s %s", verb, cmp.Or(name, "all sandboxes"), r.Effect, r)
 	}
 }
 
-// edit changes the global rules or a sandbox's, and returns those that it removed.
-func edit(ctx context.Context, con *console.Console, dirs home.Dirs, sandbox string, add []policy.Rule, remove func(policy.Rule) bool) (removed []policy.Rule, err error) {
-	drop := func(r policy.Rule) bool {
+func updateSandbox(ctx context.Context, con *console.Console, name string, change sandbox.Change) (sandbox.Outcome, error) {
+	kept, err := options.Kept(ctx, con, name)
+	if err != nil {
+		return sandbox.Outcome{}, err
+	}
+	return kept.Update(ctx, change)
+}
+
+// editGlobal changes the global rules, in running sandboxes too, and returns those that it removed.
+func editGlobal(ctx context.Context, con *console.Console, dirs home.Dirs, add []policy.Rule, remove func(policy.Rule) bool) (removed []policy.Rule, err error) {
+	err = policy.FileIn(dirs.Config).Edit(ctx, add, func(r policy.Rule) bool {
 		if remove == nil || !remove(r) {
 			return false
 		}
 		removed = append(removed, r)
 		return true
-	}
-	if sandbox == "" {
-		if err := policy.FileIn(dirs.Config).Edit(ctx, add, drop); err != nil {
-			return nil, err
-		}
-		announce(ctx, con, dirs)
-		return removed, nil
-	}
-	err = changeSandbox(ctx, dirs, sandbox, func(s *gateway.Settings) error {
-		for effect, texts := range map[policy.Effect]*[]string{policy.Allow: &s.Allow, policy.Deny: &s.Deny} {
-			rules, err := policy.ParseAll(effect, policy.Sandbox, *texts)
-			if err != nil {
-				return err
-			}
-			*texts = nil
-			have := map[string]bool{}
-			for _, r := range append(slices.DeleteFunc(rules, drop), add...) {
-				if text := r.String(); r.Effect == effect && !have[text] {
-					have[text], *texts = true, append(*texts, text)
-				}
-			}
-		}
-		return nil
 	})
-	return removed, err
+	if err != nil {
+		return nil, err
+	}
+	announce(ctx, con, dirs)
+	return removed, nil
+}
+
+// removeGlobal removes the named global rules, or none if one of them is not there.
+func removeGlobal(ctx context.Context, con *console.Console, dirs home.Dirs, named []policy.Rule) ([]policy.Rule, error) {
+	rules, err := policy.FileIn(dirs.Config).Load()
+	if err != nil {
+		return nil, err
+	}
+	present, unwanted := map[string]bool{}, map[string]bool{}
+	for _, r := range rules {
+		present[r.String()] = true
+	}
+	for _, r := range named {
+		if unwanted[r.String()] = true; !present[r.String()] {
+			return nil, fault.Hint(fault.Inputf("there is no rule %s for all sandboxes", r), "`agentbox policy ls` lists them; for a sandbox's own, add --sandbox NAME")
+		}
+	}
+	return editGlobal(ctx, con, dirs, nil, func(r policy.Rule) bool { return unwanted[r.String()] })
 }

@@ -45,7 +45,7 @@ global allow. The rules are ordinary ones, and denies always stay.`,
 			if err != nil {
 				return err
 			}
-			removed, err := edit(ctx, con, dirs, "", rules, func(r policy.Rule) bool { return texts == nil && r.Effect == policy.Allow })
+			removed, err := editGlobal(ctx, con, dirs, rules, func(r policy.Rule) bool { return texts == nil && r.Effect == policy.Allow })
 			if err == nil {
 				report(con, "Removed", removed, "")
 				report(con, "Added", rules, "")

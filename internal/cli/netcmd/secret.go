@@ -31,7 +31,7 @@ The gateway puts the real value in its place on HTTPS requests to the secret's h
 		RunE: withDirs(func(ctx context.Context, dirs home.Dirs, names []string) (err error) {
 			defer announce(ctx, con, dirs)
 			for _, name := range names {
-				err = cmp.Or(err, secret.StoreIn(dirs.Config).Remove(name))
+				err = errors.Join(err, secret.StoreIn(dirs.Config).Remove(name))
 			}
 			return err
 		}),

@@ -3,7 +3,6 @@
 package options
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -16,6 +15,7 @@ import (
 
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/sandbox"
 )
 
 // Flags are those of every command that makes a sandbox.
@@ -30,6 +30,11 @@ type Flags struct {
 // Add declares the flags.
 func (f *Flags) Add(set *pflag.FlagSet) {
 	AddProvider(set, &f.Provider)
+	f.AddSettings(set)
+}
+
+// AddSettings declares the flags that can also change a sandbox.
+func (f *Flags) AddSettings(set *pflag.FlagSet) {
 	addLimits(set, &f.limits, &f.lease)
 	set.StringArrayVarP(&f.env, "env", "e", nil, "set a variable, as `NAME=value`, or as NAME to pass on the host's")
 	addNetwork(set, &f.network)
@@ -98,10 +103,22 @@ func (f *Flags) Request() (agentbox.Request, error) {
 	request := agentbox.Request{Limits: f.limits, Duration: f.lease, Network: f.network}
 	request.Network.Inherit = true
 	_, lease, err := defaults()
+	if err != nil {
+		return request, err
+	}
 	if request.Duration == 0 {
 		request.Duration = lease
 	}
-	return request, cmp.Or(err, f.network.Check())
+	return request, f.network.Check()
+}
+
+// Spec returns the sandbox that the flags ask for, with no kits and no folders.
+func (f *Flags) Spec() (spec sandbox.Spec, err error) {
+	if spec.Request, err = f.Request(); err != nil {
+		return spec, err
+	}
+	spec.Env, err = f.Env()
+	return spec, err
 }
 
 // FixedLease reports whether the user has named the lease's length, which is then not renewed.

@@ -3,7 +3,6 @@ package options
 import (
 	"cmp"
 	"context"
-	"slices"
 	"sync"
 	"time"
 
@@ -28,19 +27,6 @@ func addNetwork(set *pflag.FlagSet, n *agentbox.Network) {
 	set.StringArrayVar(&n.Hosts, "add-host", nil, "give an allowed name an address, as `NAME=ADDRESS`; 127.0.0.1 is the host")
 	set.StringSliceVar(&n.Secrets, "secret", nil, "grant it the stored secret `NAME`, of which it sees only a placeholder")
 	set.StringArrayVarP(&n.Ports, "publish", "p", nil, "publish its port on the host's loopback, as `[HOSTPORT:]PORT`")
-}
-
-// MergeNetwork returns what a kept sandbox has, with what the flags add to it.
-func MergeNetwork(kept, flags agentbox.Network) agentbox.Network {
-	add := func(to *[]string, more []string) {
-		*to = slices.Concat(slices.DeleteFunc(slices.Clone(*to), func(s string) bool { return slices.Contains(more, s) }), more)
-	}
-	add(&kept.Allow, flags.Allow)
-	add(&kept.Deny, flags.Deny)
-	add(&kept.Hosts, flags.Hosts)
-	add(&kept.Secrets, flags.Secrets)
-	add(&kept.Ports, flags.Ports)
-	return kept
 }
 
 // ShowPorts tells the user where a sandbox's ports are published.

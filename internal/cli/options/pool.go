@@ -36,7 +36,7 @@ func PoolOn(ctx context.Context, con *console.Console, provider agentbox.Provide
 		Warn: func(err error) {
 			// What this machine cannot enforce is said once, not on every run.
 			if missing, ok := errors.AsType[*fault.NotAppliedError](err); ok {
-				if !remember(fact("warned", provider.Name(), fmt.Sprint(missing.Limits))) {
+				if !createMarker(markerPath("warned", provider.Name(), fmt.Sprint(missing.Limits))) {
 					return
 				}
 			}
@@ -44,31 +44,31 @@ func PoolOn(ctx context.Context, con *console.Console, provider agentbox.Provide
 		},
 	})
 	if err == nil {
-		tidy(ctx, pool)
+		sweepIfDue(ctx, pool)
 	}
 	return pool, err
 }
 
-// tidy sweeps up after commands that were killed. With many leases that is no
+// sweepIfDue sweeps up after commands that were killed. With many leases that is no
 // longer free, and is done once a minute.
-func tidy(ctx context.Context, pool *agentbox.Pool) {
+func sweepIfDue(ctx context.Context, pool *agentbox.Pool) {
 	const many = 16
-	swept := fact("swept")
+	swept := markerPath("swept")
 	if info, err := os.Stat(swept); err == nil && time.Since(info.ModTime()) < time.Minute {
 		return
 	}
 	leases, _ := pool.Leases(ctx)
 	if len(leases) > many {
 		os.Remove(swept)
-		remember(swept)
+		createMarker(swept)
 	}
 	if len(leases) > 0 {
 		_ = pool.Sweep(ctx) // what fails stays on record, and `agentbox prune` says why
 	}
 }
 
-// fact returns the name of the file whose existence records something about this machine.
-func fact(kind string, about ...string) string {
+// markerPath returns the name of the file whose existence records something about this machine.
+func markerPath(kind string, about ...string) string {
 	dirs, err := home.Find()
 	if err != nil {
 		return ""
@@ -76,10 +76,10 @@ func fact(kind string, about ...string) string {
 	return filepath.Join(dirs.State, "facts", fmt.Sprintf("%s-%.8x", kind, sha256.Sum256(fmt.Appendf(nil, "%q", about))))
 }
 
-// remember records a fact, and reports whether it is new.
-func remember(fact string) bool {
-	_ = os.MkdirAll(filepath.Dir(fact), 0o700)
-	f, err := os.OpenFile(fact, os.O_CREATE|os.O_EXCL, 0o600)
+// createMarker creates such a file, and reports whether it is new.
+func createMarker(path string) bool {
+	_ = os.MkdirAll(filepath.Dir(path), 0o700)
+	f, err := os.OpenFile(path, os.O_CREATE|os.O_EXCL, 0o600)
 	if err == nil {
 		f.Close()
 	}

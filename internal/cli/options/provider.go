@@ -78,7 +78,7 @@ func probe(ctx context.Context, con *console.Console, provider agentbox.Provider
 	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
 	self, _ := os.Executable() // AppArmor's profiles go by it
 	userns, _ := os.Readlink("/proc/self/ns/user")
-	worked := fact("probe", string(boot), self, userns)
+	worked := markerPath("probe", string(boot), self, userns)
 	if _, err := os.Stat(worked); err == nil {
 		return nil
 	}
@@ -90,7 +90,7 @@ func probe(ctx context.Context, con *console.Console, provider agentbox.Provider
 		for _, name := range stale {
 			os.Remove(name)
 		}
-		remember(worked)
+		createMarker(worked)
 		// A local guest starts from the host's files, and only as sudo from the image's.
 		if _, err := upload.Guest(); err != nil {
 			con.Warn(fmt.Errorf("sudo may not work in sandboxes: %w", err))

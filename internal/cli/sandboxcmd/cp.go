@@ -18,8 +18,8 @@ import (
 	"github.com/agentbox/agentbox/internal/cli/console"
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/home"
+	"github.com/agentbox/agentbox/internal/sandbox"
 	"github.com/agentbox/agentbox/internal/image/layer"
-	"github.com/agentbox/agentbox/internal/sandbox/supervisor"
 	"github.com/agentbox/agentbox/internal/sys/archive"
 	"github.com/agentbox/agentbox/internal/sys/atomicfile"
 	"github.com/agentbox/agentbox/internal/sys/capture"
@@ -46,7 +46,7 @@ the source inside it, and a source that ends in /. stands for what it holds.`,
 			if (fromBox == "") == (toBox == "") {
 				return fault.Inputf("exactly one of the two must be in a sandbox, as NAME:PATH")
 			}
-			return where.reach(ctx, con, fromBox+toBox, supervisor.WhileUsed, func(lease *agentbox.Lease, _ func() bool) (err error) {
+			return where.reach(ctx, con, fromBox+toBox, sandbox.WhileUsed, func(lease *agentbox.Lease, _ func() bool) (err error) {
 				defer con.Busy("Copying " + args[0])()
 				runner := lease.Runner()
 				inside := func(name string) string {

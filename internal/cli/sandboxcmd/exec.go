@@ -14,7 +14,7 @@ import (
 	"github.com/agentbox/agentbox/internal/cli/console"
 	"github.com/agentbox/agentbox/internal/cli/options"
 	"github.com/agentbox/agentbox/internal/fault"
-	"github.com/agentbox/agentbox/internal/sandbox/supervisor"
+	"github.com/agentbox/agentbox/internal/sandbox"
 )
 
 func execCommand(con *console.Console) *cobra.Command {
@@ -30,7 +30,7 @@ func execCommand(con *console.Console) *cobra.Command {
 		Example: `  agentbox exec dev make test
   agentbox exec -it dev bash
   agentbox exec -u root --timeout 5m dev -- apt-get install -y jq`,
-		ValidArgsFunction: completeNames,
+		ValidArgsFunction: completeNames(con),
 		Args:              cobra.MinimumNArgs(2),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			ctx := cmd.Context()
@@ -44,7 +44,7 @@ func execCommand(con *console.Console) *cobra.Command {
 				return err
 			}
 			a.began = time.Now()
-			return where.reach(ctx, con, args[0], supervisor.UntilStopped, func(lease *agentbox.Lease, renews func() bool) error {
+			return where.reach(ctx, con, args[0], sandbox.UntilStopped, func(lease *agentbox.Lease, renews func() bool) error {
 				if err := checkDir(ctx, lease.Runner(), command); err != nil {
 					return err
 				}

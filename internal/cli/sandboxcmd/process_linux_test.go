@@ -123,8 +123,8 @@ func TestAJobInTheBackgroundLeavesTheTerminalAlone(t *testing.T) {
 
 func TestCtrlCAtPrunesQuestionDeletesNothing(t *testing.T) {
 	home := testenv.Home(t)
-	if err := os.MkdirAll(home+"/state/sandboxes/old", 0o700); err != nil {
-		t.Fatal(err)
+	if out, err := agentboxIn(t, home, "run", "shell", "--name", "old", "--", "true").CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, out)
 	}
 	cmd := agentboxIn(t, home, "prune", "--images")
 	cmd.Env = append(cmd.Env, "AGENTBOX_IMAGES="+t.TempDir())

@@ -17,7 +17,6 @@ import (
 	"github.com/agentbox/agentbox/internal/home"
 	"github.com/agentbox/agentbox/internal/image"
 	"github.com/agentbox/agentbox/internal/sandbox"
-	"github.com/agentbox/agentbox/internal/sandbox/supervisor"
 	"github.com/agentbox/agentbox/internal/sys/plural"
 )
 
@@ -74,7 +73,10 @@ func (p pruning) sweep(ctx context.Context) (freed int64, errs error) {
 		if errors.Is(err, agentbox.ErrUnavailable) {
 			continue
 		}
-		if err = withPool(ctx, p.con, name, func(pool *agentbox.Pool) error { return pool.Sweep(ctx) }); errors.Is(err, agentbox.ErrUnavailable) {
+		if err == nil {
+			err = p.sweepProvider(ctx, provider)
+		}
+		if errors.Is(err, agentbox.ErrUnavailable) {
 			continue // an engine's socket is there, but does not answer
 		}
 		errs = errors.Join(errs, err)
@@ -88,23 +90,37 @@ func (p pruning) sweep(ctx context.Context) (freed int64, errs error) {
 	return freed, errs
 }
 
+func (p pruning) sweepProvider(ctx context.Context, provider agentbox.Provider) error {
+	pool, err := options.PoolOn(ctx, p.con, provider)
+	if err != nil {
+		return err
+	}
+	err = pool.Sweep(ctx)
+	return errors.Join(err, pool.Close())
+}
+
 func (p pruning) sandboxes(ctx context.Context) (removed []string, errs error) {
 	removed = []string{}
-	boxes, err := sandbox.All()
-	if boxes = slices.DeleteFunc(boxes, supervisor.Running); len(boxes) == 0 {
+	store, err := options.Store(p.con)
+	if err != nil {
 		return removed, err
 	}
-	if agreed, err := p.ask(ctx, boxes); !agreed {
+	all, err := store.List(ctx)
+	stopped := slices.DeleteFunc(all, (*sandbox.Kept).Active)
+	if len(stopped) == 0 {
 		return removed, err
 	}
-	for _, b := range boxes {
-		if supervisor.Running(b) { // started while the question stood
+	if agreed, err := p.ask(ctx, stopped); !agreed {
+		return removed, err
+	}
+	for _, k := range stopped {
+		if k.Active() { // started while the question stood
 			continue
 		}
-		switch err := remove(ctx, p.con, b, p.force); {
+		switch err := k.Remove(ctx, p.force); {
 		case err == nil:
-			removed = append(removed, b.Name)
-		case errors.Is(err, errUnapplied):
+			removed = append(removed, k.Name)
+		case errors.Is(err, sandbox.ErrUnapplied):
 			p.con.Warn(err)
 		default:
 			errs = errors.Join(errs, err)
@@ -113,10 +129,10 @@ func (p pruning) sandboxes(ctx context.Context) (removed []string, errs error) {
 	return removed, errs
 }
 
-func (p pruning) ask(ctx context.Context, stopped []sandbox.Box) (bool, error) {
+func (p pruning) ask(ctx context.Context, stopped []*sandbox.Kept) (bool, error) {
 	var names []string
-	for _, b := range stopped {
-		names = append(names, b.Name)
+	for _, k := range stopped {
+		names = append(names, k.Name)
 	}
 	switch list := strings.Join(names, ", "); {
 	case p.yes || p.force:

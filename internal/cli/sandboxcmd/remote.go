@@ -17,7 +17,7 @@ import (
 	"github.com/agentbox/agentbox/internal/cli/options"
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/home"
-	"github.com/agentbox/agentbox/internal/sandbox/supervisor"
+	"github.com/agentbox/agentbox/internal/sandbox"
 )
 
 // A server is the URL of an `agentbox serve`, or "" for this machine. A sandbox
@@ -40,14 +40,18 @@ func (s server) use(do func(*client.Client) error) error {
 
 // reach calls use with the named sandbox, here or on the server, and with a
 // function that says whether its lease is to be renewed for a person.
-func (s server) reach(ctx context.Context, con *console.Console, name string, stay supervisor.Stay, use func(*agentbox.Lease, func() bool) error) error {
+func (s server) reach(ctx context.Context, con *console.Console, name string, stay sandbox.Stay, use func(*agentbox.Lease, func() bool) error) error {
 	if s == "" {
-		b, joined, err := connect(ctx, con, name, stay)
+		kept, err := options.Kept(ctx, con, name)
 		if err != nil {
 			return err
 		}
-		defer joined.Close()
-		return use(joined.Lease, func() bool { record, err := b.Load(); return err == nil && !record.FixedLease })
+		session, err := kept.Connect(ctx, stay)
+		if err != nil {
+			return err
+		}
+		defer session.Close()
+		return use(session.Lease, func() bool { return session.Renews })
 	}
 	return s.use(func(c *client.Client) error {
 		records, err := c.List(ctx)

@@ -53,7 +53,7 @@ and the repository is never changed. The exit status is 1 unless the task comple
 	set.StringArrayVar(&r.feedback, "feedback", nil, "give the workload `TEXT` as a reviewer's comment")
 	set.StringVar(&r.patch, "patch", "", "write the patch, if there is one, to `FILE`")
 	set.BoolVar(&r.json, "json", false, "print the result as JSON")
-	r.kits.AddFlags(set)
+	options.AddKitFlags(set, &r.kits)
 	r.common.Add(set)
 	return cmd
 }

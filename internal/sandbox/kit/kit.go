@@ -114,6 +114,9 @@ type Credential struct {
 	OAuth    *OAuth   `json:"oauth,omitempty"`
 }
 
+// Required reports whether the kit cannot do without the secret. A login can be made later.
+func (c Credential) Required() bool { return !c.Optional && c.OAuth == nil }
+
 // An Inject puts an API key into requests to a domain: into Header as Format
 // shows, or else as the password of Username.
 type Inject struct {

@@ -1,29 +1,24 @@
 package supervisor
 
 import (
-	"bufio"
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"net"
 	"os"
-	"os/exec"
+	"path/filepath"
 	"strconv"
 	"syscall"
 	"time"
 
 	"github.com/agentbox/agentbox"
-	"github.com/agentbox/agentbox/internal/fault"
-	"github.com/agentbox/agentbox/internal/sandbox"
 	"github.com/agentbox/agentbox/internal/sys/filelock"
 	"github.com/agentbox/agentbox/internal/sys/unixsock"
 )
 
-// patience is how long a supervisor has to stop before it is killed.
-const patience = 15 * time.Second
+// stopTimeout is how long a supervisor has to stop before it is killed.
+const stopTimeout = 15 * time.Second
 
 // ErrStopped means that the sandbox is not running.
 var ErrStopped = errors.New("the sandbox is not running")
@@ -35,16 +30,17 @@ type Client struct {
 }
 
 // Close leaves the sandbox. If that was all it ran for, it has stopped when Close returns.
-func (c *Client) Close() {
+func (c *Client) Close() error {
 	_ = c.conn.CloseWrite()
-	_ = c.conn.SetReadDeadline(time.Now().Add(patience))
+	_ = c.conn.SetReadDeadline(time.Now().Add(stopTimeout))
 	_, _ = io.Copy(io.Discard, c.conn)
 	c.conn.Close()
+	return nil
 }
 
 // Dial joins a sandbox that is running, or returns [ErrStopped].
-func Dial(ctx context.Context, b sandbox.Box, stay Stay) (*Client, error) {
-	conn, err := unixsock.Dial(b.Path("socket"))
+func Dial(ctx context.Context, dir string, stay Stay) (*Client, error) {
+	conn, err := unixsock.Dial(socketPath(dir))
 	if errors.Is(err, unixsock.ErrNobody) {
 		return nil, ErrStopped
 	} else if err != nil {
@@ -66,79 +62,31 @@ func join(ctx context.Context, conn *net.UnixConn, stay Stay) (*Client, error) {
 	return &Client{lease, conn}, nil
 }
 
-// Running reports whether the sandbox has a supervisor, which may still be booting it.
-func Running(b sandbox.Box) bool { return filelock.Held(lockPath(b)) }
+// Running reports whether the sandbox in dir has a supervisor, which may still be booting it.
+func Running(dir string) bool { return filelock.Held(lockPath(dir)) }
 
-func lockPath(b sandbox.Box) string { return b.Path("supervisor.pid") }
-
-// Start boots a sandbox that is not running, and joins it. The caller holds the
-// sandbox's lock. Each line that the boot prints goes to notify.
-func Start(ctx context.Context, b sandbox.Box, stay Stay, notify func(string)) (*Client, error) {
-	lock, err := filelock.Lock(ctx, lockPath(b)) // waits for a supervisor on its way out
-	if err != nil {
-		return nil, err
-	}
-	defer lock.Close()
-	self, err := os.Executable()
-	if err = errors.Join(err, lock.Truncate(0)); err != nil {
-		return nil, err
-	}
-	conn, theirs, err := unixsock.Pair()
-	if err != nil {
-		return nil, err
-	}
-	cmd := exec.Command(self, Command, b.Name)
-	cmd.ExtraFiles, cmd.SysProcAttr = []*os.File{lock, theirs}, &syscall.SysProcAttr{Setsid: true}
-	err = boot(ctx, cmd, notify)
-	if theirs.Close(); err != nil {
-		conn.Close()
-		return nil, err
-	}
-	return join(ctx, conn, stay)
+// EverRan reports whether a supervisor was ever started for the sandbox in dir.
+func EverRan(dir string) bool {
+	_, err := os.Stat(lockPath(dir))
+	return err == nil
 }
 
-// boot starts a supervisor and waits for its outcome.
-func boot(ctx context.Context, cmd *exec.Cmd, notify func(string)) error {
-	lifeline, err1 := cmd.StdinPipe()
-	stdout, err2 := cmd.StdoutPipe()
-	stderr, err3 := cmd.StderrPipe()
-	if err := errors.Join(err1, err2, err3, cmd.Start()); err != nil {
-		return fmt.Errorf("start the sandbox's supervisor: %w", err)
-	}
-	defer context.AfterFunc(ctx, func() { lifeline.Close() })()
-	for lines := bufio.NewScanner(stderr); lines.Scan(); {
-		notify(lines.Text())
-	}
-	stderr.Close()
-	var report outcome
-	err := json.NewDecoder(stdout).Decode(&report)
-	if err == nil && report.Error == "" {
-		go cmd.Wait() //nolint:errcheck // it outlives this program, as a rule
-		return nil
-	}
-	if exit := cmd.Wait(); err != nil {
-		return fmt.Errorf("the sandbox's supervisor died: %w", errors.Join(exit, context.Cause(ctx)))
-	}
-	err = fault.Exit(report.Status, errors.New(report.Error))
-	for _, hint := range report.Hints {
-		err = fault.Hint(err, hint)
-	}
-	return err
-}
+func lockPath(dir string) string   { return filepath.Join(dir, "supervisor.pid") }
+func socketPath(dir string) string { return filepath.Join(dir, "socket") }
 
 // Stop returns once the sandbox has no supervisor. If that had to be killed, or
 // had died, what it left is the pool's to sweep.
-func Stop(ctx context.Context, b sandbox.Box) error {
+func Stop(ctx context.Context, dir string) error {
 	signal := syscall.SIGTERM
-	for began := time.Now(); Running(b); {
-		text, _ := os.ReadFile(lockPath(b))
-		if pid, _ := strconv.Atoi(string(text)); pid > 0 && signal != 0 && Running(b) {
+	for began := time.Now(); Running(dir); {
+		text, _ := os.ReadFile(lockPath(dir))
+		if pid, _ := strconv.Atoi(string(text)); pid > 0 && signal != 0 && Running(dir) {
 			_ = syscall.Kill(pid, signal)
 			_ = syscall.Kill(pid, syscall.SIGCONT)
 			signal = 0
 		}
 		wait, cancel := context.WithTimeout(ctx, 200*time.Millisecond)
-		lock, err := filelock.Shared(wait, lockPath(b))
+		lock, err := filelock.Shared(wait, lockPath(dir))
 		cancel()
 		switch {
 		case err == nil:
@@ -147,7 +95,7 @@ func Stop(ctx context.Context, b sandbox.Box) error {
 			return nil
 		case ctx.Err() != nil:
 			return context.Cause(ctx)
-		case time.Since(began) > patience:
+		case time.Since(began) > stopTimeout:
 			signal = syscall.SIGKILL
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"path/filepath"
 	"runtime/debug"
 	"strconv"
 	"sync"
@@ -19,15 +20,13 @@ import (
 
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/fault"
-	"github.com/agentbox/agentbox/internal/sandbox"
 	"github.com/agentbox/agentbox/internal/sys/unixsock"
 )
 
-// Command is the hidden subcommand of agentbox that must call Serve.
-const Command = "supervise"
+var errStoppedEarly = errors.New("the sandbox was stopped while it was starting")
 
-// What a supervisor inherits. Its stdin ends when its starter gives up, and its
-// stdout takes one JSON outcome. Until then its stderr is the starter's to show.
+// What a supervisor inherits. Its stdin has one JSON order, and ends when its starter
+// gives up. Its stdout takes one JSON outcome. Until then its stderr is the starter's to show.
 const (
 	lockFD   = 3 // held for as long as it lives, with its pid inside
 	clientFD = 4 // the starter's connection
@@ -47,10 +46,20 @@ type outcome struct {
 	Error  string   `json:"error,omitempty"`
 	Hints  []string `json:"hints,omitempty"`
 	Status int      `json:"status,omitempty"`
+	Result any      `json:"result,omitempty"`
+}
+
+// Booted is a sandbox that is ready to be shared.
+type Booted struct {
+	Lease *agentbox.Lease
+	// Result goes to the starter.
+	Result any
+	// OnJoin is called when the starter joins or gives up, before anyone is served.
+	OnJoin func() error
 }
 
 // Serve is the supervisor's process. It boots the sandbox, and returns when that has stopped.
-func Serve(ctx context.Context, b sandbox.Box, boot func(context.Context) (*agentbox.Lease, error)) error {
+func Serve[Order any](ctx context.Context, dir string, boot func(context.Context, Order) (Booted, error)) error {
 	syscall.CloseOnExec(lockFD)
 	syscall.CloseOnExec(clientFD)
 	if _, err := syscall.Pwrite(lockFD, []byte(strconv.Itoa(os.Getpid())), 0); err != nil {
@@ -60,12 +69,15 @@ func Serve(ctx context.Context, b sandbox.Box, boot func(context.Context) (*agen
 	if err != nil {
 		return err
 	}
-	lease, listener, err := start(ctx, b, boot)
-	report := outcome{Hints: fault.Hints(err)}
+	booted, listener, err := start(ctx, dir, boot)
+	if err != nil && ctx.Err() != nil {
+		err = errStoppedEarly
+	}
+	lease, report := booted.Lease, outcome{Hints: fault.Hints(err), Result: booted.Result}
 	if err != nil {
 		report.Error, report.Status = err.Error(), fault.Status(err)
 	}
-	leaveStderr(b.Path("supervisor.log"))
+	leaveStderr(filepath.Join(dir, "supervisor.log"))
 	_ = json.NewEncoder(os.Stdout).Encode(report) // if the starter has gone, so has its connection
 	if err != nil {
 		return fault.Exit(report.Status, nil)
@@ -73,14 +85,19 @@ func Serve(ctx context.Context, b sandbox.Box, boot func(context.Context) (*agen
 	debug.FreeOSMemory() // it may now be idle for hours
 
 	s := &server{lease: lease}
-	s.admit(ctx, starter)
+	joined := make(chan struct{})
+	s.admit(ctx, starter, func() {
+		_ = booted.OnJoin()
+		close(joined)
+	})
 	go func() {
+		<-joined
 		for {
 			conn, err := listener.AcceptUnix()
 			if err != nil {
 				return
 			}
-			s.admit(ctx, conn)
+			s.admit(ctx, conn, func() {})
 		}
 	}()
 	select {
@@ -106,19 +123,23 @@ func leaveStderr(path string) {
 	}
 }
 
-func start(ctx context.Context, b sandbox.Box, boot func(context.Context) (*agentbox.Lease, error)) (*agentbox.Lease, unixsock.Listener, error) {
+func start[Order any](ctx context.Context, dir string, boot func(context.Context, Order) (Booted, error)) (Booted, unixsock.Listener, error) {
+	var order Order
+	if err := json.NewDecoder(os.Stdin).Decode(&order); err != nil {
+		return Booted{}, unixsock.Listener{}, err
+	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	go func() {
 		_, _ = io.Copy(io.Discard, os.Stdin)
 		cancel()
 	}()
-	lease, err := boot(ctx)
+	booted, err := boot(ctx, order)
 	if err != nil {
-		return nil, unixsock.Listener{}, err
+		return Booted{}, unixsock.Listener{}, err
 	}
-	listener, err := unixsock.Listen(b.Path("socket"))
-	return lease, listener, err
+	listener, err := unixsock.Listen(socketPath(dir))
+	return booted, listener, err
 }
 
 // A server counts the clients of a lease.
@@ -132,7 +153,8 @@ type server struct {
 	closed  bool
 }
 
-func (s *server) admit(ctx context.Context, conn *net.UnixConn) {
+// admit serves a client. It calls arrived once that has spoken or left.
+func (s *server) admit(ctx context.Context, conn *net.UnixConn, arrived func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.closed {
@@ -146,7 +168,8 @@ func (s *server) admit(ctx context.Context, conn *net.UnixConn) {
 		defer conn.Close()
 		defer s.leave(ctx)
 		var stay [1]byte
-		if _, err := conn.Read(stay[:]); err != nil {
+		_, err := conn.Read(stay[:])
+		if arrived(); err != nil {
 			return
 		}
 		s.mu.Lock()

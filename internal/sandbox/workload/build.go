@@ -27,7 +27,7 @@ func (s *Selection) builder(pool *agentbox.Pool, network agentbox.Network) build
 
 // assemble sets p.Image to the workload, then what the user adds, then the
 // mixins. It returns the workload's configuration.
-func (b builder) assemble(ctx context.Context, p *Plan, extra agentbox.Image) (image.Config, error) {
+func (b builder) assemble(ctx context.Context, p *Bundle, extra agentbox.Image) (image.Config, error) {
 	root, err := b.root(ctx)
 	if err != nil {
 		return image.Config{}, err

@@ -1,16 +1,14 @@
 // Package workload turns a workload and its kits into a sandbox.
 //
 // Select loads and checks them, and builds nothing. The Selection then asks for
-// consent and builds a Plan, which can be stored and needs no kit's source again.
-// The Plan shapes each Request for the sandbox, and readies it on each boot.
+// consent and builds a Bundle, which can be stored and needs no kit's source again.
+// The Bundle shapes each Request for the sandbox, and sets it up on each boot.
 package workload
 
 import (
 	"context"
 	"fmt"
 	"path/filepath"
-
-	"github.com/spf13/pflag"
 
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/home"
@@ -26,6 +24,15 @@ type Host struct {
 	Notify func(string)
 	// Confirm asks a question. It is nil if there is no terminal to ask on.
 	Confirm func(ctx context.Context, question string) (bool, error)
+}
+
+// Step reports slow work until the result is called.
+func (h Host) Step(name string) (done func()) {
+	if h.Progress == nil {
+		return func() {}
+	}
+	h.Progress(agentbox.Progress{Step: name})
+	return func() { h.Progress(agentbox.Progress{Step: name, Finished: true}) }
 }
 
 // steps reports work whose steps each end when the next begins.
@@ -48,30 +55,6 @@ type Choice struct {
 	Env []string
 	// Refresh asks again where tags and branches point.
 	Refresh bool
-
-	// Prompt is what the agent is to do before it exits.
-	Prompt string
-
-	resume  string
-	carryOn bool
-}
-
-// AddFlags adds the flags of every command that makes a sandbox from kits.
-func (c *Choice) AddFlags(flags *pflag.FlagSet) {
-	c.AddKitFlag(flags)
-	c.AddArgFlags(flags)
-	flags.BoolVarP(&c.Yes, "yes", "y", false, "grant what the kits ask for without asking")
-}
-
-// AddKitFlag adds --kit alone.
-func (c *Choice) AddKitFlag(flags *pflag.FlagSet) {
-	flags.StringArrayVar(&c.Kits, "kit", nil, "add the mixin `KIT`: a built-in name, a folder, a git URL or an OCI reference")
-}
-
-// AddArgFlags adds the flags that give values to args.
-func (c *Choice) AddArgFlags(flags *pflag.FlagSet) {
-	flags.StringArrayVar(&c.Args, "kit-arg", nil, "give a kit's arg a value, as `[KIT.]NAME=VALUE`")
-	flags.StringArrayVar(&c.ArgsFiles, "kit-args-file", nil, "read kit args from `FILE`, one NAME=VALUE a line")
 }
 
 // assignments returns the args in rising order of precedence, and where their files really are.

@@ -4,8 +4,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/spf13/pflag"
-
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/sandbox/kit"
@@ -14,7 +12,7 @@ import (
 // Command returns the workload's command. As in Docker, args take the place of
 // the image's own arguments; but flags for an agent, or for an image without an
 // entrypoint, are added to them.
-func (p *Plan) Command(args []string, terminal bool) (agentbox.Command, error) {
+func (p *Bundle) Command(args []string, terminal bool) (agentbox.Command, error) {
 	tail := p.Cmd
 	if terminal && p.Setup.Interactive != nil {
 		if tail = p.Setup.Interactive; len(p.Entrypoint) == 0 {
@@ -31,26 +29,28 @@ func (p *Plan) Command(args []string, terminal bool) (agentbox.Command, error) {
 	return command, nil
 }
 
-// AddRunFlags adds the flags that drive any agent the same way.
-func (c *Choice) AddRunFlags(flags *pflag.FlagSet) {
-	flags.StringVar(&c.Prompt, "prompt", "", "have the agent do `TEXT` and exit")
-	flags.StringVar(&c.resume, "resume", "", "resume the agent's session `ID`")
-	flags.BoolVar(&c.carryOn, "continue", false, "continue the agent's last session")
+// A Conversation says what an agent is to do, in the same way for every agent.
+type Conversation struct {
+	// Prompt is what the agent is to do before it exits.
+	Prompt string
+	// Resume names a session to go on with, and Continue asks for the last one.
+	Resume   string
+	Continue bool
 }
 
-// SessionArgs puts before args the agent's own spelling of the flags of AddRunFlags.
-func (c *Choice) SessionArgs(p *Plan, args []string) ([]string, error) {
+// ConversationArgs puts the agent's own spelling of c before args.
+func (p *Bundle) ConversationArgs(c Conversation, args []string) ([]string, error) {
 	sessions := p.Setup.Sessions
 	if sessions == nil {
 		sessions = &kit.Sessions{}
 	}
 	var spelled []string
-	fill := strings.NewReplacer(kit.PromptPlaceholder, c.Prompt, kit.SessionPlaceholder, c.resume)
+	fill := strings.NewReplacer(kit.PromptPlaceholder, c.Prompt, kit.SessionPlaceholder, c.Resume)
 	for _, verb := range []struct {
 		flag  string
 		given bool
 		args  []string
-	}{{"--resume", c.resume != "", sessions.Resume}, {"--continue", c.carryOn, sessions.Continue}, {"--prompt", c.Prompt != "", sessions.Prompt}} {
+	}{{"--resume", c.Resume != "", sessions.Resume}, {"--continue", c.Continue, sessions.Continue}, {"--prompt", c.Prompt != "", sessions.Prompt}} {
 		if !verb.given {
 			continue
 		}

@@ -23,7 +23,7 @@ names the command that the user can run to allow another. Keys in the environmen
 which work as they are: the real ones are added outside.`
 
 // writeContext puts the kits' guidance into each profile that an agent reads.
-func (b *boot) writeContext(ctx context.Context) error {
+func (b *setUp) writeContext(ctx context.Context) error {
 	bodies := []string{guidance}
 	var profiles, defaults []string
 	for i, c := range b.Setup.Contexts {
@@ -65,7 +65,7 @@ func (b *boot) writeContext(ctx context.Context) error {
 }
 
 // writeProfile falls back on root, since the folder beside a workspace may be root's.
-func (b *boot) writeProfile(ctx context.Context, name, text string) error {
+func (b *setUp) writeProfile(ctx context.Context, name, text string) error {
 	err := b.files.WriteFile(ctx, name, []byte(text), 0o644)
 	if errors.Is(err, fs.ErrPermission) {
 		err = b.files.At("/", "root").WriteFile(ctx, name, []byte(text), 0o644)

@@ -12,14 +12,14 @@ import (
 )
 
 // writeFiles writes the files that are written once, or else the others.
-func (b *boot) writeFiles(ctx context.Context, once bool) error {
+func (b *setUp) writeFiles(ctx context.Context, once bool) error {
 	workspace := b.lease.Info().Dir
 	for _, file := range b.Setup.Files {
 		runner, name, content := b.files, file.Path, file.Content
 		if !path.IsAbs(name) {
 			runner, name = b.lease.Runner(), path.Join(workspace, name)
 		}
-		if file.Once != once || file.Keep && b.exists(ctx, name) {
+		if file.Once != once || once && !b.needsInstall(file.Kit) || file.Keep && b.exists(ctx, name) {
 			continue
 		}
 		if file.Workdir {
@@ -56,12 +56,12 @@ done`
 
 // makeVolumes makes the volumes at first, and later only the temporary ones.
 // The others lie on the sandbox's own disk, which lasts as long as it does.
-func (b *boot) makeVolumes(ctx context.Context, first bool) error {
+func (b *setUp) makeVolumes(ctx context.Context, first bool) error {
 	var args []string
 	for i, volume := range b.Setup.Volumes {
 		if mode := fmt.Sprintf("%o", volume.Mode); volume.Temporary {
 			args = append(args, volume.Path, mode, fmt.Sprint("/dev/shm/volume-", i))
-		} else if first {
+		} else if first && b.needsInstall(volume.Kit) {
 			args = append(args, volume.Path, mode, "")
 		}
 	}
@@ -76,7 +76,7 @@ func (b *boot) makeVolumes(ctx context.Context, first bool) error {
 
 // writeLogins tells agents of the logins that the gateway keeps, in files of
 // placeholders. An agent may keep more in its file, so one that exists stays.
-func (b *boot) writeLogins(ctx context.Context) error {
+func (b *setUp) writeLogins(ctx context.Context) error {
 	for _, c := range b.Setup.Credentials {
 		state := b.credentials[c.Service]
 		if c.OAuth == nil || c.OAuth.File == nil || state.Mode != "oauth" || b.exists(ctx, c.OAuth.File.Path) {

@@ -7,8 +7,9 @@ import (
 	"github.com/agentbox/agentbox/internal/sandbox/kit"
 )
 
-// grants returns a setup's rules and credentials in the gateway's terms.
-func grants(setup kit.Setup) (all []gateway.Grant) {
+// grants returns a setup's rules and credentials in the gateway's terms. Unless
+// strict is set, no credential is required.
+func grants(setup kit.Setup, strict bool) (all []gateway.Grant) {
 	of := func(name string, phase kit.Phase) *gateway.Grant {
 		install := phase == kit.Install
 		i := slices.IndexFunc(all, func(g gateway.Grant) bool { return g.Kit == name && g.Install == install })
@@ -27,14 +28,14 @@ func grants(setup kit.Setup) (all []gateway.Grant) {
 	for _, c := range setup.Credentials {
 		for _, phase := range c.Phases {
 			g := of(c.Kit, phase)
-			g.Credentials = append(g.Credentials, credential(c))
+			g.Credentials = append(g.Credentials, credential(c, strict))
 		}
 	}
 	return all
 }
 
-func credential(c kit.Credential) gateway.Credential {
-	asked := gateway.Credential{Service: c.Service, Required: !c.Optional && c.OAuth == nil}
+func credential(c kit.Credential, strict bool) gateway.Credential {
+	asked := gateway.Credential{Service: c.Service, Required: strict && c.Required()}
 	if c.Env != "" {
 		asked.Env = []string{c.Env}
 	}

@@ -33,7 +33,7 @@ func hookName(hook kit.Hook) string {
 	return name
 }
 
-func (b *boot) installHook(ctx context.Context, hook kit.Hook) error {
+func (b *setUp) installHook(ctx context.Context, hook kit.Hook) error {
 	defer time.AfterFunc(slowHook, func() { b.notify(hookName(hook) + " is running") }).Stop()
 	log, command := newLog(), b.hookCommand(hook, kit.Install)
 	command.Timeout, command.Stdout, command.Stderr = installTimeout, log, log
@@ -46,7 +46,7 @@ func (b *boot) installHook(ctx context.Context, hook kit.Hook) error {
 
 // startup runs a hook, and waits for it unless it is for the background. One
 // that takes too long is left running.
-func (b *boot) startup(ctx context.Context, hook kit.Hook) {
+func (b *setUp) startup(ctx context.Context, hook kit.Hook) {
 	wait, err := time.ParseDuration(os.Getenv(startupVariable))
 	if err != nil {
 		wait = startupWait
@@ -81,13 +81,13 @@ func (b *boot) startup(ctx context.Context, hook kit.Hook) {
 	}
 }
 
-func (b *boot) watch(hook kit.Hook, process *agentbox.Process, log *capture.Buffer) {
+func (b *setUp) watch(hook kit.Hook, process *agentbox.Process, log *capture.Buffer) {
 	if result, err := process.Wait(); err == nil && result.Err() != nil && b.lease.Err() == nil {
 		b.notify(fmt.Sprintf("%s failed: %v", hookName(hook), failure(result, nil, log)))
 	}
 }
 
-func (b *boot) hookCommand(hook kit.Hook, phase kit.Phase) agentbox.Command {
+func (b *setUp) hookCommand(hook kit.Hook, phase kit.Phase) agentbox.Command {
 	command := agentbox.Command{Args: hook.Args, User: agentbox.User(hook.User), CleanEnv: !hook.AllEnv}
 	info := b.lease.Info()
 	offered := slices.Concat(sandboxEnv(info.Dir, info.Keep), []string{"SANDBOX_ID=" + info.ID}, b.Image.Env, b.env, b.modes())
@@ -123,7 +123,7 @@ func (b *boot) hookCommand(hook kit.Hook, phase kit.Phase) agentbox.Command {
 
 // unlisted returns the arguments with which env removes the kits' variables
 // that are set for every command, but that a hook was not given.
-func (b *boot) unlisted(given []string) (args []string) {
+func (b *setUp) unlisted(given []string) (args []string) {
 	var set []string
 	if b.Setup.Agent {
 		set = append(b.modes(), "SANDBOX_ID")

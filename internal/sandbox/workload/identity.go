@@ -16,8 +16,9 @@ import (
 // gitConfig is the least of git's files, so the user's and a repository's own settings win.
 const gitConfig = "/etc/gitconfig"
 
-// startGitIdentity runs gitIdentity while the sandbox starts.
-func startGitIdentity() func() []byte {
+// ReadGitIdentity starts to read the user's name and email, and returns a function
+// that waits for them. It is for [SetUpOptions].
+func ReadGitIdentity() func() []byte {
 	identity := sync.OnceValue(gitIdentity)
 	go identity()
 	return identity
@@ -53,12 +54,7 @@ func gitIdentity() []byte {
 	return append([]byte("[user]\n"), config...)
 }
 
-func (b *boot) writeGitIdentity(ctx context.Context) error {
-	identity := gitIdentity
-	if b.identity != nil {
-		identity = b.identity
-	}
-	config := identity()
+func (b *setUp) writeGitIdentity(ctx context.Context, config []byte) error {
 	if config == nil {
 		return nil
 	}

@@ -32,6 +32,10 @@ type Selection struct {
 	progress image.Progress
 	given    []kit.Assignment
 	hidden   []string
+	// before is the bundle that Reselect started from, and pinned maps the
+	// references of its kits that stay as they are to their pins.
+	before *Bundle
+	pinned map[string]string
 
 	// members are the workload, after those that it extends, and then the mixins as given.
 	members []*member
@@ -48,21 +52,26 @@ type member struct {
 	recipe *dockerfile.File
 }
 
+func (m *member) isSecret(arg kit.Arg) bool {
+	return slices.ContainsFunc(m.kit.Setup.Secrets, func(s kit.SecretArg) bool { return s.Env == arg.Env })
+}
+
 // Select loads a workload and its mixins, and checks them with the args that
-// were given. Those that are missing matter only to Plan, so that a kept sandbox
+// were given. Those that are missing matter only to Build, so that a kept sandbox
 // can be named without them.
 func Select(ctx context.Context, host Host, choice Choice) (*Selection, error) {
-	return selectKits(ctx, host, choice, false)
+	return (&Selection{host: host, choice: choice}).selectKits(ctx, false)
 }
 
 // Examine is Select for a kit's author: the first kit may be a mixin, and then
 // whatever it needs of a sandbox's other kits is taken on trust.
 func Examine(ctx context.Context, host Host, choice Choice) (*Selection, error) {
-	return selectKits(ctx, host, choice, true)
+	return (&Selection{host: host, choice: choice}).selectKits(ctx, true)
 }
 
-func selectKits(ctx context.Context, host Host, choice Choice, mixinAlone bool) (_ *Selection, err error) {
-	s := &Selection{host: host, choice: choice, progress: host.steps()}
+func (s *Selection) selectKits(ctx context.Context, mixinAlone bool) (_ *Selection, err error) {
+	host, choice := s.host, s.choice
+	s.progress = host.steps()
 	s.loader = source.Loader{Store: image.NewStore(host.Dirs.Images, s.progress), Dir: filepath.Join(host.Dirs.Images, "kits"), Refresh: choice.Refresh}
 	defer func() {
 		if err != nil {
@@ -82,6 +91,7 @@ func selectKits(ctx context.Context, host Host, choice Choice, mixinAlone bool) 
 	for i, m := range s.members {
 		descriptors[i] = m.Descriptor
 	}
+	s.given = slices.Concat(s.earlierArgs(), s.given)
 	values, err := kit.Assign(descriptors, s.given)
 	if err := errors.Join(s.checkMeshToken(values), err); err != nil {
 		return nil, err
@@ -123,7 +133,7 @@ func (s *Selection) main() *member { return s.members[s.roots-1] }
 
 func (s *Selection) load(ctx context.Context) error {
 	for ref := s.choice.Workload; ; {
-		found, err := s.loader.Load(ctx, ref)
+		found, err := s.loadKit(ctx, ref)
 		if err != nil {
 			return err
 		}
@@ -136,11 +146,15 @@ func (s *Selection) load(ctx context.Context) error {
 		}
 	}
 	for _, ref := range s.choice.Kits {
-		found, err := s.loader.Load(ctx, ref)
+		found, err := s.loadKit(ctx, ref)
 		if err != nil {
 			return err
 		}
-		if slices.ContainsFunc(s.members[s.roots:], func(m *member) bool { return m.Ref == found.Ref }) {
+		loaded := s.members[s.roots:]
+		if s.before != nil { // a bundle lists the kits that its workload extends among the mixins
+			loaded = s.members
+		}
+		if slices.ContainsFunc(loaded, func(m *member) bool { return m.Ref == found.Ref }) {
 			found.Close()
 			continue
 		}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"math"
@@ -14,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/service/server"
 	"github.com/agentbox/agentbox/internal/service/server/api"
@@ -95,12 +95,14 @@ func (s *service) create(w http.ResponseWriter, r *http.Request, token *server.T
 	if order.Network, err = body.Network.network(token, t.request.Network); err != nil {
 		return err
 	}
-	lease, err := s.CreateTrusted(ctx, token, order)
-	if err != nil {
+	var lease *server.Lease
+	if err := t.start(ctx, environ(body.EnvVars), func(ctx context.Context, _ agentbox.Request) (_ *agentbox.Lease, err error) {
+		if lease, err = s.CreateTrusted(ctx, token, order); err != nil {
+			return nil, err
+		}
+		return lease.Lease, nil
+	}); err != nil {
 		return err
-	}
-	if err := t.boot(ctx, lease.Lease, environ(body.EnvVars), s.notify); err != nil {
-		return errors.Join(err, lease.Release(context.WithoutCancel(ctx)))
 	}
 	return answer(w, http.StatusCreated, s.opened(lease))
 }

@@ -23,8 +23,8 @@ import (
 // maxRequests is how many requests and streams one sandbox may have in progress.
 const maxRequests = 512
 
-// A sandbox is what envd would remember of one.
-type sandbox struct {
+// An envdState is what envd would remember of a sandbox.
+type envdState struct {
 	lease *server.Lease
 	env   []string // of the default user's commands
 	slots chan struct{}
@@ -36,7 +36,7 @@ type sandbox struct {
 
 // A call is a request to a sandbox, from one who holds its access token.
 type call struct {
-	*sandbox
+	*envdState
 	w    http.ResponseWriter
 	r    *http.Request
 	user agentbox.User
@@ -87,7 +87,7 @@ func (s *service) serveEnvd(w http.ResponseWriter, r *http.Request, handler func
 	if err != nil {
 		return err
 	}
-	c := &call{sandbox: s.sandbox(lease), w: w, r: r, user: agentbox.Agent}
+	c := &call{envdState: s.sandbox(lease), w: w, r: r, user: agentbox.Agent}
 	switch port := r.Header.Get("E2b-Sandbox-Port"); {
 	case port != "" && port != "49983":
 		return unsupported("reaching a sandbox's ports")
@@ -152,8 +152,8 @@ func (s *service) signer(r *http.Request) (string, error) {
 }
 
 // sandbox returns the state that is kept for as long as a lease lasts.
-func (s *service) sandbox(lease *server.Lease) *sandbox {
-	fresh := &sandbox{lease: lease, slots: make(chan struct{}, maxRequests), processes: map[int]*process{}, watchers: map[string]*poller{}}
+func (s *service) sandbox(lease *server.Lease) *envdState {
+	fresh := &envdState{lease: lease, slots: make(chan struct{}, maxRequests), processes: map[int]*process{}, watchers: map[string]*poller{}}
 	if t := s.templates[lease.Record().Metadata[templateKey]]; t != nil && t.Workload == "" {
 		fresh.env = []string{"HOME=" + userHome} // a workload keeps the home that its kits have set up
 	}
@@ -164,7 +164,7 @@ func (s *service) sandbox(lease *server.Lease) *sandbox {
 			s.sandboxes.Delete(lease.ID())
 		}()
 	}
-	return kept.(*sandbox)
+	return kept.(*envdState)
 }
 
 func (c *call) ctx() context.Context     { return c.r.Context() }

@@ -108,13 +108,13 @@ func (c *call) start(request startRequest, out *stream) error {
 	c.mu.Lock()
 	c.processes[p.ID()] = p
 	c.mu.Unlock()
-	go func(box *sandbox) {
+	go func(box *envdState) {
 		<-p.Done()
 		stdin.Close()
 		box.mu.Lock()
 		defer box.mu.Unlock()
 		delete(box.processes, p.ID())
-	}(c.sandbox)
+	}(c.envdState)
 	return p.follow(c.ctx(), out)
 }
 
@@ -155,7 +155,7 @@ func (p *process) follow(ctx context.Context, out *stream) error {
 }
 
 // running lists the processes, oldest first.
-func (b *sandbox) running() (list []*process) {
+func (b *envdState) running() (list []*process) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, id := range slices.Sorted(maps.Keys(b.processes)) {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	_ "embed"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -15,6 +14,7 @@ import (
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/home"
+	"github.com/agentbox/agentbox/internal/sandbox"
 	"github.com/agentbox/agentbox/internal/sandbox/workload"
 	"github.com/agentbox/agentbox/internal/service/server"
 	"github.com/agentbox/agentbox/internal/sys/yamlfile"
@@ -76,7 +76,7 @@ type template struct {
 	built bool
 
 	request agentbox.Request
-	plan    []byte // as JSON, since each boot changes its copy
+	plan    *sandbox.Plan
 }
 
 func (s *service) addTemplates(ctx context.Context, config Config) error {
@@ -134,56 +134,41 @@ func (s *service) template(ctx context.Context, name string) (*template, error) 
 }
 
 func (t *template) prepare(ctx context.Context, pool *agentbox.Pool, notify func(string)) error {
-	t.request = agentbox.Request{
-		Dir: userHome, Limits: t.limits(), Network: agentbox.Network{Secrets: t.Secrets},
-		Image: agentbox.Image{Desktop: t.Desktop, Packages: t.Packages},
+	spec := sandbox.Spec{
+		Request: agentbox.Request{
+			Dir: userHome, Limits: t.limits(), Network: agentbox.Network{Secrets: t.Secrets},
+			Image: agentbox.Image{Desktop: t.Desktop, Packages: t.Packages},
+		},
+		// Naming a kit in the server's file is the operator's consent to it.
+		Kits: workload.Choice{Workload: t.Workload, Kits: t.Kits, Args: t.Args, Yes: true},
 	}
 	if t.Desktop {
-		t.request.Image.Packages = append(strings.Fields(desktopPackages), t.Packages...)
-	}
-	if t.Workload == "" {
-		_, err := pool.Prepare(ctx, t.request.Image)
-		return err
+		spec.Request.Image.Packages = append(strings.Fields(desktopPackages), t.Packages...)
 	}
 	dirs, err := home.At("")
 	if err != nil {
 		return err
 	}
-	// Naming a kit in the server's file is the operator's consent to it.
-	selection, err := workload.Select(ctx, workload.Host{Dirs: dirs, Notify: notify}, workload.Choice{Workload: t.Workload, Kits: t.Kits, Args: t.Args, Yes: true})
-	if err != nil {
+	if t.plan, err = sandbox.Prepare(ctx, sandbox.Host{Dirs: dirs, Notify: notify}, pool, spec); err != nil {
 		return err
 	}
-	context.AfterFunc(ctx, selection.Close)
-	plan, err := selection.Plan(ctx, pool, t.request)
-	if err != nil {
+	context.AfterFunc(ctx, t.plan.Close)
+	if t.request, err = t.plan.Request(); err != nil {
 		return err
-	}
-	if t.plan, err = json.Marshal(plan); err == nil {
-		err = plan.Apply(&t.request)
 	}
 	t.request.Network.Ports = nil // the server's own machine publishes none
+	_, err = pool.Prepare(ctx, t.request.Image)
 	return err
 }
 
-// boot readies a new sandbox.
-func (t *template) boot(ctx context.Context, lease *agentbox.Lease, env []string, notify func(string)) error {
-	if t.plan != nil {
-		var plan workload.Plan
-		if err := json.Unmarshal(t.plan, &plan); err != nil {
-			return err
-		}
-		if _, err := plan.Boot(ctx, lease, env, notify); err != nil {
-			return err
-		}
+// start makes a sandbox of the template.
+func (t *template) start(ctx context.Context, env []string, acquire sandbox.Acquirer) error {
+	instance, err := t.plan.WithEnv(env...).Start(ctx, acquire)
+	if err != nil || !t.Desktop {
+		return err
 	}
-	if t.Desktop {
-		if _, err := lease.Runner().At("/", agentbox.Root).Output(ctx, "sh", "-c", desktopScript); err != nil {
-			return err
-		}
+	if _, err := instance.Runner().At("/", agentbox.Root).Output(ctx, "sh", "-c", desktopScript); err != nil {
+		return errors.Join(err, instance.Release(context.WithoutCancel(ctx)))
 	}
-	if len(env) == 0 {
-		return nil
-	}
-	return lease.Runner().Setenv(ctx, env...)
+	return nil
 }

@@ -1,6 +1,7 @@
 package task
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/sandbox"
 	"github.com/agentbox/agentbox/internal/sandbox/workload"
 	"github.com/agentbox/agentbox/internal/service/forge"
 	"github.com/agentbox/agentbox/internal/sys/plural"
@@ -111,40 +113,35 @@ func (j *Job) judge(r *Result) {
 	}
 }
 
-// within calls use with a new sandbox of a workload at a commit. The plan is
+// within calls use with a new sandbox of a workload at a commit. The bundle is
 // nil if the stock image will do.
-func (j *Job) within(ctx context.Context, name, commit string, mode agentbox.Mode, use func(*agentbox.Runner, *workload.Plan) error) (err error) {
-	request, choice := j.Request, j.Kits
+func (j *Job) within(ctx context.Context, name, commit string, mode agentbox.Mode, use func(*agentbox.Runner, *workload.Bundle) error) (err error) {
+	spec := sandbox.Spec{Request: j.Request, Kits: j.Kits, Env: j.Env}
+	request, choice := &spec.Request, &spec.Kits
 	request.Repository, request.Commit, request.Mode, request.Wait = j.Clone.gitDir(), commit, mode, true
+	request.Dir = cmp.Or(request.Dir, agentbox.DefaultDir)
 	request.Network.Allow = slices.Concat(request.Network.Allow, j.Settings.Allow)
 	request.Limits = request.Limits.Or(agentbox.Limits{Output: maxOutput})
-	choice.Workload, choice.Kits, choice.Env = name, slices.Concat(choice.Kits, j.Settings.Kits), j.Env
+	if choice.Kits = slices.Concat(choice.Kits, j.Settings.Kits); name != plain {
+		choice.Workload = name
+	}
 	if j.Join != nil {
-		leave, err := j.Join(ctx, &choice)
+		leave, err := j.Join(ctx, choice)
 		if err != nil {
 			return err
 		}
 		defer leave()
 	}
-	var plan *workload.Plan
-	if name != plain || len(choice.Kits) > 0 {
-		selection, err := workload.Select(ctx, j.Host, choice)
-		if err != nil {
-			return err
-		}
-		defer selection.Close()
-		if plan, err = selection.Plan(ctx, j.Pool, request); err != nil {
-			return err
-		}
-		if err := plan.Apply(&request); err != nil {
-			return err
-		}
+	plan, err := sandbox.Prepare(ctx, j.Host, j.Pool, spec)
+	if err != nil {
+		return err
 	}
+	defer plan.Close()
 	acquire := j.Acquire
 	if acquire == nil {
 		acquire = j.Pool.Acquire
 	}
-	lease, err := acquire(ctx, request)
+	lease, err := plan.Start(ctx, acquire)
 	if err != nil {
 		return err
 	}
@@ -154,10 +151,5 @@ func (j *Job) within(ctx context.Context, name, commit string, mode agentbox.Mod
 		}
 		err = errors.Join(err, lease.Release(context.WithoutCancel(ctx)))
 	}()
-	if plan != nil {
-		if _, err := plan.Boot(ctx, lease, j.Env, j.Host.Notify); err != nil {
-			return err
-		}
-	}
-	return use(lease.Runner(), plan)
+	return use(lease.Runner(), lease.Kits)
 }

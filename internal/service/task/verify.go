@@ -31,7 +31,7 @@ func (j *Job) verify(ctx context.Context, r *Result, commit string) error {
 		return nil
 	}
 	var replays []func() error
-	err := j.within(ctx, plain, commit, agentbox.Fix, func(runner *agentbox.Runner, _ *workload.Plan) error {
+	err := j.within(ctx, plain, commit, agentbox.Fix, func(runner *agentbox.Runner, _ *workload.Bundle) error {
 		for _, script := range j.Settings.Setup {
 			if err := j.check(ctx, runner, r, "setup", script); err != nil || r.failures() > 0 {
 				return err

@@ -40,8 +40,8 @@ func (j *Job) work(ctx context.Context, r *Result) ([]byte, error) {
 		name = j.Settings.Workload
 	}
 	var patch bytes.Buffer
-	err = j.within(ctx, name, j.Clone.Head, r.Mode, func(runner *agentbox.Runner, plan *workload.Plan) error {
-		command, err := j.command(plan, r.Mode)
+	err = j.within(ctx, name, j.Clone.Head, r.Mode, func(runner *agentbox.Runner, kits *workload.Bundle) error {
+		command, err := j.command(kits, r.Mode)
 		if err != nil {
 			return err
 		}
@@ -75,7 +75,7 @@ func (j *Job) work(ctx context.Context, r *Result) ([]byte, error) {
 	return patch.Bytes(), err
 }
 
-func (j *Job) command(plan *workload.Plan, mode agentbox.Mode) (agentbox.Command, error) {
+func (j *Job) command(kits *workload.Bundle, mode agentbox.Mode) (agentbox.Command, error) {
 	if !j.Settings.HasAgent() {
 		return agentbox.Command{Args: shell(j.Settings.Workload)}, nil
 	}
@@ -86,11 +86,11 @@ func (j *Job) command(plan *workload.Plan, mode agentbox.Mode) (agentbox.Command
 	case agentbox.Suggest:
 		duty = "The checkout is read-only. Make the changes that you suggest in its copy, " + draftDir + "."
 	}
-	choice := workload.Choice{Prompt: "Review the commit that is checked out here. " + inputFile + " has the files that it changes and the feedback on it. " +
+	conversation := workload.Conversation{Prompt: "Review the commit that is checked out here. " + inputFile + " has the files that it changes and the feedback on it. " +
 		"Judge each point against the code: it may be wrong. " + duty + " End with a short report for the reviewers."}
-	args, err := choice.SessionArgs(plan, nil)
+	args, err := kits.ConversationArgs(conversation, nil)
 	if err != nil {
 		return agentbox.Command{}, err
 	}
-	return plan.Command(args, false)
+	return kits.Command(args, false)
 }

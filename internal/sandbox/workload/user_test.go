@@ -18,8 +18,8 @@ import (
 
 const mixin = "schemaVersion: \"3\"\nkind: mixin\n"
 
-// A rig is a user with a home of their own, and real sandboxes.
-type rig struct {
+// A user has a home of their own, and real sandboxes.
+type user struct {
 	*testing.T
 	host    Host
 	pool    *agentbox.Pool
@@ -30,9 +30,9 @@ type rig struct {
 	noted chan struct{}
 }
 
-func newRig(t *testing.T) *rig {
+func newUser(t *testing.T) *user {
 	dir := testenv.Home(t)
-	r := &rig{T: t, pool: testenv.Pool(t, agentbox.Config{Home: dir}), noted: make(chan struct{}, 1)}
+	r := &user{T: t, pool: testenv.Pool(t, agentbox.Config{Home: dir}), noted: make(chan struct{}, 1)}
 	r.host = Host{Dirs: must(home.At(dir)), Notify: r.notify}
 	r.request.Network.Inherit = true
 	return r
@@ -45,7 +45,7 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func (r *rig) notify(text string) {
+func (r *user) notify(text string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.notes = append(r.notes, text)
@@ -55,14 +55,14 @@ func (r *rig) notify(text string) {
 	}
 }
 
-func (r *rig) told() string {
+func (r *user) told() string {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return strings.Join(r.notes, "\n")
 }
 
 // kit makes a kit's folder, with more files from pairs of a name and a content.
-func (r *rig) kit(name, descriptor string, files ...string) string {
+func (r *user) kit(name, descriptor string, files ...string) string {
 	dir := filepath.Join(r.TempDir(), name)
 	files = append(files, name+".yaml", descriptor)
 	for i := 0; i < len(files); i += 2 {
@@ -73,38 +73,41 @@ func (r *rig) kit(name, descriptor string, files ...string) string {
 	return dir
 }
 
-func (r *rig) tryPlan(choice Choice) (*Plan, error) {
+func (r *user) tryBundle(choice Choice) (*Bundle, error) {
 	choice.Workload = cmp.Or(choice.Workload, "shell")
 	s, err := Select(r.Context(), r.host, choice)
 	if err != nil {
 		return nil, err
 	}
 	r.Cleanup(s.Close)
-	return s.Plan(r.Context(), r.pool, r.request)
+	return s.Build(r.Context(), r.pool, r.request)
 }
 
-// plan returns an approved plan as it comes back from being stored.
-func (r *rig) plan(choice Choice) *Plan {
+// plan returns an approved bundle as it comes back from being stored.
+func (r *user) bundle(choice Choice) *Bundle {
 	r.Helper()
 	choice.Yes = true
-	p, err := r.tryPlan(choice)
+	p, err := r.tryBundle(choice)
 	if err != nil {
 		r.Fatal(err)
 	}
-	stored := new(Plan)
+	stored := new(Bundle)
 	must(0, json.Unmarshal(must(json.Marshal(p)), stored))
 	return stored
 }
 
-func (r *rig) tryBoot(p *Plan) (*agentbox.Lease, bool, error) {
+func (r *user) tryBoot(p *Bundle) (*agentbox.Lease, bool, error) {
 	request := r.request
 	must(0, p.Apply(&request))
 	lease := testenv.Acquire(r, r.pool, request)
-	changed, err := p.Boot(r.Context(), lease, []string{"MINE=1"}, r.notify)
-	return lease, changed, err
+	next, err := p.SetUp(r.Context(), lease, SetUpOptions{Env: []string{"MINE=1"}, GitIdentity: gitIdentity, Notify: r.notify})
+	if err == nil {
+		*p = *next // as if it were stored
+	}
+	return lease, next != p, err
 }
 
-func (r *rig) boot(p *Plan) *agentbox.Lease {
+func (r *user) boot(p *Bundle) *agentbox.Lease {
 	r.Helper()
 	lease, _, err := r.tryBoot(p)
 	if err != nil {
@@ -113,14 +116,14 @@ func (r *rig) boot(p *Plan) *agentbox.Lease {
 	return lease
 }
 
-func (r *rig) reboot(lease *agentbox.Lease, p *Plan) *agentbox.Lease {
+func (r *user) reboot(lease *agentbox.Lease, p *Bundle) *agentbox.Lease {
 	r.Helper()
 	must(0, lease.Release(context.Background()))
 	return r.boot(p)
 }
 
 // prints checks the output of a script.
-func (r *rig) prints(lease *agentbox.Lease, script, want string) {
+func (r *user) prints(lease *agentbox.Lease, script, want string) {
 	r.Helper()
 	if got := testenv.Sh(r, lease.Runner(), script); strings.TrimSpace(got) != strings.TrimSpace(want) {
 		r.Errorf("%s\ngot  %q\nwant %q\nnotes: %s", script, got, want, r.told())
@@ -128,7 +131,7 @@ func (r *rig) prints(lease *agentbox.Lease, script, want string) {
 }
 
 // shows checks that text has the parts, and never the secret that the tests use.
-func (r *rig) shows(text string, parts ...string) {
+func (r *user) shows(text string, parts ...string) {
 	r.Helper()
 	for _, part := range parts {
 		if !strings.Contains(text, part) {
@@ -140,9 +143,9 @@ func (r *rig) shows(text string, parts ...string) {
 	}
 }
 
-func (r *rig) refuses(choice Choice, parts ...string) {
+func (r *user) refuses(choice Choice, parts ...string) {
 	r.Helper()
-	_, err := r.tryPlan(choice)
+	_, err := r.tryBundle(choice)
 	if fault.Status(err) != fault.StatusInput {
 		r.Fatalf("got %v with status %d, want bad input", err, fault.Status(err))
 	}

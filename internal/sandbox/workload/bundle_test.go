@@ -15,7 +15,7 @@ import (
 )
 
 func TestConsentIsAskedOnceAndAgainOnlyForMore(t *testing.T) {
-	r := newRig(t)
+	r := newUser(t)
 	choice := Choice{Kits: []string{r.kit("net", withCapabilities(mixin+"args: {host: {default: a.test}}\n",
 		capability("network-policy@1", "runtime: {allow: [b.test, '${{ kit.args.host }}']}"), capability("port@1", "container: 3000")))}}
 	r.refuses(choice, "no terminal", "--yes")
@@ -23,31 +23,31 @@ func TestConsentIsAskedOnceAndAgainOnlyForMore(t *testing.T) {
 
 	asked, answer := 0, false
 	r.host.Confirm = func(context.Context, string) (bool, error) { asked++; return answer, nil }
-	if _, err := r.tryPlan(choice); fault.Status(err) != fault.StatusNo {
+	if _, err := r.tryBundle(choice); fault.Status(err) != fault.StatusNo {
 		t.Errorf("after no: %v", err)
 	}
 	answer = true
-	must(r.tryPlan(choice))
-	must(r.tryPlan(choice))
+	must(r.tryBundle(choice))
+	must(r.tryBundle(choice))
 	if asked != 2 {
 		t.Errorf("asked %d times, want 2", asked)
 	}
 	r.notes, choice.Args = nil, []string{"host=c.test"}
-	must(r.tryPlan(choice))
+	must(r.tryBundle(choice))
 	if r.shows(r.told(), "c.test"); asked != 3 || strings.Contains(r.told(), "b.test") {
 		t.Errorf("asked %d times, last about %q", asked, r.told())
 	}
 }
 
 func TestWhatCannotMakeASandboxIsRefused(t *testing.T) {
-	r := newRig(t)
+	r := newUser(t)
 	needy := r.kit("needy", mixin+"args: {token: {required: true, env: AGENTMESH_BOOTSTRAP_TOKEN}}\n")
 	r.refuses(Choice{Workload: needy}, "needy is a mixin")
 	r.refuses(Choice{Kits: []string{"codex"}}, "--kit codex is a workload")
 	r.refuses(Choice{Kits: []string{needy}}, "needy.yaml line 3: args.token: is required", "--kit-args-file")
 	r.refuses(Choice{Kits: []string{needy}, Args: []string{"token=abmesh1.hunter2"}}, "do not interoperate", "--kit agentmesh")
 	r.shows(r.told(), "--kit-arg token looks like a secret", "history")
-	r.plan(Choice{Kits: []string{needy}, Args: []string{"token=upstream"}})
+	r.bundle(Choice{Kits: []string{needy}, Args: []string{"token=upstream"}})
 	r.refuses(Choice{Kits: []string{r.kit("add", mixin+"build: |\n  FROM scratch\n  ADD a b\n")}}, "add.yaml line 5: the instruction ADD")
 	r.refuses(Choice{Kits: []string{r.kit("deb", mixin+"requires: [deb/git, deb/absent]\n")}}, "requires[1]: needs deb/absent")
 	r.refuses(Choice{Yes: true, Kits: []string{r.kit("key", withCapabilities(mixin, capability("credential@1", "{service: acme, phase: runtime, apiKey: {name: KEY}}")))}},
@@ -55,7 +55,7 @@ func TestWhatCannotMakeASandboxIsRefused(t *testing.T) {
 }
 
 func TestDockerfileRunsInASandboxAndIsCached(t *testing.T) {
-	r := newRig(t)
+	r := newUser(t)
 	choice := Choice{Args: []string{"word=" + rand.Text()}, Workload: r.kit("app", `schemaVersion: "3"
 kind: workload
 args: {word: {required: true, buildArg: WORD}}
@@ -73,21 +73,21 @@ RUN id -un > who && rm /usr/bin/curl
 ENTRYPOINT ["cat"]
 CMD ["/opt/app/made"]
 `, "blob", "\x00\xff\r\n"), Kits: []string{r.kit("extra", mixin+"build: |\n  FROM agentbox/base\n  ENV PATH=/extra:$PATH EXTRA=1\n  COPY tool /usr/local/bin/\n  CMD [\"false\"]\n", "tool", "#!/bin/sh\necho tool")}}
-	p := r.plan(choice)
+	p := r.bundle(choice)
 	r.prints(r.boot(p), `cd /opt/app; cat made /home/agent/app/who; stat -c %a made blob; od -An -tx1 blob; tool; command -v curl || echo $EXTRA ${PATH%%:*} ${PATH##*:}`,
 		"root 26\nagent\n640\n755\n 00 ff 0d 0a\ntool\n1 /opt/app /extra")
 	if command := must(p.Command(nil, false)); !slices.Equal(command.Args, []string{"cat", "/opt/app/made"}) || p.Dir != "/home/agent/app" {
 		t.Errorf("got %+v in %s", command, p.Dir)
 	}
-	if again := r.plan(choice); !slices.Equal(again.Image.Layers, p.Image.Layers) {
+	if again := r.bundle(choice); !slices.Equal(again.Image.Layers, p.Image.Layers) {
 		t.Error("it was built again")
 	}
 }
 
 func TestFailedBuildShowsItsLineAndLog(t *testing.T) {
-	r := newRig(t)
+	r := newUser(t)
 	broken := r.kit("broken", mixin+"args: {word: {buildArg: WORD}}\nbuild: |\n  FROM agentbox/base\n  ARG WORD\n  RUN echo no $WORD here; exit 3\n")
-	_, err := r.tryPlan(Choice{Kits: []string{broken}, Args: []string{"word=hunter2"}, Yes: true})
+	_, err := r.tryBundle(Choice{Kits: []string{broken}, Args: []string{"word=hunter2"}, Yes: true})
 	if err == nil {
 		t.Fatal("it was built")
 	}
@@ -95,9 +95,9 @@ func TestFailedBuildShowsItsLineAndLog(t *testing.T) {
 }
 
 func TestKeptSandboxIsReusedOnlyForTheSameKits(t *testing.T) {
-	r := newRig(t)
+	r := newUser(t)
 	a, b := r.kit("a", mixin+"args: {x: {required: true}, y: {default: d}}\n"), r.kit("b", mixin)
-	p := r.plan(Choice{Kits: []string{a}, Args: []string{"x=hunter2"}})
+	p := r.bundle(Choice{Kits: []string{a}, Args: []string{"x=hunter2"}})
 	differs := func(choice Choice) string {
 		s := must(Select(t.Context(), r.host, choice))
 		defer s.Close()
@@ -117,11 +117,11 @@ func TestKeptSandboxIsReusedOnlyForTheSameKits(t *testing.T) {
 }
 
 func TestCommand(t *testing.T) {
-	shell := Plan{Cmd: []string{"bash"}}
-	image := Plan{Entrypoint: []string{"tool"}, Cmd: []string{"--help"}}
-	agent := Plan{Entrypoint: []string{"tool"}, Cmd: []string{"--batch"}, Setup: kit.Setup{Agent: true, Interactive: []string{}}}
+	shell := Bundle{Cmd: []string{"bash"}}
+	image := Bundle{Entrypoint: []string{"tool"}, Cmd: []string{"--help"}}
+	agent := Bundle{Entrypoint: []string{"tool"}, Cmd: []string{"--batch"}, Setup: kit.Setup{Agent: true, Interactive: []string{}}}
 	for _, c := range []struct {
-		plan       Plan
+		plan       Bundle
 		args, want string
 		terminal   bool
 	}{
@@ -129,24 +129,24 @@ func TestCommand(t *testing.T) {
 		{image, "-v", "tool -v", false},
 		{agent, "", "tool --batch", false}, {agent, "", "tool", true}, {agent, "-v", "tool --batch -v", false}, {agent, "login", "tool login", false},
 	} {
-		var stored Plan
+		var stored Bundle
 		must(0, json.Unmarshal(must(json.Marshal(c.plan)), &stored))
 		if got := strings.Join(must(stored.Command(strings.Fields(c.args), c.terminal)).Args, " "); got != c.want {
 			t.Errorf("%+v: got %q", c, got)
 		}
 	}
 	agent.Kits, agent.Setup.Sessions = []Kit{{Name: "tool"}}, &kit.Sessions{Prompt: []string{"-p", "{{.Prompt}}"}}
-	if got := must((&Choice{Prompt: "fix {{.Prompt}}"}).SessionArgs(&agent, []string{"-v"})); !slices.Equal(got, []string{"-p", "fix {{.Prompt}}", "-v"}) {
+	if got := must(agent.ConversationArgs(Conversation{Prompt: "fix {{.Prompt}}"}, []string{"-v"})); !slices.Equal(got, []string{"-p", "fix {{.Prompt}}", "-v"}) {
 		t.Errorf("got %q", got)
 	}
-	if _, err := (&Choice{carryOn: true}).SessionArgs(&agent, nil); fault.Status(err) != fault.StatusInput {
+	if _, err := agent.ConversationArgs(Conversation{Continue: true}, nil); fault.Status(err) != fault.StatusInput {
 		t.Errorf("got %v", err)
 	}
 }
 
 func TestStoredPlanOfFormat1StillBoots(t *testing.T) {
-	r := newRig(t)
-	var p Plan
+	r := newUser(t)
+	var p Bundle
 	must(0, json.Unmarshal(must(os.ReadFile("testdata/plan-1.json")), &p))
 	p.Image.Layers = must(r.pool.Prepare(t.Context(), agentbox.Image{})).Layers
 	lease := r.boot(&p)

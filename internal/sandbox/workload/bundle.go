@@ -3,7 +3,6 @@ package workload
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -18,11 +17,16 @@ import (
 	"github.com/agentbox/agentbox/internal/wire"
 )
 
-const formatVersion = 1
+const (
+	formatVersion = 1
+	// folderPin starts the pin of a kit that is a folder. It cannot be loaded by it.
+	folderPin = "sha256:"
+)
 
-// A Plan is all that a sandbox needs of its kits. It holds the values of args:
-// store it for its owner alone, and show only Kits and Skipped.
-type Plan struct {
+// A Bundle is all that a sandbox needs of its kits. It never changes once it is
+// built. It holds the values of args: store it for its owner alone, and show only
+// Kits and Skipped.
+type Bundle struct {
 	Version int `json:"version"`
 	// Kits starts with the workload.
 	Kits  []Kit          `json:"kits"`
@@ -37,12 +41,15 @@ type Plan struct {
 	User       agentbox.User     `json:"user"`
 	Args       map[string]string `json:"args,omitempty"` // those that were given and are not secret, by KIT.NAME
 	Setup      kit.Setup         `json:"setup,omitzero"`
-	Installed  bool              `json:"installed,omitempty"`
 
-	identity func() []byte // was set going by Selection.Plan
+	// Installed says that the kits' install hooks have run, except for those of the kits in Pending.
+	Installed bool     `json:"installed,omitempty"`
+	Pending   []string `json:"pending,omitempty"`
+	// Spent holds the digests of the secret args that were used up and erased.
+	Spent []string `json:"spent,omitempty"`
 }
 
-// A Kit says where one of a plan's kits came from.
+// A Kit says where one of a bundle's kits came from.
 type Kit struct {
 	Name string `json:"name"`
 	Ref  string `json:"ref"`
@@ -51,13 +58,13 @@ type Kit struct {
 }
 
 // Skipped lists the optional things that the sandbox goes without.
-func (p *Plan) Skipped() []kit.Skipped { return p.Setup.Skipped }
+func (p *Bundle) Skipped() []kit.Skipped { return p.Setup.Skipped }
 
-// Plan asks for consent and builds what is not cached. Request is as the user's
+// Build asks for consent and builds what is not cached. Request is as the user's
 // flags made it: its image adds to the workload's, and its network rules also
 // hold for builds.
-func (s *Selection) Plan(ctx context.Context, pool *agentbox.Pool, request agentbox.Request) (*Plan, error) {
-	p := &Plan{Version: formatVersion, Kits: s.pins(), Hidden: s.hidden, Args: s.givenArgs(), identity: startGitIdentity()}
+func (s *Selection) Build(ctx context.Context, pool *agentbox.Pool, request agentbox.Request) (*Bundle, error) {
+	p := &Bundle{Version: formatVersion, Kits: s.pins(), Hidden: s.hidden, Args: s.givenArgs()}
 	if err := s.checkComplete(); err != nil {
 		return nil, err
 	}
@@ -91,12 +98,12 @@ func (s *Selection) Plan(ctx context.Context, pool *agentbox.Pool, request agent
 // checkComplete finds what the user has yet to supply, before anything slow is done.
 func (s *Selection) checkComplete() error {
 	for _, m := range s.members {
-		if err := m.Missing(m.values); err != nil {
+		if err := m.Missing(s.withSpent(m)); err != nil {
 			return err
 		}
 	}
 	for _, c := range s.setup.Credentials {
-		if !c.Optional && c.OAuth == nil && !s.bound(c.Service) {
+		if c.Required() && !s.bound(c.Service) && !s.had(c.Kit) {
 			return fault.Hint(fault.Inputf("the kit %s requires the secret %s, which is not set", c.Kit, c.Service), "store it with `agentbox secret set "+c.Service+"`")
 		}
 	}
@@ -108,7 +115,10 @@ func (s *Selection) expandWithEnv(ctx context.Context, variables []string) error
 	if err := s.expand(env); err != nil {
 		return err
 	}
-	if err := errors.Join(s.compose(), s.checkComplete()); err != nil {
+	if err := s.compose(); err != nil {
+		return err
+	}
+	if err := s.checkComplete(); err != nil {
 		return err
 	}
 	return s.askConsent(ctx)
@@ -128,7 +138,7 @@ func (s *Selection) pins() (kits []Kit) {
 		k := Kit{m.Name, m.Ref, m.Pin}
 		if builtIn := m.Ref == m.Name; k.Pin == "" && !builtIn {
 			recipe := cmp.Or(m.kit.Recipe, &kit.Recipe{})
-			k.Pin = "sha256:" + image.Key(string(m.Text()), string(recipe.Text))
+			k.Pin = folderPin + image.Key(string(m.Text()), string(recipe.Text))
 		}
 		kits = append(kits, k)
 	}
@@ -140,7 +150,7 @@ func (s *Selection) givenArgs() map[string]string {
 	for _, a := range s.given {
 		for _, m := range s.members {
 			arg := m.Arg(a.Name)
-			if arg != nil && cmp.Or(a.Kit, m.Name) == m.Name && !slices.ContainsFunc(m.kit.Setup.Secrets, func(s kit.SecretArg) bool { return s.Env == arg.Env }) {
+			if arg != nil && cmp.Or(a.Kit, m.Name) == m.Name && !m.isSecret(*arg) {
 				given[m.Name+"."+a.Name] = m.values[a.Name]
 			}
 		}
@@ -150,7 +160,7 @@ func (s *Selection) givenArgs() map[string]string {
 
 // Differs says how a kept sandbox's plan is not what was selected, or returns "".
 // Args that were not given again, and secret ones, make no difference.
-func (s *Selection) Differs(p *Plan) string {
+func (s *Selection) Differs(p *Bundle) string {
 	wanted := s.pins()
 	if wanted[0].Ref != p.Kits[0].Ref {
 		return fmt.Sprintf("it runs %s, not %s", p.Kits[0].Ref, wanted[0].Ref)
@@ -178,8 +188,8 @@ func (s *Selection) Differs(p *Plan) string {
 	return ""
 }
 
-// Apply makes request one for the plan's sandbox. Its Dir and Keep must be final.
-func (p *Plan) Apply(request *agentbox.Request) error {
+// Apply makes request one for the bundle's sandbox. Its Dir and Keep must be final.
+func (p *Bundle) Apply(request *agentbox.Request) error {
 	if p.Version != formatVersion {
 		return fault.Hint(fmt.Errorf("the sandbox's plan has format %d, which this agentbox does not know", p.Version), "upgrade agentbox")
 	}
@@ -187,7 +197,8 @@ func (p *Plan) Apply(request *agentbox.Request) error {
 	if p.Setup.Agent {
 		request.Image.Env = append(sandboxEnv(cmp.Or(request.Dir, agentbox.DefaultDir), request.Keep), p.Image.Env...)
 	}
-	request.Network.Grants = slices.Concat(request.Network.Grants, grants(p.Setup))
+	// Once installed, a kit boots without a secret that has been removed since.
+	request.Network.Grants = slices.Concat(request.Network.Grants, grants(p.Setup, !p.Installed))
 	for _, port := range p.Setup.Ports {
 		number := strconv.Itoa(port.Port)
 		if !slices.ContainsFunc(request.Network.Ports, func(spec string) bool { return strings.HasSuffix(":"+spec, ":"+number) }) {

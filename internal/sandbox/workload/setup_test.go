@@ -23,24 +23,24 @@ const agentKit = "schemaVersion: \"3\"\nkind: workload\nbuild: |\n  FROM agentbo
 func hooks(config string) string { return withCapabilities(mixin, capability("lifecycle@1", config)) }
 
 func TestInstallHooksRunOnceAndBeforeEveryStartupHook(t *testing.T) {
-	r := newRig(t)
+	r := newUser(t)
 	r.request.Keep = "kept"
 	logging := func(name string) string {
 		return hooks(fmt.Sprintf(`
 install: [{command: "echo install %[1]s $(id -un) >> /var/tmp/log"}]
 startup: [{command: [sh, -c, "sleep 0.05; echo start %[1]s $(id -un) >> /var/tmp/log"]}]`, name))
 	}
-	p := r.plan(Choice{Kits: []string{r.kit("a", logging("a")+"requires: [b]"), r.kit("b", logging("b")+"provides: [b]")}})
+	p := r.bundle(Choice{Kits: []string{r.kit("a", logging("a")+"requires: [b]"), r.kit("b", logging("b")+"provides: [b]")}})
 	const starts = "start b agent\nstart a agent\n"
 	r.prints(r.reboot(r.boot(p), p), "cat /var/tmp/log", "install b root\ninstall a root\n"+starts+starts)
 }
 
 func TestHooksSeeOnlyTheVariablesTheyList(t *testing.T) {
-	r := newRig(t)
+	r := newUser(t)
 	key, _ := secret.Service("openai")
 	key.Value = "hunter2"
 	must(0, secret.StoreIn(r.host.Dirs.Config).Set(key))
-	lease := r.boot(r.plan(Choice{Workload: r.kit("app", withCapabilities(agentKit, "  - type: com.docker.sandbox/sbx@1\n",
+	lease := r.boot(r.bundle(Choice{Workload: r.kit("app", withCapabilities(agentKit, "  - type: com.docker.sandbox/sbx@1\n",
 		capability("credential@1", "{service: openai, phase: runtime, apiKey: {name: KEY}}"),
 		capability("lifecycle@1", `
 startup:
@@ -54,9 +54,9 @@ startup:
 }
 
 func TestFailingInstallHookFailsCreation(t *testing.T) {
-	r := newRig(t)
+	r := newUser(t)
 	broken := r.kit("broken", hooks("install: [{command: 'echo bad ${{ kit.args.word }} word; exit 7', description: Set up}]\nstartup: [{command: touch ~/started}]")+"args: {word: {}}")
-	p := r.plan(Choice{Kits: []string{broken}, Args: []string{"word=hunter2"}})
+	p := r.bundle(Choice{Kits: []string{broken}, Args: []string{"word=hunter2"}})
 	lease, _, err := r.tryBoot(p)
 	if err == nil || p.Installed {
 		t.Fatal("it was installed")
@@ -66,8 +66,8 @@ func TestFailingInstallHookFailsCreation(t *testing.T) {
 }
 
 func TestStartupHooksThatFailOrHangAreReportedAndDoNotBlock(t *testing.T) {
-	r := newRig(t)
-	lease := r.boot(r.plan(Choice{Kits: []string{r.kit("k", hooks(`
+	r := newUser(t)
+	lease := r.boot(r.bundle(Choice{Kits: []string{r.kit("k", hooks(`
 startup:
   - {command: "mkfifo ~/go; printf 'the cause\\033[2J'; exit 1"}
   - {command: [absent]}
@@ -81,17 +81,17 @@ startup:
 	}
 
 	t.Setenv(startupVariable, "1s")
-	lease = r.boot(r.plan(Choice{Kits: []string{r.kit("slow", hooks(`startup: [{command: "mkfifo ~/go; echo finished > ~/go"}]`))}}))
+	lease = r.boot(r.bundle(Choice{Kits: []string{r.kit("slow", hooks(`startup: [{command: "mkfifo ~/go; echo finished > ~/go"}]`))}}))
 	r.shows(r.told(), "kit slow", "has not finished in 1s")
 	r.prints(lease, "until [ -p ~/go ]; do sleep 0.1; done; cat ~/go", "finished")
 }
 
 func TestSecretArgReachesOnlyItsHookAndIsErasedOnceSpent(t *testing.T) {
-	r := newRig(t)
+	r := newUser(t)
 	r.request.Keep = "kept"
 	file := filepath.Join(t.TempDir(), "args")
 	must(0, os.WriteFile(file, []byte("token=hunter2\nword=swordfish\n"), 0o600))
-	p := r.plan(Choice{ArgsFiles: []string{file}, Kits: []string{
+	p := r.bundle(Choice{ArgsFiles: []string{file}, Kits: []string{
 		r.kit("enrol", hooks(`
 startup:
   - env: [TOKEN]
@@ -113,18 +113,18 @@ startup:
 }
 
 func TestScriptsStayOutOfProcessArguments(t *testing.T) {
-	r := newRig(t)
+	r := newUser(t)
 	k := r.kit("k", hooks(`startup: [{command: ": ${{ kit.args.word }}; cat /proc/$$/cmdline > ~/arguments; true"}]`)+"args: {word: {}}")
-	lease := r.boot(r.plan(Choice{Kits: []string{k}, Args: []string{"word=hunter2"}}))
+	lease := r.boot(r.bundle(Choice{Kits: []string{k}, Args: []string{"word=hunter2"}}))
 	r.shows(testenv.Sh(t, lease.Runner(), "cat ~/arguments"), "sh\x00-c")
 }
 
 func TestFilesVolumesAndGuidance(t *testing.T) {
-	r := newRig(t)
+	r := newUser(t)
 	r.request.Keep = "kept"
 	t.Setenv("GIT_AUTHOR_NAME", `Zoë "Z"`)
 	t.Setenv("GIT_AUTHOR_EMAIL", "zoe@example.com")
-	p := r.plan(Choice{Args: []string{"who=Zoë"}, Workload: r.kit("app", withCapabilities(agentKit,
+	p := r.bundle(Choice{Args: []string{"who=Zoë"}, Workload: r.kit("app", withCapabilities(agentKit,
 		capability("agent-context@2", "{filename: AGENTS.md, content: Be kind.}"),
 		capability("volume@1", "{path: /home/agent/.cache/tool, mode: '0700'}"),
 		capability("volume@1", "{path: /scratch, tmpfs: true}"),
@@ -159,15 +159,15 @@ func TestKitCannotEndTheManagedSection(t *testing.T) {
 }
 
 func TestWorkloadCanExtendAnother(t *testing.T) {
-	r := newRig(t)
-	p := r.plan(Choice{Workload: r.kit("mine", "schemaVersion: '2'\nkind: sandbox\nname: mine\nextends: shell\nsandbox: {entrypoint: [printenv, A]}\nenvironment: {variables: {A: b}}\n")})
+	r := newUser(t)
+	p := r.bundle(Choice{Workload: r.kit("mine", "schemaVersion: '2'\nkind: sandbox\nname: mine\nextends: shell\nsandbox: {entrypoint: [printenv, A]}\nenvironment: {variables: {A: b}}\n")})
 	if result := must(r.boot(p).Runner().Run(t.Context(), must(p.Command(nil, false)))); string(result.Stdout) != "b\n" || p.Kits[0].Name != "mine" {
 		t.Errorf("got %+v from %+v", result, p.Kits)
 	}
 }
 
-// serve starts an HTTPS server that the rig's sandboxes know as api.test, and returns that with its port.
-func (r *rig) serve(handler http.HandlerFunc) string {
+// serve starts an HTTPS server that the user's sandboxes know as api.test, and returns that with its port.
+func (r *user) serve(handler http.HandlerFunc) string {
 	authority := must(ca.New("test"))
 	must(0, os.MkdirAll(r.host.Dirs.Config, 0o700))
 	must(0, os.WriteFile(filepath.Join(r.host.Dirs.Config, "ca.pem"), []byte(authority.PEM()), 0o600))
@@ -180,17 +180,17 @@ func (r *rig) serve(handler http.HandlerFunc) string {
 }
 
 func TestInstallGrantsCloseBeforeTheAgentStarts(t *testing.T) {
-	r := newRig(t)
+	r := newUser(t)
 	host := r.serve(func(http.ResponseWriter, *http.Request) {})
 	probe := fmt.Sprintf("for p in install runtime; do curl -so /dev/null -w '%%{http_code} ' https://%s/$p; done", host)
-	lease := r.boot(r.plan(Choice{Kits: []string{r.kit("k", withCapabilities(mixin,
+	lease := r.boot(r.bundle(Choice{Kits: []string{r.kit("k", withCapabilities(mixin,
 		capability("network-policy@2", fmt.Sprintf("install: {allow: [{hosts: [%[1]q], methods: [GET], paths: [/install]}]}\nruntime: {allow: [{hosts: [%[1]q], methods: [GET], paths: [/runtime]}]}", host)),
 		capability("lifecycle@1", fmt.Sprintf("install: [{command: %[1]q}]\nstartup: [{command: %[1]q}]", probe+" >> /var/tmp/log"))))}}))
 	r.prints(lease, "cat /var/tmp/log; "+probe, "200 403 403 200 403 200")
 }
 
 func TestLoginIsKeptOutsideAndServesTheNextSandbox(t *testing.T) {
-	r := newRig(t)
+	r := newUser(t)
 	host := r.serve(func(w http.ResponseWriter, request *http.Request) {
 		if request.URL.Path == "/token" {
 			w.Header().Set("Content-Type", "application/json")
@@ -209,7 +209,7 @@ oauth:
   resourceHosts: [%[1]q]
   sentinels: {accessToken: stand-in-access, refreshToken: stand-in-refresh}
   credentialFile: {path: ~/.acme/login, structure: {token: "{{.AccessToken}}", scopes: "{{.Scopes}}"}}`, host))))}}
-	first := r.boot(r.plan(choice))
+	first := r.boot(r.bundle(choice))
 	r.shows(testenv.Sh(t, first.Runner(), "test ! -e ~/.acme && curl -sS -d 'grant_type=authorization_code&code=c' https://"+host+"/token"), "stand-in-access")
-	r.prints(r.boot(r.plan(choice)), "cat ~/.acme/login; curl -sS -H 'Authorization: Bearer stand-in-access' https://"+host+"/me", `{"scopes":["a","b"],"token":"stand-in-access"}true`)
+	r.prints(r.boot(r.bundle(choice)), "cat ~/.acme/login; curl -sS -H 'Authorization: Bearer stand-in-access' https://"+host+"/me", `{"scopes":["a","b"],"token":"stand-in-access"}true`)
 }

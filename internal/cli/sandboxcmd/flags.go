@@ -1,0 +1,74 @@
+package sandboxcmd
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	"github.com/spf13/pflag"
+
+	"github.com/agentbox/agentbox"
+	"github.com/agentbox/agentbox/internal/cli/console"
+	"github.com/agentbox/agentbox/internal/cli/options"
+	"github.com/agentbox/agentbox/internal/home"
+	"github.com/agentbox/agentbox/internal/sandbox"
+	"github.com/agentbox/agentbox/internal/sandbox/workload"
+	"github.com/agentbox/agentbox/internal/sandbox/workspace"
+)
+
+// sandboxFlags are the flags that run and create share.
+type sandboxFlags struct {
+	choice workload.Choice
+	name   string
+	clone  bool
+	server server
+	image  agentbox.Image
+}
+
+func (o *sandboxFlags) addFlags(set *pflag.FlagSet) {
+	set.StringVar(&o.name, "name", "", "the sandbox's `NAME` (default: WORKLOAD-FOLDER)")
+	set.BoolVar(&o.clone, "clone", false, "work on a private copy of the first folder's repository; see diff and apply")
+	set.BoolVar(&o.image.Desktop, "desktop", false, "add a desktop, which view shows")
+	set.StringSliceVar(&o.image.Packages, "package", nil, "add a Debian `PACKAGE`")
+	options.AddKitFlags(set, &o.choice)
+	o.server.addFlag(set)
+}
+
+// order returns the sandbox that the user described. Args are the workload and its
+// folders; if there are none, here says whether to take the current one.
+func (o *sandboxFlags) order(con *console.Console, dirs home.Dirs, common *options.Flags, args []string, here bool) (order sandbox.Order, err error) {
+	order = sandbox.Order{Name: o.name, Provider: common.Provider, Clone: o.clone, FixedLease: common.FixedLease()}
+	if order.Spec, err = common.Spec(); err != nil {
+		return order, err
+	}
+	order.Request.Image, order.Kits = o.image, o.choice
+	order.Kits.Workload = args[0]
+	if len(args) > 1 || !here && !o.clone {
+		order.Folders, err = parseFolders(args[1:], dirs)
+		return order, err
+	}
+	order.Folders, err = parseFolders([]string{"."}, dirs)
+	if err != nil && !o.clone {
+		con.Notef("The current folder is not mounted: %v.", errors.Unwrap(errors.Unwrap(err)))
+		return order, nil
+	}
+	return order, err
+}
+
+func parseFolders(args []string, dirs home.Dirs) (folders []workspace.Folder, _ error) {
+	for _, arg := range args {
+		folder, err := workspace.ParseFolder(arg, dirs)
+		if err != nil {
+			return nil, err
+		}
+		folders = append(folders, folder)
+	}
+	return folders, nil
+}
+
+// showNetwork tells the user where a sandbox's ports are published, and which of
+// the rules just given make no difference.
+func showNetwork(ctx context.Context, con *console.Console, session *sandbox.Session, given agentbox.Network) {
+	options.ShowPorts(ctx, con, session.Lease)
+	options.NotePointlessRules(ctx, con, cmp.Or(session.Name, session.ID()), given.Allow, given.Deny)
+}

@@ -1,0 +1,162 @@
+package sandbox
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/agentbox/agentbox"
+	"github.com/agentbox/agentbox/internal/sandbox/workload"
+	"github.com/agentbox/agentbox/internal/sandbox/workspace"
+)
+
+// A Plan is a spec whose kits have been approved and built. It never changes,
+// and can start any number of sandboxes, also at once.
+type Plan struct {
+	host Host
+	spec Spec
+	kits *workload.Bundle // nil without kits
+
+	selection   *workload.Selection // holds the kits' layers; nil if they are kept by other means
+	gitIdentity func() []byte       // nil unless the spec asks for it
+	// cloned is the top of the working tree that the clone in cloneDir stands in for.
+	cloned, cloneDir string
+	// hookEnv is offered to the kits' hooks besides the spec's variables, but is not set.
+	hookEnv []string
+}
+
+// Prepare loads the spec's kits, asks for consent, and builds what is not cached.
+// Close the plan once its sandboxes have started.
+func Prepare(ctx context.Context, host Host, pool *agentbox.Pool, spec Spec) (*Plan, error) {
+	if err := checkFolders(spec.Folders); err != nil {
+		return nil, err
+	}
+	if !spec.hasKits() {
+		return newPlan(host, spec, nil), nil
+	}
+	selection, err := workload.Select(ctx, host, spec.choice())
+	if err != nil {
+		return nil, err
+	}
+	p, err := build(ctx, host, pool, spec, selection)
+	if err != nil {
+		selection.Close()
+		return nil, err
+	}
+	p.selection = selection
+	return p, nil
+}
+
+// build makes the plan of kits that are loaded already. The caller closes them.
+func build(ctx context.Context, host Host, pool *agentbox.Pool, spec Spec, selection *workload.Selection) (_ *Plan, err error) {
+	p := newPlan(host, spec, nil)
+	if p.kits, err = selection.Build(ctx, pool, spec.Request); err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+func newPlan(host Host, spec Spec, kits *workload.Bundle) *Plan {
+	p := &Plan{host: host, spec: spec, kits: kits}
+	if spec.GitIdentity && (kits == nil || !kits.Installed) {
+		p.gitIdentity = workload.ReadGitIdentity() // git runs while the sandbox starts
+	}
+	return p
+}
+
+// Close lets go of the kits' files and layers.
+func (p *Plan) Close() {
+	if p.selection != nil {
+		p.selection.Close()
+	}
+}
+
+// Kits returns what the plan has of its kits, or nil if it has none.
+func (p *Plan) Kits() *workload.Bundle { return p.kits }
+
+// WithEnv returns a plan with more variables. Only the original is closed.
+func (p *Plan) WithEnv(env ...string) *Plan {
+	other := *p
+	other.spec.Env, other.selection = slices.Concat(p.spec.Env, env), nil
+	return &other
+}
+
+// Request returns what Start asks of a pool.
+func (p *Plan) Request() (agentbox.Request, error) {
+	request := p.spec.Request
+	request.Mounts = slices.Clone(request.Mounts)
+	for i, folder := range p.spec.Folders {
+		if i == 0 {
+			request.Dir = cmp.Or(request.Dir, workspace.Target(folder.Path))
+		}
+		if i == 0 && p.cloned != "" {
+			request.Mounts = append(request.Mounts, workspace.CloneMounts(p.cloneDir, p.cloned, agentbox.ReadWrite)...)
+			continue
+		}
+		mounts, err := folder.Mounts()
+		if err != nil {
+			return request, err
+		}
+		request.Mounts = append(request.Mounts, mounts...)
+	}
+	if p.kits == nil {
+		return request, nil
+	}
+	var err error
+	if request.Mounts, err = workspace.Hide(request.Mounts, p.kits.Hidden, p.host.Dirs); err != nil {
+		return request, err
+	}
+	request.Dir = cmp.Or(request.Dir, p.kits.Dir, agentbox.DefaultDir)
+	err = p.kits.Apply(&request)
+	return request, err
+}
+
+// An Acquirer leases a sandbox, as [agentbox.Pool.Acquire] does. It may add to the
+// request what differs between the sandboxes of one plan.
+type Acquirer func(context.Context, agentbox.Request) (*agentbox.Lease, error)
+
+// An Instance is a sandbox that is ready for its workload.
+type Instance struct {
+	*agentbox.Lease
+	// Desktop is nil unless the spec asks for it.
+	Desktop *agentbox.Desktop
+	// Kits is the plan's bundle as this start has left it, or nil.
+	Kits *workload.Bundle
+}
+
+// Start leases a sandbox and readies it: first the desktop, then the kits, then
+// the variables. If any step fails, it releases the lease.
+func (p *Plan) Start(ctx context.Context, acquire Acquirer) (*Instance, error) {
+	request, err := p.Request()
+	if err != nil {
+		return nil, err
+	}
+	lease, err := acquire(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	instance := &Instance{Lease: lease}
+	if err := p.setUp(ctx, instance); err != nil {
+		return nil, errors.Join(err, lease.Release(context.WithoutCancel(ctx)))
+	}
+	return instance, nil
+}
+
+func (p *Plan) setUp(ctx context.Context, instance *Instance) (err error) {
+	if p.spec.Desktop != nil {
+		if instance.Desktop, err = instance.Runner().Desktop(ctx, *p.spec.Desktop); err != nil {
+			return err
+		}
+	}
+	if p.kits != nil {
+		options := workload.SetUpOptions{Env: slices.Concat(p.spec.Env, p.hookEnv), GitIdentity: p.gitIdentity, Notify: p.host.Notify}
+		if instance.Kits, err = p.kits.SetUp(ctx, instance.Lease, options); err != nil {
+			return err
+		}
+	}
+	if len(p.spec.Env) == 0 {
+		return nil
+	}
+	return instance.Runner().Setenv(ctx, p.spec.Env...) // after the hooks, which get only what they list
+}

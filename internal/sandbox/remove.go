@@ -1,0 +1,185 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/agentbox/agentbox"
+	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/sandbox/supervisor"
+	"github.com/agentbox/agentbox/internal/sandbox/workspace"
+	"github.com/agentbox/agentbox/internal/sys/filelock"
+	"github.com/agentbox/agentbox/internal/sys/removeall"
+)
+
+// ErrUnapplied means that a sandbox was not removed, since its clone has work that the user does not.
+var ErrUnapplied = fault.Exit(fault.StatusNo, errors.New("unapplied work"))
+
+// Stop ends the sandbox's processes, and keeps its files. If it is still being
+// built, Stop waits for that.
+func (k *Kept) Stop(ctx context.Context) error {
+	existed := k.Exists()
+	lock, err := k.stopAndLock(ctx)
+	if errors.Is(err, ErrNotFound) && existed {
+		return nil // its first boot was stopped, which leaves nothing
+	} else if err != nil {
+		return err
+	}
+	defer lock.Close()
+	r, err := k.load()
+	if err != nil {
+		return err
+	}
+	// Its supervisor may have died before it could stop it.
+	return k.store.withPool(ctx, r.Provider, func(pool *agentbox.Pool) error { return pool.Sweep(ctx) })
+}
+
+// stopAndLock returns the life lock of a sandbox that has no supervisor.
+func (k *Kept) stopAndLock(ctx context.Context) (*os.File, error) {
+	if err := supervisor.Stop(ctx, k.Dir()); err != nil { // which also ends a boot that holds the lock
+		return nil, err
+	}
+	lock, err := k.lock(ctx, lifeLock)
+	if err != nil {
+		return nil, err
+	}
+	if err := supervisor.Stop(ctx, k.Dir()); err != nil {
+		lock.Close()
+		return nil, err
+	}
+	return lock, nil
+}
+
+// Remove deletes the sandbox. Without force, it refuses to drop unapplied work.
+func (k *Kept) Remove(ctx context.Context, force bool) error {
+	// A refusal should leave a sandbox running, but only a stopped one's work is final.
+	if !force && supervisor.Running(k.Dir()) {
+		if err := k.checkApplied(ctx); err != nil {
+			return err
+		}
+	}
+	lock, err := k.stopAndLock(ctx)
+	if errors.Is(err, ErrNotFound) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	defer lock.Close()
+	return k.removeStopped(ctx, force)
+}
+
+// removeStopped is Remove for a caller that holds the life lock.
+func (k *Kept) removeStopped(ctx context.Context, force bool) error {
+	if !force {
+		if err := k.checkApplied(ctx); err != nil {
+			return err
+		}
+	} else if clone, err := workspace.OpenClone(ctx, k.path(cloneDir)); err == nil {
+		clone.Close() // having undone an unfinished apply
+	}
+	var providers []string
+	// On a full disk the mark may not be stored, and removing is how to make room.
+	switch r, _ := k.amend(ctx, func(r *record) { r.Removing = true }); {
+	case r != nil:
+		providers = []string{r.Provider}
+	case k.everBooted():
+		providers = k.store.Providers(ctx)
+	}
+	return k.erase(ctx, providers)
+}
+
+// everBooted reports whether a provider may hold files of this sandbox. If not,
+// any that it has under the name are a Go program's.
+func (k *Kept) everBooted() bool { return k.has(recordFile) || supervisor.EverRan(k.Dir()) }
+
+// removeTemporary removes a sandbox whose creator is done with it. One with
+// unapplied work becomes an ordinary kept sandbox.
+func (k *Kept) removeTemporary(ctx context.Context, force bool) error {
+	return k.keepIfUnapplied(ctx, k.Remove(ctx, force))
+}
+
+func (k *Kept) keepIfUnapplied(ctx context.Context, removal error) error {
+	if !errors.Is(removal, ErrUnapplied) {
+		return removal
+	}
+	if _, err := k.amend(ctx, func(r *record) { r.Temporary = false }); err != nil {
+		return err
+	}
+	os.Remove(k.path(creatorLock))
+	return removal
+}
+
+// removeAbandoned calls removeIfAbandoned on the sandboxes that may be temporary.
+func (s *Store) removeAbandoned(ctx context.Context) {
+	names, _ := s.Names()
+	for _, name := range names {
+		if k := (&Kept{name, s}); k.has(creatorLock) {
+			k.removeIfAbandoned(ctx)
+		}
+	}
+}
+
+// removeIfAbandoned removes what is left of a creation that was killed, or of a
+// temporary sandbox whose creator was.
+func (k *Kept) removeIfAbandoned(ctx context.Context) {
+	abandoned := func() bool {
+		if k.has(recordFile) && !k.has(creatorLock) || filelock.Held(k.path(creatorLock)) {
+			return false
+		}
+		r, err := k.load()
+		return err == nil && r.Temporary || !k.everBooted()
+	}
+	if !abandoned() {
+		return
+	}
+	lock, err := filelock.TryLock(k.path(lifeLock))
+	if err != nil {
+		return // there is no such sandbox, or someone is at work on it
+	}
+	defer lock.Close()
+	if !abandoned() {
+		return
+	}
+	if err = supervisor.Stop(ctx, k.Dir()); err == nil {
+		err = k.keepIfUnapplied(ctx, k.removeStopped(ctx, false))
+	}
+	if err != nil && ctx.Err() == nil {
+		k.store.notef("A command that was killed left the sandbox %s behind: %v", k.Name, err)
+	}
+}
+
+// checkApplied returns ErrUnapplied if the sandbox has, or may have, work that the user does not.
+func (k *Kept) checkApplied(ctx context.Context) error {
+	r, err := k.load()
+	if !k.has(cloneDir) || !k.everBooted() || err == nil && r.Removing {
+		return nil
+	}
+	var unapplied string
+	if err := k.Review(ctx, func(_ *agentbox.Pool, _ *workspace.Clone, r workspace.Review) error {
+		unapplied = r.Unapplied()
+		return nil
+	}); ctx.Err() != nil {
+		return context.Cause(ctx)
+	} else if err != nil {
+		unapplied = fmt.Sprintf("it cannot be told how much (%v)", err)
+	}
+	if unapplied == "" {
+		return nil
+	}
+	return fault.Hint(fmt.Errorf("sandbox %s is kept, for its %w: %s", k.Name, ErrUnapplied, unapplied),
+		fmt.Sprintf("see it with `agentbox diff %[1]s`, take it with `agentbox apply %[1]s`, or drop it with `agentbox rm --force %[1]s`", k.Name))
+}
+
+// erase deletes all there is of a sandbox that has no supervisor. If it is not
+// known which of several providers had it, those that cannot be reached did not.
+func (k *Kept) erase(ctx context.Context, providers []string) error {
+	for _, provider := range providers {
+		err := k.store.withPool(ctx, provider, func(pool *agentbox.Pool) error { return pool.Remove(ctx, k.Name) })
+		if err != nil && (len(providers) == 1 || !errors.Is(err, agentbox.ErrUnavailable)) {
+			return err
+		}
+	}
+	return removeall.Tree(k.Dir())
+}

@@ -1,0 +1,144 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/agentbox/agentbox"
+	"github.com/agentbox/agentbox/internal/network/gateway"
+	"github.com/agentbox/agentbox/internal/sandbox/supervisor"
+	"github.com/agentbox/agentbox/internal/sandbox/workload"
+	"github.com/agentbox/agentbox/internal/sys/filelock"
+)
+
+// ErrStopped means that the sandbox is not running.
+var ErrStopped = supervisor.ErrStopped
+
+// A Stay says how long a sandbox goes on running.
+type Stay = supervisor.Stay
+
+const (
+	// WhileUsed lets it stop when its last session has ended.
+	WhileUsed = supervisor.WhileUsed
+	// UntilStopped keeps it running until it is stopped or its lease expires.
+	UntilStopped = supervisor.UntilStopped
+)
+
+// A Session is one command's use of a running sandbox.
+type Session struct {
+	*agentbox.Lease
+	// Name is "" for a sandbox that is not kept.
+	Name string
+	Kits *workload.Bundle
+	// Env is for this session's commands, on top of the sandbox's variables.
+	Env []string
+	// Renews says that the lease should last as long as the session's command.
+	Renews bool
+	// Deadline, unless it is zero, is when the session's command must end although the lease goes on.
+	Deadline time.Time
+
+	closers []func() error
+}
+
+func (s *Session) onClose(closer func() error) { s.closers = append(s.closers, closer) }
+
+// Close ends the session. When it returns, what the session was granted has been
+// withdrawn, and a sandbox that was there only for it has stopped or is gone.
+func (s *Session) Close() (err error) {
+	for _, closer := range slices.Backward(s.closers) {
+		err = errors.Join(err, closer())
+	}
+	s.closers = nil
+	return err
+}
+
+// Join joins the sandbox if it is running, and otherwise returns [ErrStopped].
+func (k *Kept) Join(ctx context.Context) (*Session, error) {
+	client, err := supervisor.Dial(ctx, k.Dir(), WhileUsed)
+	if err != nil {
+		return nil, err
+	}
+	r, err := k.load()
+	if err != nil {
+		// A running sandbox can be used without its record, as to copy its files out.
+		r = &record{FixedLease: true}
+	}
+	return k.session(ctx, client, r), nil
+}
+
+// Connect joins the sandbox, which it first boots if it is not running. A
+// sandbox that it boots stays as long as stay says; one that was running is only used.
+func (k *Kept) Connect(ctx context.Context, stay Stay) (*Session, error) {
+	if session, err := k.Join(ctx); !errors.Is(err, ErrStopped) {
+		return session, err
+	}
+	return k.Start(ctx, stay)
+}
+
+// Start is Connect, but stay also holds for a sandbox that was running.
+func (k *Kept) Start(ctx context.Context, stay Stay) (*Session, error) {
+	lock, err := k.lock(ctx, lifeLock)
+	if err != nil {
+		return nil, err
+	}
+	defer lock.Close()
+	u := &update{Kept: k, visit: &visit{stay: stay}}
+	return u.run(ctx)
+}
+
+func (k *Kept) session(ctx context.Context, client *supervisor.Client, r *record) *Session {
+	s := &Session{Lease: client.Lease, Name: k.Name, Kits: r.Kits, Renews: !r.FixedLease}
+	s.onClose(client.Close)
+	// Without the lock, as on a full disk, the session only loses its guard against a restart.
+	if use, err := filelock.Shared(ctx, k.path(useLock)); err == nil {
+		s.onClose(use.Close)
+	}
+	return s
+}
+
+// A visit is what one session asks of a sandbox for as long as it lasts.
+type visit struct {
+	stay  Stay
+	extra gateway.Settings
+	env   []string
+	lease time.Duration // a hard limit on its command, if not zero
+}
+
+// leaseMargin keeps a lease from ending before the session whose limit it covers.
+const leaseMargin = 10 * time.Second
+
+// limit gives s the visit's variables and deadline.
+func (v *visit) limit(ctx context.Context, s *Session) error {
+	s.Env = v.env
+	if v.lease == 0 {
+		return nil
+	}
+	s.Renews, s.Deadline = false, time.Now().Add(v.lease)
+	if s.Info().Deadline.After(s.Deadline.Add(leaseMargin)) {
+		return nil
+	}
+	return s.Renew(ctx, v.lease+leaseMargin)
+}
+
+// grant puts extra in force in the running sandbox until revoke is called, or this process dies.
+func (k *Kept) grant(ctx context.Context, extra gateway.Settings) (revoke func() error, err error) {
+	if extra.Empty() {
+		return func() error { return nil }, nil
+	}
+	control, err := gateway.Dial(k.store.Host.Dirs, k.Name)
+	if err != nil {
+		return nil, err
+	}
+	remove, err := control.AddExtra(ctx, extra)
+	if err != nil {
+		control.Close()
+		return nil, err
+	}
+	return func() error {
+		remove()
+		control.Close()
+		return nil
+	}, nil
+}

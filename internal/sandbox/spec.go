@@ -1,0 +1,78 @@
+package sandbox
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/agentbox/agentbox"
+	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/home"
+	"github.com/agentbox/agentbox/internal/sandbox/workload"
+	"github.com/agentbox/agentbox/internal/sandbox/workspace"
+)
+
+// A Host is the machine and the person that sandboxes are made for.
+type Host = workload.Host
+
+// A Spec describes a sandbox. The zero value is the stock image with no kit.
+type Spec struct {
+	// Request has the limits, the rules and all else that no kit decides. With
+	// kits, its image may only add packages and the desktop to the workload's.
+	// Without a Dir, commands start in the first folder, or where the image says.
+	Request agentbox.Request
+	// Kits are the workload and its mixins. Mixins alone go on the workload shell.
+	Kits workload.Choice
+	// Folders of the host are shown live.
+	Folders []workspace.Folder
+	// Env is NAME=value for every command. A kit's hook gets only those that it lists.
+	Env []string
+	// Desktop, unless it is nil, starts the desktop, which the request's image must have.
+	Desktop *agentbox.DesktopOptions
+	// GitIdentity gives git the name and email of this machine's user. It is for
+	// that user's own sandboxes, never for a tenant's or a pull request's.
+	GitIdentity bool
+}
+
+// personal returns s for this machine's user, whose desktop starts with the sandbox.
+func (s Spec) personal() Spec {
+	if s.GitIdentity = true; s.Request.Image.Desktop {
+		s.Desktop = &agentbox.DesktopOptions{}
+	}
+	return s
+}
+
+func (s Spec) hasKits() bool {
+	return s.Kits.Workload != "" || len(s.Kits.Kits)+len(s.Kits.Args)+len(s.Kits.ArgsFiles) > 0
+}
+
+func (s Spec) choice() workload.Choice {
+	choice := s.Kits
+	choice.Workload, choice.Env = cmp.Or(choice.Workload, "shell"), s.Env
+	return choice
+}
+
+func checkFolders(folders []workspace.Folder) error {
+	for i, folder := range folders {
+		if slices.ContainsFunc(folders[:i], func(f workspace.Folder) bool { return f.Path == folder.Path }) {
+			return fault.Inputf("%s is named twice", folder.Path)
+		}
+	}
+	return nil
+}
+
+// defaultName joins the workload's name and the first folder's, as far as a name allows.
+func defaultName(workload string, folders []workspace.Folder) string {
+	if len(folders) > 0 {
+		workload += "-" + filepath.Base(folders[0].Path)
+	}
+	name := strings.Join(strings.FieldsFunc(workload, func(r rune) bool { return home.CheckName("a"+string(r)) != nil }), "-")
+	if name != workload || home.CheckName(name) != nil {
+		// What was left out may be all that tells two folders apart.
+		name = fmt.Sprintf("%.54s-%.3x", cmp.Or(strings.Trim(name, "-_."), "sandbox"), sha256.Sum256([]byte(workload)))
+	}
+	return name
+}

@@ -1,0 +1,126 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/agentbox/agentbox"
+	"github.com/agentbox/agentbox/internal/sandbox/supervisor"
+	"github.com/agentbox/agentbox/internal/sandbox/workload"
+	"github.com/agentbox/agentbox/internal/sandbox/workspace"
+	"github.com/agentbox/agentbox/internal/sys/filelock"
+)
+
+// A State is where a sandbox is in its life.
+type State string
+
+const (
+	Starting State = "starting" // its image is being built, or it is booting
+	Running  State = "running"
+	Stopped  State = "stopped"
+	Broken   State = "broken" // it can only be removed
+)
+
+// statusTimeout is how long a supervisor has to answer before it counts as still starting.
+const statusTimeout = 5 * time.Second
+
+// A Status is all that may be shown of a sandbox.
+type Status struct {
+	Name     string             `json:"name"`
+	State    State              `json:"status"`
+	Error    string             `json:"error,omitempty"`
+	Workload string             `json:"workload"`
+	Provider string             `json:"provider"`
+	Folders  []workspace.Folder `json:"folders"`
+	Clone    bool               `json:"clone"`
+	Kits     []workload.Kit     `json:"kits"`
+	Skipped  []string           `json:"skipped,omitempty"`
+	Created  time.Time          `json:"created,omitzero"`
+
+	Desktop  bool     `json:"desktop,omitempty"`
+	Packages []string `json:"packages,omitempty"`
+	Secrets  []string `json:"secrets,omitempty"`
+	// Variables are names only.
+	Variables []string        `json:"variables,omitempty"`
+	Hosts     []string        `json:"hosts,omitempty"`
+	Limits    agentbox.Limits `json:"limits,omitzero"`
+	// FixedLease is the length of each lease, if the user chose one.
+	FixedLease time.Duration `json:"fixed_lease,omitempty"`
+
+	// Lease is there while the sandbox runs.
+	Lease *agentbox.LeaseInfo `json:"lease,omitempty"`
+}
+
+// Active reports whether the sandbox is running, or a command is creating, booting or changing it.
+func (k *Kept) Active() bool { return supervisor.Running(k.Dir()) || filelock.Held(k.path(lifeLock)) }
+
+// Status describes the sandbox. It returns [ErrNotFound] if there is none.
+func (k *Kept) Status(ctx context.Context) (Status, error) {
+	s := Status{Name: k.Name, State: Stopped, Folders: []workspace.Folder{}, Kits: []workload.Kit{}}
+	busy := filelock.Held(k.path(lifeLock))
+	r, err := k.load()
+	switch missing := errors.Is(err, ErrNotFound); {
+	case missing && !k.Exists():
+		return s, err
+	case missing && (busy || !k.everBooted()):
+		s.State = Starting
+		return s, nil
+	case missing:
+		s.State, s.Error = Broken, "its record is missing"
+		return s, nil
+	case err != nil:
+		s.State, s.Error = Broken, err.Error()
+		return s, nil
+	}
+	s.describe(r)
+	switch {
+	case r.Removing && !busy:
+		s.State, s.Error = Broken, "it is half removed"
+	case supervisor.Running(k.Dir()):
+		s.State = Starting
+		ctx, cancel := context.WithTimeout(ctx, statusTimeout)
+		defer cancel()
+		if client, err := supervisor.Dial(ctx, k.Dir(), WhileUsed); err == nil {
+			s.State, s.Lease = Running, new(client.Info())
+			client.Close()
+		}
+	case r.Temporary && !r.Kits.Installed:
+		s.State = Starting
+	}
+	return s, nil
+}
+
+// Statuses describes all of the sandboxes, in order of name.
+func (s *Store) Statuses(ctx context.Context) ([]Status, error) {
+	all, err := s.List(ctx)
+	statuses := make([]Status, len(all))
+	var group errgroup.Group
+	group.SetLimit(32)
+	for i, k := range all {
+		group.Go(func() error {
+			if status, err := k.Status(ctx); err == nil { // or else it has just been removed
+				statuses[i] = status
+			}
+			return nil
+		})
+	}
+	_ = group.Wait()
+	return slices.DeleteFunc(statuses, func(s Status) bool { return s.Name == "" }), err
+}
+
+func (s *Status) describe(r *record) {
+	s.Workload, s.Provider, s.Clone, s.Created = r.Kits.Kits[0].Name, r.Provider, r.Cloned != "", r.Created
+	s.Folders, s.Kits = append(s.Folders, r.Folders...), append(s.Kits, r.Kits.Kits...)
+	for _, skipped := range r.Kits.Skipped() {
+		s.Skipped = append(s.Skipped, skipped.String())
+	}
+	s.Desktop, s.Packages, s.Limits = r.Request.Image.Desktop, r.packages(), r.Request.Limits
+	s.Secrets, s.Hosts, s.Variables = r.Request.Network.Secrets, r.Request.Network.Hosts, names(r.Env)
+	if r.FixedLease {
+		s.FixedLease = r.Request.Duration
+	}
+}

@@ -1,0 +1,114 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"os"
+	"reflect"
+	"slices"
+
+	"github.com/agentbox/agentbox"
+	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/home"
+	"github.com/agentbox/agentbox/internal/network/gateway"
+	"github.com/agentbox/agentbox/internal/sandbox/supervisor"
+	"github.com/agentbox/agentbox/internal/sandbox/workload"
+)
+
+// SuperviseCommand is the hidden subcommand of agentbox that must call [Store.Supervise] with its argument.
+const SuperviseCommand = "supervise"
+
+// A bootOrder tells a new supervisor what to boot. Its record is stored only if that works.
+type bootOrder struct {
+	Record *record
+	// Extra is in force until the starter has joined, and HookEnv is offered to the kits' hooks.
+	Extra   gateway.Settings
+	HookEnv []string
+}
+
+// boot starts a supervisor, and returns the bundle as the boot has left it, or nil
+// if that is unchanged. The caller holds the life lock.
+func (k *Kept) boot(ctx context.Context, order bootOrder) (*supervisor.Started, *workload.Bundle, error) {
+	if order.Record.Removing {
+		return nil, nil, fault.Hint(fault.Inputf("sandbox %s is half removed", k.Name), "finish that: agentbox rm "+k.Name)
+	}
+	var kits *workload.Bundle
+	started, err := supervisor.Start(ctx, k.Dir(), []string{SuperviseCommand, k.Name}, order, &kits, k.store.Host.Notify)
+	return started, kits, err
+}
+
+// Supervise is the process that boots the named sandbox and holds its lease. It
+// returns when the sandbox has stopped.
+func (s *Store) Supervise(ctx context.Context, name string) error {
+	if err := home.CheckName(name); err != nil {
+		return err
+	}
+	k := &Kept{name, s}
+	var pool *agentbox.Pool
+	err := supervisor.Serve(ctx, k.Dir(), func(ctx context.Context, order bootOrder) (booted supervisor.Booted, err error) {
+		defer os.Chdir("/") //nolint:errcheck // only so as not to keep the user's folder busy
+		if pool, _, err = s.OpenPool(ctx, order.Record.Provider); err != nil {
+			return booted, err
+		}
+		return k.bootIn(ctx, pool, order)
+	})
+	if pool != nil {
+		err = errors.Join(err, pool.Close())
+	}
+	return err
+}
+
+func (k *Kept) bootIn(ctx context.Context, pool *agentbox.Pool, order bootOrder) (booted supervisor.Booted, err error) {
+	r := *order.Record
+	r.Request.Network.Secrets = slices.DeleteFunc(slices.Clone(r.Request.Network.Secrets), k.store.lacksSecret)
+	k.noteMissingSecrets(order.Record)
+	plan := k.plan(&r)
+	plan.hookEnv = order.HookEnv
+	if _, err := plan.Request(); err != nil {
+		return booted, fault.Hint(err, "to go without a folder: agentbox set "+k.Name+" --rm-folder DIR")
+	}
+	instance, err := plan.Start(ctx, func(ctx context.Context, request agentbox.Request) (*agentbox.Lease, error) {
+		lease, err := pool.Acquire(ctx, request)
+		if err != nil {
+			return nil, err
+		}
+		// Nothing has run in the sandbox yet.
+		if err := k.catchUp(ctx, &r); err != nil {
+			return nil, err // closing the pool releases the lease
+		}
+		booted.OnJoin, err = k.grant(ctx, order.Extra)
+		return lease, err
+	})
+	if err != nil {
+		return booted, err
+	}
+	booted.Lease = instance.Lease
+	if instance.Kits != plan.kits {
+		booted.Result = instance.Kits
+	}
+	return booted, nil
+}
+
+// catchUp gives a new gateway the stored rules and secrets, if it was opened with others.
+// They may have been changed during the boot, when there was no gateway to tell.
+func (k *Kept) catchUp(ctx context.Context, booted *record) error {
+	lock, err := k.lock(ctx, recordLock)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	stored, err := k.load()
+	if err != nil {
+		return err
+	}
+	if reflect.DeepEqual(stored.network(), booted.network()) && slices.Equal(stored.Unpublished, booted.Unpublished) {
+		return nil
+	}
+	live, err := k.dialGateway(ctx)
+	if err != nil {
+		return err
+	}
+	defer live.close()
+	stored.Kits = booted.Kits
+	return live.edit(ctx, stored, gateway.Settings{})
+}

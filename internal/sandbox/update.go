@@ -1,0 +1,307 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/network/gateway"
+	"github.com/agentbox/agentbox/internal/network/policy"
+	"github.com/agentbox/agentbox/internal/sandbox/supervisor"
+	"github.com/agentbox/agentbox/internal/sandbox/workload"
+	"github.com/agentbox/agentbox/internal/sys/filelock"
+)
+
+// An Outcome says what an update came to.
+type Outcome struct {
+	// Restarted says that the sandbox's processes were ended to make the change.
+	Restarted bool
+	// Removed are the rules that were withdrawn.
+	Removed []policy.Rule
+}
+
+// Update checks a change, applies it, and only then stores it. If it fails, the
+// sandbox's settings are as they were.
+//
+// Folders, kits and limits take effect at a boot. For those a running sandbox is
+// restarted, unless a command is using it, and a stopped one is booted once as a
+// trial. Withdrawing needs no boot to work. A change to the network alone waits
+// for nothing, and also works for a lease that is not in the store, by its ID.
+func (k *Kept) Update(ctx context.Context, change Change) (Outcome, error) {
+	u := &update{Kept: k, change: change}
+	if change.onlyNetwork() {
+		err := u.commit(ctx)
+		return u.outcome, err
+	}
+	lock, err := k.lock(ctx, lifeLock)
+	if err != nil {
+		return Outcome{}, err
+	}
+	defer lock.Close()
+	_, err = u.run(ctx)
+	return u.outcome, err
+}
+
+// An update is one change to a kept sandbox, which may be no change at all.
+type update struct {
+	*Kept
+	change Change
+	// visit is set if a session is to follow. The sandbox is then booted if need be, but never restarted.
+	visit *visit
+	// selection holds the sandbox's own kits, as they were named again, maybe with new secret args.
+	selection *workload.Selection
+	// keep ends a new sandbox's time as a temporary one.
+	keep bool
+
+	before, next *record
+	client       *supervisor.Client // while the sandbox runs
+	booted       bool               // by this update
+	revokeAdded  func() error       // ends the grants that stand in for the change between a boot and the commit
+	outcome      Outcome
+}
+
+// run makes the update, and returns the visit's session. The caller holds the life lock.
+func (u *update) run(ctx context.Context) (_ *Session, err error) {
+	if u.before, err = u.load(); err != nil {
+		return nil, err
+	}
+	u.next = new(*u.before)
+	if err := u.check(ctx); err != nil {
+		return nil, err
+	}
+	release, err := u.buildKits(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+	if u.client, err = supervisor.Dial(ctx, u.Dir(), WhileUsed); err != nil && !errors.Is(err, ErrStopped) {
+		return nil, err
+	}
+	defer u.leave()
+	if u.visit != nil {
+		return u.openSession(ctx)
+	}
+	switch running := u.client != nil; {
+	case running && u.needsBoot():
+		return nil, u.restart(ctx)
+	case !running && (u.needsTrial() || u.change.changesPackages()):
+		if _, err := u.start(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return nil, u.apply(ctx)
+}
+
+// check finds what is wrong with the change before anything slow is done, and makes it to u.next.
+func (u *update) check(ctx context.Context) error {
+	if err := u.change.applyTo(u.next); err != nil {
+		return err
+	}
+	if u.visit != nil {
+		if err := u.store.checkSecrets(u.visit.extra.Secrets); err != nil {
+			return err
+		}
+	}
+	return u.checkNetwork(ctx)
+}
+
+// buildKits gives u.next its kits. Their layers are safe from pruning until release is called.
+func (u *update) buildKits(ctx context.Context) (release func(), err error) {
+	if u.selection != nil {
+		u.next.Kits = u.selection.WithNewSecretArgs(u.next.Kits).Hiding(u.selection.Hidden())
+	}
+	if !u.change.changesKits() {
+		return func() {}, nil
+	}
+	choice := u.change.Kits
+	choice.Env = u.next.Env
+	selection, err := u.next.Kits.Reselect(ctx, u.store.Host, choice, u.change.Withdraw.Kits)
+	if err != nil {
+		return nil, err
+	}
+	pool, _, err := u.store.OpenPool(ctx, u.next.Provider)
+	if err != nil {
+		selection.Close()
+		return nil, err
+	}
+	release = func() { pool.Close(); selection.Close() }
+	request := u.next.Request
+	request.Network.Allow = slices.Concat(request.Network.Allow, u.change.Network.Allow)
+	request.Network.Deny = slices.Concat(request.Network.Deny, u.change.Network.Deny)
+	request.Network.Hosts = slices.Concat(request.Network.Hosts, u.change.Network.Hosts)
+	kits, err := selection.Rebuild(ctx, pool, request)
+	if err != nil {
+		release()
+		return nil, err
+	}
+	u.next.Kits = kits.Hiding(selection.Hidden())
+	return release, nil
+}
+
+// needsBoot reports whether the change reaches a sandbox only when that boots.
+func (u *update) needsBoot() bool {
+	return u.next.Kits != u.before.Kits || u.next.Request.Limits != u.before.Request.Limits || !slices.Equal(u.next.Folders, u.before.Folders)
+}
+
+// needsTrial reports whether the change adds something that could keep the sandbox from booting.
+func (u *update) needsTrial() bool {
+	before, next := u.before, u.next
+	otherImage := !slices.Equal(next.Kits.Image.Layers, before.Kits.Image.Layers)
+	otherFolders := len(u.change.Folders) > 0 && !slices.Equal(next.Folders, before.Folders)
+	otherLimits := u.change.Limits.Or(before.Request.Limits) != before.Request.Limits
+	return len(next.Kits.Pending) > 0 || otherImage || otherFolders || otherLimits
+}
+
+// start boots the sandbox as it will be, and joins it. Unless the caller pins it, it stops at leave.
+// The result ends the visit's grants.
+func (u *update) start(ctx context.Context) (revoke func() error, err error) {
+	order := bootOrder{Record: u.next, Extra: u.change.Network}
+	var own gateway.Settings
+	if u.visit != nil {
+		own, order.HookEnv = u.visit.extra, u.visit.env
+	}
+	order.Extra = order.Extra.With(own)
+	started, kits, err := u.boot(ctx, order)
+	if err != nil {
+		return nil, err
+	}
+	defer started.Abandon()
+	if kits != nil {
+		kits.Setup.Ports = u.next.Kits.Setup.Ports // the boot went without those that are unpublished
+		u.next.Kits = kits
+	}
+	// The supervisor drops the order's extras when it is joined, so they are taken over first.
+	if u.revokeAdded, err = u.grant(ctx, u.change.Network); err != nil {
+		return nil, err
+	}
+	if revoke, err = u.grant(ctx, own); err != nil {
+		return nil, err
+	}
+	if u.client, err = started.Join(ctx, WhileUsed); err != nil {
+		revoke()
+		return nil, err
+	}
+	u.booted = true
+	return revoke, nil
+}
+
+// leave ends the update's own use of the sandbox.
+func (u *update) leave() {
+	if u.revokeAdded != nil {
+		u.revokeAdded()
+	}
+	if u.client != nil {
+		u.client.Close()
+	}
+	u.client, u.revokeAdded = nil, nil
+}
+
+// pin keeps the sandbox running after its sessions have ended.
+func (u *update) pin(ctx context.Context) error {
+	client, err := supervisor.Dial(ctx, u.Dir(), UntilStopped)
+	if err != nil {
+		return err
+	}
+	return client.Close()
+}
+
+// openSession makes the change, and hands the running sandbox to the visit.
+func (u *update) openSession(ctx context.Context) (_ *Session, err error) {
+	var revoke func() error
+	if u.client == nil {
+		revoke, err = u.start(ctx)
+	} else if err = u.checkNoBootNeeded(); err == nil {
+		revoke, err = u.grant(ctx, u.visit.extra)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if err = u.apply(ctx); err == nil && u.visit.stay == UntilStopped {
+		err = u.pin(ctx)
+	}
+	if err != nil {
+		revoke()
+		return nil, err
+	}
+	session := u.session(ctx, u.client, u.next)
+	session.onClose(revoke)
+	u.client = nil // it is the session's
+	if err := u.visit.limit(ctx, session); err != nil {
+		return nil, errors.Join(err, session.Close())
+	}
+	return session, nil
+}
+
+// checkNoBootNeeded refuses what a visit cannot give a sandbox that is running.
+func (u *update) checkNoBootNeeded() error {
+	if u.next.Request.Limits != u.before.Request.Limits {
+		return fault.Hint(fault.Inputf("sandbox %s is running with other limits", u.Name), "`agentbox set "+u.Name+"` restarts it with new ones")
+	}
+	if u.selection != nil && u.selection.WithNewSecretArgs(u.before.Kits) != u.before.Kits {
+		u.store.notef("Sandbox %[1]s is running, so its kits get the new secret args only when it next starts. "+
+			"To restart it: agentbox stop %[1]s && agentbox start %[1]s", u.Name)
+	}
+	return nil
+}
+
+// restart makes the change by stopping the sandbox and booting it again. If that
+// fails, it boots the sandbox as it was.
+func (u *update) restart(ctx context.Context) error {
+	unused, err := filelock.TryLock(u.path(useLock))
+	if errors.Is(err, filelock.ErrHeld) {
+		return fault.Hint(fault.Inputf("sandbox %s must restart for this change, and a command is using it", u.Name),
+			"wait for that to end, or end it with `agentbox stop "+u.Name+"`")
+	} else if err == nil {
+		unused.Close()
+	}
+	trial := u.needsTrial() || u.change.changesPackages()
+	if trial {
+		if _, err := u.plan(u.next).Request(); err != nil {
+			return err
+		}
+	}
+	deadline := u.client.Info().Deadline
+	u.leave()
+	if err := supervisor.Stop(ctx, u.Dir()); err != nil {
+		return err
+	}
+	u.outcome.Restarted = true
+	if trial {
+		if _, err = u.start(ctx); err == nil {
+			err = u.apply(ctx)
+		}
+	} else {
+		err = u.apply(ctx)
+	}
+	if err != nil {
+		u.leave()
+	}
+	// What was running goes on running, as it is stored now, even if the user gave up.
+	switch failed := u.resume(context.WithoutCancel(ctx), deadline, err == nil && u.change.FixedLease); {
+	case err != nil && failed != nil:
+		return errors.Join(err, fmt.Errorf("start sandbox %s as it was: %w", u.Name, failed))
+	case err != nil:
+		u.store.notef("Sandbox %s was restarted with its old settings.", u.Name)
+	case failed != nil:
+		u.outcome.Restarted = false
+		u.store.notef("The change is made, but sandbox %s is now stopped: %v", u.Name, failed)
+	}
+	return err
+}
+
+// resume leaves the sandbox running. A restart does not move a fixed lease's deadline, unless it is a new lease.
+func (u *update) resume(ctx context.Context, deadline time.Time, newLease bool) error {
+	again := &update{Kept: u.Kept, visit: &visit{stay: UntilStopped}}
+	session, err := again.run(ctx)
+	if err != nil {
+		return err
+	}
+	defer session.Close()
+	if session.Renews || newLease {
+		return nil
+	}
+	return session.Renew(ctx, max(time.Until(deadline), time.Millisecond))
+}

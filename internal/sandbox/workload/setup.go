@@ -1,0 +1,152 @@
+package workload
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/agentbox/agentbox"
+	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/network/gateway"
+	"github.com/agentbox/agentbox/internal/private"
+	"github.com/agentbox/agentbox/internal/sandbox/kit"
+	"github.com/agentbox/agentbox/internal/sys/redact"
+)
+
+// SetUpOptions are what one start of a sandbox adds to its bundle.
+type SetUpOptions struct {
+	// Env is the user's own variables, which hooks may list.
+	Env []string
+	// GitIdentity, unless it is nil, returns git's settings for the user's name and email.
+	GitIdentity func() []byte
+	// Notify is told what goes wrong at start-up. A background hook may call it later.
+	Notify func(string)
+}
+
+// A setUp is one run of [Bundle.SetUp], on its own copy of the bundle.
+type setUp struct {
+	Bundle
+	lease  *agentbox.Lease
+	files  *agentbox.Runner // the agent's, for the whole file system
+	env    []string
+	notify func(string)
+	hide   redact.Secrets
+	// credentials are those of the phase at hand.
+	credentials map[string]gateway.Bound
+}
+
+// SetUp readies a sandbox that has just started for its workload. It installs the
+// kits that are not installed yet, and fails if that does. It returns the bundle
+// for the sandbox's next start, which is p itself if nothing has changed.
+func (p *Bundle) SetUp(ctx context.Context, lease *agentbox.Lease, o SetUpOptions) (*Bundle, error) {
+	b := &setUp{Bundle: *p, lease: lease, env: o.Env, files: lease.Runner().At("/", agentbox.Agent), hide: redactor(p.Args, p.Setup.Secrets)}
+	b.notify = func(text string) { o.Notify(fault.Printable(b.hide.String(text))) }
+	if !p.Installed && o.GitIdentity != nil {
+		if err := b.writeGitIdentity(ctx, o.GitIdentity()); err != nil {
+			b.notify("set git's name and email: " + err.Error())
+		}
+	}
+	installing := !p.Installed || len(p.Pending) > 0
+	if installing {
+		if err := b.install(ctx); err != nil {
+			return nil, b.hide.Error(err)
+		}
+	}
+	if err := b.lookUpCredentials(ctx); err != nil {
+		return nil, err
+	}
+	switch err := b.prepare(ctx); {
+	case err != nil && installing:
+		return nil, b.hide.Error(err)
+	case err != nil:
+		b.notify(err.Error())
+	}
+	for _, hook := range p.Setup.Startup {
+		if b.startup(ctx, hook); ctx.Err() != nil {
+			return nil, context.Cause(ctx)
+		}
+	}
+	next := *p
+	next.Installed, next.Pending = true, nil
+	next.eraseSpent(func(path string) bool { return b.exists(ctx, path) })
+	if !installing && len(next.Setup.Secrets) == len(p.Setup.Secrets) {
+		return p, nil
+	}
+	return &next, nil
+}
+
+// needsInstall reports whether the named kit has yet to be installed.
+func (p *Bundle) needsInstall(kit string) bool {
+	return !p.Installed || slices.Contains(p.Pending, kit)
+}
+
+func (b *setUp) install(ctx context.Context) error {
+	if err := b.makeVolumes(ctx, true); err != nil {
+		return err
+	}
+	if err := b.writeFiles(ctx, true); err != nil {
+		return err
+	}
+	hooks := slices.DeleteFunc(slices.Clone(b.Setup.Install), func(hook kit.Hook) bool { return !b.needsInstall(hook.Kit) })
+	if len(hooks) == 0 {
+		return nil
+	}
+	return private.Of(b.lease).Installing(ctx, func() error {
+		if err := b.lookUpCredentials(ctx); err != nil {
+			return err
+		}
+		for _, hook := range hooks {
+			if err := b.installHook(ctx, hook); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func (b *setUp) prepare(ctx context.Context) error {
+	if b.Setup.Agent {
+		if err := b.files.Setenv(ctx, append(b.modes(), "SANDBOX_ID="+b.lease.ID())...); err != nil {
+			return err
+		}
+	}
+	if b.Installed {
+		if err := b.makeVolumes(ctx, false); err != nil {
+			return err
+		}
+	}
+	if err := b.writeFiles(ctx, false); err != nil {
+		return err
+	}
+	if err := b.writeLogins(ctx); err != nil {
+		return err
+	}
+	return b.writeContext(ctx)
+}
+
+func (b *setUp) lookUpCredentials(ctx context.Context) (err error) {
+	if b.Setup.Credentials != nil {
+		if b.credentials, err = private.Of(b.lease).Credentials(ctx); err != nil {
+			return fmt.Errorf("look up the kits' credentials: %w", err)
+		}
+	}
+	return nil
+}
+
+// modes returns the variables by which kits learn how each service is authenticated.
+func (b *setUp) modes() (env []string) {
+	for _, c := range b.Setup.Credentials {
+		mode := "none"
+		if state, ok := b.credentials[c.Service]; ok {
+			mode = state.Mode
+		}
+		env = append(env, "SBX_CRED_"+strings.ToUpper(strings.ReplaceAll(c.Service, "-", "_"))+"_MODE="+mode)
+	}
+	return env
+}
+
+func (b *setUp) exists(ctx context.Context, path string) bool {
+	_, err := b.files.Stat(ctx, path)
+	return err == nil
+}
