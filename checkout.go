@@ -21,6 +21,9 @@ import (
 // Where the sandbox that makes a checkout has the source's objects and its refs.
 const sourceObjects, sourceRefs = "/mnt/objects", "/tmp/source.git"
 
+// overlaidMarker is beside a kept checkout whose changes are among the sandbox's own files.
+const overlaidMarker = "overlaid"
+
 // checkoutScript copies one commit and its history, and so none of the source's
 // other objects. Its arguments are the revision and the kind of hash.
 const checkoutScript = `
@@ -44,29 +47,46 @@ func (p *Pool) checkout(ctx context.Context, request Request, info *LeaseInfo) (
 	dir := p.checkoutDir(info.ID)
 	mount := Mount{Source: filepath.Join(dir, "tree"), Target: request.Dir, Access: ReadOnly}
 	if request.Mode.Writes() {
-		if mount.Access = ReadWrite; request.Limits.Disk > 0 || !p.Capabilities().WritableMounts {
-			mount.Access = CopyOnWrite // it is the pool's own copy, so its changes need not reach the host
+		// It is the pool's own copy, so its changes need not reach the host, and a disk
+		// limit covers them only if they do not. Once an overlay has some, it must stay.
+		_, err := os.Stat(filepath.Join(dir, overlaidMarker))
+		if mount.Access = ReadWrite; err == nil || request.Limits.Disk > 0 || !p.Capabilities().WritableMounts {
+			mount.Access = CopyOnWrite
 		}
 	}
-	if commit, err := os.ReadFile(filepath.Join(dir, "commit")); err == nil {
-		info.Commit = string(commit) // a kept sandbox's work goes on
-		return []Mount{mount}, nil
-	}
-	if err := p.removeCheckout(info.ID); err != nil {
+	if err := p.fillCheckout(ctx, request, info, mount.Source); err != nil {
 		return nil, err
 	}
-	if err := os.MkdirAll(mount.Source, 0o755); err != nil || request.Repository == "" {
-		return []Mount{mount}, err
+	if mount.Access == CopyOnWrite && request.Keep != "" {
+		if err := atomicfile.Write(filepath.Join(dir, overlaidMarker), nil, 0o600); err != nil {
+			return nil, err
+		}
 	}
-	commit, err := p.copyCommit(ctx, request, dir, mount.Source)
+	return []Mount{mount}, nil
+}
+
+// fillCheckout puts the request's commit in tree, unless a kept sandbox has its work there.
+func (p *Pool) fillCheckout(ctx context.Context, request Request, info *LeaseInfo, tree string) error {
+	dir := filepath.Dir(tree)
+	if commit, err := os.ReadFile(filepath.Join(dir, "commit")); err == nil {
+		info.Commit = string(commit)
+		return nil
+	}
+	if err := p.removeCheckout(info.ID); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(tree, 0o755); err != nil || request.Repository == "" {
+		return err
+	}
+	commit, err := p.copyCommit(ctx, request, dir, tree)
 	if err == nil && request.Keep != "" {
 		err = atomicfile.Write(filepath.Join(dir, "commit"), []byte(commit), 0o600)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("check out %s: %w", request.Repository, err)
+		return fmt.Errorf("check out %s: %w", request.Repository, err)
 	}
 	info.Commit = commit
-	return []Mount{mount}, nil
+	return nil
 }
 
 func (p *Pool) copyCommit(ctx context.Context, request Request, dir, tree string) (commit string, err error) {

@@ -7,6 +7,16 @@ import (
 	"io/fs"
 
 	"github.com/agentbox/agentbox/internal/sys/diskusage"
+	"github.com/agentbox/agentbox/internal/wire"
+)
+
+// Why a sandbox was stopped for what it wrote. [Lease.Err] and the calls that were
+// under way return these, with the details and a hint. Both match [ErrClosed] too.
+var (
+	// ErrDiskFull means that it was taking the last of a disk's bytes or inodes.
+	ErrDiskFull = wire.ErrDiskFull
+	// ErrDiskLimit means that a kept sandbox went over its [Limits.Disk].
+	ErrDiskLimit = wire.ErrDiskLimit
 )
 
 // DiskUsage returns the bytes that a kept sandbox takes, running or not: its own

@@ -102,5 +102,5 @@ func (l *Lease) Release(ctx context.Context) error { return l.backend.release(ct
 func (l *Lease) Done() <-chan struct{} { return l.life.Done() }
 
 // Err is nil until the lease has ended, and then says why: [ErrReleased],
-// [ErrExpired], or [ErrClosed] if the sandbox was lost.
+// [ErrExpired], [ErrDiskFull], [ErrDiskLimit], or [ErrClosed] if the sandbox was lost.
 func (l *Lease) Err() error { return context.Cause(l.life) }

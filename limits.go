@@ -17,8 +17,8 @@ const (
 )
 
 // Limits bound what a sandbox's commands may use. A zero field stands for the
-// default: all CPUs, half of the machine's memory, 4,096 processes, any amount
-// of disk and time, and 1 MiB of output.
+// default: all CPUs, half of the machine's memory, 4,096 processes, the disk
+// up to its reserve (see [ErrDiskFull]), any time, and 1 MiB of output.
 type Limits struct {
 	CPUs      float64 `json:"cpus,omitempty"`
 	Memory    int64   `json:"memory,omitempty"`    // bytes

@@ -44,6 +44,8 @@ func (t *ownedLease) watch() {
 			l.end(ErrExpired)
 		case <-t.pool.life.Done():
 			l.end(ErrReleased)
+		case <-l.session.Load().Stopping():
+			l.end(l.session.Load().Reason())
 		case <-l.session.Load().Done():
 			if t.expired() {
 				l.end(ErrExpired)

@@ -94,6 +94,9 @@ func (l *Lease) share(ctx context.Context, conn io.ReadWriteCloser, trusted bool
 		case <-l.Done():
 			ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 			defer cancel()
+			if reason := l.session.Load().Reason(); reason != nil {
+				peer.Announce(ctx, reason)
+			}
 			err := l.Release(ctx)
 			_ = peer.Do(ctx, wire.OpEnded, wire.Ended{Expired: errors.Is(l.Err(), ErrExpired), Stopped: err == nil}, nil)
 		case <-peer.Done():
@@ -182,7 +185,7 @@ func (s *joinedLease) run() {
 		}
 	default:
 	}
-	s.lease.end(cause)
+	s.lease.end(cmp.Or(s.session.Reason(), cause))
 	close(s.gone)
 }
 

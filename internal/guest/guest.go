@@ -16,6 +16,7 @@ import (
 	"os"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/agentbox/agentbox/internal/guest/desktop"
@@ -63,6 +64,7 @@ func (g *guest) serve(streams <-chan io.ReadWriteCloser, stop <-chan struct{}) {
 		session   *wire.Session
 		lost      <-chan struct{}
 		abandoned <-chan time.Time
+		exceeded  <-chan error
 	)
 	for {
 		select {
@@ -74,6 +76,16 @@ func (g *guest) serve(streams <-chan io.ReadWriteCloser, stop <-chan struct{}) {
 			g.session.Store(session)
 			lost, abandoned = session.Done(), nil
 			go session.Serve(g.handlers)
+			if g.place.Disk != nil {
+				exceeded = g.place.Disk.Exceeded()
+			}
+		case reason := <-exceeded:
+			// The guest itself stays until the host has heard why, which a suspended one does late.
+			stop = nil
+			session.Mute()
+			killWorkload()
+			g.place.Disk.Release()
+			go session.Announce(context.Background(), reason)
 		case <-lost:
 			g.mu.Lock()
 			lost, abandoned = nil, time.After(g.linger)
@@ -85,6 +97,13 @@ func (g *guest) serve(streams <-chan io.ReadWriteCloser, stop <-chan struct{}) {
 		case <-stop:
 			return
 		}
+	}
+}
+
+// killWorkload kills every process but the guest, which is PID 1, and gives them a moment to go.
+func killWorkload() {
+	for pause := time.Millisecond; syscall.Kill(-1, syscall.SIGKILL) == nil && pause < time.Second; pause *= 2 {
+		time.Sleep(pause)
 	}
 }
 

@@ -64,6 +64,7 @@ func (s *Session) newCall(ctx context.Context, op Op, stream *mux.Stream, limit 
 // further writes fail.
 func (c *Call) Close() error {
 	c.unwatch()
+	c.waitIfMuted()
 	return c.stream.Close()
 }
 
@@ -191,6 +192,7 @@ type callConn struct {
 func (c callConn) Close() error { return c.call.Close() }
 
 func (c *Call) readFull(p []byte) error {
+	c.waitIfMuted()
 	_, err := io.ReadFull(c.stream, p)
 	if errors.Is(err, io.EOF) {
 		err = io.ErrUnexpectedEOF
@@ -199,6 +201,7 @@ func (c *Call) readFull(p []byte) error {
 }
 
 func (c *Call) write(parts ...[]byte) error {
+	c.waitIfMuted()
 	c.writing.Lock()
 	defer c.writing.Unlock()
 	for _, part := range parts {

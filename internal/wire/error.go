@@ -26,6 +26,8 @@ var causes = []struct {
 	{"read_only", ErrReadOnly},
 	{"process_limit", ErrProcessLimit},
 	{"quota", ErrQuota},
+	{"disk_full", ErrDiskFull},
+	{"disk_limit", ErrDiskLimit},
 	{"closed", ErrClosed},
 	{"not_found", fs.ErrNotExist},
 	{"exists", fs.ErrExist},

@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"io"
 	"sync"
+	"sync/atomic"
 
 	"github.com/agentbox/agentbox/internal/wire/mux"
 )
@@ -46,17 +47,27 @@ type Session struct {
 	mux        *mux.Session
 	maxRequest int     // bytes in a frame of a call that the peer opened
 	buffers    Buffers // of forwarded calls
+
+	muted     atomic.Bool
+	stopping  context.Context // its cause is what the peer announced
+	setReason context.CancelCauseFunc
+}
+
+func newSession(streams *mux.Session, maxRequest int) *Session {
+	s := &Session{mux: streams, maxRequest: maxRequest}
+	s.stopping, s.setReason = context.WithCancelCause(context.Background())
+	return s
 }
 
 // Client starts the end of conn that is nearer the user. It takes over conn.
 // The other end may ask it only for small things.
 func Client(conn io.ReadWriteCloser) *Session {
-	return &Session{mux: mux.Start(conn, true, MaxGuestCalls), maxRequest: MaxGuestRequest}
+	return newSession(mux.Start(conn, true, MaxGuestCalls), MaxGuestRequest)
 }
 
 // Server starts the end of conn that is nearer the sandbox. It takes over conn.
 func Server(conn io.ReadWriteCloser) *Session {
-	return &Session{mux: mux.Start(conn, false, maxCalls), maxRequest: MaxFrame}
+	return newSession(mux.Start(conn, false, maxCalls), MaxFrame)
 }
 
 // Close ends the session and fails the calls in flight.
@@ -138,7 +149,9 @@ func (c *Call) dispatch(ctx context.Context, handlers Handlers) error {
 	if handler == nil {
 		handler = handlers[""]
 	}
-	if handler == nil {
+	if handler == nil && c.Op == opStopping {
+		return c.session.noteReason(c)
+	} else if handler == nil {
 		return fmt.Errorf("operation %.40q: %w", c.Op, errors.ErrUnsupported)
 	}
 	return handler(ctx, c)
@@ -172,7 +185,7 @@ func (s *Session) Forward(ctx context.Context, c *Call) error {
 	}
 	var both sync.WaitGroup
 	both.Go(func() { s.buffers.Copy(onward.Conn(), c.Conn()) })
-	s.buffers.Copy(c.Conn(), onward.Conn())
+	s.buffers.Copy(c.Conn(), reasonRelay{onward.Conn(), s, c.session})
 	both.Wait()
 	return nil
 }
@@ -184,6 +197,8 @@ func (s *Session) explain(ctx context.Context, err error) error {
 		return nil
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
+	case s.Reason() != nil:
+		return s.Reason()
 	}
 	select {
 	case <-s.Done():

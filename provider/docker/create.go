@@ -25,7 +25,7 @@ func (p *provider) Create(ctx context.Context, spec agentbox.Spec) (made agentbo
 	if err != nil {
 		return made, err
 	}
-	config := guestconfig.Container{Hostname: spec.Hostname, Env: spec.Env}
+	config := guestconfig.Container{Hostname: spec.Hostname, Env: spec.Env, GuardDisk: true}
 	config.UID, config.GID = e.agentIDs(spec.Mounts)
 	options := containerOptions(spec, p.config.Runtime)
 	host := options.HostConfig

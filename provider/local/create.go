@@ -16,7 +16,6 @@ import (
 
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/backend/localstate"
-	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/sys/filelock"
 	"github.com/agentbox/agentbox/internal/sys/unixsock"
 	"github.com/agentbox/agentbox/internal/wire/guestconfig"
@@ -35,11 +34,6 @@ type sandbox struct {
 }
 
 func (p *provider) Create(ctx context.Context, spec agentbox.Spec) (agentbox.Sandbox, error) {
-	if spec.Keep && spec.Limits.Disk > 0 {
-		return agentbox.Sandbox{}, fault.Hint(
-			fault.Inputf("a disk limit %w on a kept sandbox: it is a tmpfs, which ends with the sandbox", agentbox.ErrUnenforceable),
-			"make the sandbox disposable with --rm, or leave out --disk")
-	}
 	layers, err := p.unpack(ctx, spec.Layers)
 	if err != nil {
 		return agentbox.Sandbox{}, err

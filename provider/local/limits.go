@@ -4,7 +4,6 @@ package local
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"syscall"
 
@@ -43,9 +42,6 @@ func limit(ctx context.Context, spec agentbox.Spec, s *sandbox, uid int, made *a
 	}
 	if missing("processes", group.Missing.Processes, spec.Limits.Processes > 0) {
 		l.Processes = 0
-	}
-	if spec.Keep && l.Disk > 0 {
-		l.Disk, made.NotApplied["disk"] = 0, errors.New("a kept sandbox cannot live in a tmpfs")
 	}
 	made.Limits = l
 	return group, err

@@ -75,7 +75,7 @@ func addLimits(set *pflag.FlagSet, limits *agentbox.Limits, lease *time.Duration
 		limits.Processes = n
 		return err == nil && n > 0
 	}, "a positive whole number")
-	positive("disk", "limit what a disposable sandbox writes to `SIZE`", size(&limits.Disk), "a size, such as 512m or 2g")
+	positive("disk", "limit the sandbox's own files, outside its writable folders, to `SIZE`", size(&limits.Disk), "a size, such as 512m or 2g")
 	positive("lease", "end it after `DURATION`, even if it is busy (default: 1h after its last command)", func(text string) bool {
 		d, err := time.ParseDuration(text)
 		*lease = d

@@ -20,6 +20,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/agentbox/agentbox/internal/guest/clock"
+	"github.com/agentbox/agentbox/internal/guest/disk"
 	"github.com/agentbox/agentbox/internal/guest/spawn"
 	"github.com/agentbox/agentbox/internal/wire"
 )
@@ -40,6 +41,8 @@ type Enclosure struct {
 	Proc *os.File
 	// MemoryEvents has a line "oom_kill N", and ProcessEvents one "max N". Either may be nil.
 	MemoryEvents, ProcessEvents *os.File
+	// Disk watches what the workload writes. It is nil where the cluster does that.
+	Disk *disk.Guard
 	// Env is the image's environment.
 	Env []string
 	// Program is the path of the guest's own program, as the workload sees it.

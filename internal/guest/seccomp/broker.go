@@ -29,7 +29,7 @@ type (
 		id    uint64
 		_     int64
 		errno int32
-		_     uint32
+		flags uint32
 	}
 )
 
@@ -39,7 +39,9 @@ type (
 //
 // proc is a procfs of the guest's own PID namespace. Each chmod runs inside the function as,
 // which must give it no more rights than the process pid has.
-func Broker(listener, proc *os.File, as func(pid int, do func() error) error) {
+//
+// A call of fallocate goes ahead unless allocate, given its file and range, refuses.
+func Broker(listener, proc *os.File, as func(pid int, do func() error) error, allocate func(file int, offset, length int64) error) {
 	b := broker{int(proc.Fd())}
 	for {
 		var n notification
@@ -50,7 +52,13 @@ func Broker(listener, proc *os.File, as func(pid int, do func() error) error) {
 			return
 		}
 		r := response{id: n.id}
-		if err := b.chmod(&n, as); err != nil {
+		var err error
+		if n.number != unix.SYS_FALLOCATE {
+			err = b.chmod(&n, as)
+		} else if err = b.fallocate(&n, allocate); err == nil {
+			r.flags = unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE
+		}
+		if err != nil {
 			errno, ok := errors.AsType[unix.Errno](err)
 			if !ok {
 				errno = unix.EPERM
@@ -62,6 +70,19 @@ func Broker(listener, proc *os.File, as func(pid int, do func() error) error) {
 }
 
 type broker struct{ proc int }
+
+func (b broker) fallocate(n *notification, allocate func(int, int64, int64) error) error {
+	const takesNoSpace = unix.FALLOC_FL_PUNCH_HOLE | unix.FALLOC_FL_COLLAPSE_RANGE | unix.FALLOC_FL_INSERT_RANGE
+	if n.args[1]&takesNoSpace != 0 {
+		return nil
+	}
+	file, err := unix.Openat(b.proc, fmt.Sprintf("%d/fd/%d", n.pid, int32(n.args[0])), unix.O_PATH|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil // the call itself says what is wrong with its file
+	}
+	defer unix.Close(file)
+	return allocate(file, int64(n.args[2]), int64(n.args[3]))
+}
 
 func (b broker) chmod(n *notification, as func(int, func() error) error) error {
 	pid, dir, name, mode, flags := int(n.pid), unix.AT_FDCWD, "", n.args[1], 0

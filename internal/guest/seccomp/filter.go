@@ -27,6 +27,9 @@ const (
 	namespaces  = unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWNET |
 		unix.CLONE_NEWIPC | unix.CLONE_NEWUTS | unix.CLONE_NEWCGROUP
 
+	// The requests of ioctl that are older forms of fallocate: FS_IOC_RESVSP and so on.
+	reserveSpace, reserveSpace64, zeroRange = 0x40305828, 0x4030582a, 0x40305839
+
 	// TagLimit is a resource limit that the kernel no longer uses. Children
 	// inherit it and the filter keeps it from changing, so it can mark all the
 	// processes that one command starts.
@@ -44,18 +47,19 @@ func NewPass() uintptr {
 
 // Install puts the calling thread and its future children under the filter. A
 // chmod that would set the setuid or setgid bit is passed to the returned
-// listener, for [Broker]. Where there can be no listener, it is nil and such a
-// chmod is refused.
+// listener, for [Broker], and so is fallocate. Where there can be no listener, it
+// is nil, such a chmod is refused and fallocate is allowed.
 func Install(pass uintptr) (listener *os.File, err error) {
 	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
 		return nil, fmt.Errorf("set no_new_privs: %w", err)
 	}
-	fd, err := install(workload(pass, answer(unix.SECCOMP_RET_USER_NOTIF)), unix.SECCOMP_FILTER_FLAG_NEW_LISTENER)
+	notify := answer(unix.SECCOMP_RET_USER_NOTIF)
+	fd, err := install(workload(pass, notify, notify), unix.SECCOMP_FILTER_FLAG_NEW_LISTENER)
 	if err == nil {
 		return os.NewFile(fd, "seccomp"), nil
 	}
 	if errors.Is(err, unix.EBUSY) || errors.Is(err, unix.EINVAL) {
-		_, err = install(workload(pass, fail(unix.EPERM)), 0)
+		_, err = install(workload(pass, fail(unix.EPERM), allow()), 0)
 	}
 	return nil, err
 }
@@ -69,7 +73,7 @@ func install(p program, flags uintptr) (uintptr, error) {
 	return fd, nil
 }
 
-func workload(pass uintptr, setIDChmod program) program {
+func workload(pass uintptr, setIDChmod, fallocate program) program {
 	passes := ifEqual(argument(5), list(uint32(pass)), ifEqual(upperHalf(5), list(uint32(pass>>32)), allow()))
 	unless := func(otherwise program) program { return slices.Concat(passes, otherwise) }
 	noSetID := func(mode int) program { return ifAny(argument(mode), setID, fail(unix.EPERM)) }
@@ -103,6 +107,10 @@ func workload(pass uintptr, setIDChmod program) program {
 		on(oldOpen, ifAny(argument(1), creates, noSetID(2))),
 		on(list(unix.SYS_MKNODAT), noSetID(2)),
 		on(oldCreate, noSetID(1)),
+
+		// These take any amount of disk in an instant.
+		on(list(unix.SYS_FALLOCATE), fallocate),
+		on(list(unix.SYS_IOCTL), ifEqual(argument(1), list(reserveSpace, reserveSpace64, zeroRange), fail(unix.EOPNOTSUPP))),
 
 		on(list(unix.SYS_SETRLIMIT), ifEqual(argument(0), list(TagLimit), ignored)),
 		on(list(unix.SYS_PRLIMIT64), ifEqual(argument(1), list(TagLimit), slices.Concat(

@@ -19,7 +19,7 @@ func Of(ctx context.Context, dir string) (bytes int64, err error) {
 		return 0, err
 	}
 	defer top.Close()
-	Walk(top, func(file *unix.Stat_t) bool {
+	Walk(top, func(_ int, _ string, file *unix.Stat_t) bool {
 		bytes += Bytes(file)
 		return ctx.Err() == nil
 	})
@@ -29,10 +29,13 @@ func Of(ctx context.Context, dir string) (bytes int64, err error) {
 // Bytes is what one file takes on the disk.
 func Bytes(file *unix.Stat_t) int64 { return file.Blocks * 512 }
 
+// A Visitor is given an open folder, the name of a file in it and the file's status.
+type Visitor func(dir int, name string, file *unix.Stat_t) bool
+
 // Walk calls visit for all that top holds, until visit returns false. A file with
 // several names is visited once. Walk follows no link, enters no folder of another
 // file system, and leaves out what it may not read or what goes meanwhile.
-func Walk(top *os.File, visit func(*unix.Stat_t) bool) {
+func Walk(top *os.File, visit Visitor) {
 	w := walker{visit: visit, linked: map[uint64]bool{}, buffer: make([]byte, 32<<10)}
 	if dir, self := openFolder(int(top.Fd()), "."); dir >= 0 {
 		if dir = w.walk(dir, &self, 0); dir >= 0 {
@@ -42,7 +45,7 @@ func Walk(top *os.File, visit func(*unix.Stat_t) bool) {
 }
 
 type walker struct {
-	visit   func(*unix.Stat_t) bool
+	visit   Visitor
 	linked  map[uint64]bool // the inodes seen that have several names
 	buffer  []byte
 	stopped bool
@@ -96,7 +99,7 @@ func (w *walker) visitEntries(dir int) (folders []string) {
 			} else if file.Nlink > 1 {
 				w.linked[file.Ino] = true
 			}
-			w.stopped = !w.visit(&file)
+			w.stopped = !w.visit(dir, name, &file)
 		}
 	}
 	return folders

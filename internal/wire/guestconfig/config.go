@@ -29,7 +29,7 @@ type Config struct {
 	Scratch Source   // where the sandbox's writes go
 	Program Source   // the guest's own program
 	Mounts  []Mount
-	Disk    int64 // if not 0, writes go to a tmpfs of this size instead
+	Disk    int64 // if not 0, bounds the writes: in Scratch with Keep, and else in a tmpfs
 	Keep    bool
 
 	// Join has the tasks file of each v1 cgroup, and Cgroup is a v2 one.

@@ -19,6 +19,8 @@ type Container struct {
 	UID, GID int
 	// Targets are the paths of the mounts.
 	Targets []string
+	// GuardDisk has the guest stop the sandbox before it fills a disk.
+	GuardDisk bool
 }
 
 // GuestThreads is how many of a container's processes are the guest's own.

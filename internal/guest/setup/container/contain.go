@@ -16,6 +16,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/agentbox/agentbox/internal/guest/disk"
 	"github.com/agentbox/agentbox/internal/guest/process"
 	"github.com/agentbox/agentbox/internal/guest/seccomp"
 	"github.com/agentbox/agentbox/internal/guest/setup/namespaces"
@@ -46,6 +47,15 @@ func Build(config *guestconfig.Container) (place process.Enclosure, err error) {
 	if place.Proc, err = os.Open("/proc"); err != nil {
 		return place, err
 	}
+	allocate := func(int, int64, int64) error { return nil }
+	if config.GuardDisk {
+		root, err := os.Open("/")
+		if err != nil {
+			return place, err
+		}
+		place.Disk = disk.Watch(disk.Config{Proc: place.Proc, Own: root})
+		allocate = place.Disk.Allocate
+	}
 	pass := seccomp.NewPass()
 	var listener *os.File
 	if place.Spawner, err = spawn.New(pass, func() (err error) {
@@ -55,7 +65,7 @@ func Build(config *guestconfig.Container) (place process.Enclosure, err error) {
 		return place, err
 	}
 	if listener != nil {
-		go seccomp.Broker(listener, place.Proc, u.asProcess)
+		go seccomp.Broker(listener, place.Proc, u.asProcess, allocate)
 	}
 	uid, gid := u.uid, u.gid
 	if u.uid == 0 && u.disguise(place.Spawner) == nil {

@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/agentbox/agentbox/internal/guest/disk"
 	"github.com/agentbox/agentbox/internal/guest/process"
 	"github.com/agentbox/agentbox/internal/wire"
 	"github.com/agentbox/agentbox/internal/wire/guestconfig"
@@ -33,10 +34,13 @@ func Build(config *guestconfig.Config) (place process.Enclosure, collapsed <-cha
 		refused := errors.Is(err, unix.EPERM) || errors.Is(err, unix.EACCES)
 		return place, nil, &guestconfig.Failure{Message: "use a mount namespace: " + err.Error(), Refused: refused}
 	}
-	if err := errors.Join(unix.Sethostname([]byte(config.Hostname)), RaiseLoopback()); err != nil {
+	if err := unix.Sethostname([]byte(config.Hostname)); err != nil {
+		return place, nil, fmt.Errorf("set the host name: %w", err)
+	}
+	if err := RaiseLoopback(); err != nil {
 		return place, nil, fmt.Errorf("set up the network: %w", err)
 	}
-	proc, err := buildRoot(config)
+	proc, scratch, err := buildRoot(config)
 	if err != nil {
 		return place, nil, err
 	}
@@ -51,7 +55,7 @@ func Build(config *guestconfig.Config) (place process.Enclosure, collapsed <-cha
 			return place, nil, err
 		}
 	}
-	return startWorkload(config, proc)
+	return startWorkload(config, proc, disk.Watch(disk.Config{Proc: proc, Own: scratch, Limit: config.Disk}))
 }
 
 // RaiseLoopback brings up the loopback of a new network namespace.

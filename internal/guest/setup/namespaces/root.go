@@ -30,37 +30,41 @@ type builder struct {
 
 // buildRoot makes the sandbox's file system the root, with nothing of the
 // host's left above it. It returns the guest's own /proc, which is mounted there
-// until the workload's covers it.
-func buildRoot(config *guestconfig.Config) (*os.File, error) {
+// until the workload's covers it, and the folder of the host that takes the writes, if any.
+func buildRoot(config *guestconfig.Config) (proc, scratch *os.File, err error) {
 	b := &builder{config: config}
 	if err := b.prepare(); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	if err := b.mountImage(); err != nil {
-		return nil, err
+		return nil, nil, err
+	}
+	if scratch, err = b.openScratch(); err != nil {
+		return nil, nil, fmt.Errorf("open the folder of the sandbox's files: %w", err)
 	}
 	// Mounts are attached only inside the new root, where a link in a target's
 	// name cannot lead to the host.
 	parts, err := b.kernelParts()
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	for i, m := range config.Mounts {
 		tree, err := b.mountTree(m, "mount"+strconv.Itoa(i))
 		if err != nil {
-			return nil, fmt.Errorf("mount %s: %w", m.Path, err)
+			return nil, nil, fmt.Errorf("mount %s: %w", m.Path, err)
 		}
 		parts = append(parts, part{tree, m.Target})
 	}
 	if err := pivot("root"); err != nil {
-		return nil, fmt.Errorf("enter the sandbox's root: %w", err)
+		return nil, nil, fmt.Errorf("enter the sandbox's root: %w", err)
 	}
 	for _, p := range parts {
 		if err := p.attach(); err != nil {
-			return nil, fmt.Errorf("mount on %s: %w", p.target, err)
+			return nil, nil, fmt.Errorf("mount on %s: %w", p.target, err)
 		}
 	}
-	return os.Open("/proc")
+	proc, err = os.Open("/proc")
+	return proc, scratch, err
 }
 
 // prepare enters the stage, and puts there the folder that takes the writes.
@@ -71,11 +75,22 @@ func (b *builder) prepare() error {
 	if err := os.Chdir(stage); err != nil {
 		return err
 	}
-	if b.config.Disk > 0 {
+	if b.config.Disk > 0 && !b.config.Keep {
 		return b.writeToMemory("size=" + strconv.FormatInt(b.config.Disk, 10))
 	}
 	b.writes = "scratch"
 	return b.stage(b.config.Scratch, b.writes)
+}
+
+// openScratch returns a mount of its own, from which ".." leads nowhere. It is nil if the writes go to memory.
+func (b *builder) openScratch() (*os.File, error) {
+	switch {
+	case b.writes != "scratch":
+		return nil, nil
+	case b.config.Scratch.Tree == 0:
+		return guestconfig.Clone(b.config.Scratch.Path, 0)
+	}
+	return guestconfig.Clone(b.writes, 0)
 }
 
 func (b *builder) writeToMemory(options string) error {

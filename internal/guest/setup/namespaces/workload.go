@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/agentbox/agentbox/internal/guest/disk"
 	"github.com/agentbox/agentbox/internal/guest/process"
 	"github.com/agentbox/agentbox/internal/guest/seccomp"
 	"github.com/agentbox/agentbox/internal/guest/spawn"
@@ -26,10 +27,10 @@ type workload struct {
 	agentView int // the second user namespace
 }
 
-func startWorkload(config *guestconfig.Config, proc *os.File) (place process.Enclosure, _ <-chan struct{}, err error) {
+func startWorkload(config *guestconfig.Config, proc *os.File, guard *disk.Guard) (place process.Enclosure, _ <-chan struct{}, err error) {
 	w := &workload{config: config}
 	place = process.Enclosure{
-		Confine: w.confine, Proc: proc, Env: config.Env, Program: programPath,
+		Confine: w.confine, Proc: proc, Disk: guard, Env: config.Env, Program: programPath,
 		As:           func(_ string, do func() error) error { return do() },
 		MakeDir:      func(name string) error { return os.MkdirAll(name, 0o755) },
 		MemoryEvents: config.File(config.MemoryEvents), ProcessEvents: config.File(config.ProcessEvents),
@@ -46,7 +47,7 @@ func startWorkload(config *guestconfig.Config, proc *os.File) (place process.Enc
 		return place, nil, err
 	}
 	if listener != nil {
-		go seccomp.Broker(listener, proc, func(_ int, do func() error) error { return do() })
+		go seccomp.Broker(listener, proc, func(_ int, do func() error) error { return do() }, guard.Allocate)
 	}
 
 	null, err := unix.Open(os.DevNull, unix.O_RDWR|unix.O_CLOEXEC, 0)

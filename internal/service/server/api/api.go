@@ -58,6 +58,8 @@ func causes() []cause {
 		{agentbox.ErrInUse, "in_use", http.StatusConflict},
 		{agentbox.ErrExpired, "expired", http.StatusGone},
 		{agentbox.ErrReleased, "released", http.StatusGone},
+		{agentbox.ErrDiskFull, "disk_full", http.StatusInsufficientStorage},
+		{agentbox.ErrDiskLimit, "disk_limit", http.StatusInsufficientStorage},
 		{agentbox.ErrClosed, "closed", http.StatusGone},
 		{agentbox.ErrOutside, "outside", http.StatusForbidden},
 		{agentbox.ErrReadOnly, "read_only", http.StatusForbidden},
