@@ -59,7 +59,9 @@ func (r *Runner) ReadFile(ctx context.Context, name string) ([]byte, error) {
 	return data, pathError("read", name, err)
 }
 
-// Write stores content in a file, making the folders above it. A new file gets perm.
+// Write stores content in a file, making the folders above it. A new file gets perm,
+// and an old one keeps its mode and owner. If the write fails or is interrupted, the
+// old content stays.
 func (r *Runner) Write(ctx context.Context, name string, content io.Reader, perm fs.FileMode) error {
 	file := r.file(name)
 	file.Mode = perm
@@ -139,7 +141,7 @@ func (r *Runner) Pack(ctx context.Context, name string, w io.Writer) error {
 }
 
 // Unpack extracts a tar archive's files, folders and links into a folder, which
-// it makes if need be.
+// it makes if need be. If that fails, each file has either its old content or its new.
 func (r *Runner) Unpack(ctx context.Context, dir string, archive io.Reader) error {
 	return pathError("unpack into", dir, r.upload(ctx, wire.OpUnpack, r.file(dir), archive))
 }

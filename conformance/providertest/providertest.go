@@ -100,6 +100,7 @@ func Contract(t *testing.T, provider agentbox.Provider) {
 		{"killing", killClauses()},
 		{"limits", limitClauses()},
 		{"files", fileClauses()},
+		{"writes", writeClauses()},
 		{"mounts", mountClauses()},
 		{"isolation", isolationClauses()},
 	} {

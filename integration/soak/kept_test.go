@@ -5,6 +5,7 @@ package soak
 import (
 	"errors"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -146,12 +147,14 @@ func TestAKeptSandboxStopsAndGoesOnAFullDisk(t *testing.T) {
 	running := takeCensus(processes, cgroups)
 	for _, commands := range [][]string{{"stop", "rm"}, {"rm"}} {
 		w.ok("create", "shell", "--name", "kept")
-		if o := w.try("", "exec", "kept", "sh", "-c", "cat /dev/zero > ~/hoard"); !strings.Contains(o.stderr, "No space left") {
-			t.Fatalf("the disk did not fill: %+v", o)
+		hoard := filepath.Join(w.disk, "hoard")
+		if out, _ := exec.Command("sh", "-c", `LC_ALL=C cat /dev/zero >"$0"`, hoard).CombinedOutput(); !strings.Contains(string(out), "No space left") {
+			t.Fatalf("the disk did not fill: %s", out)
 		}
 		for _, command := range commands {
 			w.ok(command, "kept")
 			w.eventually(running.leaks)
 		}
+		w.check(os.Remove(hoard))
 	}
 }

@@ -192,3 +192,11 @@ func TestTheDefaultLeaseOutlastsALongCall(t *testing.T) {
 	c.succeeds("launch", `{}`, "")
 	c.sh("sleep 3.5; echo alive", "alive")
 }
+
+func TestAWriteThatFailsLeavesTheOldFile(t *testing.T) {
+	c := newClient(t).overStdio("--disk", "1m")
+	c.succeeds("launch", `{}`, "")
+	c.sh(`mkdir /tmp/d; echo old >/tmp/d/file; cat /dev/zero >/tmp/rest`, "No space left")
+	c.fails("write_file", `{"path":"/tmp/d/file","content":"`+strings.Repeat("new", 100_000)+`"}`, "no space left")
+	c.sh(`ls -A /tmp/d; cat /tmp/d/file`, "---\nfile\nold\n")
+}

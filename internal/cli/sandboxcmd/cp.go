@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -21,7 +22,6 @@ import (
 	"github.com/agentbox/agentbox/internal/sandbox"
 	"github.com/agentbox/agentbox/internal/image/layer"
 	"github.com/agentbox/agentbox/internal/sys/archive"
-	"github.com/agentbox/agentbox/internal/sys/atomicfile"
 	"github.com/agentbox/agentbox/internal/sys/capture"
 	"github.com/agentbox/agentbox/internal/wire"
 )
@@ -117,6 +117,7 @@ func copyIn(ctx context.Context, runner *agentbox.Runner, from, to string) error
 			return err
 		}
 		defer file.Close()
+		defer context.AfterFunc(ctx, func() { file.Close() })() // a pipe may have nothing to read
 		return runner.Write(ctx, to, file, info.Mode().Perm())
 	}
 	root, err := os.OpenRoot(from)
@@ -160,22 +161,36 @@ func copyOut(ctx context.Context, runner *agentbox.Runner, from, to string) erro
 	return layer.Piped(func(w io.Writer) error { return runner.Pack(ctx, from, w) }, func(r io.Reader) error { return archive.Unpack(root, r) })
 }
 
-// writeFile replaces a file only once its content is whole, and writes to a
+// writeFile changes a file only once its new content is whole, and writes to a
 // device, or to one of this program's streams, as it is. Any other link is
 // replaced rather than followed, since a sandbox may have left it there.
 func writeFile(name string, perm fs.FileMode, content io.Reader) error {
-	fill := func(w io.Writer) error { _, err := io.Copy(capture.AtMost(w, maxFile), content); return err }
+	content = io.TeeReader(content, capture.AtMost(io.Discard, maxFile))
 	if isDevice(name) {
 		device, err := os.OpenFile(name, os.O_WRONLY|os.O_APPEND, 0)
 		if err != nil {
 			return err
 		}
-		return errors.Join(fill(device), device.Close())
+		_, err = io.Copy(device, content)
+		return errors.Join(err, device.Close())
 	}
 	if err := os.MkdirAll(filepath.Dir(name), 0o777); err != nil {
 		return err
 	}
-	return atomicfile.StreamUnsynced(name, perm, fill)
+	dir, err := os.OpenRoot(filepath.Dir(name))
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	base := filepath.Base(name)
+	if info, err := dir.Lstat(base); err == nil && info.Mode().IsRegular() {
+		if old, err := archive.OpenRegular(dir, base, os.O_WRONLY, 0); err == nil {
+			old.Close()
+			return archive.Overwrite(dir, base, content, perm)
+		}
+		perm = info.Mode().Perm() // it is read-only, or a program that is running
+	}
+	return archive.Replace(dir, base, content, perm, time.Time{})
 }
 
 func isDevice(name string) bool {

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/agentbox/agentbox"
@@ -89,4 +90,33 @@ func TestAFileThatIsOverTheLimitLeavesTheDestinationAsItWas(t *testing.T) {
 			t.Errorf("of %d bytes, the copy has %d: %v", size, len(copied), err)
 		}
 	}
+}
+
+func TestACopyOutChangesNothingUntilItIsWhole(t *testing.T) {
+	dir := t.TempDir()
+	to := filepath.Join(dir, "copy")
+	if err := os.WriteFile(to, []byte("old"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	holds := func(when, want string) {
+		got, _ := os.ReadFile(to)
+		info, _ := os.Stat(to)
+		if entries, _ := os.ReadDir(dir); string(got) != want || info.Mode() != 0o600 || len(entries) != 1 {
+			t.Errorf("%s: %.9q with mode %v, among %v", when, got, info.Mode(), entries)
+		}
+	}
+	source, w := io.Pipe()
+	go func() {
+		_, _ = w.Write([]byte("part"))
+		holds("where a kill would leave it", "old")
+		w.CloseWithError(agentbox.ErrClosed)
+	}()
+	if err := writeFile(to, 0o644, source); !errors.Is(err, agentbox.ErrClosed) {
+		t.Errorf("got %v", err)
+	}
+	holds("after a failure", "old")
+	if err := writeFile(to, 0o644, strings.NewReader("new")); err != nil {
+		t.Error(err)
+	}
+	holds("after a copy", "new")
 }

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/agentbox/agentbox/internal/guest/procfile"
 )
 
 // An activity is what the sandbox's processes have done up to some time. The
@@ -21,8 +23,8 @@ type activity struct {
 	toAny     int64 // bytes written to anything, pipes and sockets too
 	allocated int64 // bytes of fallocate, which the kernel does not count
 
-	ticks     int64  // of CPU time, without the guest's
-	newestPID string // changes with every new process
+	cpu       time.Duration // without the guest's
+	newestPID string        // changes with every new process
 }
 
 // written is at least what went to v. The kernel keeps no count for a tmpfs alone.
@@ -34,7 +36,7 @@ func (a activity) written(v *volume) int64 {
 }
 
 func (a activity) ranSince(before activity) bool {
-	return a.ticks != before.ticks || a.newestPID != before.newestPID
+	return a.cpu != before.cpu || a.newestPID != before.newestPID
 }
 
 // A meter reads the activity, and spends only a share of the time on that
@@ -71,24 +73,21 @@ func readActivity(proc *os.File) activity {
 	load := readFile(proc, "loadavg")
 	a.newestPID = load[strings.LastIndexByte(load, ' ')+1:]
 	for _, pid := range processes(proc) {
-		counts := strings.Fields(readFile(proc, pid+"/io"))
-		a.toDisks += number(counts, slices.Index(counts, "write_bytes:")+1)
-		a.toAny += number(counts, slices.Index(counts, "wchar:")+1)
+		counts := readFile(proc, pid+"/io")
+		a.toDisks += count(counts, "write_bytes")
+		a.toAny += count(counts, "wchar")
 		if pid != "1" {
-			const user, system = 11, 12 // among the fields after the program's name
-			stat := readFile(proc, pid+"/stat")
-			times := strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:])
-			a.ticks += number(times, user) + number(times, system)
+			a.cpu += procfile.ParseStat(readFile(proc, pid+"/stat")).Used
 		}
 	}
 	return a
 }
 
-// number returns 0 for a field that is missing or is none.
-func number(fields []string, i int) (n int64) {
-	if i < len(fields) {
-		n, _ = strconv.ParseInt(fields[i], 10, 64)
-	}
+// count returns the number on a line of an io file, or 0 where the kernel keeps none.
+func count(counts, name string) int64 {
+	_, rest, _ := strings.Cut(counts, "\n"+name+": ")
+	number, _, _ := strings.Cut(rest, "\n")
+	n, _ := strconv.ParseInt(number, 10, 64)
 	return n
 }
 

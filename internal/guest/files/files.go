@@ -140,12 +140,7 @@ func write(call *wire.Call, root *os.Root, name string, mode fs.FileMode) error 
 	if err := root.MkdirAll(path.Dir(name), 0o755); err != nil {
 		return err
 	}
-	file, err := archive.OpenRegular(root, name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, mode)
-	if err != nil {
-		return err
-	}
-	_, err = io.Copy(file, call.Reader())
-	return acknowledge(call, errors.Join(err, file.Close()))
+	return acknowledge(call, archive.Overwrite(root, name, call.Reader(), mode))
 }
 
 func stat(call *wire.Call, root *os.Root, name string, _ fs.FileMode) error {

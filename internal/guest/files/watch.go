@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/agentbox/agentbox/internal/sys/archive"
 	"github.com/agentbox/agentbox/internal/wire"
 )
 
@@ -27,6 +28,7 @@ type watcher struct {
 	top       string
 	recursive bool
 	folders   map[int]string // by watch descriptor, relative to top
+	replacing uint32         // the cookie of the last move of a draft over another file
 }
 
 func (as As) watch(ctx context.Context, call *wire.Call) error {
@@ -44,7 +46,7 @@ func (as As) watch(ctx context.Context, call *wire.Call) error {
 		}
 		events := os.NewFile(uintptr(fd), "inotify")
 		defer events.Close()
-		w := &watcher{call, fd, resolve(path.Join(root.Name(), name), true), request.Recursive, map[int]string{}}
+		w := &watcher{call: call, fd: fd, top: resolve(path.Join(root.Name(), name), true), recursive: request.Recursive, folders: map[int]string{}}
 		if err := acknowledge(call, w.add(".", false)); err != nil {
 			return err
 		}
@@ -105,6 +107,7 @@ func (w *watcher) forget(dir string) {
 func (w *watcher) report(batch []byte) (err error) {
 	for len(batch) > 0 && err == nil {
 		wd, mask := int(int32(binary.NativeEndian.Uint32(batch))), binary.NativeEndian.Uint32(batch[4:])
+		cookie := binary.NativeEndian.Uint32(batch[8:])
 		end := unix.SizeofInotifyEvent + binary.NativeEndian.Uint32(batch[12:])
 		base := string(bytes.TrimRight(batch[unix.SizeofInotifyEvent:end], "\x00"))
 		batch = batch[end:]
@@ -116,7 +119,7 @@ func (w *watcher) report(batch []byte) (err error) {
 			return unix.ENOENT
 		case mask&unix.IN_IGNORED != 0:
 			delete(w.folders, wd)
-		case known && base != "":
+		case known && base != "" && !w.ofDraft(dir, base, mask, cookie):
 			event := wire.FileEvent{Name: path.Join(dir, base), Kind: kindOf(mask)}
 			if err = w.call.Send(event); err != nil || !w.recursive || mask&unix.IN_ISDIR == 0 {
 				continue
@@ -129,6 +132,23 @@ func (w *watcher) report(batch []byte) (err error) {
 		}
 	}
 	return err
+}
+
+// ofDraft reports whether an event is only about how an upload reaches its place.
+// What remains is what a write in place gives: "create" for a new file, and "write".
+func (w *watcher) ofDraft(dir, base string, mask, cookie uint32) bool {
+	if temporary, replacing := archive.IsTemporary(base); temporary {
+		if replacing && mask&unix.IN_MOVED_FROM != 0 {
+			w.replacing = cookie
+		}
+		return true
+	}
+	// The kernel calls a file that has no name "#" and its inode's number.
+	if base[0] == '#' && strings.Trim(base[1:], "0123456789") == "" && mask&(unix.IN_MODIFY|unix.IN_ATTRIB) != 0 {
+		_, err := os.Lstat(path.Join(w.top, dir, base))
+		return err != nil
+	}
+	return mask&unix.IN_MOVED_TO != 0 && cookie == w.replacing
 }
 
 func kindOf(mask uint32) string {

@@ -1,6 +1,6 @@
 // Package archive copies trees of files as tar streams, between a sandbox and
-// the host in either direction. It touches nothing outside the root it is
-// given, and carries no owners, devices or setuid bits.
+// the host in either direction, and writes single files. It changes nothing outside
+// the root it is given, loses no file to an interrupted write, and carries no owners, devices or setuid bits.
 package archive
 
 import (
@@ -25,7 +25,10 @@ func Pack(w io.Writer, root *os.Root, name string) error {
 	}
 	archive := NewWriter(w)
 	if !info.IsDir() {
-		return errors.Join(archive.Add(root, name, path.Base(name), info), archive.Close())
+		if err := archive.Add(root, name, path.Base(name), info); err != nil {
+			return err
+		}
+		return archive.Close()
 	}
 	dir, err := root.OpenRoot(name)
 	if err != nil {
