@@ -41,7 +41,7 @@ func TestValidLabelsSurviveBeingWrittenOut(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		labels := mesh.Labels{}
 		for key, value := range rapid.MapOf(rapid.StringMatching(`[a-c_.=,-]{1,3}`), rapid.StringN(1, 4, -1)).Draw(t, "pairs") {
-			_ = labels.Add(key, value) // what it refuses is left out
+			_ = labels.Add(key, value) // a label that it refuses is left out
 		}
 		if again, err := mesh.ParseLabels(labels.String()); err != nil || !maps.Equal(again, labels) {
 			t.Fatalf("%q came back as %q, %v", labels, again, err)
@@ -63,7 +63,7 @@ func TestATokenCarriesItsPinAndDoesNotPrint(t *testing.T) {
 	}
 }
 
-// Tokens that are in people's hands must keep their meaning.
+// Tokens that have already been handed out must keep their meaning.
 func TestVersionOneTokensStillParse(t *testing.T) {
 	token, err := mesh.ParseToken("abmesh1." + strings.Repeat("a", 52) + "." + strings.Repeat("b", 52))
 	if err != nil || token.Admin || token.Pin != mesh.Pin(strings.Repeat("b", 52)) || token.ID() != "6c1b3dc7a706b9dc" {

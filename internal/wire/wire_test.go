@@ -102,7 +102,7 @@ func TestAnUploadArrivesWholeOrFails(t *testing.T) {
 	})
 }
 
-// answerWith returns what reading a reply makes of raw bytes from the other end.
+// answerWith returns the error of reading a reply, when the other end sends these raw bytes.
 func answerWith(t testing.TB, raw []byte) error {
 	s := dial(t, Handlers{"": func(_ context.Context, c *Call) error {
 		_ = c.Receive(nil)

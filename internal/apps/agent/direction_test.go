@@ -28,7 +28,7 @@ func TestDeterministicAgentSucceedsOnlyForTheMoveThatItChecked(t *testing.T) {
 		"Launch the application":                "",
 	} {
 		way, _ := askedDirection(task)
-		s := stage{task: task, paint: func(box func(x, y int, c color.Color), _, held int) {
+		s := fakeDesktop{task: task, paint: func(box func(x, y int, c color.Color), _, held int) {
 			box(150+way.step.X*held/10, 50+way.step.Y*held/10, color.White)
 		}}
 		if err := Run(t.Context(), new(Deterministic), &s, 10); err != nil {

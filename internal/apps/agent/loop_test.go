@@ -17,9 +17,9 @@ import (
 	"github.com/agentbox/agentbox/internal/fault"
 )
 
-// A stage is a desktop with a clock of its own, whose screen is a function of
-// the time and of how long a key has been down.
-type stage struct {
+// A fakeDesktop has a clock of its own. Its screen is a function of the time and of how long a
+// key has been down.
+type fakeDesktop struct {
 	paint      func(box func(x, y int, c color.Color), now, held int)
 	now, held  int // milliseconds
 	down       bool
@@ -30,7 +30,7 @@ type stage struct {
 	task          string
 }
 
-func (s *stage) Turn(context.Context) (Input, error) {
+func (s *fakeDesktop) Turn(context.Context) (Input, error) {
 	screen := image.NewRGBA(image.Rect(0, 0, 320, 120))
 	if s.paint != nil {
 		s.paint(func(x, y int, c color.Color) {
@@ -42,7 +42,7 @@ func (s *stage) Turn(context.Context) (Input, error) {
 	return Input{Task: s.task, Screenshot: file.Bytes(), Observation: trace.Observation{At: time.UnixMilli(int64(s.now))}, History: s.steps}, err
 }
 
-func (s *stage) Do(_ context.Context, step trace.Step) (trace.Step, error) {
+func (s *fakeDesktop) Do(_ context.Context, step trace.Step) (trace.Step, error) {
 	if len(s.steps)+1 == s.overtakeAt {
 		step.Error = trace.Overtaken
 	}
@@ -61,14 +61,14 @@ func (s *stage) Do(_ context.Context, step trace.Step) (trace.Step, error) {
 	return step, nil
 }
 
-func (s *stage) last() action.Action { return *s.steps[len(s.steps)-1].Action }
+func (s *fakeDesktop) last() action.Action { return *s.steps[len(s.steps)-1].Action }
 
 type agentFunc func(Input) (Decision, error)
 
 func (f agentFunc) Next(_ context.Context, in Input) (Decision, error) { return f(in) }
 
 func TestLoopEndsAtTheStepLimit(t *testing.T) {
-	var s stage
+	var s fakeDesktop
 	err := Run(t.Context(), agentFunc(func(in Input) (Decision, error) {
 		return Decision{Action: action.Action{Type: action.Wait, MS: in.StepsLeft}}, nil
 	}), &s, 4)
@@ -78,7 +78,7 @@ func TestLoopEndsAtTheStepLimit(t *testing.T) {
 }
 
 func TestLoopEndsAfterThreeInvalidActionsInARow(t *testing.T) {
-	var s stage
+	var s fakeDesktop
 	err := Run(t.Context(), agentFunc(func(in Input) (Decision, error) {
 		if len(in.History) == 2 {
 			return Decision{Action: action.Action{Type: action.Wait}}, nil
@@ -91,7 +91,7 @@ func TestLoopEndsAfterThreeInvalidActionsInARow(t *testing.T) {
 }
 
 func TestLoopRecordsTheTokensOfAFailedDecision(t *testing.T) {
-	var s stage
+	var s fakeDesktop
 	refusal := errors.New("refused")
 	err := Run(t.Context(), agentFunc(func(Input) (Decision, error) {
 		return Decision{Usage: trace.Usage{InputTokens: 7}}, refusal
@@ -125,7 +125,7 @@ func TestDeterministicAgentTellsAResponseFromAnAnimation(t *testing.T) {
 		}, false, "moved anyway"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := stage{paint: c.paint, task: "Walk right"}
+			s := fakeDesktop{paint: c.paint, task: "Walk right"}
 			if err := Run(t.Context(), new(Deterministic), &s, 10); err != nil {
 				t.Fatal(err)
 			}

@@ -31,7 +31,7 @@ func TestScriptSucceedsWithoutDoneAndRepeatsWhatAPersonOvertook(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	s := stage{overtakeAt: 2}
+	s := fakeDesktop{overtakeAt: 2}
 	if err := Run(t.Context(), script, &s, script.Steps()); err != nil {
 		t.Fatal(err)
 	}
@@ -49,7 +49,7 @@ func TestScriptGoesOnWithWhatIsLeftOfAWaitThatWasCutShort(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		s := stage{cutAt: 1, keptMS: keptMS}
+		s := fakeDesktop{cutAt: 1, keptMS: keptMS}
 		err = Run(t.Context(), script, &s, script.Steps())
 		if got := fmt.Sprint(Input{History: s.steps}.Actions()); err != nil || strings.ReplaceAll(got, "for ", "") != want {
 			t.Errorf("after a person's %d ms: got %s, %v; want %s", keptMS, got, err, want)

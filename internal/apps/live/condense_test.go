@@ -83,9 +83,9 @@ func TestInputBecomesTheStepsAnAgentWouldTake(t *testing.T) {
 	}
 }
 
-// checkCondensed plays the input that choices stand for, cut in two at a point.
-// The steps must be valid, lose no click, leave down exactly what it did, and have
-// every input once and in order.
+// checkCondensed plays the input that choices stand for, cut in two at a point. The steps must
+// be valid, lose no click, leave held exactly what the input did, and have every input once
+// and in order.
 func checkCondensed(t interface{ Fatalf(string, ...any) }, choices []byte, cut int) {
 	names := []string{"shift", "ctrl", "a", "x", "Return", "Left", "left", "right", "@1,1", "@90,9", "~2,2", "^0,1", `"é`, "300"}
 	var (

@@ -80,7 +80,8 @@ func TestAChangedLineIsCaughtUnlessItVaries(t *testing.T) {
 	})
 }
 
-// What two runs of one build wrote must each pass as the other, once that is known.
+// Once the variation between two runs of one build is known, what each wrote must pass as the
+// other's.
 func FuzzContentVariation(f *testing.F) {
 	f.Add([]byte("10:00 a\nb\n"), []byte("10:01 a\nc\n"), true)
 	f.Fuzz(func(t *testing.T, one, other []byte, log bool) {

@@ -9,7 +9,7 @@ import (
 	"github.com/creack/pty"
 )
 
-// onTerminal returns what use shows on one.
+// onTerminal returns what use shows on a terminal.
 func onTerminal(t *testing.T, use func(*Console)) string {
 	t.Helper()
 	screen, terminal, err := pty.Open()

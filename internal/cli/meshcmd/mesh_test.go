@@ -30,7 +30,7 @@ func TestScripts(t *testing.T) {
 func await(ts *testscript.TestScript, _ bool, args []string) {
 	pattern := regexp.MustCompile("(?m)" + args[1])
 	for deadline := time.Now().Add(meshtest.Timeout); time.Now().Before(deadline); time.Sleep(50 * time.Millisecond) {
-		_ = ts.Exec(args[2], args[3:]...) // it may fail until the time has come
+		_ = ts.Exec(args[2], args[3:]...) // it may fail on the earlier tries
 		if match := pattern.FindStringSubmatch(ts.ReadFile("stdout")); match != nil {
 			ts.Setenv(args[0], match[len(match)-1])
 			return

@@ -19,8 +19,8 @@ var (
 	usual = agentbox.Clock{Date: noon, Seed: 1}
 )
 
-// A world is a real sandbox whose desktop is on a virtual clock.
-type world struct {
+// A fixture is a real sandbox whose desktop is on a virtual clock.
+type fixture struct {
 	*agentbox.Desktop
 	t     *testing.T
 	lease *agentbox.Lease
@@ -42,27 +42,27 @@ func startDesktop(t *testing.T, lease *agentbox.Lease, clock agentbox.Clock) (*a
 	return lease.Runner().Desktop(t.Context(), agentbox.DesktopOptions{Width: 64, Height: 64, NoGL: true, Clock: &clock})
 }
 
-func newWorld(t *testing.T, clock agentbox.Clock) *world {
+func newFixture(t *testing.T, clock agentbox.Clock) *fixture {
 	lease := acquire(t, agentbox.Network{})
 	desktop, err := startDesktop(t, lease, clock)
 	must(t, err)
-	return &world{desktop, t, lease}
+	return &fixture{desktop, t, lease}
 }
 
-func (w *world) look() agentbox.Observation {
+func (w *fixture) look() agentbox.Observation {
 	seen, err := w.Screenshot(w.t.Context())
 	must(w.t, err)
 	return seen
 }
 
-func (w *world) start(script string) *agentbox.Process {
+func (w *fixture) start(script string) *agentbox.Process {
 	process, err := w.lease.Runner().Start(w.t.Context(), agentbox.Command{Args: []string{"bash", "-ec", script}, OnClock: true})
 	must(w.t, err)
 	return process
 }
 
 // run returns the output of a script, which must succeed within a virtual time.
-func (w *world) run(limit time.Duration, script string) string {
+func (w *fixture) run(limit time.Duration, script string) string {
 	w.t.Helper()
 	end := w.look().Instant + limit
 	process := w.start(script)
@@ -78,7 +78,7 @@ func (w *world) run(limit time.Duration, script string) string {
 
 func TestEveryKindOfWaitLastsExactlyItsVirtualTime(t *testing.T) {
 	t.Parallel()
-	if out := newWorld(t, usual).run(time.Second, "probe checks"); strings.Count(out, "ok ") != 17 {
+	if out := newFixture(t, usual).run(time.Second, "probe checks"); strings.Count(out, "ok ") != 17 {
 		t.Errorf("the probe says:\n%s", out)
 	}
 }
@@ -86,11 +86,11 @@ func TestEveryKindOfWaitLastsExactlyItsVirtualTime(t *testing.T) {
 func TestTheSameSeedGivesTheSameRunAndAnotherOtherNumbers(t *testing.T) {
 	t.Parallel()
 	const script = `probe chance; echo bash $RANDOM; echo redirected $(head -c 8 </dev/urandom | od -x); probe race`
-	first, again := newWorld(t, usual).run(time.Second, script), newWorld(t, usual).run(time.Second, script)
+	first, again := newFixture(t, usual).run(time.Second, script), newFixture(t, usual).run(time.Second, script)
 	if first != again {
 		t.Errorf("two runs differ:\n%s\n%s", first, again)
 	}
-	other := newWorld(t, agentbox.Clock{Date: noon, Seed: 2}).run(time.Second, script)
+	other := newFixture(t, agentbox.Clock{Date: noon, Seed: 2}).run(time.Second, script)
 	for line := range strings.Lines(first) {
 		name, _, _ := strings.Cut(line, " ")
 		if slices.Contains([]string{"getrandom", "device", "runtime", "uuid", "redirected"}, name) && strings.Contains(other, line) {
@@ -110,20 +110,20 @@ func TestTheSameSeedGivesTheSameRunAndAnotherOtherNumbers(t *testing.T) {
 
 func TestAnotherProgramOrThreadChangesNobodysNumbers(t *testing.T) {
 	t.Parallel()
-	plain := newWorld(t, usual).run(time.Second, `probe chance | grep getrandom`)
-	if rebuilt := newWorld(t, usual).run(time.Second, `date >&2; probe chance threaded | grep getrandom`); rebuilt != plain {
+	plain := newFixture(t, usual).run(time.Second, `probe chance | grep getrandom`)
+	if rebuilt := newFixture(t, usual).run(time.Second, `date >&2; probe chance threaded | grep getrandom`); rebuilt != plain {
 		t.Errorf("%s became %s", plain, rebuilt)
 	}
 }
 
 func TestAThreadThatHoldsAMutexWheneverItBlocksStarvesNoOther(t *testing.T) {
 	t.Parallel()
-	newWorld(t, usual).run(time.Second, "probe starve")
+	newFixture(t, usual).run(time.Second, "probe starve")
 }
 
 func TestTimePassesOnlyWhenAskedToAndThenAtNoCost(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t, usual)
+	w := newFixture(t, usual)
 	// In real time this would outlast the test's timeout.
 	got := w.run(time.Hour, `date -Iseconds; date -Iseconds -r ~/.bashrc; sleep 1800; touch new; date -Iseconds -r new; timeout 5 sleep 9 || echo $?`)
 	if want := "2031-03-04T12:00:00+00:00\n2031-03-03T12:00:00+00:00\n2031-03-04T12:30:00+00:00\n124\n"; got != want {
@@ -136,7 +136,7 @@ func TestTimePassesOnlyWhenAskedToAndThenAtNoCost(t *testing.T) {
 
 func TestProgramsThatNeverBlockDoNotStopTheClock(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t, usual)
+	w := newFixture(t, usual)
 	w.run(300*time.Millisecond, "probe spin-on-clock")
 	w.run(100*time.Millisecond, "probe spin-on-flag")
 	if notices := w.look().Notices; len(notices) != 1 || !strings.HasPrefix(notices[0], "probe waits in a busy loop") {
@@ -146,7 +146,7 @@ func TestProgramsThatNeverBlockDoNotStopTheClock(t *testing.T) {
 
 func TestALoopOfSystemCallsDoesNotStopTheClock(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t, usual)
+	w := newFixture(t, usual)
 	w.run(100*time.Millisecond, "(sleep 0.02; touch /var/cache/flag) & until [ -f /var/cache/flag ]; do :; done")
 	if notices := w.look().Notices; len(notices) != 1 || !strings.HasPrefix(notices[0], "bash works without resting") {
 		t.Errorf("the notices are %q", notices)
@@ -155,7 +155,7 @@ func TestALoopOfSystemCallsDoesNotStopTheClock(t *testing.T) {
 
 func TestAProgramThatHangsIsNamedAndCanBeKilled(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t, usual)
+	w := newFixture(t, usual)
 	process := w.start("setsid probe hang & wait")
 	must(t, w.Advance(t.Context(), 100*time.Millisecond))
 	if notices := w.look().Notices; len(notices) != 1 || !strings.HasPrefix(notices[0], "probe computes without end, or hangs") {
@@ -170,7 +170,7 @@ func TestAProgramThatHangsIsNamedAndCanBeKilled(t *testing.T) {
 func TestWhatIsAnsweredOffTheClockTakesNoTime(t *testing.T) {
 	t.Parallel()
 	const script = `getent hosts refused.test || echo no name; curl -sf http://refused.test || echo no page; sudo sh -c 'sleep 0.2; id -u'`
-	if got := newWorld(t, usual).run(10*time.Millisecond, script); got != "no name\nno page\n0\n" {
+	if got := newFixture(t, usual).run(10*time.Millisecond, script); got != "no name\nno page\n0\n" {
 		t.Errorf("got %q", got)
 	}
 }
@@ -182,7 +182,7 @@ func TestSeededNumbersNeverMeetANetwork(t *testing.T) {
 			t.Errorf("with %+v, the error is %v", network, err)
 		}
 	}
-	err := newWorld(t, usual).lease.SetNetwork(t.Context(), agentbox.Network{Allow: []string{"example.test"}})
+	err := newFixture(t, usual).lease.SetNetwork(t.Context(), agentbox.Network{Allow: []string{"example.test"}})
 	if err == nil || !strings.Contains(err.Error(), "could be guessed") {
 		t.Errorf("adding a rule later gives %v", err)
 	}

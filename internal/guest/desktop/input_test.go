@@ -14,7 +14,7 @@ import (
 // The probe prints key codes: 37 is ctrl, 50 shift, 38 a, 39 s, 25 w, 21 = and 114 Right.
 
 func TestEveryActionReachesTheProgram(t *testing.T) {
-	s := newStage(t, small)
+	s := newFixture(t, small)
 	p := s.show("Probe")
 	for _, test := range []struct{ action, want string }{
 		{`{"type":"key_down","key":"ArrowRight"}`, "+k114"},
@@ -45,7 +45,7 @@ func TestEveryActionReachesTheProgram(t *testing.T) {
 }
 
 func TestHeldInput(t *testing.T) {
-	s := newStage(t, small)
+	s := newFixture(t, small)
 	p := s.show("Probe")
 	held := func(want string) {
 		t.Helper()
@@ -94,7 +94,7 @@ func TestHeldInput(t *testing.T) {
 }
 
 func TestKeysFollowAClickToAnotherWindow(t *testing.T) {
-	s := newStage(t, agentbox.DesktopOptions{NoGL: true})
+	s := newFixture(t, agentbox.DesktopOptions{NoGL: true})
 	probes := []*probe{s.show("One"), s.show("Two")}
 	for i := range 6 {
 		p := probes[i%2]

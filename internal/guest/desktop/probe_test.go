@@ -14,8 +14,8 @@ import (
 	"github.com/agentbox/agentbox/internal/testenv"
 )
 
-// A stage is a real desktop in a real sandbox.
-type stage struct {
+// A fixture is a real desktop in a real sandbox.
+type fixture struct {
 	*agentbox.Desktop
 	t      *testing.T
 	ctx    context.Context
@@ -24,12 +24,12 @@ type stage struct {
 
 var small = agentbox.DesktopOptions{Width: 640, Height: 470, NoGL: true}
 
-func newStage(t *testing.T, options agentbox.DesktopOptions) *stage {
+func newFixture(t *testing.T, options agentbox.DesktopOptions) *fixture {
 	probe := agentbox.Mount{Source: testenv.Program(t, "internal/guest/desktop/testdata/probe"), Target: "/opt/probe"}
 	runner := testenv.Acquire(t, nil, agentbox.Request{Image: agentbox.Image{Desktop: true}, Mounts: []agentbox.Mount{probe}}).Runner()
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
 	t.Cleanup(cancel)
-	return &stage{must(runner.Desktop(ctx, options))(t), t, ctx, runner}
+	return &fixture{must(runner.Desktop(ctx, options))(t), t, ctx, runner}
 }
 
 func must[T any](v T, err error) func(*testing.T) T {
@@ -42,7 +42,7 @@ func must[T any](v T, err error) func(*testing.T) T {
 	}
 }
 
-func (s *stage) act(actions ...string) {
+func (s *fixture) act(actions ...string) {
 	s.t.Helper()
 	for _, text := range actions {
 		if err := s.Act(s.ctx, must(action.Parse([]byte(text)))(s.t)); err != nil {
@@ -51,13 +51,13 @@ func (s *stage) act(actions ...string) {
 	}
 }
 
-func (s *stage) withPixels() agentbox.Observation {
+func (s *fixture) withPixels() agentbox.Observation {
 	s.t.Helper()
 	return must(s.Screenshot(s.ctx))(s.t)
 }
 
 // briefly returns a context for a wait that is expected not to end.
-func (s *stage) briefly() context.Context {
+func (s *fixture) briefly() context.Context {
 	ctx, cancel := context.WithTimeout(s.ctx, 300*time.Millisecond)
 	s.t.Cleanup(cancel)
 	return ctx
@@ -72,7 +72,7 @@ type probe struct {
 }
 
 // start starts a probe, whose window is still blank.
-func (s *stage) start(title string) *probe {
+func (s *fixture) start(title string) *probe {
 	input, stdin := io.Pipe()
 	stdout, output := io.Pipe()
 	context.AfterFunc(s.ctx, func() {
@@ -86,7 +86,7 @@ func (s *stage) start(title string) *probe {
 }
 
 // show starts a probe and waits until it is ready for input.
-func (s *stage) show(title string) *probe {
+func (s *fixture) show(title string) *probe {
 	p := s.start(title)
 	for seen := s.withPixels(); seen.Title != title; {
 		seen = must(s.WaitChange(s.ctx, seen))(s.t)

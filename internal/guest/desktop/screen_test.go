@@ -20,7 +20,7 @@ import (
 )
 
 func TestScreenshotsFollowThePixels(t *testing.T) {
-	s := newStage(t, small)
+	s := newFixture(t, small)
 	p := s.show("Probe")
 	first := must(s.Observe(s.ctx, agentbox.Settle{Limit: time.Minute}))(t)
 	if first.Title != "Probe" || first.Moving || first.Width != 640 || first.Height != 470 {
@@ -57,7 +57,7 @@ func TestScreenshotsFollowThePixels(t *testing.T) {
 }
 
 func TestSettling(t *testing.T) {
-	s := newStage(t, small)
+	s := newFixture(t, small)
 	p := s.show("Probe")
 	animate := func(how agentbox.Settle, frame func(int) string) (moving bool) {
 		seen := make(chan agentbox.Observation)
@@ -90,7 +90,7 @@ func TestSettling(t *testing.T) {
 }
 
 func TestWaitWindow(t *testing.T) {
-	s := newStage(t, agentbox.DesktopOptions{NoGL: true})
+	s := newFixture(t, agentbox.DesktopOptions{NoGL: true})
 	notYet := func(title, why string) {
 		t.Helper()
 		if w, err := s.WaitWindow(s.briefly(), title); !errors.Is(err, context.DeadlineExceeded) {
@@ -121,7 +121,7 @@ func TestWaitWindow(t *testing.T) {
 }
 
 func TestADesktopThatDiesSaysSoAndStartsAgain(t *testing.T) {
-	s := newStage(t, small)
+	s := newFixture(t, small)
 	p := s.show("Probe")
 	fmt.Fprintln(p.stdin, "glx")
 	p.expect("glx false ok")

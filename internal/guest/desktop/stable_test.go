@@ -10,7 +10,7 @@ import (
 )
 
 func TestScreenIsNotFinishedWhileItsProgramIsAtWork(t *testing.T) {
-	s := newStage(t, small)
+	s := newFixture(t, small)
 	p := s.show("Probe")
 	for i, work := range []string{"compute", "sleep"} {
 		fmt.Fprintf(p.stdin, "%s\npaint %d\n", work, i)
@@ -23,7 +23,7 @@ func TestScreenIsNotFinishedWhileItsProgramIsAtWork(t *testing.T) {
 }
 
 func TestScreenSettlesWhenAPingIsAnsweredAsQtDoes(t *testing.T) {
-	s := newStage(t, small)
+	s := newFixture(t, small)
 	s.show("Probe").tell("qt")
 	if must(s.Observe(s.ctx, agentbox.Settle{Limit: time.Minute}))(t).Moving {
 		t.Error("the answer was not heard")

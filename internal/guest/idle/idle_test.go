@@ -25,7 +25,7 @@ const (
 type machine struct {
 	*Detector
 	files        fstest.MapFS
-	share, ticks float64 // of a core that the program gets, and what it has had
+	share, ticks float64 // the share of a core that the program gets, and the ticks that it has used
 	unsure       bool    // as the latest wait ended
 }
 

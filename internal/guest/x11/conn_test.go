@@ -70,7 +70,8 @@ func TestOpenGivesUpWithItsContext(t *testing.T) {
 	}
 }
 
-// checkKeymap holds for any reply: it is refused, or safe to use and no larger than it was.
+// checkKeymap checks that a reply is either refused, or gives a keymap that is safe to use and
+// no larger than the reply.
 func checkKeymap(t interface{ Fatalf(string, ...any) }, reply []byte) {
 	m, err := parseKeymap(reply, State{})
 	if err != nil {

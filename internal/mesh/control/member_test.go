@@ -175,7 +175,7 @@ func TestItStartsClosedAndTheAdminAPINeedsAnActiveAdminToken(t *testing.T) {
 	}
 	refused(t, client(plane, enrolment).Do(t.Context(), http.MethodGet, admin.Root+"/policy", nil, nil), mesh.BadToken, "needs an admin token")
 
-	// Revoking the token also ends what it follows.
+	// Revoking the token also ends a --follow that uses it.
 	err = remote(created.Secret).Audit(t.Context(), audit.Filter{Follow: true, Last: 1}, func(e audit.Entry) error {
 		if e.Event == audit.TokenRevoke {
 			t.Error("a revoked token still reads the log")

@@ -115,7 +115,7 @@ func TestReplicasMustHaveTheSameKeys(t *testing.T) {
 		}
 	}
 
-	// Nor is any other certificate heard at the replicas' port, even the CA's own.
+	// The replicas' port refuses every other certificate, even the CA's own.
 	var address string
 	db := sqldbtest.Open(t, a.Config.Database)
 	meshtest.Eventually(t, "a replica's row", func() bool { return db.QueryRow(`SELECT address FROM mesh_replicas`).Scan(&address) == nil })

@@ -125,7 +125,7 @@ func TestLosingAGrantCutsCallsInFlightAndRefusesTheNext(t *testing.T) {
 			result := make(chan string)
 			go func() { result <- agent.Call("mcp://tools/hang", nil) }()
 			meshtest.Receive(t, service.Hanging)
-			plane.Apply(meshtest.Policy) // changes that do not concern the call leave it be
+			plane.Apply(meshtest.Policy) // changes that do not concern the call do not cut it
 			plane.Revoke(plane.Join("agent", "").ID)
 			equal(t, len(plane.Audit(audit.Filter{Event: audit.Cut})), 0)
 

@@ -91,7 +91,7 @@ func TestAServiceIsToldWhoCallsWhateverTheCallerClaims(t *testing.T) {
 	header := service.Log()[0].Header
 	equal(t, header.Get("X-Mesh-Peer-Id")+" "+header.Get("X-Mesh-Role")+" "+header.Get("X-Mesh-Labels"), want)
 
-	// Nor is the caller's own node believed.
+	// The control plane does not believe the caller's own node either.
 	session, err := agent.Link.Session(t.Context())
 	meshtest.Check(t, err)
 	var reply protocol.Reply

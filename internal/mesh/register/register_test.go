@@ -174,8 +174,8 @@ func TestALinkStaysALinkAndAModeStays(t *testing.T) {
 	}
 }
 
-// checkEdits holds both editors to their contract on any text: refuse it, or add the
-// entry to what it meant, and be done after one time.
+// checkEdits checks both editors' contract on any text: they refuse it, or add the entry and
+// keep the rest of its meaning, and a second edit changes nothing.
 func checkEdits(t interface{ Fatalf(string, ...any) }, text []byte) {
 	entry := map[string]any{"url": "u"}
 	standard := func(text []byte, into any) error {

@@ -209,7 +209,7 @@ func (b *box) getenv(name string) string {
 	return text
 }
 
-// connect does what a program does that ignores the proxy, or with "" one that honours it.
+// connect connects as a program that ignores the proxy does. With "" it connects to the proxy.
 func (b *box) connect(address string) wire.Conn {
 	var to wire.Endpoint
 	if host, port, err := net.SplitHostPort(address); err == nil {

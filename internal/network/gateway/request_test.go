@@ -42,7 +42,7 @@ func TestOnlyWebSocketsUpgradeAnInspectedConnection(t *testing.T) {
 	equal(w, seen()[0].Header.Get("Upgrade"), "")
 }
 
-// eachWay runs a test through a tunnel, past an HTTP rule and past a secret.
+// eachWay runs a test three times: through a tunnel, with an HTTP rule, and with a secret.
 func eachWay(t *testing.T, handler http.HandlerFunc, test func(*box)) {
 	for name, settings := range map[string]Settings{
 		"tunnel": {Allow: []string{"api.test"}},
@@ -108,7 +108,7 @@ func (b *box) converse(header http.Header, messages ...string) (replies []string
 
 func TestWebSocketsPass(t *testing.T) {
 	eachWay(t, echoSocket, func(b *box) {
-		// The second ends as the secret begins, and must still arrive.
+		// The second message ends with the start of the secret, and must still arrive.
 		equal(b.world, fmt.Sprint(b.converse(nil, "one", realKey[:10])), "[one "+realKey[:10]+"]")
 	})
 }

@@ -50,7 +50,8 @@ func readFiles(dir string) files {
 	return f
 }
 
-// worked returns a clone of a tree that was before, in which a sandbox has left after.
+// worked returns a clone of a tree with the files before, which a sandbox has changed to
+// after.
 func worked(t *testing.T, before, after files) *Clone {
 	c := &Clone{dir: t.TempDir(), state: state{Version: cloneFormat, Top: t.TempDir()}}
 	before.write(t, c.Top())

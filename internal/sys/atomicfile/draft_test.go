@@ -10,7 +10,7 @@ import (
 	"testing"
 )
 
-// abandon leaves what a writer does that is killed halfway.
+// abandon leaves a draft, as a writer does that is killed halfway.
 func abandon(t *testing.T, path string) {
 	f, lock, err := newDraft(path)
 	if err != nil {

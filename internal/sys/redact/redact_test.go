@@ -9,7 +9,8 @@ import (
 	"testing"
 )
 
-// whole is the plainest way to do the same: at each place, the longest secret.
+// whole is the simplest implementation, to compare with: at each place, it redacts the longest
+// secret.
 func whole(text string, secrets []string) string {
 	var clean strings.Builder
 	for text != "" {

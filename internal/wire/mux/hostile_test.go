@@ -20,8 +20,8 @@ func data(id uint32, size int) []byte {
 	return append(frame(kindData, id, size), make([]byte, size)...)
 }
 
-// deafPeer runs test on a session whose peer reads nothing. Send reports whether
-// the session has survived what that peer sent.
+// deafPeer runs test on a session whose peer reads nothing. send reports whether the session
+// has survived what that peer sent.
 func deafPeer(t *testing.T, test func(s *Session, send func(...[]byte) bool)) {
 	synctest.Test(t, func(*testing.T) {
 		near, far := net.Pipe()

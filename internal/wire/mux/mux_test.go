@@ -19,7 +19,8 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 const streams = 1000
 
-// bubble runs test on both ends of a session. Whatever hangs there is a deadlock.
+// bubble runs test on both ends of a session, under synctest, so that a hang shows as a
+// deadlock.
 func bubble(t *testing.T, test func(near, far *Session)) {
 	synctest.Test(t, func(*testing.T) {
 		a, b := net.Pipe()

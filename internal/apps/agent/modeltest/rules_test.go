@@ -6,7 +6,7 @@ import (
 	"testing"
 )
 
-// The stand-ins prove something only if they can say no.
+// The stand-ins prove something only if they reject bad requests.
 
 func TestStrictModeRules(t *testing.T) {
 	const good = `{"type":"object","additionalProperties":false,"required":["a"],"properties":{"a":{"type":"string"}}}`

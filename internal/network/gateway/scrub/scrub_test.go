@@ -28,7 +28,7 @@ func TestUsualSpellingsAreOverwritten(t *testing.T) {
 	}
 }
 
-// pieces reads as its strings, one at a time.
+// pieces is a reader that returns its strings, one for each read.
 type pieces []string
 
 func (p *pieces) Read(b []byte) (int, error) {

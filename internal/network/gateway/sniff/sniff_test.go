@@ -15,7 +15,7 @@ import (
 
 var errOther = errors.New("another host")
 
-// pass copies a stream, in reads of a size, to a server that only good.test may be asked for.
+// pass copies a stream in reads of that size, allowing only the name good.test.
 func pass(stream string, size int) (arrived string, err error) {
 	var pieces []io.Reader
 	for piece := range slices.Chunk([]byte(stream), size) {

@@ -52,7 +52,7 @@ func main() {
 	}
 }
 
-// showChance prints all that differs between two runs in real time.
+// showChance prints everything that would differ between two runs in real time.
 func showChance() {
 	device := make([]byte, 8)
 	_ = must(must(os.Open("/dev/urandom")).Read(device))
