@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/agentbox/agentbox/internal/network/gateway"
+	"github.com/agentbox/agentbox/internal/sys/backoff"
 	"github.com/agentbox/agentbox/internal/wire"
 )
 
@@ -62,7 +63,8 @@ func (t *ownedLease) reconnect() error {
 	ctx, cancel := context.WithTimeout(t.lease.life, min(t.linger, time.Until(t.expiry())))
 	defer cancel()
 	defer context.AfterFunc(t.pool.life, cancel)()
-	for pause := minPause; ctx.Err() == nil; pause = min(2*pause, maxPause) {
+	pauses := backoff.New(minPause, maxPause)
+	for ended := ctx.Err(); ended == nil; ended = pauses.Wait(ctx) {
 		if stream, err := t.pool.config.Provider.Connect(ctx, t.lease.ID()); err == nil {
 			if t.greet(ctx, wire.Client(stream)) == nil {
 				return nil
@@ -70,10 +72,6 @@ func (t *ownedLease) reconnect() error {
 			t.lease.session.Load().Close()
 		} else if errors.Is(err, ErrClosed) {
 			return err
-		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
 		}
 	}
 	if t.expired() {
@@ -85,7 +83,8 @@ func (t *ownedLease) reconnect() error {
 // stop tries to be rid of the sandbox until that works or the pool is closed.
 func (t *ownedLease) stop() error {
 	info := t.lease.Info()
-	for pause := minPause; ; pause = min(2*pause, maxPause) {
+	pauses := backoff.New(minPause, maxPause)
+	for {
 		last := t.pool.life.Err() != nil
 		ctx, cancel := context.WithTimeout(context.Background(), answerTimeout)
 		err := t.pool.dispose(ctx, t.claim, info.ID, info.Keep != "")
@@ -101,7 +100,7 @@ func (t *ownedLease) stop() error {
 		}
 		t.tell(err)
 		select {
-		case <-time.After(pause):
+		case <-time.After(pauses.Next()):
 		case <-t.retry:
 		case <-t.pool.life.Done():
 		}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/agentbox/agentbox/internal/network/gateway"
+	"github.com/agentbox/agentbox/internal/sys/backoff"
 )
 
 // Sweep stops the sandboxes that have expired or whose process has died, and
@@ -66,12 +67,12 @@ func (p *Pool) sweep(ctx context.Context, id string, keep bool) error {
 
 // claim takes a lease's claim, and outwaits a sweep that has it for a moment.
 func (p *Pool) claim(ctx context.Context, id string) (Claim, error) {
-	for pause := time.Millisecond; ; pause *= 2 {
+	pauses := backoff.New(time.Millisecond, time.Second/4)
+	for {
 		claim, err := p.config.Store.Claim(ctx, id)
-		if !errors.Is(err, ErrInUse) || pause > time.Second/2 || ctx.Err() != nil {
+		if !errors.Is(err, ErrInUse) || pauses.Total() > time.Second/2 || pauses.Wait(ctx) != nil {
 			return claim, err
 		}
-		time.Sleep(pause)
 	}
 }
 

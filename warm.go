@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/sys/backoff"
 )
 
 const (
@@ -96,10 +97,9 @@ func (p *Pool) startSpare(ctx context.Context, like Request) (spare, error) {
 func (p *Pool) stock(shelf chan<- spare, s spare, like Request) {
 	for {
 		s.offer(shelf)
-		for pause := headStart; ; pause = min(2*pause, maxPause) {
-			select {
-			case <-time.After(pause):
-			case <-p.life.Done():
+		pauses := backoff.New(headStart, maxPause)
+		for {
+			if pauses.Wait(p.life) != nil {
 				return
 			}
 			var err error

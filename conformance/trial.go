@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/agentbox/agentbox"
+	"github.com/agentbox/agentbox/internal/sys/backoff"
 )
 
 // patience is how long a check waits for what should happen at once.
@@ -140,10 +141,10 @@ func await(ctx context.Context, done <-chan struct{}) bool {
 // what a provider gives no event for.
 func eventually(ctx context.Context, try func() error) error {
 	began := time.Now()
-	for pause := 5 * time.Millisecond; ; pause = min(2*pause, time.Second) {
-		if err := try(); err == nil || ctx.Err() != nil || time.Since(began) > patience {
+	pauses := backoff.New(5*time.Millisecond, time.Second)
+	for {
+		if err := try(); err == nil || time.Since(began) > patience || pauses.Wait(ctx) != nil {
 			return err
 		}
-		time.Sleep(pause)
 	}
 }

@@ -23,6 +23,7 @@ import (
 	_ "github.com/agentbox/agentbox/imagebuilder" // which a pool needs
 	"github.com/agentbox/agentbox/internal/backend/upload"
 	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/sys/backoff"
 )
 
 // Name is the provider's name.
@@ -114,7 +115,8 @@ func (p *provider) Destroy(ctx context.Context, id string) error {
 
 // remove may find the container removing itself, which each engine reports differently.
 func (p *provider) remove(ctx context.Context, id string) error {
-	for pause := 10 * time.Millisecond; ; pause *= 2 {
+	pauses := backoff.New(10*time.Millisecond, time.Second)
+	for {
 		_, err := p.api.ContainerRemove(ctx, containerName(id), client.ContainerRemoveOptions{Force: true, RemoveVolumes: true})
 		if errdefs.IsConflict(err) {
 			err = p.wait(ctx, id, container.WaitConditionRemoved)
@@ -122,10 +124,9 @@ func (p *provider) remove(ctx context.Context, id string) error {
 		if err == nil || errdefs.IsNotFound(err) {
 			return nil
 		}
-		if pause > 3*time.Second || ctx.Err() != nil || client.IsErrConnectionFailed(err) {
+		if pauses.Total() > 5*time.Second || client.IsErrConnectionFailed(err) || pauses.Wait(ctx) != nil {
 			return explain(ctx, "remove the container", err)
 		}
-		time.Sleep(pause)
 	}
 }
 

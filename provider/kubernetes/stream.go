@@ -14,6 +14,7 @@ import (
 
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/sys/backoff"
 	"github.com/agentbox/agentbox/internal/wire/guestconfig"
 )
 
@@ -62,14 +63,14 @@ func (p *provider) reach(ctx context.Context, pod, container string) (io.ReadWri
 	if err := p.awaitRunning(ctx, pod, container); err != nil {
 		return nil, err
 	}
-	for pause := 20 * time.Millisecond; ; pause *= 2 { // the guest may not be listening yet
+	pauses := backoff.New(20*time.Millisecond, time.Second)
+	for { // the guest may not be listening yet
 		s, err := p.api.join(ctx, pod, container)
 		if err == nil {
 			return s, nil
-		} else if pause > time.Second || ctx.Err() != nil {
+		} else if pauses.Total() > time.Second || pauses.Wait(ctx) != nil {
 			return nil, p.blame(ctx, pod, err)
 		}
-		time.Sleep(pause)
 	}
 }
 
@@ -148,12 +149,7 @@ func (s *stream) Close() error {
 
 // keepAlive sends empty messages until open ends: load balancers and runtimes end an idle stream.
 func (s *stream) keepAlive(open context.Context) {
-	for {
-		select {
-		case <-time.After(25 * time.Second):
-			_, _ = s.Write(nil) // a failure shows in the next read
-		case <-open.Done():
-			return
-		}
+	for backoff.Sleep(open, 25*time.Second) == nil {
+		_, _ = s.Write(nil) // a failure shows in the next read
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/agentbox/agentbox/internal/apps/imagediff"
 	"github.com/agentbox/agentbox/internal/apps/trace"
 	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/sys/backoff"
 )
 
 const (
@@ -201,7 +202,7 @@ func (f *frame) match(ctx context.Context, s screen, timeout time.Duration) (las
 
 // next waits for the screen to differ from an earlier screenshot, until the deadline.
 func next(ctx context.Context, s screen, earlier agentbox.Observation, deadline time.Time) (_ agentbox.Observation, changed bool, _ error) {
-	if err := sleep(ctx, pollInterval); err != nil {
+	if err := backoff.Sleep(ctx, pollInterval); err != nil {
 		return earlier, false, err
 	}
 	wait, cancel := context.WithTimeout(ctx, max(time.Until(deadline), movingLimit))

@@ -6,6 +6,7 @@ import (
 
 	"github.com/agentbox/agentbox/action"
 	"github.com/agentbox/agentbox/internal/apps/session"
+	"github.com/agentbox/agentbox/internal/sys/backoff"
 )
 
 // A player sends a run's actions to one sandbox.
@@ -29,7 +30,7 @@ func (p *player) perform(ctx context.Context, b plannedStep) error {
 	if p.stretch != nil && a.Type == action.Hold {
 		a.MS = min(int(p.stretch(milliseconds(a.MS)).Milliseconds()), action.MaxMS)
 	}
-	if err := sleep(ctx, time.Until(p.sent.Add(gap))); err != nil {
+	if err := backoff.Sleep(ctx, time.Until(p.sent.Add(gap))); err != nil {
 		return err
 	}
 	if p.sent = time.Now(); a.Type == action.Done {
@@ -51,15 +52,3 @@ func (p *player) outcome(ctx context.Context, err error) error {
 }
 
 func milliseconds(ms int) time.Duration { return time.Duration(ms) * time.Millisecond }
-
-func sleep(ctx context.Context, length time.Duration) error {
-	if length <= 0 {
-		return nil
-	}
-	select {
-	case <-time.After(length):
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
-}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/apps/imagediff"
+	"github.com/agentbox/agentbox/internal/sys/backoff"
 )
 
 // The tests of matching and calibrating look at scenes, under synctest's clock.
@@ -54,7 +55,7 @@ func (s scene) WaitChange(ctx context.Context, earlier agentbox.Observation) (ag
 		if o, _ := s.Screenshot(ctx); !bytes.Equal(o.PNG, earlier.PNG) {
 			return o, nil
 		}
-		if err := sleep(ctx, 100*time.Millisecond); err != nil {
+		if err := backoff.Sleep(ctx, 100*time.Millisecond); err != nil {
 			return earlier, err
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/agentbox/agentbox/internal/apps/imagediff"
+	"github.com/agentbox/agentbox/internal/sys/backoff"
 )
 
 // A screen that keeps changing is right at some moment even if a sprite flickers or a block
@@ -83,7 +84,7 @@ func (f *frame) watchSteady(ctx context.Context, s screen, right comparison, tim
 	start, moved := time.Now(), time.Now()
 	for tries := 0; err == nil && time.Since(moved) < restTime; tries++ {
 		// Vary the interval, so that it cannot fall into step with a flicker.
-		if err := sleep(ctx, time.Duration(10+tries*17%41)*time.Millisecond); err != nil {
+		if err := backoff.Sleep(ctx, time.Duration(10+tries*17%41)*time.Millisecond); err != nil {
 			return right, err
 		}
 		before := last

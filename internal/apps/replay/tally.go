@@ -8,6 +8,7 @@ import (
 
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/apps/imagediff"
+	"github.com/agentbox/agentbox/internal/sys/backoff"
 )
 
 // A frame is watched for a little over a second, which a clock needs to tick
@@ -91,7 +92,7 @@ func (t *tally) watch(ctx context.Context, s screen, f *frame, idle bool) error 
 		due := time.Now().Add(watchInterval)
 		now, err := f.compare(s.Screenshot(ctx))
 		if err == nil {
-			err = sleep(ctx, time.Until(due))
+			err = backoff.Sleep(ctx, time.Until(due))
 		}
 		if err != nil {
 			return err

@@ -15,6 +15,7 @@ import (
 
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/sys/backoff"
 )
 
 const (
@@ -69,16 +70,14 @@ func (a API) Call(ctx context.Context, verb, method, path string, body, reply an
 	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	for pause := time.Second / 4; ; pause *= 4 {
+	pauses := backoff.New(time.Second/2, 4*time.Second)
+	for {
 		err = a.try(ctx, method, path, content, reply)
 		status, _ := errors.AsType[Status](err)
-		if pause > 4*time.Second || status != http.StatusTooManyRequests && (status < 500 || method == http.MethodPost) {
+		if pauses.Total() > 5*time.Second || status != http.StatusTooManyRequests && (status < 500 || method == http.MethodPost) {
 			return a.explain(verb, status, err)
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-		}
+		_ = pauses.Wait(ctx) // if ctx has ended, the next try says so
 	}
 }
 

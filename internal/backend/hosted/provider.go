@@ -21,6 +21,7 @@ import (
 	"github.com/agentbox/agentbox/internal/backend/upload"
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/home"
+	"github.com/agentbox/agentbox/internal/sys/backoff"
 )
 
 // Term is how long a machine is rented for. While its stream is open the term
@@ -189,17 +190,16 @@ func (p *provider) dial(ctx context.Context, id, url string) (*websocket.Conn, e
 		fmt.Errorf("it did not listen within %v", bootTimeout), "check that the machine's image has agentbox on its PATH"))
 	defer cancel()
 	options := &websocket.DialOptions{HTTPClient: client(), HTTPHeader: http.Header{KeyHeader: {p.key(id)}}}
-	for pause := 10 * time.Millisecond; ; pause = min(pause*3/2, time.Second) {
+	pauses := backoff.New(10*time.Millisecond, time.Second)
+	for {
 		socket, response, err := websocket.Dial(ctx, url, options) //nolint:bodyclose // Dial does
 		if err == nil {
 			return socket, nil
 		} else if response != nil && response.StatusCode == http.StatusUnauthorized {
 			return nil, errors.New("reach the machine: it was rented with another token")
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-			return nil, fmt.Errorf("reach the machine: %w", context.Cause(ctx))
+		if err := pauses.Wait(ctx); err != nil {
+			return nil, fmt.Errorf("reach the machine: %w", err)
 		}
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/agentbox/agentbox/internal/sys/atomicfile"
+	"github.com/agentbox/agentbox/internal/sys/backoff"
 	"github.com/agentbox/agentbox/internal/sys/filelock"
 	"github.com/agentbox/agentbox/internal/sys/removeall"
 )
@@ -161,8 +162,8 @@ func RemoveCgroups(paths []string) error {
 	for _, dir := range paths {
 		err := unix.Rmdir(dir)
 		// v1 has no event for a cgroup becoming empty.
-		for pause := 100 * time.Microsecond; errors.Is(err, unix.EBUSY) && pause < 2*time.Second; pause *= 2 {
-			time.Sleep(pause)
+		for pauses := backoff.New(100*time.Microsecond, time.Second); errors.Is(err, unix.EBUSY) && pauses.Total() < 3*time.Second; {
+			time.Sleep(pauses.Next())
 			err = unix.Rmdir(dir)
 		}
 		// On a read-only mount, that is the error for one that was never made too.

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/agentbox/agentbox/internal/guest/x11"
+	"github.com/agentbox/agentbox/internal/sys/backoff"
 	"github.com/agentbox/agentbox/internal/wire"
 	"github.com/agentbox/agentbox/internal/wire/film"
 )
@@ -118,7 +119,7 @@ func (d *display) until(ctx context.Context, pace time.Duration, check func() (d
 		select {
 		case <-due:
 		case <-changed:
-			if err := sleep(ctx, pace-time.Since(started)); err != nil {
+			if err := backoff.Sleep(ctx, pace-time.Since(started)); err != nil {
 				return err
 			}
 		case <-d.x.Done():
@@ -152,16 +153,6 @@ func (s *signal) fire() {
 		close(s.waiting)
 		s.waiting = nil
 	}
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	if d > 0 {
-		select {
-		case <-time.After(d):
-		case <-ctx.Done():
-		}
-	}
-	return ctx.Err()
 }
 
 // within runs f with a time limit. Reaching the limit sets late, and is not an error.

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/agentbox/agentbox/internal/guest/x11"
+	"github.com/agentbox/agentbox/internal/sys/backoff"
 	"github.com/agentbox/agentbox/internal/wire"
 )
 
@@ -82,7 +83,7 @@ func (d *display) awaitIdle(ctx context.Context, wait *idleWait, serial uint64) 
 		if err != nil || drew || idle || time.Now().After(wait.deadline) {
 			return drew, worked, err
 		}
-		if err := sleep(ctx, pause); err != nil {
+		if err := backoff.Sleep(ctx, pause); err != nil {
 			return false, false, err
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"net"
 	"time"
 
+	"github.com/agentbox/agentbox/internal/sys/backoff"
 	"github.com/agentbox/agentbox/internal/wire"
 	"github.com/agentbox/agentbox/internal/wire/film"
 )
@@ -70,7 +71,7 @@ func (d *display) sleep(ctx context.Context, length time.Duration) error {
 	if d.virtual != nil {
 		return d.advance(ctx, d.now()+length)
 	}
-	return sleep(ctx, length)
+	return backoff.Sleep(ctx, length)
 }
 
 func (d *display) advance(ctx context.Context, to time.Duration) error {
@@ -91,7 +92,7 @@ func (d *display) step(ctx context.Context, to time.Duration) (drawn bool, err e
 		if v.due = v.due.Add(to - from); time.Since(v.due) > maxLag {
 			v.due = time.Now().Add(to - from)
 		}
-		if err := sleep(ctx, time.Until(v.due)); err != nil {
+		if err := backoff.Sleep(ctx, time.Until(v.due)); err != nil {
 			return false, err
 		}
 	}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/agentbox/agentbox/internal/guest/seccomp"
 	"github.com/agentbox/agentbox/internal/guest/spawn"
+	"github.com/agentbox/agentbox/internal/sys/backoff"
 )
 
 // killTimeout is how long killed processes have to exit.
@@ -43,7 +44,8 @@ func (t *Table) kill(id int) error {
 	if clock := t.clock.Load(); clock != nil && clock.Has(id) {
 		return clock.Signal(id, unix.SIGKILL)
 	}
-	for pause, began := 200*time.Microsecond, time.Now(); ; pause = min(2*pause, 50*time.Millisecond) {
+	pauses, began := backoff.New(200*time.Microsecond, 50*time.Millisecond), time.Now()
+	for {
 		found, err := t.killAll(tagOf(id))
 		if err != nil || !found {
 			return err
@@ -51,7 +53,7 @@ func (t *Table) kill(id int) error {
 		if time.Since(began) > killTimeout {
 			return fmt.Errorf("a process of command %d has not died after %v", id, killTimeout)
 		}
-		time.Sleep(pause)
+		time.Sleep(pauses.Next())
 	}
 }
 

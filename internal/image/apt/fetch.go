@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/sys/backoff"
 )
 
 const (
@@ -124,6 +125,7 @@ func (e statusError) Error() string {
 
 // get passes the body at u to read, and tries again after a failure that may pass.
 func (c *Client) get(ctx context.Context, u *url.URL, read func(io.Reader) error) error {
+	pauses := backoff.New(200*time.Millisecond, time.Second)
 	for attempt := 1; ; attempt++ {
 		err := c.try(ctx, u, read)
 		if err == nil {
@@ -131,13 +133,9 @@ func (c *Client) get(ctx context.Context, u *url.URL, read func(io.Reader) error
 		}
 		status, _ := errors.AsType[statusError](err)
 		permanent := errors.Is(err, errChecksum) || status/100 == 4 && status != http.StatusTooManyRequests
-		if permanent || attempt == attempts || ctx.Err() != nil {
+		if permanent || attempt == attempts || pauses.Wait(ctx) != nil {
 			return fault.Hint(fmt.Errorf("download %s: %w", withoutCredentials(u), err),
 				"agentbox uses apt's own mirror, proxy, login and CA settings: check that `apt-get update` works, and that you may read /etc/apt/auth.conf if the mirror needs it")
-		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(time.Duration(attempt) * 200 * time.Millisecond):
 		}
 	}
 }

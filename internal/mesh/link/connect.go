@@ -13,6 +13,7 @@ import (
 
 	"github.com/agentbox/agentbox/internal/mesh"
 	"github.com/agentbox/agentbox/internal/mesh/protocol"
+	"github.com/agentbox/agentbox/internal/sys/backoff"
 )
 
 // attempt enrols if need be, connects, and serves the session to its end. It
@@ -106,12 +107,7 @@ func (l *Link) saveCredential(credential protocol.Credential) {
 // refresh renews the credential in the last fifth of its life. If that fails, the control
 // plane ends the session when the credential expires, and the next session brings a new one.
 func (l *Link) refresh(ctx context.Context, session *protocol.Session, life time.Duration) {
-	for {
-		select {
-		case <-time.After(life - life/5):
-		case <-ctx.Done():
-			return
-		}
+	for backoff.Sleep(ctx, life-life/5) == nil {
 		var credential protocol.Credential
 		if err := session.Do(ctx, protocol.Request{Op: protocol.OpRefresh}, nil, &credential); err != nil {
 			return

@@ -14,6 +14,7 @@ import (
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/mesh"
 	"github.com/agentbox/agentbox/internal/mesh/protocol"
+	"github.com/agentbox/agentbox/internal/sys/backoff"
 )
 
 // The pause between attempts doubles between these, less up to half by chance, so
@@ -130,7 +131,8 @@ func (l *Link) Run(ctx context.Context) (err error) {
 	if err := l.prepare(); err != nil {
 		return err
 	}
-	for pause, reported := minPause, ""; ; pause = min(2*pause, maxPause) {
+	pauses, reported := backoff.New(minPause, maxPause), ""
+	for {
 		lasted, err := l.attempt(ctx)
 		if ctx.Err() != nil {
 			return nil
@@ -151,8 +153,9 @@ func (l *Link) Run(ctx context.Context) (err error) {
 			l.config.Log.Warn("not connected; trying again", "error", err, "hints", fault.Hints(err))
 		}
 		if lasted > time.Second { // two nodes with one identity must not chase each other flat out
-			pause = minPause
+			pauses.Reset()
 		}
+		pause := pauses.Next()
 		select {
 		case <-time.After(pause - rand.N(pause/2)):
 		case <-l.hurry:

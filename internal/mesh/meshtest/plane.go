@@ -17,6 +17,7 @@ import (
 	"github.com/agentbox/agentbox/internal/mesh/audit"
 	"github.com/agentbox/agentbox/internal/mesh/control"
 	"github.com/agentbox/agentbox/internal/mesh/roles"
+	"github.com/agentbox/agentbox/internal/sys/backoff"
 	"github.com/agentbox/agentbox/internal/sys/yamlfile"
 )
 
@@ -186,10 +187,11 @@ func Receive[T any](t testing.TB, c <-chan T) T {
 // event announces.
 func Eventually(t testing.TB, what string, holds func() bool) {
 	t.Helper()
-	for deadline, pause := time.Now().Add(Timeout), time.Millisecond; !holds(); pause = min(2*pause, 100*time.Millisecond) {
+	pauses := backoff.New(time.Millisecond, 100*time.Millisecond)
+	for deadline := time.Now().Add(Timeout); !holds(); {
 		if time.Now().After(deadline) {
 			t.Fatalf("timed out waiting for %s", what)
 		}
-		time.Sleep(pause)
+		time.Sleep(pauses.Next())
 	}
 }

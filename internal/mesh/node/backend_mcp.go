@@ -18,6 +18,7 @@ import (
 
 	"github.com/agentbox/agentbox/internal/mesh"
 	"github.com/agentbox/agentbox/internal/mesh/protocol"
+	"github.com/agentbox/agentbox/internal/sys/backoff"
 )
 
 const (
@@ -83,7 +84,8 @@ func (b *mcpBackend) setState(session *mcp.ClientSession, tools []protocol.Tool,
 func (b *mcpBackend) run(ctx context.Context) {
 	var closing sync.WaitGroup
 	defer closing.Wait()
-	for pause := minRestart; ; pause = min(2*pause, maxRestart) {
+	pauses := backoff.New(minRestart, maxRestart)
+	for {
 		began := time.Now()
 		session, err := b.connect(ctx)
 		if err == nil {
@@ -98,11 +100,9 @@ func (b *mcpBackend) run(ctx context.Context) {
 			b.setState(nil, nil, err)
 		}
 		if time.Since(began) > maxRestart {
-			pause = minRestart
+			pauses.Reset()
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
+		if pauses.Wait(ctx) != nil {
 			return
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/agentbox/agentbox"
+	"github.com/agentbox/agentbox/internal/sys/backoff"
 	"github.com/agentbox/agentbox/internal/sys/sqldb"
 )
 
@@ -50,7 +51,7 @@ func (s *Server) storeDenials(ctx context.Context) {
 			if err := s.DB.Write(ctx, func(tx *sql.Tx) error { return insertDenials(ctx, tx, batch) }); err != nil && ctx.Err() == nil {
 				s.Log.Warn("denials were not stored", "error", err)
 			}
-			pause(ctx, 250*time.Millisecond)
+			_ = backoff.Sleep(ctx, 250*time.Millisecond)
 		}
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/service/dashboard"
 	"github.com/agentbox/agentbox/internal/service/server/api"
+	"github.com/agentbox/agentbox/internal/sys/backoff"
 )
 
 func (s *Server) addRoutes() {
@@ -105,8 +106,10 @@ func (s *Server) stream(c call) error {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(c.Context()))
 	defer cancel()
 	go func() { // proxies close a connection that is idle
-		for pause(ctx, 25*time.Second); ctx.Err() == nil && socket.Ping(ctx) == nil; {
-			pause(ctx, 25*time.Second)
+		for backoff.Sleep(ctx, 25*time.Second) == nil {
+			if socket.Ping(ctx) != nil {
+				return
+			}
 		}
 	}()
 	share := c.lease.Lend

@@ -261,10 +261,3 @@ func (s *Server) Close() {
 	}
 	s.closers = nil
 }
-
-func pause(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
-}

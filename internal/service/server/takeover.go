@@ -11,6 +11,7 @@ import (
 
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/private"
+	"github.com/agentbox/agentbox/internal/sys/backoff"
 )
 
 const sweepEvery, adoptTimeout = time.Minute, time.Minute
@@ -26,12 +27,12 @@ func (r row) adoptable() bool {
 
 // tidy sweeps at the start, whenever a dead replica has left leases, and now and then.
 func (s *Server) tidy(ctx context.Context) {
-	for next := time.Now(); ctx.Err() == nil; pause(ctx, cmp.Or(s.config.Takeover/10, time.Second)) {
+	for next := time.Now(); ctx.Err() == nil; _ = backoff.Sleep(ctx, cmp.Or(s.config.Takeover/10, time.Second)) {
 		if orphans, _ := s.orphans(ctx); len(orphans) > 0 || time.Now().After(next) {
 			next = time.Now().Add(sweepEvery)
 			if err := s.Sweep(ctx); err != nil && ctx.Err() == nil {
 				s.Log.Warn("sweep failed", "error", err)
-				pause(ctx, time.Second)
+				_ = backoff.Sleep(ctx, time.Second)
 				next = time.Now()
 			}
 		}

@@ -23,6 +23,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/agentbox/agentbox/internal/sys/backoff"
 	"github.com/agentbox/agentbox/internal/sys/filelock"
 	"github.com/agentbox/agentbox/internal/sys/sqldb"
 )
@@ -130,10 +131,8 @@ func (r *Replica) beat(ctx context.Context) error {
 func (r *Replica) Run(ctx context.Context) error {
 	stood := map[pulse]int{}
 	for {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-time.After(cmp.Or(r.config.Timeout/beats, time.Second)):
+		if backoff.Sleep(ctx, cmp.Or(r.config.Timeout/beats, time.Second)) != nil {
+			return nil //nolint:nilerr // the end of ctx is no failure
 		}
 		var err error
 		if r.config.Timeout == 0 {

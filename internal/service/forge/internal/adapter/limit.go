@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"sync"
 	"time"
+
+	"github.com/agentbox/agentbox/internal/sys/backoff"
 )
 
 const (
@@ -38,10 +40,8 @@ func (l *limit) wait(ctx context.Context) error {
 		if deadline, ok := ctx.Deadline(); pause > maxWait || ok && deadline.Before(until) {
 			return fmt.Errorf("%w for another %v", errLimited, pause.Round(time.Second))
 		}
-		select {
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		case <-time.After(pause):
+		if err := backoff.Sleep(ctx, pause); err != nil {
+			return err
 		}
 	}
 }
