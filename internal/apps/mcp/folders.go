@@ -6,8 +6,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
-	"strings"
 
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/apps/session"
@@ -35,43 +33,22 @@ func below(dir, path string) (rel string, ok bool) {
 // mounts returns what shows the folders.
 //
 // The host goes on using them, and the runs, by name. If one lies in a writable
-// folder, the sandbox could put a link in its place and steer the host anywhere.
-// So every folder on the way to it becomes a mount point, which cannot be
-// renamed, and the runs are read-only.
-func (c Config) mounts() (list []agentbox.Mount, _ error) {
-	// writable asks the innermost mount that holds path.
-	writable := func(path string) (yes, mounted bool) {
-		var nearest agentbox.Mount
-		for _, m := range list {
-			if _, ok := below(m.Source, path); ok && len(m.Source) >= len(nearest.Source) {
-				nearest = m
-			}
-		}
-		return nearest.Access == agentbox.ReadWrite, nearest.Source == path
-	}
-	pin := func(path string, access agentbox.Access) {
-		list = append(list, agentbox.Mount{Source: path, Target: workspace.Target(path), Access: access})
-	}
-	used := []string{c.Root}
+// folder, the sandbox could put a link in its place and make the host read or write anywhere.
+// So they are pinned, and the runs are read-only.
+func (c Config) mounts() (list []agentbox.Mount, err error) {
 	for _, f := range c.Folders {
 		mounts, err := f.Mounts()
 		if err != nil {
 			return nil, err
 		}
-		list, used = append(list, mounts...), append(used, f.Path)
+		list = append(list, mounts...)
 	}
-	if yes, _ := writable(c.Root); yes {
-		pin(c.Root, agentbox.ReadOnly)
-	}
-	for _, path := range used {
-		for dir := filepath.Dir(path); dir != "/"; dir = filepath.Dir(dir) {
-			if yes, mounted := writable(dir); yes && !mounted {
-				pin(dir, agentbox.ReadWrite)
-			}
+	for _, f := range c.Folders {
+		if list, err = workspace.Pin(list, f.Path); err != nil {
+			return nil, err
 		}
 	}
-	slices.SortStableFunc(list, func(a, b agentbox.Mount) int { return strings.Compare(a.Target, b.Target) }) // parents first
-	return list, nil
+	return workspace.Protect(list, c.Root)
 }
 
 // locate returns the host's path of an application that a client names, which

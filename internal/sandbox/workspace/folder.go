@@ -91,33 +91,85 @@ func (f Folder) Mounts() ([]agentbox.Mount, error) {
 	return append([]agentbox.Mount{live(f.Path, agentbox.ReadWrite)}, protectGit(filepath.Join(f.Path, ".git"))...), nil
 }
 
-// Hide adds to mounts what makes the files named look empty. Each folder on the
-// way to one becomes a mount point, or else the sandbox could rename that and
-// find the file under its new name at the next boot.
-func Hide(mounts []agentbox.Mount, hidden []string, dirs home.Dirs) ([]agentbox.Mount, error) {
-	for _, name := range hidden {
-		var nearest agentbox.Mount
-		for _, m := range mounts {
-			if inside(m.Source, name) && len(m.Source) >= len(nearest.Source) {
-				nearest = m
+// Pin adds to mounts what keeps a sandbox from renaming or replacing the folders
+// above path: each of them that it can write to becomes a mount point. Use it for
+// a path that the host goes on using by name.
+func Pin(mounts []agentbox.Mount, path string) ([]agentbox.Mount, error) {
+	for dir := filepath.Dir(path); dir != "/"; dir = filepath.Dir(dir) {
+		for _, view := range views(mounts, dir) {
+			if view.Access != agentbox.ReadWrite || slices.Contains(mounts, view) {
+				continue
 			}
-		}
-		if nearest.Source == "" || kindOf(name) != 0 {
-			continue
-		}
-		for dir := filepath.Dir(name); nearest.Access == agentbox.ReadWrite && len(dir) > len(nearest.Source); dir = filepath.Dir(dir) {
 			if kindOf(dir) != fs.ModeDir {
-				return nil, fault.Inputf("hide %s: %s has become a link", name, dir)
+				return nil, fault.Inputf("protect %s: %s is gone, or has become a link", path, dir)
 			}
-			mounts = append(mounts, live(dir, agentbox.ReadWrite))
+			mounts = append(mounts, view)
 		}
-		blank := filepath.Join(dirs.State, "blank")
-		if err := errors.Join(os.MkdirAll(dirs.State, 0o700), os.WriteFile(blank, nil, 0o644)); err != nil {
-			return nil, err
-		}
-		mounts = append(mounts, agentbox.Mount{Source: blank, Target: Target(name), Access: agentbox.ReadOnly})
 	}
 	return mounts, nil
+}
+
+// Protect adds to mounts what makes path read-only wherever it is writable, and pins it.
+func Protect(mounts []agentbox.Mount, path string) ([]agentbox.Mount, error) {
+	for _, view := range views(mounts, path) {
+		if view.Access == agentbox.ReadWrite {
+			view.Access = agentbox.ReadOnly
+			mounts = append(mounts, view)
+		}
+	}
+	return Pin(mounts, path)
+}
+
+// Hide adds to mounts what makes the files named look empty, wherever they are shown.
+// It pins them, or else the sandbox could rename a folder and find a file under its
+// new name at the next boot.
+func Hide(mounts []agentbox.Mount, hidden []string, dirs home.Dirs) (_ []agentbox.Mount, err error) {
+	for _, name := range hidden {
+		shown := views(mounts, name)
+		if len(shown) == 0 || kindOf(name) != 0 {
+			continue
+		}
+		if mounts, err = Pin(mounts, name); err != nil {
+			return nil, err
+		}
+		blank := filepath.Join(dirs.State, "blank")
+		if err := os.MkdirAll(dirs.State, 0o700); err != nil {
+			return nil, err
+		}
+		if err := os.WriteFile(blank, nil, 0o644); err != nil {
+			return nil, err
+		}
+		for _, view := range shown {
+			mounts = append(mounts, agentbox.Mount{Source: blank, Target: view.Target, Access: agentbox.ReadOnly})
+		}
+	}
+	return mounts, nil
+}
+
+// views returns each place in the sandbox where mounts show a path of the host,
+// as a mount of that path alone.
+func views(mounts []agentbox.Mount, path string) (found []agentbox.Mount) {
+	for i, m := range mounts {
+		if !inside(m.Source, path) {
+			continue
+		}
+		if target := m.Target + path[len(m.Source):]; topmost(mounts, target) == i {
+			found = append(found, agentbox.Mount{Source: path, Target: target, Access: m.Access})
+		}
+	}
+	return found
+}
+
+// topmost returns the index of the mount that a path of the sandbox is in: the
+// innermost one, and of two at the same place the later. It returns -1 for none.
+func topmost(mounts []agentbox.Mount, target string) int {
+	top := -1
+	for i, m := range mounts {
+		if inside(m.Target, target) && (top < 0 || len(m.Target) >= len(mounts[top].Target)) {
+			top = i
+		}
+	}
+	return top
 }
 
 func live(path string, access agentbox.Access) agentbox.Mount {
