@@ -49,7 +49,9 @@ func TestEveryRouteNeedsItsTokenAndALeaseItsOwn(t *testing.T) {
 		expect(t, s, token, "GET /v1/leases", "", 200, lease.ID())
 		expect(t, s, token, "GET /v1/leases/"+lease.ID(), "", 200, `"token":"one"`)
 	}
-	expect(t, s, "admin", "GET /metrics", "", 200, "\nagentbox_leases 1\n")
+	for _, line := range []string{"agentbox_leases 1\n", `agentbox_lease_start_seconds_bucket{le="300"} 1`, "go_goroutines ", "process_open_fds "} {
+		expect(t, s, "admin", "GET /metrics", "", 200, "\n"+line)
+	}
 	expect(t, s, "admin", "GET /metrics", "", 200, `agentbox_requests_total{route="POST /v1/leases",status="401"} 2`)
 	is(t, failure(connect(t, s, "two").Open(t.Context(), lease.ID())), client.ErrNoLease)
 	is(t, failure(connect(t, s, "nobody").List(t.Context())), client.ErrUnauthorized)

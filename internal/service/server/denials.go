@@ -27,7 +27,7 @@ func (s *Server) observer(token string, next func(agentbox.NetworkDecision)) fun
 			next(d)
 		}
 		if !d.Allowed {
-			s.Metrics.Count("agentbox_network_denials_total", "Connections and requests that a gateway refused.")
+			s.metrics.denials.Inc()
 			d.Remedy = "" // it is a command for a kept sandbox
 			select {
 			case s.denials <- denial{d, token}:

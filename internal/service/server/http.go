@@ -74,7 +74,7 @@ func (s *Server) route(w http.ResponseWriter, r *http.Request) {
 	if r.Method == http.MethodGet && m.Code < http.StatusBadRequest {
 		level = slog.LevelDebug // probes and dashboards ask all day
 	}
-	s.Metrics.Count("agentbox_requests_total", "Requests that were answered.", "route", route, "status", strconv.Itoa(m.Code))
+	s.metrics.requests.WithLabelValues(route, strconv.Itoa(m.Code)).Inc()
 	s.Log.Log(r.Context(), level, "request", "route", route, "id", r.PathValue("id")[:min(len(r.PathValue("id")), 40)],
 		"status", m.Code, "ms", m.Duration.Milliseconds(), "from", r.RemoteAddr)
 }

@@ -88,10 +88,10 @@ func (s *Server) CreateTrusted(ctx context.Context, token *Token, order Order) (
 	who, began := &tenant{token: token, order: order}, time.Now()
 	acquired, err := pool.Acquire(context.WithValue(ctx, tenantKey{}, who), order.Request)
 	if err != nil {
-		s.Metrics.Count("agentbox_leases_refused_total", "Leases that were not granted.", "code", api.Describe(err).Code)
+		s.metrics.leasesRefused.WithLabelValues(api.Describe(err).Code).Inc()
 		return nil, err
 	}
-	s.Metrics.Time("agentbox_lease_start_seconds", "Time from a request to its lease.", time.Since(began))
+	s.metrics.leaseStart.Observe(time.Since(began).Seconds())
 	return s.hold(acquired, who.row.Record), nil
 }
 
@@ -112,7 +112,7 @@ func (s *Server) hold(acquired *agentbox.Lease, admitted Record) *Lease {
 		<-lease.Done()
 		s.held.Delete(lease.ID())
 		s.Log.Info("lease ended", "lease", lease.ID(), "why", lease.Err())
-		s.Metrics.Count("agentbox_leases_ended_total", "Leases that have ended.", "why", api.Describe(lease.Err()).Code)
+		s.metrics.leasesEnded.WithLabelValues(api.Describe(lease.Err()).Code).Inc()
 	}()
 	return lease
 }

@@ -20,7 +20,6 @@ func (s *Server) addRoutes() {
 	s.public("GET /readyz", "Answers 200 while the database does, and this replica counts as alive", s.ready)
 	s.public("GET /openapi.json", "This description", s.openAPI)
 	s.Mux.Handle("GET /{$}", dashboard.Handler())
-	s.add("GET /metrics", Metrics, s.Metrics.serve, Doc{Summary: "Metrics for Prometheus", Gives: "text/plain"})
 	s.add("GET /v1/denials", Leases, s.listDenials, Doc{Summary: "The latest refusals of the leases' gateways, newest first", Gives: []denial{}})
 	s.add("GET /v1/leases", Leases, func(w http.ResponseWriter, r *http.Request, token *Token) error {
 		records, err := s.List(r.Context(), token)

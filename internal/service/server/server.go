@@ -20,6 +20,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/home"
@@ -53,7 +55,8 @@ type Server struct {
 	DB      *sqldb.DB
 	Replica *replica.Replica
 	Log     *slog.Logger
-	Metrics Registry
+	// Metrics makes metrics that /metrics serves.
+	Metrics promauto.Factory
 	// Dir is a private folder for the server's files.
 	Dir string
 	// URL is where it listens.
@@ -62,6 +65,7 @@ type Server struct {
 	TokenFile string
 
 	config            Config
+	metrics           metrics
 	secrets           redact.Secrets
 	pools             map[string]*agentbox.Pool // by provider, and the first also under ""
 	held              sync.Map                  // *Lease by ID
@@ -96,7 +100,7 @@ func Open(ctx context.Context, o Options) (*Server, error) {
 		s.shares[token.Name] = make(chan struct{}, maxInFlightPerToken)
 	}
 	s.addRoutes()
-	s.addGauges()
+	s.addMetrics()
 	s.Go(s.storeDenials)
 	s.Go(s.tidy)
 	return s, nil

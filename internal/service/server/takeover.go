@@ -76,7 +76,7 @@ func (s *Server) adopt(ctx context.Context, orphan row) error {
 	} else if err != nil {
 		return err
 	}
-	s.Metrics.Count("agentbox_leases_taken_over_total", "Leases of dead replicas that this one has kept going.")
+	s.metrics.takenOver.Inc()
 	s.hold(lease, orphan.Record)
 	return nil
 }

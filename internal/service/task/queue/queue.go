@@ -35,6 +35,7 @@ type queue struct {
 
 	reading           chan struct{} // a slot for each delivery that is in memory
 	delivered, queued chan struct{} // wake the dispatcher and the scheduler
+	metrics           metrics
 }
 
 // Mount adds the routes and workers of tasks to a server, for forges by their names.
@@ -51,6 +52,7 @@ func Mount(ctx context.Context, s *server.Server, config Section, forges map[str
 		Section: config, server: s, forges: forges, dirs: dirs, ledger: &ledger{db: s.DB, me: s.Replica.ID, bounds: config.Tasks},
 		reading: make(chan struct{}, 64), delivered: make(chan struct{}, 1), queued: make(chan struct{}, 1),
 	}
+	q.addMetrics()
 	q.route()
 	s.Go(func(ctx context.Context) { q.repeat(ctx, poll, q.delivered, q.dispatch) })
 	s.Go(q.schedule)

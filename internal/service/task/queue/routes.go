@@ -21,7 +21,7 @@ func (q *queue) route() {
 		if err == nil {
 			state = d.State
 		}
-		s.Metrics.Count("agentbox_deliveries_total", "Webhooks, by how they were answered.", "state", state)
+		q.metrics.deliveries.WithLabelValues(state).Inc()
 		if err := server.Reply(w, d, err); err != nil {
 			s.Fail(w, err)
 		}
@@ -45,10 +45,6 @@ func (q *queue) route() {
 	})
 	handle("POST /v1/tasks/{id}/cancel", "Cancel a task that has not ended", Task{}, func(r *http.Request) (any, error) {
 		return q.cancel(r.Context(), r.PathValue("id"))
-	})
-	s.Metrics.Gauge("agentbox_tasks_open", "Tasks that are queued or running.", func(ctx context.Context) float64 {
-		n, _ := number(ctx, q.db, `SELECT COUNT(*) FROM tasks WHERE reported = 0`) // /readyz tells of a database that is down
-		return float64(n)
 	})
 }
 

@@ -39,7 +39,7 @@ func (q *queue) work(ctx context.Context, t *Task) {
 	switch {
 	case err == nil:
 		log.Info("task ended", "state", t.State)
-		q.server.Metrics.Count("agentbox_tasks_total", "Tasks that have ended.", "state", string(t.State))
+		q.metrics.tasks.WithLabelValues(string(t.State)).Inc()
 		err = q.update(last, `UPDATE tasks SET reported = 1, holder = '' WHERE id = $1 AND holder = $2`, t.ID, q.me)
 	case ctx.Err() != nil || errors.Is(err, errLost): // through no fault of the task's
 		err = q.release(last, t, 0, 1, "")
