@@ -32,6 +32,13 @@ func Prepare(ctx context.Context, host Host, pool *agentbox.Pool, spec Spec) (*P
 	if err := checkFolders(spec.Folders); err != nil {
 		return nil, err
 	}
+	if spec.Loaded != nil {
+		kits, err := spec.Loaded.build(ctx, pool, spec.Request)
+		if err != nil {
+			return nil, err
+		}
+		return newPlan(host, spec, kits), nil
+	}
 	if !spec.hasKits() {
 		return newPlan(host, spec, nil), nil
 	}
@@ -100,17 +107,26 @@ func (p *Plan) Request() (agentbox.Request, error) {
 		}
 		request.Mounts = append(request.Mounts, mounts...)
 	}
-	if p.kits == nil {
-		return request, nil
+	hidden := p.spec.Hidden
+	if p.kits != nil {
+		hidden = slices.Concat(hidden, p.kits.Hidden)
 	}
 	var err error
-	if request.Mounts, err = workspace.Hide(request.Mounts, p.kits.Hidden, p.host.Dirs); err != nil {
+	if request.Mounts, err = workspace.Hide(request.Mounts, hidden, p.host.Dirs); err != nil {
 		return request, err
+	}
+	if p.kits == nil {
+		if p.hasVirtualClock() {
+			request.Network.Mode = agentbox.NetworkNone
+		}
+		return request, nil
 	}
 	request.Dir = cmp.Or(request.Dir, p.kits.Dir, agentbox.DefaultDir)
 	err = p.kits.Apply(&request)
 	return request, err
 }
+
+func (p *Plan) hasVirtualClock() bool { return p.spec.Desktop != nil && p.spec.Desktop.Clock != nil }
 
 // An Acquirer leases a sandbox, as [agentbox.Pool.Acquire] does. It may add to the
 // request what differs between the sandboxes of one plan.
@@ -126,7 +142,8 @@ type Instance struct {
 }
 
 // Start leases a sandbox and readies it: first the desktop, then the kits, then
-// the variables. If any step fails, it releases the lease.
+// the variables, unless the spec puts the desktop last. If any step fails, it
+// releases the lease.
 func (p *Plan) Start(ctx context.Context, acquire Acquirer) (*Instance, error) {
 	request, err := p.Request()
 	if err != nil {
@@ -137,15 +154,15 @@ func (p *Plan) Start(ctx context.Context, acquire Acquirer) (*Instance, error) {
 		return nil, err
 	}
 	instance := &Instance{Lease: lease}
-	if err := p.setUp(ctx, instance); err != nil {
+	if err := p.setUp(ctx, instance, request.Network); err != nil {
 		return nil, errors.Join(err, lease.Release(context.WithoutCancel(ctx)))
 	}
 	return instance, nil
 }
 
-func (p *Plan) setUp(ctx context.Context, instance *Instance) (err error) {
-	if p.spec.Desktop != nil {
-		if instance.Desktop, err = instance.Runner().Desktop(ctx, *p.spec.Desktop); err != nil {
+func (p *Plan) setUp(ctx context.Context, instance *Instance, network agentbox.Network) (err error) {
+	if !p.spec.DesktopLast {
+		if err := p.startDesktop(ctx, instance, network); err != nil {
 			return err
 		}
 	}
@@ -155,8 +172,27 @@ func (p *Plan) setUp(ctx context.Context, instance *Instance) (err error) {
 			return err
 		}
 	}
-	if len(p.spec.Env) == 0 {
+	if len(p.spec.Env) > 0 { // after the hooks, which get only what they list
+		if err := instance.Runner().Setenv(ctx, p.spec.Env...); err != nil {
+			return err
+		}
+	}
+	if p.spec.DesktopLast {
+		return p.startDesktop(ctx, instance, network)
+	}
+	return nil
+}
+
+func (p *Plan) startDesktop(ctx context.Context, instance *Instance, network agentbox.Network) (err error) {
+	if p.spec.Desktop == nil {
 		return nil
 	}
-	return instance.Runner().Setenv(ctx, p.spec.Env...) // after the hooks, which get only what they list
+	if p.hasVirtualClock() && network.Mode != agentbox.NetworkNone { // it was open for the kits' hooks
+		network.Mode = agentbox.NetworkNone
+		if err := instance.SetNetwork(ctx, network); err != nil {
+			return err
+		}
+	}
+	instance.Desktop, err = instance.Runner().Desktop(ctx, *p.spec.Desktop)
+	return err
 }

@@ -21,17 +21,26 @@ type Host = workload.Host
 // A Spec describes a sandbox. The zero value is the stock image with no kit.
 type Spec struct {
 	// Request has the limits, the rules and all else that no kit decides. With
-	// kits, its image may only add packages and the desktop to the workload's.
+	// kits, its image may only add packages and the desktop to the workload's,
+	// and choose the stock image's release.
 	// Without a Dir, commands start in the first folder, or where the image says.
 	Request agentbox.Request
 	// Kits are the workload and its mixins. Mixins alone go on the workload shell.
 	Kits workload.Choice
+	// Loaded, unless it is nil, takes the place of Kits.
+	Loaded *LoadedKits
+	// Hidden are files of the host that look empty wherever they are mounted, as the kits' args files do.
+	Hidden []string
 	// Folders of the host are shown live.
 	Folders []workspace.Folder
 	// Env is NAME=value for every command. A kit's hook gets only those that it lists.
 	Env []string
 	// Desktop, unless it is nil, starts the desktop, which the request's image must have.
+	// With a virtual clock, the sandbox has no network once the kits are set up.
 	Desktop *agentbox.DesktopOptions
+	// DesktopLast starts the desktop after the kits and the variables, so that its own
+	// programs get both. The kits' hooks then have no display.
+	DesktopLast bool
 	// GitIdentity gives git the name and email of this machine's user. It is for
 	// that user's own sandboxes, never for a tenant's or a pull request's.
 	GitIdentity bool
@@ -46,7 +55,7 @@ func (s Spec) personal() Spec {
 }
 
 func (s Spec) hasKits() bool {
-	return s.Kits.Workload != "" || len(s.Kits.Kits)+len(s.Kits.Args)+len(s.Kits.ArgsFiles) > 0
+	return s.Kits.Workload != "" || len(s.Kits.Kits)+len(s.Kits.Records)+len(s.Kits.Args)+len(s.Kits.ArgsFiles) > 0
 }
 
 func (s Spec) choice() workload.Choice {

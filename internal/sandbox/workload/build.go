@@ -19,15 +19,18 @@ type builder struct {
 	*Selection
 	pool    *agentbox.Pool
 	network agentbox.Network // the user's own rules
+	// base, if it is the stock image on some release, is what a kit gets that names no release.
+	base string
 }
 
 func (s *Selection) builder(pool *agentbox.Pool, network agentbox.Network) builder {
-	return builder{s, pool, network}
+	return builder{Selection: s, pool: pool, network: network}
 }
 
 // assemble sets p.Image to the workload, then what the user adds, then the
 // mixins. It returns the workload's configuration.
 func (b builder) assemble(ctx context.Context, p *Bundle, extra agentbox.Image) (image.Config, error) {
+	b.base = extra.Base
 	root, err := b.root(ctx)
 	if err != nil {
 		return image.Config{}, err
@@ -112,6 +115,9 @@ func (b builder) dockerfiles(name string) dockerfile.Builder {
 }
 
 func (b builder) from(ctx context.Context, ref string) (image.Image, error) {
+	if ref == image.Base && strings.HasPrefix(b.base, image.Base+":") {
+		ref = b.base
+	}
 	switch name, _, _ := strings.Cut(ref, ":"); {
 	case ref == builtin.NodeImage:
 		file, err := dockerfile.Parse(ref, 0, builtin.NodeDockerfile)

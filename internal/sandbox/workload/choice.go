@@ -55,10 +55,40 @@ type Choice struct {
 	Env []string
 	// Refresh asks again where tags and branches point.
 	Refresh bool
+
+	// Records are those of an earlier selection. They supply the args that are not
+	// given again and, unless Kits names others, the mixins at their recorded versions.
+	Records []Record
+	// SkipUndeclared drops the args that none of the kits declares, for args that several choices share.
+	SkipUndeclared bool
+
+	read *readArgs // set by ReadArgs
+}
+
+type readArgs struct {
+	all   []kit.Assignment
+	files []string
+}
+
+// These start the From of an assignment that is not from a file.
+const (
+	fromFlag   = "--kit-arg number "
+	fromRecord = "the run's record"
+)
+
+// ReadArgs returns c with its args read, so that it can be selected many times even
+// if an args file is a pipe. It also returns where those files really are.
+func (c Choice) ReadArgs(notify func(string)) (Choice, []string, error) {
+	all, files, err := c.assignments(notify)
+	c.read = &readArgs{all, files}
+	return c, files, err
 }
 
 // assignments returns the args in rising order of precedence, and where their files really are.
 func (c Choice) assignments(notify func(string)) (all []kit.Assignment, files []string, err error) {
+	if c.read != nil {
+		return c.read.all, c.read.files, nil
+	}
 	for _, path := range c.ArgsFiles {
 		given, err := kit.ReadAssignments(path)
 		if err != nil {
@@ -73,7 +103,7 @@ func (c Choice) assignments(notify func(string)) (all []kit.Assignment, files []
 		}
 	}
 	for i, text := range c.Args {
-		a, err := kit.ParseAssignment(text, fmt.Sprintf("--kit-arg number %d", i+1))
+		a, err := kit.ParseAssignment(text, fmt.Sprint(fromFlag, i+1))
 		if err != nil {
 			return nil, nil, err
 		}

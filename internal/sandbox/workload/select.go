@@ -60,7 +60,13 @@ func (m *member) isSecret(arg kit.Arg) bool {
 // were given. Those that are missing matter only to Build, so that a kept sandbox
 // can be named without them.
 func Select(ctx context.Context, host Host, choice Choice) (*Selection, error) {
-	return (&Selection{host: host, choice: choice}).selectKits(ctx, false)
+	s := &Selection{host: host, choice: choice, pinned: map[string]string{}}
+	if len(choice.Kits) == 0 {
+		for _, r := range choice.Records {
+			s.choice.Kits, s.pinned[r.Ref] = append(s.choice.Kits, r.Ref), r.Pin
+		}
+	}
+	return s.selectKits(ctx, false)
 }
 
 // Examine is Select for a kit's author: the first kit may be a mixin, and then
@@ -91,7 +97,10 @@ func (s *Selection) selectKits(ctx context.Context, mixinAlone bool) (_ *Selecti
 	for i, m := range s.members {
 		descriptors[i] = m.Descriptor
 	}
-	s.given = slices.Concat(s.earlierArgs(), s.given)
+	s.given = slices.Concat(s.earlierArgs(), s.recordedArgs(), s.given)
+	if choice.SkipUndeclared {
+		s.given = slices.DeleteFunc(s.given, func(a kit.Assignment) bool { return !s.declares(a) })
+	}
 	values, err := kit.Assign(descriptors, s.given)
 	if err := errors.Join(s.checkMeshToken(values), err); err != nil {
 		return nil, err
@@ -110,6 +119,10 @@ func (s *Selection) selectKits(ctx context.Context, mixinAlone bool) (_ *Selecti
 		return nil, err
 	}
 	return s, s.compose()
+}
+
+func (s *Selection) declares(a kit.Assignment) bool {
+	return slices.ContainsFunc(s.members, func(m *member) bool { return (a.Kit == "" || a.Kit == m.Name) && m.Arg(a.Name) != nil })
 }
 
 // Close lets go of the kits' files and layers.
