@@ -50,11 +50,25 @@ func TestASandboxKeepsItsIdentityAndNeverItsToken(t *testing.T) {
 	o.Revoke(strings.Fields(identity)[0])
 	said, _ := u.run(call...)
 	u.contains(said, "revoked")
+
+	// A fresh token brings it back under a new id, whether it is running or stopped.
+	for _, give := range [][]string{{"set", "box", "--kit-args-file", "agentmesh-kit-args"}, create} {
+		u.kitFlags(o, "agentmesh", o.Token("agent"))
+		u.ok(give...)
+		fresh := u.ok(call...)
+		if u.contains(fresh, " agent site=laptop,team=ml"); fresh == identity {
+			t.Errorf("after %s it has its old identity", give[0])
+		}
+		identity = fresh
+		o.Revoke(strings.Fields(identity)[0])
+		u.ok("stop", "box")
+	}
+
 	u.ok("rm", "--force", "box")
 	said, status := u.run(create...)
 	u.contains(said, "needs a fresh token")
 	u.contains(u.ok("exec", "box", "--", "sh", "-c", "cat ~/.agentmesh/agentmesh-node.log"), "already used")
-	if status != 0 || len(o.service.Log()) != 2 {
+	if status != 0 || len(o.service.Log()) != 4 {
 		t.Errorf("creating again ended with %d, and the service had %d calls", status, len(o.service.Log()))
 	}
 }

@@ -83,10 +83,10 @@ func (b *builder) bootstrap(ctx context.Context, system *apt.System) (Layer, err
 		files, present = append(files, "'./"+strings.ReplaceAll(p.Filename(), "'", `'\''`)+"'"), append(present, p.Name)
 	}
 	rest, err := b.put(ctx, []Layer{seed}, func(box Sandbox) error {
-		if err := b.runDpkg(ctx, box, baseName, "dpkg "+strings.Join(leanOptions, " ")+" --force-depends --force-confnew --install "+strings.Join(files, " "), first, debs); err != nil {
+		if err := b.runDpkg(ctx, box.Run, baseName, "dpkg "+strings.Join(leanOptions, " ")+" --force-depends --force-confnew --install "+strings.Join(files, " "), first, debs); err != nil {
 			return err
 		}
-		if err := b.install(ctx, box, "git and curl", strings.Fields(basePackages), present, lean); err != nil {
+		if err := b.install(ctx, box.Run, "git and curl", strings.Fields(basePackages), present, lean, tidy); err != nil {
 			return err
 		}
 		return box.Run(ctx, furnishScript, nil, io.Discard)

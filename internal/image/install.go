@@ -141,7 +141,7 @@ func (b *builder) addPackages(ctx context.Context, image *Image, what string, na
 		if err := b.index.Check(names); err != nil {
 			return err
 		}
-		return b.changes(ctx, w, image.Layers, func(box Sandbox) error { return b.install(ctx, box, what, names, present, e) })
+		return b.changes(ctx, w, image.Layers, func(box Sandbox) error { return b.install(ctx, box.Run, what, names, present, e, tidy) })
 	})
 	if err != nil {
 		return fmt.Errorf("install %s: %w", what, err)
@@ -180,7 +180,7 @@ func (b *builder) examine(ctx context.Context, layers []Layer) ([]string, error)
 }
 
 // install lets the sandbox's apt choose the packages, fetches those, and has it install them.
-func (b *builder) install(ctx context.Context, box Sandbox, what string, names, present []string, e extent) error {
+func (b *builder) install(ctx context.Context, run Shell, what string, names, present []string, e extent, cleanUp string) error {
 	b.store.progress("Choosing packages", 0, 0)
 	arguments := e.options() + strings.Join(names, " ")
 	var chosen []*apt.Package
@@ -195,7 +195,7 @@ func (b *builder) install(ctx context.Context, box Sandbox, what string, names, 
 	list := b.index.Candidates(slices.Concat(names, present))
 	err := layer.Piped(
 		func(w io.Writer) error { return writeTar(w, map[string][]byte{"Packages": list}) },
-		func(r io.Reader) error { return box.Run(ctx, planScript+arguments, r, plan) })
+		func(r io.Reader) error { return run(ctx, planScript+arguments, r, plan) })
 	if err != nil {
 		return fault.Hint(err, "apt said:\n"+plan.last())
 	}
@@ -203,7 +203,7 @@ func (b *builder) install(ctx context.Context, box Sandbox, what string, names, 
 	if err != nil {
 		return err
 	}
-	return b.runDpkg(ctx, box, what, "aptget install "+arguments+tidy, chosen, debs)
+	return b.runDpkg(ctx, run, what, "aptget install "+arguments+cleanUp, chosen, debs)
 }
 
 func (b *builder) download(ctx context.Context, what string, packages []*apt.Package) ([]string, error) {
@@ -211,7 +211,7 @@ func (b *builder) download(ctx context.Context, what string, packages []*apt.Pac
 }
 
 // runDpkg runs a script that installs packages, whose files are at debs, and follows its progress.
-func (b *builder) runDpkg(ctx context.Context, box Sandbox, what, script string, packages []*apt.Package, debs []string) error {
+func (b *builder) runDpkg(ctx context.Context, run Shell, what, script string, packages []*apt.Package, debs []string) error {
 	var done int64
 	total := int64(2 * len(packages))
 	output := &lines{each: func(line string) {
@@ -228,5 +228,5 @@ func (b *builder) runDpkg(ctx context.Context, box Sandbox, what, script string,
 			}
 		}
 		return archive.Close()
-	}, func(r io.Reader) error { return box.Run(ctx, prelude+script, r, output) })
+	}, func(r io.Reader) error { return run(ctx, prelude+script, r, output) })
 }

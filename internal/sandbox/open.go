@@ -248,7 +248,11 @@ func (k *Kept) reuse(ctx context.Context, o *opening, stored *record) (*Session,
 			k.Name, stored.Created.Local().Format("2006-01-02 15:04"))
 	}
 	u := &update{Kept: k, change: o.lasting(), visit: &o.visit, selection: o.kits}
-	return u.run(ctx)
+	session, err := u.run(ctx)
+	if err == nil && o.perRun && (len(without(u.change.Network.Deny, stored.Request.Network.Deny)) > 0 || u.next.Request.Limits != stored.Request.Limits) {
+		k.store.notef("Sandbox %[1]s keeps this run's --deny rules and limits. `agentbox policy rm --sandbox %[1]s` and `agentbox set %[1]s` change them.", k.Name)
+	}
+	return session, err
 }
 
 // mismatch says how a stored sandbox is not the one ordered, or returns "".

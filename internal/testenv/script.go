@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"testing"
+	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
 
@@ -15,9 +16,10 @@ import (
 
 // Scripts runs test scripts, by default those in testdata/script, against the
 // real agentbox program. Each has a home of its own, whose sandboxes are
-// removed at its end, and this command besides the usual ones:
+// removed at its end, and these commands besides the usual ones:
 //
 //	status N PROGRAM ARG...   run a program that must exit with status N
+//	await FILE                wait until a file exists
 func Scripts(t *testing.T, params testscript.Params) {
 	t.Helper()
 	program := Program(t, "cmd/agentbox")
@@ -56,7 +58,7 @@ func Scripts(t *testing.T, params testscript.Params) {
 	if params.Cmds == nil {
 		params.Cmds = map[string]func(*testscript.TestScript, bool, []string){}
 	}
-	params.Cmds["status"] = status
+	params.Cmds["status"], params.Cmds["await"] = status, await
 	testscript.Run(t, params)
 }
 
@@ -74,4 +76,16 @@ func status(ts *testscript.TestScript, negated bool, args []string) {
 	if strconv.Itoa(code) != args[0] {
 		ts.Fatalf("exit status %d, want %s", code, args[0])
 	}
+}
+
+func await(ts *testscript.TestScript, negated bool, args []string) {
+	if negated || len(args) != 1 {
+		ts.Fatalf("usage: await FILE")
+	}
+	for deadline := time.Now().Add(2 * time.Minute); time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
+		if _, err := os.Stat(ts.MkAbs(args[0])); err == nil {
+			return
+		}
+	}
+	ts.Fatalf("%s did not appear", args[0])
 }

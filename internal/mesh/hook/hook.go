@@ -61,7 +61,7 @@ func Startup(home, environ string, stderr io.Writer) {
 		fmt.Fprintf(stderr, "agentmesh: %s\n", fault.Printable(problem))
 	}
 
-	firstBoot := !link.Enrolled(dir)
+	mayEnrol := !link.Enrolled(dir) || os.Getenv(tokenVariable) != ""
 	reports, err := launch(dir)
 	if err != nil {
 		warn("start the node: " + err.Error())
@@ -83,7 +83,7 @@ func Startup(home, environ string, stderr io.Writer) {
 			log.Info("registered", "agent", o.Agent, "file", o.Path, "changed", o.Changed)
 		}
 	}
-	if firstBoot { // only the first boot enrols, so only it waits for the result
+	if mayEnrol { // other boots do not wait for the control plane
 		if joined := next(enrolTimeout, "the control plane has not answered yet"); joined.Problem != "" {
 			warn("not in the mesh: " + joined.Problem + advice(joined.Problem) + "; see ~/" + folder + "/" + nodeLog)
 		} else {

@@ -35,8 +35,8 @@ func (h Host) Step(name string) (done func()) {
 	return func() { h.Progress(agentbox.Progress{Step: name, Finished: true}) }
 }
 
-// steps reports work whose steps each end when the next begins.
-func (h Host) steps() image.Progress {
+// Steps reports work whose steps each end when the next begins.
+func (h Host) Steps() image.Progress {
 	return image.Sequence(func(step image.Step) {
 		if h.Progress != nil {
 			h.Progress(agentbox.Progress(step))

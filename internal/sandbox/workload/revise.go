@@ -48,7 +48,7 @@ func (p *Bundle) Reselect(ctx context.Context, host Host, add Choice, withdraw [
 func (s *Selection) Rebuild(ctx context.Context, pool *agentbox.Pool, request agentbox.Request) (*Bundle, error) {
 	before := s.before
 	if s.Differs(before) == "" {
-		return s.WithNewSecretArgs(before), nil
+		return s.withSecretArgs(before, nil), nil // a value that was spent in vain can be given again
 	}
 	p, err := s.Build(ctx, pool, request)
 	if err != nil {
@@ -56,7 +56,7 @@ func (s *Selection) Rebuild(ctx context.Context, pool *agentbox.Pool, request ag
 	}
 	p.Installed, p.Spent, p.Hidden = before.Installed, before.Spent, before.Hidden
 	p.Setup.Secrets = slices.DeleteFunc(slices.Clone(p.Setup.Secrets), func(secret kit.SecretArg) bool {
-		return secret.SpentWhen != "" && (secret.Value == "" || slices.Contains(p.Spent, digest(secret)))
+		return secret.SpentWhen != "" && secret.Value == ""
 	})
 	for _, k := range p.Kits {
 		same := slices.Contains(before.Kits, k)

@@ -25,10 +25,13 @@ func (p *Bundle) eraseSpent(exists func(path string) bool) {
 
 // WithNewSecretArgs returns p with the secret args that were given to the selection,
 // or p itself if it has all of their values or has used them up.
-func (s *Selection) WithNewSecretArgs(p *Bundle) *Bundle {
+func (s *Selection) WithNewSecretArgs(p *Bundle) *Bundle { return s.withSecretArgs(p, p.Spent) }
+
+// withSecretArgs is WithNewSecretArgs, where spent holds the digests of the values to pass over.
+func (s *Selection) withSecretArgs(p *Bundle, spent []string) *Bundle {
 	next := p
 	for _, given := range s.setup.Secrets {
-		if !s.wasGiven(given) || slices.Contains(p.Setup.Secrets, given) || slices.Contains(p.Spent, digest(given)) {
+		if !s.wasGiven(given) || slices.Contains(p.Setup.Secrets, given) || slices.Contains(spent, digest(given)) {
 			continue
 		}
 		next = new(*next)

@@ -77,7 +77,7 @@ func Examine(ctx context.Context, host Host, choice Choice) (*Selection, error) 
 
 func (s *Selection) selectKits(ctx context.Context, mixinAlone bool) (_ *Selection, err error) {
 	host, choice := s.host, s.choice
-	s.progress = host.steps()
+	s.progress = host.Steps()
 	s.loader = source.Loader{Store: image.NewStore(host.Dirs.Images, s.progress), Dir: filepath.Join(host.Dirs.Images, "kits"), Refresh: choice.Refresh}
 	defer func() {
 		if err != nil {
