@@ -54,6 +54,14 @@ func newGuest(place process.Enclosure) (*guest, error) {
 	} {
 		maps.Copy(g.handlers, more)
 	}
+	if place.Disk != nil {
+		for op, serve := range g.handlers {
+			g.handlers[op] = func(ctx context.Context, call *wire.Call) error {
+				defer place.Disk.Serving()()
+				return serve(ctx, call)
+			}
+		}
+	}
 	return g, sudo.Listen(table)
 }
 

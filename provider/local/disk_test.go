@@ -23,6 +23,7 @@ func TestOnASmallDisk(t *testing.T) {
 		"a kept sandbox is stopped and can still be cleared up",
 		"a writable folder is covered while the owner is suspended",
 		"a writer that outruns the guard leaves room for records",
+		"writes add up across idle spells",
 		"fallocate is refused",
 		"inodes are covered",
 		"writers without a parent are found",

@@ -19,6 +19,8 @@ const (
 	// The pause between looks is what the fastest writer needs to use up the room that is left.
 	bytesPerSecond, filesPerSecond = 4 << 30, 500_000
 	minPause, maxPause             = 5 * time.Millisecond, time.Second
+	// After a second in which nothing was written the pauses are this much longer, to cost an idle machine less.
+	calmFactor = 4
 )
 
 // Config says what to guard, besides the writable mounts that the guest has.
@@ -29,6 +31,8 @@ type Config struct {
 	Own *os.File
 	// Limit bounds the bytes in Own, unless it is 0.
 	Limit int64
+	// Resident is how many processes the sandbox has when no command has left one.
+	Resident int
 }
 
 // A Guard watches the disks that a sandbox writes to, for the guest's life.
@@ -43,11 +47,18 @@ type Guard struct {
 	limit   *limit  // nil without Config.Limit
 	ballast ballast
 	done    bool
+
+	resident int
+	calls    int       // of the host's, that are being served
+	called   time.Time // when one last began or ended
+	stirred  time.Time // when that happened, or free space fell
+	asleep   bool      // nothing can write until the next call
 }
 
 // Watch starts a guard. Call it inside the sandbox's root, before any command runs.
 func Watch(config Config) *Guard {
-	g := &Guard{exceeded: make(chan error, 1), wake: make(chan struct{}, 1), meter: meter{proc: config.Proc}}
+	g := &Guard{exceeded: make(chan error, 1), wake: make(chan struct{}, 1), meter: meter{proc: config.Proc}, resident: config.Resident}
+	g.called, g.stirred = time.Now(), time.Now()
 	if config.Own != nil {
 		g.own, g.ballast.dir = g.add(config.Own, "its files"), config.Own
 	}
@@ -73,13 +84,40 @@ func (g *Guard) Release() {
 	g.ballast.release()
 }
 
+// Serving tells the guard of a call of the host's, which lasts until done is called.
+// Without calls or processes nothing can write, and the guard does not look.
+func (g *Guard) Serving() (done func()) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.asleep {
+		g.asleep = false
+		now := g.meter.recent()
+		for _, v := range g.volumes {
+			v.excuse(now)
+		}
+	}
+	if g.meter.calm {
+		g.lookSoon()
+	}
+	g.calls++
+	g.called, g.stirred = time.Now(), time.Now()
+	return func() {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		g.calls--
+		g.called = time.Now()
+	}
+}
+
 func (g *Guard) run(pause time.Duration) {
-	for timer := time.NewTimer(pause); pause > 0; timer.Reset(pause) {
+	for timer := time.NewTimer(pause); ; {
 		select {
 		case <-timer.C:
 		case <-g.wake:
 		}
-		pause = g.look()
+		if pause = g.look(); pause > 0 {
+			timer.Reset(pause)
+		}
 	}
 }
 
@@ -87,22 +125,32 @@ func (g *Guard) run(pause time.Duration) {
 func (g *Guard) look() time.Duration {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.done {
+	if g.done || g.asleep {
 		return 0
 	}
-	pause := maxPause
+	pause, unsettled := maxPause, false
 	for _, v := range g.volumes {
+		bytes, files := v.bytes.free, v.files.free
 		if v.refresh() != nil {
 			continue
 		}
+		if v.bytes.free < bytes || v.files.free < files {
+			g.stirred = time.Now()
+		}
 		if v == g.own && g.ballast.take(v) {
-			_ = v.refresh()
-			v.forgive()
+			v.excuse(g.meter.occasional())
 		}
 		pause = min(pause, g.checkReserve(v, &v.bytes), g.checkReserve(v, &v.files))
+		unsettled = unsettled || v.bytes.searching || v.files.searching
 	}
 	if g.limit != nil {
 		pause = min(pause, g.checkLimit())
+		unsettled = unsettled || g.limit.measuring || g.limit.changed > g.limit.ceiling-g.limit.used
+	}
+	now := g.meter.occasional()
+	g.asleep = !unsettled && g.calls == 0 && now.at.Sub(g.called) > time.Second && now.processes <= g.resident && g.meter.unchanged
+	if g.meter.calm = g.asleep || time.Since(g.stirred) > time.Second; g.meter.calm {
+		return min(max(pause, minPause)*calmFactor, maxPause)
 	}
 	return max(pause, minPause)
 }
@@ -144,6 +192,7 @@ func (g *Guard) Allocate(file int, offset, length int64) error {
 		return unix.ENOSPC
 	}
 	g.meter.allocated += bytes
+	g.stirred = time.Now()
 	g.lookSoon()
 	return nil
 }

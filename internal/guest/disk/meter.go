@@ -24,7 +24,8 @@ type activity struct {
 	allocated int64 // bytes of fallocate, which the kernel does not count
 
 	cpu       time.Duration // without the guest's
-	newestPID string        // changes with every new process
+	processes int
+	newestPID string // changes with every new process
 }
 
 // written is at least what went to v. The kernel keeps no count for a tmpfs alone.
@@ -46,6 +47,8 @@ type meter struct {
 	allocated int64
 	last      activity
 	took      time.Duration
+	unchanged bool // no process ran between the last two readings
+	calm      bool // nothing is being written, so a reading stays good for longer
 }
 
 // recent is for a decision.
@@ -56,12 +59,16 @@ func (m *meter) occasional() activity {
 	if m.last.at.IsZero() { // nothing has run yet
 		m.last.at = time.Now()
 	}
+	if m.calm {
+		return m.noOlderThan(max(500*m.took, time.Second))
+	}
 	return m.noOlderThan(max(500*m.took, 100*time.Millisecond))
 }
 
 func (m *meter) noOlderThan(age time.Duration) activity {
 	if time.Since(m.last.at) >= age {
-		m.last = readActivity(m.proc)
+		now := readActivity(m.proc)
+		m.last, m.unchanged = now, !now.ranSince(m.last)
 		m.took = min(time.Since(m.last.at), 20*time.Millisecond) // it may only have been kept waiting
 	}
 	m.last.allocated = m.allocated
@@ -73,6 +80,7 @@ func readActivity(proc *os.File) activity {
 	load := readFile(proc, "loadavg")
 	a.newestPID = load[strings.LastIndexByte(load, ' ')+1:]
 	for _, pid := range processes(proc) {
+		a.processes++
 		counts := readFile(proc, pid+"/io")
 		a.toDisks += count(counts, "write_bytes")
 		a.toAny += count(counts, "wchar")

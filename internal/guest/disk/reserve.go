@@ -36,14 +36,6 @@ type reserve struct {
 	searching bool
 }
 
-func (r *reserve) update(free, low int64) {
-	if r.free, r.low = free, low; r.little == 0 {
-		if r.little = littleBytes; r.ofFiles {
-			r.little = littleFiles
-		}
-	}
-}
-
 // allowance is how much the sandbox may have taken when this much is left.
 func (r *reserve) allowance(left int64) int64 { return max(left/3, r.little) }
 
@@ -52,14 +44,14 @@ func (g *Guard) checkReserve(v *volume, r *reserve) time.Duration {
 	if r.low == 0 {
 		return maxPause
 	}
-	if r.before.at.IsZero() { // the first look
-		r.little, r.before.at = max(min(r.little, r.free/2), r.little/16), time.Now()
+	if r.little == 0 { // the first look
+		if r.little = littleBytes; r.ofFiles {
+			r.little = littleFiles
+		}
+		r.little = max(min(r.little, r.free/2), r.little/16)
 	}
 	if r.free >= r.base && !r.searching {
-		r.base, r.sizes = min(r.free, r.low), nil
-		if now := g.meter.occasional(); now.at.After(r.before.at) {
-			r.before = now
-		}
+		r.base, r.before, r.sizes = min(r.free, r.low), g.meter.occasional(), nil
 	} else if allowed := r.allowance(r.free); r.base-r.free > allowed {
 		now, written := g.meter.recent(), int64(0)
 		if !r.ofFiles {

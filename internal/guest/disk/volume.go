@@ -51,14 +51,23 @@ func (v *volume) refresh() error {
 	}
 	count := func(n uint64, unit int64) int64 { return int64(min(n, 1<<60/uint64(max(unit, 1)))) * unit }
 	v.inMemory = fs.Type == unix.TMPFS_MAGIC
-	v.bytes.update(count(fs.Bavail, fs.Frsize), min(count(fs.Blocks, fs.Frsize)/10, maxLowBytes))
-	v.files.update(count(fs.Ffree, 1), min(count(fs.Files, 1)/10, maxLowFiles))
+	v.bytes.free, v.bytes.low = count(fs.Bavail, fs.Frsize), min(count(fs.Blocks, fs.Frsize)/10, maxLowBytes)
+	v.files.free, v.files.low = count(fs.Ffree, 1), min(count(fs.Files, 1)/10, maxLowFiles)
 	return nil
 }
 
-// forgive keeps what has gone from the volume so far from being charged to the sandbox.
-func (v *volume) forgive() {
-	v.bytes.base, v.files.base = min(v.bytes.base, v.bytes.free), min(v.files.base, v.files.free)
+// excuse is refresh for when the sandbox has taken nothing since the last one.
+// What it had taken by then stays charged to it.
+func (v *volume) excuse(now activity) {
+	taken := map[*reserve]int64{&v.bytes: v.bytes.base - v.bytes.free, &v.files: v.files.base - v.files.free}
+	if v.refresh() != nil {
+		return
+	}
+	for r, taken := range taken {
+		if r.base = min(r.base, r.free+max(taken, 0)); taken <= 0 {
+			r.before = now
+		}
+	}
 }
 
 // onOverlay reports whether a file is one of the sandbox's own, and not one of a writable mount.

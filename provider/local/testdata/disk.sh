@@ -69,6 +69,14 @@ a_writer_that_outruns_the_guard_leaves_room_for_records() {
 	agentbox exec dev rm /home/agent/big
 }
 
+writes_add_up_across_idle_spells() {
+	leave 20000
+	agentbox create shell --name dev
+	agentbox exec dev sh -c 'head -c 2500K /dev/zero >~/first'
+	sleep 3.5 # the guard of a sandbox without processes goes to sleep
+	stopped agentbox exec dev sh -c 'head -c 2500K /dev/zero >~/second; sleep 60'
+}
+
 fallocate_is_refused() {
 	agentbox run shell . --rm -- sh -ec '
 		fallocate -l 100M ~/fits; fallocate -l 100M ~/fits

@@ -53,7 +53,7 @@ func Build(config *guestconfig.Container) (place process.Enclosure, err error) {
 		if err != nil {
 			return place, err
 		}
-		place.Disk = disk.Watch(disk.Config{Proc: place.Proc, Own: root})
+		place.Disk = disk.Watch(disk.Config{Proc: place.Proc, Own: root, Resident: 1})
 		allocate = place.Disk.Allocate
 	}
 	pass := seccomp.NewPass()

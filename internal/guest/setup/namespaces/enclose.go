@@ -55,7 +55,7 @@ func Build(config *guestconfig.Config) (place process.Enclosure, collapsed <-cha
 			return place, nil, err
 		}
 	}
-	return startWorkload(config, proc, disk.Watch(disk.Config{Proc: proc, Own: scratch, Limit: config.Disk}))
+	return startWorkload(config, proc, disk.Watch(disk.Config{Proc: proc, Own: scratch, Limit: config.Disk, Resident: 2}))
 }
 
 // RaiseLoopback brings up the loopback of a new network namespace.
