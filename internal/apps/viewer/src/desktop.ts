@@ -50,7 +50,7 @@ export function desktop(): { frame: HTMLElement; controls: HTMLElement } {
       }
       canvas.getContext("2d")?.drawImage(picture, 0, 0);
       picture.close();
-      // Not sooner: until the first frame, nobody knows which pixel a click is on.
+      // Wait for the first frame: until then, a click cannot be mapped to a pixel.
       if (!hasFrame && state.run.agent === "person" && !state.control) toggle();
       hasFrame = true;
     }

@@ -4,7 +4,7 @@ import type { Action, Point } from "./types";
 
 const buttons = ["left", "middle", "right", "back", "forward"];
 const modifiers = { shift: "shiftKey", ctrl: "ctrlKey", alt: "altKey", super: "metaKey" } as const;
-/** Keys that act only on this side: the characters that come of them are what is sent. */
+/** Keys that are not sent themselves. Only the characters that they produce are. */
 const localKeys = /^(Dead|Process|Unidentified|Compose|AltGraph|CapsLock|NumLock|Fn)$/;
 /** The characters that have a key to themselves on the sandbox's keyboard. */
 const plainKeys = /^[a-z0-9 `\-=[\]\\;',./]$/;

@@ -60,7 +60,7 @@ export function list(): HTMLElement {
 
 const searchable = new WeakMap<Step, string>();
 
-/** Returns the words of a step's row, and those of the step that the row leaves out or puts otherwise. */
+/** Returns the text that the filter searches: the step's row, and what the row leaves out or words differently. */
 function textAt(index: number): string {
   const step = stepAt(index);
   let text = step && searchable.get(step);

@@ -13,7 +13,7 @@ document.body.append(header(), list(), h("main", {}, stage(state.live ? desktop(
 listenForShortcuts();
 onChange(() => set(document.body, { "data-enlarged": state.enlarged ?? undefined }));
 
-// The page opens at the step in its address, at the present, or at what went wrong.
+// The page opens at the step in its address, at the newest step, or at what went wrong.
 const goesOn = state.run.status === "running" && !state.images;
 const linked = () => /^#\d+$/.test(location.hash) && (showStep(Number(location.hash.slice(1))), true);
 if (!linked()) {

@@ -20,7 +20,7 @@ export const state = {
   /** Whether the pictures that are side by side show only what is around the change. */
   zoomed: false,
   playing: false,
-  /** The part that the others make way for. */
+  /** The part of the page that is enlarged. */
   enlarged: null as "screen" | "panel" | null,
   /** Whether the page keeps to the newest step, and shows the live desktop if there is one. */
   following: false,

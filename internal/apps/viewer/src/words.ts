@@ -1,4 +1,4 @@
-// How actions, times and outcomes are put to the reader.
+// The wording of actions, times and outcomes.
 
 import { type Child, h } from "../../../web/src/dom";
 import type { Icon } from "../../../web/src/icons";
