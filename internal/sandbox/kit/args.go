@@ -109,8 +109,7 @@ func ParseAssignment(text, from string) (Assignment, error) {
 }
 
 // ReadAssignments reads a file with one assignment a line. Blank lines, lines
-// that start with #, and spaces around a name or value do not count. A value in
-// quotes is refused, since it is unclear whether they belong to it.
+// that start with #, and spaces around a name or value do not count.
 func ReadAssignments(path string) ([]Assignment, error) {
 	text, err := textfile.Read(path, maxArgsFile)
 	if err != nil {
@@ -125,26 +124,26 @@ func ReadAssignments(path string) ([]Assignment, error) {
 		if err != nil {
 			return nil, fmt.Errorf("read kit args: %w", err)
 		}
-		if a.Value = strings.TrimSpace(a.Value); isQuoted(a.Value) {
-			return nil, fault.Hint(fault.Inputf("read kit args: %s: the value is in quotes, which would count as part of it", a.From),
-				"remove the quotes; give a value that needs them with --kit-arg")
+		if err := checkFileValue(a.Value); err != nil {
+			return nil, fault.Hint(fault.Inputf("read kit args: %s: %w", a.From, err), "if that is the value that you mean, give it with --kit-arg")
 		}
+		a.Value = strings.TrimSpace(a.Value)
 		all = append(all, a)
 	}
 	return all, nil
 }
 
-// isQuoted reports whether a value is one quoted string, perhaps followed by a
-// comment, as a .env file or a word processor would have it.
-func isQuoted(value string) bool {
+// checkFileValue refuses the syntax of a .env file, since it is unclear whether that belongs to the value.
+func checkFileValue(value string) error {
 	for _, quotes := range [][2]string{{`"`, `"`}, {"'", "'"}, {"“", "”"}, {"‘", "’"}} {
-		rest, opened := strings.CutPrefix(value, quotes[0])
-		_, after, _ := strings.Cut(rest, quotes[1])
-		if opened && (strings.HasSuffix(rest, quotes[1]) || strings.HasPrefix(strings.TrimSpace(after), "#")) {
-			return true
+		if rest, opened := strings.CutPrefix(strings.TrimSpace(value), quotes[0]); opened && strings.HasSuffix(rest, quotes[1]) {
+			return fault.Hint(errors.New("the value is in quotes, which would count as part of it"), "remove the quotes")
 		}
 	}
-	return false
+	if strings.Contains(value, " #") || strings.Contains(value, "\t#") {
+		return fault.Hint(errors.New("a comment after the value would count as part of it"), "put the comment on a line of its own")
+	}
+	return nil
 }
 
 // Assign returns the values of each descriptor's args. One given to a kit by

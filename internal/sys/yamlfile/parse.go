@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -30,8 +31,8 @@ func Parse(raw []byte) (*Node, error) {
 		return nil, err
 	}
 	text = bytes.TrimLeft(text, "\uFEFF") // the parser would skip a second mark without counting its column
-	if json.Valid(text) {                 // some writers escape slashes, which the YAML parser does not know
-		text = []byte(strings.NewReplacer(`\\`, `\\`, `\/`, `/`).Replace(string(text)))
+	if json.Valid(text) {
+		text = unescapeJSON(text)
 	}
 	src := newSource(text)
 	var top *yaml.Node
@@ -62,6 +63,18 @@ func Parse(raw []byte) (*Node, error) {
 		return nil, err
 	}
 	return root, nil
+}
+
+// unescapeJSON writes out the two escapes of JSON that the YAML parser does not know: a slash, and a surrogate pair.
+func unescapeJSON(text []byte) []byte {
+	escape := regexp.MustCompile(`\\u[dD][89abAB]..\\u[dD][c-fC-F]..|\\.`)
+	return escape.ReplaceAllFunc(text, func(escaped []byte) []byte {
+		var character string
+		if len(escaped) == 2 && escaped[1] != '/' || json.Unmarshal(fmt.Appendf(nil, `"%s"`, escaped), &character) != nil {
+			return escaped
+		}
+		return []byte(character)
+	})
 }
 
 // syntaxError rewords the parser's error, with a hint for each of the usual causes that text has.

@@ -104,6 +104,7 @@ func TestWhatIsUnambiguousIsReadAsWritten(t *testing.T) {
 		"name: it's long\n  - and wrapped # note":                                 {Shared: Shared{"it's long - and wrapped"}},
 		"rules: [a,b, c d,'e,f']\nlabels: {null: ''}":                             {Rules: []string{"a", "b", "c d", "e,f"}, Labels: map[string]string{"null": ""}},
 		"rules: [sh,--a=b,-c,make all]":                                           {Rules: []string{"sh", "--a=b", "-c", "make all"}},
+		`{"rules": ["\/\ud83d\ude42\u00e9", "\\/\\ud83d"]}`:                       {Rules: []string{"/🙂é", `\/\ud83d`}},
 		"rules: [&a x, *a]\nchecks: []\nwait: 1m\ncount: 0":                       {Rules: []string{"x", "x"}, Checks: []string{}, Wait: time.Minute},
 		"labels: {<<: [{a: 1, b: 1}, {b: 2, c: 2}], a: 0}":                        {Labels: map[string]string{"a": "0", "b": "1", "c": "2"}},
 	} {
