@@ -15,7 +15,7 @@ LINTER ?= .build/golangci-lint-$(LINTER_VERSION)/golangci-lint
 # Its cache holds file paths, so one shared between checkouts reports on the wrong files.
 export GOLANGCI_LINT_CACHE := $(CURDIR)/.build/lint-cache
 
-.PHONY: build dist demo-binary demo demo-mesh phase1 test integration corpus soak fuzz lint lint-web lint-e2b lint-bridges web bench clean
+.PHONY: build dist demo-binary demo demo-mesh phase1 quick test race race-all race-build integration corpus soak fuzz lint lint-web lint-e2b lint-bridges web bench clean
 
 # The two programs that run inside sandboxes are Linux's on every host. A copy starts
 # milliseconds sooner than the linker's own output, which Linux caches in single pages.
@@ -44,9 +44,33 @@ demo-mesh: build
 phase1:
 	go test -count=1 -v -run TestPhase1 ./internal/apps/session
 
+# The tests that need no sandbox and none of the programs, so Go's cache of results holds for them.
+quick:
+	go test -short -skip '^Example$$' -vet=off -timeout 5m ./...
+
 # Tests run the programs, whose sources Go's cache of results knows nothing of.
 test:
 	go test -count=1 -vet=off -timeout 20m ./...
+
+# The race detector, in the tests and in the agentbox that they run. It needs a C compiler.
+# race leaves out what mostly parses or measures memory, which is slow under the detector. race-all does not.
+RACE_TESTS = -skip 'BoundedMemory' $(shell go list . ./internal/wire/... ./internal/network/... ./internal/sandbox/... \
+	./internal/service/... ./internal/mesh/... ./internal/apps/live ./internal/cli/sandboxcmd ./internal/cli/netcmd ./internal/cli/servecmd | \
+	grep -Ev '/(film|pngstrip|scrub|sniff|mirrors|policy|kit|forge|register|roles)(/|$$)')
+race-all: RACE_TESTS = ./...
+# These only save time. No dependency may be left uninstrumented: the linker could
+# then take its copy of generic code such as sync.Map's, and report false races.
+race race-all race-build: GOFLAGS += '-gcflags=modernc.org/...=-d=checkptr=0 -dwarf=false' '-gcflags=k8s.io/...=-N -l -dwarf=false'
+# Reports go to files, since nothing reads the output of a supervisor or of a server that is killed.
+REPORTS := $(CURDIR)/.build/race/reports
+race race-all:
+	rm -rf '$(REPORTS)' && mkdir -p '$(REPORTS)'
+	GORACE='atexit_sleep_ms=0 log_path="$(REPORTS)/pid"' CGO_ENABLED=1 go test -race -count=1 -vet=off -timeout 30m $(RACE_TESTS); \
+		status=$$?; ! grep -rh '' '$(REPORTS)' && exit $$status
+
+# Most of the compiling that race needs.
+race-build:
+	CGO_ENABLED=1 go build -race -o /dev/null ./cmd/agentbox
 
 integration:
 	go test -count=1 -vet=off -timeout 25m -tags integration ./integration/...

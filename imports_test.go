@@ -1,7 +1,9 @@
 package agentbox_test
 
 import (
+	"io/fs"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -72,7 +74,21 @@ const onlyAdapters = "only an adapter imports its vendor's client"
 
 func list(patterns ...string) []string { return patterns }
 
+// readSources opens the module's folders, so that Go drops this test's cached result when a file in one changes.
+func readSources(t *testing.T) {
+	err := filepath.WalkDir(".", func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() && path != "." && (entry.Name()[0] == '.' || entry.Name() == "node_modules" || entry.Name() == "testdata") {
+			return fs.SkipDir
+		}
+		return err
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
 func TestImportRules(t *testing.T) {
+	readSources(t)
 	out, err := exec.Command("go", "list", "-deps", "-f", `{{.ImportPath}}|{{join .Imports " "}}|{{join .Deps " "}}`, "./...").Output()
 	if err != nil {
 		t.Fatal(err)

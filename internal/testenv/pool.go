@@ -1,7 +1,6 @@
 package testenv
 
 import (
-	"cmp"
 	"os"
 	"testing"
 
@@ -15,6 +14,11 @@ import (
 func Home(t testing.TB) string {
 	t.Helper()
 	Program(t, "cmd/agentbox-guest")
+	return emptyHome(t)
+}
+
+func emptyHome(t testing.TB) string {
+	t.Helper()
 	home, err := os.MkdirTemp("", "agentbox")
 	if err != nil {
 		t.Fatal(err)
@@ -30,6 +34,7 @@ func Home(t testing.TB) string {
 // Local returns the local provider for a home.
 func Local(t testing.TB, home string) agentbox.Provider {
 	t.Helper()
+	Program(t, "cmd/agentbox-guest")
 	provider, err := local.New(local.Config{Home: home})
 	if err != nil {
 		t.Fatal(err)
@@ -41,7 +46,9 @@ func Local(t testing.TB, home string) agentbox.Provider {
 // otherwise, it has a new home and the local provider.
 func Pool(t testing.TB, config agentbox.Config) *agentbox.Pool {
 	t.Helper()
-	if config.Home == "" {
+	if _, mock := config.Provider.(*Mock); mock && config.Home == "" {
+		config.Home = emptyHome(t)
+	} else if config.Home == "" {
 		config.Home = Home(t)
 	}
 	if config.Provider == nil {
@@ -76,7 +83,10 @@ func Acquire(t testing.TB, pool *agentbox.Pool, request agentbox.Request) *agent
 func Sh(t testing.TB, runner *agentbox.Runner, script string, args ...string) string {
 	t.Helper()
 	result, err := runner.Run(t.Context(), agentbox.Command{Args: append([]string{"sh", "-ec", script, "sh"}, args...)})
-	if err := cmp.Or(err, result.Err()); err != nil {
+	if err == nil {
+		err = result.Err()
+	}
+	if err != nil {
 		t.Fatalf("%s\n%s%v", script, result.Stdout, err)
 	}
 	return string(result.Stdout)

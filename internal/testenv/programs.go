@@ -30,6 +30,9 @@ var Root = sync.OnceValue(func() string {
 // one takes a minute.
 var binDir = sync.OnceValue(func() string {
 	dir := filepath.Join(Root(), ".build", "bin")
+	if raceEnabled {
+		dir = filepath.Join(Root(), ".build", "race", "bin")
+	}
 	os.Setenv("AGENTBOX_BIN", dir)
 	if os.Getenv("AGENTBOX_IMAGES") == "" {
 		cache, err := os.UserCacheDir()
@@ -44,7 +47,8 @@ var binDir = sync.OnceValue(func() string {
 var builds sync.Map // package to func() (string, error)
 
 // Build builds a main package of this module, such as "cmd/agentbox", once for
-// each process, and returns the program's path.
+// each process, and returns the program's path. Under the race detector,
+// agentbox is built with it too. The others run in sandboxes, so they stay static.
 func Build(pkg string) (string, error) {
 	build, _ := builds.LoadOrStore(pkg, sync.OnceValues(func() (string, error) {
 		program := filepath.Join(binDir(), path.Base(pkg))
@@ -56,8 +60,12 @@ func Build(pkg string) (string, error) {
 			return "", err
 		}
 		defer lock.Close()
-		cmd := exec.Command("go", "build", "-buildvcs=false", "-o", program, "./"+pkg)
-		cmd.Dir, cmd.Env = Root(), append(os.Environ(), "CGO_ENABLED=0")
+		race, cgo := "-race=false", "CGO_ENABLED=0"
+		if raceEnabled && pkg == "cmd/agentbox" {
+			race, cgo = "-race", "CGO_ENABLED=1"
+		}
+		cmd := exec.Command("go", "build", race, "-buildvcs=false", "-o", program, "./"+pkg)
+		cmd.Dir, cmd.Env = Root(), append(os.Environ(), cgo)
 		if out, err := cmd.CombinedOutput(); err != nil {
 			return "", fmt.Errorf("build %s: %w\n%s", pkg, err, out)
 		}
@@ -66,9 +74,13 @@ func Build(pkg string) (string, error) {
 	return build.(func() (string, error))()
 }
 
-// Program is Build for a test.
+// Program is Build for a test. With -short it skips the test instead, and so
+// does everything here that gives a real sandbox.
 func Program(t testing.TB, pkg string) string {
 	t.Helper()
+	if testing.Short() {
+		t.Skip("it needs " + pkg)
+	}
 	program, err := Build(pkg)
 	if err != nil {
 		t.Fatal(err)

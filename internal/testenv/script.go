@@ -36,7 +36,7 @@ func Scripts(t *testing.T, params testscript.Params) {
 		env.Setenv("AGENTBOX_HOME", home)
 		env.Setenv("PATH", binDir()+string(filepath.ListSeparator)+env.Getenv("PATH"))
 		for _, name := range []string{
-			"AGENTBOX_IMAGES", "AGENTBOX_PROVIDER", "DOCKER_HOST", "XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS",
+			"GORACE", "AGENTBOX_IMAGES", "AGENTBOX_PROVIDER", "DOCKER_HOST", "XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS",
 			"SSL_CERT_FILE", "http_proxy", "https_proxy", "no_proxy", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY",
 		} {
 			if value, ok := os.LookupEnv(name); ok {

@@ -105,6 +105,9 @@ func TestInvalidActionGoesBackToTheModel(t *testing.T) {
 }
 
 func TestRequestsStayBoundedOver200Steps(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it encodes 200 screenshots")
+	}
 	each(t, both, func(t *testing.T, v vendor) {
 		d := newDrawing(64, 64)
 		wordy := modeltest.Reply{Say: strings.Repeat("word ", 200), Action: action.Action{Type: action.TypeText, Text: "hello"}}
