@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/network/gateway"
 	"github.com/agentbox/agentbox/internal/wire"
 )
@@ -28,7 +29,7 @@ var ErrNoVirtualTime = errors.New("no virtual time")
 const seededKeys = "a sandbox with a virtual clock can have no network, since keys made from its random numbers could be guessed"
 
 func noVirtualTime(reason string) error {
-	return fmt.Errorf("%w: %s", ErrNoVirtualTime, printableTitle(reason))
+	return fmt.Errorf("%w: %w", ErrNoVirtualTime, &fault.NoVirtualTimeError{Reason: printableTitle(reason)})
 }
 
 // Virtual reports whether the desktop is on a virtual clock.

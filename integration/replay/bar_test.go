@@ -108,12 +108,13 @@ func prove(t *testing.T, example string, regressions []regression) {
 	t.Logf("%d of %d replays of the unchanged program passed", passed.Load(), *replays)
 }
 
-func newSandbox(t *testing.T) session.Options {
-	return session.Options{Pool: testenv.Pool(t, agentbox.Config{}), Root: t.TempDir(), WindowTimeout: 2 * time.Minute}
+func newSandbox(t *testing.T) session.Sandbox {
+	return session.Sandbox{Pool: testenv.Pool(t, agentbox.Config{}), WindowTimeout: 2 * time.Minute}
 }
 
 // record runs a folder's script in real time.
-func record(t *testing.T, dir string, o session.Options) *trace.Trace {
+func record(t *testing.T, dir string, box session.Sandbox) *trace.Trace {
+	o := session.Options{Sandbox: box, Root: t.TempDir()}
 	script, err := agent.LoadScript(filepath.Join(dir, "script.jsonl"))
 	must(t, err)
 	o.App, err = session.Load(dir)

@@ -55,12 +55,12 @@ func TestReplaysThatTakeDifferentCoursesAreRefused(t *testing.T) {
 	sandbox := newSandbox(t)
 	random := regression{old: "incr total 7", new: ". configure -background [format #%%06x [expr {int(rand() * 0xffffff)}]]"}
 	run := record(t, seed(t, till, "till.tcl", random), sandbox)
-	r, err := replay.New(run, replay.Options{Sandbox: sandbox})
+	r, err := replay.New(run, replay.Options{Sandbox: sandbox, Root: t.TempDir()})
 	must(t, err)
 	if err := r.Calibrate(t.Context(), 3); err == nil || !strings.Contains(err.Error(), "step 1 (press space): the replays took different courses") {
 		t.Errorf("error is %v", err)
 	}
-	_, err = os.Stat(filepath.Join(sandbox.Root, "other-course.png"))
+	_, err = os.Stat(filepath.Join(r.Root, "other-course.png"))
 	must(t, err)
 	if _, err := run.ReadFile("calibration.json"); !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("a calibration was stored: %v", err)

@@ -115,7 +115,7 @@ func TestServerThatFailsIsNamedWithItsOutput(t *testing.T) {
 		`"echo on 3001; sleep 9999"`: {"did not start to listen", "on 3001", "nothing listens on port 3000", "--window-timeout"},
 	} {
 		a, pool := load(t, `"url": "http://localhost:3000", "serve": `+serve), testenv.Pool(t, agentbox.Config{})
-		_, err := session.Start(t.Context(), session.Options{App: a, Pool: pool, Root: t.TempDir()})
+		_, err := session.Start(t.Context(), session.Options{App: a, Sandbox: session.Sandbox{Pool: pool}, Root: t.TempDir()})
 		for _, words := range want {
 			if got := fmt.Sprint(err, fault.Hints(err)); !strings.Contains(got, words) {
 				t.Errorf("%s: the error lacks %q: %s", serve, words, got)
@@ -142,8 +142,8 @@ func TestOtherHostIsReachedOnlyAsTheRulesAllow(t *testing.T) {
 	// An HTTP rule makes the gateway end TLS, so Chromium has to trust its CA.
 	network := agentbox.Network{Hosts: origin.Hosts("shop.test", "ads.test"), Allow: []string{"GET shop.test /**"}}
 	sess, err := start(t, session.Options{
-		App:  load(t, `"window_title": "Ready", "url": "https://shop.test:`+server.TLSPort+`"`),
-		Pool: testenv.Pool(t, agentbox.Config{Home: root}), Request: agentbox.Request{Network: network},
+		App:     load(t, `"window_title": "Ready", "url": "https://shop.test:`+server.TLSPort+`"`),
+		Sandbox: session.Sandbox{Pool: testenv.Pool(t, agentbox.Config{Home: root}), Request: agentbox.Request{Network: network}},
 	})
 	check(t, err)
 	check(t, sess.Close(trace.Succeeded, ""))

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -25,6 +26,8 @@ func runCommand(con *console.Console) *cobra.Command {
 		workload    sandboxcmd.Run
 	)
 	forAny, forApplication, forWorkload := newFlags(common.Add), newFlags(application.AddFlags), newFlags(workload.AddFlags)
+	// The workload declares the kit flags, which an application takes too.
+	forWorkload = moveFlags(forWorkload, forAny, "kit", "kit-arg", "kit-args-file", "yes")
 	cmd := &cobra.Command{
 		Use:   "run PATH --task TEXT | run WORKLOAD [DIR[:ro]...] [-- ARGS]",
 		Short: "Have an agent drive an application, or run a coding agent or a shell",
@@ -58,7 +61,7 @@ is kept for the next time, unless --rm is given.`,
 				return fault.Hint(fault.Inputf("an application takes no further argument, such as %q", args[1]),
 					`put its arguments under "args" in agentbox.json`)
 			}
-			return application.Run(cmd.Context(), con, &common, args[0])
+			return application.Run(cmd.Context(), con, &common, workload.Kits(), args[0])
 		},
 	}
 	for _, set := range []*pflag.FlagSet{forAny, forApplication, forWorkload} {
@@ -78,6 +81,19 @@ func newFlags(add func(*pflag.FlagSet)) *pflag.FlagSet {
 	set.SortFlags = false
 	add(set)
 	return set
+}
+
+// moveFlags adds the named flags of from to another set, and returns the rest.
+func moveFlags(from, to *pflag.FlagSet, names ...string) *pflag.FlagSet {
+	return newFlags(func(rest *pflag.FlagSet) {
+		from.VisitAll(func(flag *pflag.Flag) {
+			if slices.Contains(names, flag.Name) {
+				to.AddFlag(flag)
+			} else {
+				rest.AddFlag(flag)
+			}
+		})
+	})
 }
 
 // firstSet returns the name of a flag that was given, or "".

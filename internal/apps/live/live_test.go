@@ -33,7 +33,7 @@ func start(t *testing.T) (*session.Session, *live.Desktop, client) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	sess, err := session.Start(t.Context(), session.Options{App: game, Pool: testenv.Pool(t, agentbox.Config{}), Root: t.TempDir()})
+	sess, err := session.Start(t.Context(), session.Options{App: game, Sandbox: session.Sandbox{Pool: testenv.Pool(t, agentbox.Config{})}, Root: t.TempDir()})
 	if err != nil {
 		t.Fatal(err)
 	}

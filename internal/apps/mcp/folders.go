@@ -32,9 +32,9 @@ func below(dir, path string) (rel string, ok bool) {
 
 // mounts returns what shows the folders.
 //
-// The host goes on using them, and the runs, by name. If one lies in a writable
-// folder, the sandbox could put a link in its place and make the host read or write anywhere.
-// So they are pinned, and the runs are read-only.
+// The host goes on using them, the runs and the kits by name. If one lies in a writable
+// folder, the sandbox could put a link in its place and make the host read or write
+// anywhere. So they are pinned, and the runs and the kits are read-only.
 func (c Config) mounts() (list []agentbox.Mount, err error) {
 	for _, f := range c.Folders {
 		mounts, err := f.Mounts()
@@ -48,7 +48,39 @@ func (c Config) mounts() (list []agentbox.Mount, err error) {
 			return nil, err
 		}
 	}
-	return workspace.Protect(list, c.Root)
+	for _, path := range append(c.kitFiles(), c.Root) {
+		if list, err = workspace.Protect(list, path); err != nil {
+			return nil, err
+		}
+	}
+	return list, nil
+}
+
+// kitFiles returns where the kits on this machine are.
+func (c Config) kitFiles() (paths []string) {
+	if c.Kits == nil {
+		return nil
+	}
+	for _, k := range c.Kits.Records {
+		if k.Files != "" {
+			paths = append(paths, k.Files)
+		}
+	}
+	return paths
+}
+
+// checkKits refuses a writable folder that is part of a kit. A later launch may build
+// the kit again, and the client would choose what runs there with a full network.
+func (c Config) checkKits() error {
+	for _, path := range c.kitFiles() {
+		for _, f := range c.Folders {
+			if _, ok := below(path, f.Path); ok && !f.ReadOnly {
+				return fault.Hint(fault.Inputf("the client could change the kit in %s, since %s is writable", path, f.Path),
+					"give the kit a folder of its own, or add :ro to the folder's name")
+			}
+		}
+	}
+	return nil
 }
 
 // locate returns the host's path of an application that a client names, which

@@ -43,11 +43,7 @@ func (s *Server) launch(ctx context.Context, in launchInput) (_ reply, err error
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(s.life, cancel)()
-	options := session.Options{
-		Hold: s.config.Hold,
-		Pool: s.config.Pool, Request: s.config.Request, Env: s.config.Env, Root: s.config.Root,
-		Run: trace.Run{Task: in.Task, Agent: "mcp"},
-	}
+	options := session.Options{Sandbox: s.config.Sandbox, Root: s.config.Root, Run: trace.Run{Task: in.Task, Agent: "mcp"}}
 	if len(s.config.Folders) > 0 {
 		options.Request.Dir = workspace.Target(s.config.Folders[0].Path)
 	}

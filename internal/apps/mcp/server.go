@@ -11,12 +11,12 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/apps/session"
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/sandbox/workspace"
@@ -27,16 +27,11 @@ const maxRequest = 8 * maxFile
 
 // Config is all that a client can reach.
 type Config struct {
-	Pool *agentbox.Pool
-	// Request is that of every sandbox, before the folders are added.
-	Request agentbox.Request
+	// Sandbox is that of every launch, before the folders are added.
+	session.Sandbox
 	Folders []workspace.Folder
-	// Env is NAME=value for every sandbox.
-	Env []string
 	// Root is where runs are written.
-	Root string
-	// Hold keeps a lease from expiring before its sandbox is released.
-	Hold    bool
+	Root    string
 	Version string
 	// Warn is told of failures that no call is there to report.
 	Warn func(error)
@@ -59,6 +54,9 @@ func New(config Config) (s *Server, err error) {
 	if s.config.Root, err = runsFolder(config.Root); err != nil {
 		return nil, err
 	}
+	if err := s.config.checkKits(); err != nil {
+		return nil, err
+	}
 	s.life, s.stop = context.WithCancel(context.Background())
 	s.tools = sdk.NewServer(&sdk.Implementation{Name: "agentbox", Version: config.Version}, &sdk.ServerOptions{Instructions: s.instructions()})
 	s.addLifeTools()
@@ -74,7 +72,11 @@ func (s *Server) instructions() string {
 		access := map[bool]string{true: "read-only", false: "writable"}[f.ReadOnly]
 		fmt.Fprintf(&b, "The user's folder %s is in the sandbox at %s, %s.\n", f.Path, workspace.Target(f.Path), access)
 	}
-	if hosts := s.config.Request.Network.Allow; len(hosts) > 0 {
+	hosts := s.config.Request.Network.Allow
+	if kits := s.config.Kits; kits != nil && kits.NetworkUser != "" {
+		hosts = append(slices.Clip(hosts), "the hosts that the user's kits allow")
+	}
+	if len(hosts) > 0 {
 		fmt.Fprintf(&b, "The network reaches only %s.", strings.Join(hosts, ", "))
 	} else {
 		b.WriteString("There is no network.")

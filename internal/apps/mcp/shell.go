@@ -93,7 +93,7 @@ func runCommand(ctx context.Context, sess *session.Session, in commandInput) (re
 	}
 	command.Timeout = time.Duration(cmp.Or(in.Timeout, defaultTimeout)) * time.Second
 	var result agentbox.Result
-	err := sess.Flow(ctx, func() (err error) {
+	err := sess.WithRunningClock(ctx, func() (err error) {
 		result, err = sess.Runner.Run(ctx, command)
 		return err
 	})

@@ -39,7 +39,7 @@ func (r *Replay) refuseAt(b plannedStep, f *frame, t *tally, area image.Rectangl
 			oddest, most = t.endings[i].PNG, unlike
 		}
 	}
-	dir, err := r.Sandbox.Root, error(nil)
+	dir, err := r.Root, error(nil)
 	if dir == "" {
 		dir, err = r.run.Subdir(trace.ReplaysDir)
 	}

@@ -47,7 +47,7 @@ func (r *Replay) unrecordedWatch(accept bool) checkedStep {
 	return c
 }
 
-// recordedBuild reports whether the application's files, its manifest and the
+// recordedBuild reports whether the application's files, its manifest, its kits and the
 // names of its variables are the recorded ones.
 func (r *Replay) recordedBuild() bool {
 	recorded := Variables(r.run)
@@ -55,7 +55,7 @@ func (r *Replay) recordedBuild() bool {
 		name, _, _ := strings.Cut(pair, "=")
 		return !slices.Contains(recorded, name)
 	})
-	return !added && len(r.drift) == 0 && r.run.Digest == r.app.Digest()
+	return !added && len(r.drift) == 0 && r.run.Digest == r.app.Digest(r.Sandbox.Hidden)
 }
 
 // Variables returns the names that a replay of the run must be given with -e.

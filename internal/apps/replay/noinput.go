@@ -39,7 +39,7 @@ func (t *attempt) proveInputs(ctx context.Context, run *trace.Trace) error {
 	}
 	defer os.RemoveAll(tempDir)
 	o := Options{Path: cmp.Or(t.Path, t.run.ApplicationPath()), Settings: t.Settings, Sandbox: t.Sandbox}
-	o.Sandbox.Root, o.Settings.Timeout = tempDir, min(Duration(t.Settings.timeout()), controlTimeout)
+	o.Root, o.Settings.Timeout = tempDir, min(Duration(t.Settings.timeout()), controlTimeout)
 	control, err := New(withoutInputs(run, t.Settings.timeout()), o)
 	if err != nil {
 		return err

@@ -30,10 +30,10 @@ type Options struct {
 	// Path is a build to use instead of the recorded application.
 	Path     string
 	Settings Settings
-	// Sandbox has the pool, the request and the environment. Env also supplies the secrets that
-	// the run typed. Root, if set, is where the replay's folder is made, instead of in the run's
-	// own.
-	Sandbox session.Options
+	// Sandbox needs the Kits of LoadKits. Its Env also supplies the secrets that the run typed.
+	Sandbox session.Sandbox
+	// Root, if set, is where the replay's folder is made, instead of in the run's own.
+	Root string
 	// Remember makes a replay that passes store its findings in the run.
 	Remember bool
 	// OnFrame, if set, is called with each frame once it is judged.
@@ -69,6 +69,8 @@ func New(run *trace.Trace, o Options) (_ *Replay, err error) {
 		return nil, fault.Inputf("replay run %s: it performed no action, so there is nothing to compare", run.ID)
 	case o.Path == "" && run.Application == "":
 		return nil, fault.Hint(fault.Inputf("replay run %s: it has no application", run.ID), "name one after the run")
+	case len(run.Kits) > 0 && o.Sandbox.Kits == nil:
+		return nil, fault.Hint(fault.Inputf("replay run %s: it has kits, which this command cannot ask consent for", run.ID), "replay it with `agentbox test`")
 	}
 	first := run.Steps[0].Observation
 	if min(first.Width, first.Height) < wire.MinScreen || max(first.Width, first.Height) > wire.MaxScreen {
@@ -108,7 +110,8 @@ func New(run *trace.Trace, o Options) (_ *Replay, err error) {
 		}
 		return nil, err
 	}
-	r.drift = manifestDrift(run.Manifest, r.app.Manifest)
+	r.Sandbox.Hidden = slices.Concat(o.Sandbox.Hidden, r.app.RealPaths(run.Hidden))
+	r.drift = append(manifestDrift(run.Manifest, r.app.Manifest), kitDrift(run.Kits, r.Sandbox.DescribeKits())...)
 	r.app.Screen = session.Screen{Width: first.Width, Height: first.Height} // the recorded positions need the recorded size
 	return r, nil
 }
@@ -118,9 +121,10 @@ func (r *Replay) Calibrated() bool { return r.calibration.Replays > 0 }
 
 // open begins the record of one replay under root.
 func (r *Replay) open(root string) (*player, error) {
-	o := r.Sandbox
-	o.App, o.Root, o.Run = r.app, root, trace.Run{Task: "Replay run " + r.run.ID, Agent: "replay"}
-	o.Conditions = &r.run.Conditions
+	o := session.Options{
+		Sandbox: r.Sandbox, App: r.app, Conditions: &r.run.Conditions,
+		Root: root, Run: trace.Run{Task: "Replay run " + r.run.ID, Agent: "replay"},
+	}
 	o.WindowTimeout = max(o.WindowTimeout, session.DefaultWindowTimeout, r.Settings.timeout())
 	sess, err := session.Open(o)
 	return &player{Session: sess}, err
@@ -136,7 +140,7 @@ func (r *Replay) try(ctx context.Context, accept bool) (*attempt, error) {
 	if err != nil {
 		return nil, err
 	}
-	root := r.Sandbox.Root
+	root := r.Root
 	if root == "" {
 		if root, err = r.run.Subdir(trace.ReplaysDir); err != nil {
 			return nil, fault.Hint(err, "name a folder for the results with --out")

@@ -41,7 +41,7 @@ func TestWhatTheRecordedBuildDoesLateDoesNotFailARunOfVersion1(t *testing.T) {
 	for _, recorded := range []bool{true, false} {
 		r := must(New(stored(), Options{}))
 		if r.drift, r.run.Digest = nil, "another build"; recorded {
-			r.run.Digest = r.app.Digest()
+			r.run.Digest = r.app.Digest(nil)
 		}
 		if watch := r.unrecordedWatch(false); watch.compared() == recorded || watch.action.MS != 3000 {
 			t.Errorf("with the recorded build %v, the watch is %+v", recorded, watch)

@@ -115,6 +115,10 @@ func (t *attempt) adopt(run *trace.Trace) error {
 		run.Final = &final
 	}
 	run.Manifest, run.Digest, run.ExitCode = t.result.Manifest, t.result.Digest, t.result.ExitCode
+	run.Hidden = slices.Compact(slices.Sorted(slices.Values(slices.Concat(run.Hidden, t.result.Hidden))))
+	if err := run.SetKits(t.result.Kits); err != nil {
+		return err
+	}
 	gone := slices.DeleteFunc(slices.Clone(run.Files), func(name string) bool { return slices.Contains(t.result.Files, name) })
 	run.Files = t.result.Files
 	if t.Path != "" {

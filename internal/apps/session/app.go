@@ -43,12 +43,7 @@ func Load(path string) (*App, error) {
 	if err != nil {
 		return nil, err
 	}
-	a := &App{Path: abs, Manifest: defaults()}
-	if here, err := os.Getwd(); err == nil {
-		if rel, err := filepath.Rel(here, abs); err == nil && filepath.IsLocal(rel) {
-			a.Path = rel
-		}
-	}
+	a := &App{Path: fromHere(abs), Manifest: defaults()}
 	info, err := os.Stat(abs)
 	if err != nil {
 		return nil, fault.Inputf("open application %s: %w", path, errors.Unwrap(err))
@@ -63,10 +58,20 @@ func Load(path string) (*App, error) {
 	}
 	if a.file != "" {
 		if a.loader, err = checkProgram(a.file); err != nil {
-			return nil, fault.Inputf("%s %w", a.shown(), err)
+			return nil, fault.Inputf("%s %w", a.displayName(), err)
 		}
 	}
 	return a, nil
+}
+
+// fromHere makes an absolute path relative to the current folder, if it lies below.
+func fromHere(abs string) string {
+	if here, err := os.Getwd(); err == nil {
+		if rel, err := filepath.Rel(here, abs); err == nil && filepath.IsLocal(rel) {
+			return rel
+		}
+	}
+	return abs
 }
 
 func (a *App) loadFolder() error {
@@ -115,8 +120,8 @@ func (a *App) findCommand(folder *os.Root) error {
 	return nil
 }
 
-// shown is the command's name for a person.
-func (a *App) shown() string {
+// displayName is the command's name for a person.
+func (a *App) displayName() string {
 	switch {
 	case a.lone:
 		return a.Path

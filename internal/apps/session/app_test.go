@@ -99,7 +99,7 @@ func TestDigestFollowsDataButNotKeptRuns(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		return a.Digest()
+		return a.Digest(nil)
 	}
 	plain := digest(map[string]string{"data/level": "1"})
 	if digest(map[string]string{"data/level": "2"}) == plain {

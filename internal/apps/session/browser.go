@@ -86,11 +86,11 @@ func (a *App) serverFailure(status int) error {
 	switch {
 	case a.URL == "":
 	case status == statusServerMissing:
-		return fault.Hint(crashf("the server of %s needs a program that the sandbox lacks", a.shown()), a.packagesHint("the program"))
+		return fault.Hint(crashf("the server of %s needs a program that the sandbox lacks", a.displayName()), a.packagesHint("the program"))
 	case status == statusServerDied:
-		return crashf("the server of %s crashed", a.shown())
+		return crashf("the server of %s crashed", a.displayName())
 	case status == statusServerSilent:
-		err := fault.Exit(fault.StatusTimeout, failure{ErrNoWindow, fmt.Errorf("the server of %s did not start to listen in time", a.shown())})
+		err := fault.Exit(fault.StatusTimeout, failure{ErrNoWindow, fmt.Errorf("the server of %s did not start to listen in time", a.displayName())})
 		return fault.Hint(err, `"serve" must listen on the port in "url"; a slow server needs a longer --window-timeout`)
 	}
 	return nil

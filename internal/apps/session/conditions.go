@@ -3,13 +3,15 @@ package session
 import (
 	"context"
 	"errors"
-	"slices"
+	"fmt"
+	"io"
+	"io/fs"
 	"strings"
 
-	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/apps/trace"
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/image"
+	"github.com/agentbox/agentbox/internal/image/apt"
 	"github.com/agentbox/agentbox/internal/private"
 	"github.com/agentbox/agentbox/internal/wire"
 )
@@ -18,39 +20,63 @@ import (
 // have none were made on the plain desktop.
 const DesktopVersion = 1
 
-const networkReason = "the sandbox has a network, where keys made from seeded random numbers could be guessed"
+const aNetwork = "a network, where keys made from seeded random numbers could be guessed"
 
-// chooseConditions settles the clock and the desktop, before there is a sandbox.
-func (s *Session) chooseConditions() (trace.Conditions, error) {
+// chooseConditions decides on the clock and the desktop, before there is a sandbox.
+func (s *Session) chooseConditions() (c trace.Conditions, err error) {
 	o := s.options
-	own := o.Request.Network
-	own.Inherit = false
-	asked, err := private.Of(o.Pool).Reaches(own)
-	if err != nil {
-		return trace.Conditions{}, err
+	if s.insistsOnVirtualTime() {
+		err = s.refuseNetwork()
+	} else if o.Conditions == nil {
+		c.Reason, err = s.realTimeReason()
 	}
-	c := trace.Conditions{Time: trace.RealTime, Desktop: DesktopVersion}
 	switch {
-	case s.insistsOnVirtualTime() && asked:
-		err := fault.Inputf("virtual time allows no network, since keys made from seeded random numbers could be guessed")
-		return c, fault.Hint(err, "leave out --allow, --secret and --publish, or record with --time real")
+	case err != nil:
+		return realTime(""), err
 	case o.Conditions != nil:
 		return *o.Conditions, nil
-	case o.App == nil:
-		c.Reason = "the desktop has no application"
-		return c, nil
-	case o.App.Mode == trace.RealTime:
-		c.Reason = "it was asked for"
-		return c, nil
-	case !s.insistsOnVirtualTime():
-		if reaches, err := private.Of(o.Pool).Reaches(o.Request.Network); err != nil || reaches {
-			c.Reason = networkReason
-			return c, err
-		}
+	case c.Reason != "":
+		return realTime(c.Reason), nil
 	}
-	c.Time, c.Scheduler = trace.VirtualTime, wire.SchedulerVersion
+	c = trace.Conditions{Time: trace.VirtualTime, Scheduler: wire.SchedulerVersion, Desktop: DesktopVersion}
 	c.Date, c.Seed = o.App.Resolve()
 	return c, nil
+}
+
+func realTime(reason string) trace.Conditions {
+	return trace.Conditions{Time: trace.RealTime, Reason: reason, Desktop: DesktopVersion}
+}
+
+// refuseNetwork fails if the flags or the kits ask for a network. Global rules do not count: virtual time sets them aside.
+func (s *Session) refuseNetwork() error {
+	refusal := fault.Inputf("virtual time allows no network, since keys made from seeded random numbers could be guessed")
+	if kits := s.options.Kits; kits != nil && kits.NetworkUser != "" {
+		return fault.Hint(refusal, "the kit "+kits.NetworkUser+" asks for one: leave it out, or record with --time real")
+	}
+	own := s.options.Request.Network
+	own.Inherit = false
+	if reaches, err := private.Of(s.options.Pool).Reaches(own); err != nil || !reaches {
+		return err
+	}
+	return fault.Hint(refusal, "leave out --allow, --secret and --publish, or record with --time real")
+}
+
+// realTimeReason says why a new run cannot have virtual time, or returns "".
+func (s *Session) realTimeReason() (string, error) {
+	switch o := s.options; {
+	case o.App == nil:
+		return "the desktop has no application", nil
+	case o.App.Mode == trace.RealTime:
+		return "it was asked for", nil
+	case o.Kits != nil && o.Kits.NetworkUser != "":
+		return "the kit " + o.Kits.NetworkUser + " gives the sandbox " + aNetwork, nil
+	case o.Kits != nil && o.Kits.BackgroundUser != "":
+		return "the kit " + o.Kits.BackgroundUser + " runs a program in the background, which would not follow a virtual clock", nil
+	}
+	if reaches, err := private.Of(s.options.Pool).Reaches(s.options.Request.Network); err != nil || !reaches {
+		return "", err
+	}
+	return "the sandbox has " + aNetwork, nil
 }
 
 // insistsOnVirtualTime reports whether real time would not be what the user asked for.
@@ -62,16 +88,16 @@ func (s *Session) insistsOnVirtualTime() bool {
 	return a != nil && a.Timing != Timing{} && a.Mode != trace.RealTime
 }
 
-// fallBackOnRealTime is for an error that matches ErrNoVirtualTime.
-func (s *Session) fallBackOnRealTime(cause error) error {
+// fallBackOnRealTime changes the run's conditions to real time for a reason, or else
+// returns cause with a hint if the run has to be in virtual time.
+func (s *Session) fallBackOnRealTime(reason string, cause error) error {
 	if s.options.Conditions != nil {
 		return fault.Hint(cause, "the run was recorded in virtual time: replay it on the local provider or Docker, or record it again with --time real")
 	}
 	if s.insistsOnVirtualTime() {
 		return fault.Hint(fault.Input(cause), "leave out the time, the date and the seed")
 	}
-	_, reason, _ := strings.Cut(cause.Error(), agentbox.ErrNoVirtualTime.Error()+": ")
-	s.Trace.Run.Conditions = trace.Conditions{Time: trace.RealTime, Reason: reason, Desktop: DesktopVersion}
+	s.Trace.Run.Conditions = realTime(reason)
 	return nil
 }
 
@@ -89,26 +115,24 @@ func CheckConditions(c trace.Conditions) error {
 	return nil
 }
 
-// applyConditions completes the request for the sandbox.
-func applyConditions(r *agentbox.Request, c trace.Conditions) {
-	if c.Virtual() {
-		r.Network.Mode = agentbox.NetworkNone // also against a rule that is added meanwhile
-	}
-	if zoneVariable(c.Date) != nil {
-		r.Image.Packages = append(slices.Clip(r.Image.Packages), zonePackage)
-	}
-	if c.Release != "" && r.Image.Base == "" {
-		r.Image.Base = image.Base + ":" + c.Release
-	}
-}
-
-// release returns the name of the sandbox's Debian release, or nothing for another image.
-func (s *Session) release(ctx context.Context) (string, error) {
+// debianRelease returns the name of the sandbox's Debian release, or nothing for another image.
+func (s *Session) debianRelease(ctx context.Context) (string, error) {
+	const name, maxSize = "etc/os-release", 4 << 10
 	if base := s.options.Request.Image.Base; base != "" && !strings.HasPrefix(base, image.Base) {
 		return "", nil
 	}
-	name, err := s.Runner.Output(ctx, "sh", "-c", `. /etc/os-release && [ "$ID" = debian ] && printf %.40s "$VERSION_CODENAME" || :`)
-	return string(name), err
+	file, err := s.Runner.At("/", "").Open(ctx, name)
+	if errors.Is(err, fs.ErrNotExist) {
+		return "", nil
+	} else if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(file, maxSize))
+	if id, release := apt.ParseDistribution(string(text)); id == "debian" {
+		return fmt.Sprintf("%.40s", release), err
+	}
+	return "", err
 }
 
 // noteRefusals says how to get a network, since the gateway's refusals in virtual time do not.
@@ -116,17 +140,4 @@ func (s *Session) noteRefusals() {
 	if run := &s.Trace.Run; run.Conditions.Virtual() && s.refused.Load() {
 		run.Notices = append(run.Notices, "virtual time has no network: if the application needs one, add --allow HOST, and it runs in real time")
 	}
-}
-
-// Flow lets virtual time pass at the wall's pace while work runs, for work that
-// runs off the clock and may need the desktop to answer.
-func (s *Session) Flow(ctx context.Context, work func() error) error {
-	if !s.Desktop.Virtual() {
-		return work()
-	}
-	if err := private.Of(s.Desktop).Pace(ctx, wire.PaceFree); err != nil {
-		return err
-	}
-	err := work()
-	return errors.Join(err, private.Of(s.Desktop).Pace(context.WithoutCancel(ctx), wire.PaceFast))
 }

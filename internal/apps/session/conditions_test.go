@@ -14,6 +14,7 @@ import (
 	"github.com/agentbox/agentbox/internal/apps/trace"
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/private"
+	"github.com/agentbox/agentbox/internal/sandbox"
 	"github.com/agentbox/agentbox/internal/testenv"
 )
 
@@ -22,7 +23,7 @@ func TestAnyNetworkKeepsRealTime(t *testing.T) {
 	pool := testenv.Pool(t, agentbox.Config{Home: home})
 	choose := func(timing Timing, network agentbox.Network, recorded *trace.Conditions) (trace.Conditions, error) {
 		network.Inherit = true
-		o := Options{Pool: pool, App: &App{Manifest: Manifest{Timing: timing}}, Request: agentbox.Request{Network: network}, Conditions: recorded}
+		o := Options{Sandbox: Sandbox{Pool: pool, Request: agentbox.Request{Network: network}}, App: &App{Manifest: Manifest{Timing: timing}}, Conditions: recorded}
 		return (&Session{options: o}).chooseConditions()
 	}
 	expect := func(timing Timing, network agentbox.Network, want trace.TimeMode) {
@@ -45,8 +46,12 @@ func TestAnyNetworkKeepsRealTime(t *testing.T) {
 	must(t, os.WriteFile(filepath.Join(home, "config", "policy.txt"), []byte("version 1\nallow example.test\n"), 0o600))
 	expect(Timing{}, agentbox.Network{}, trace.RealTime)
 	expect(Timing{Mode: trace.VirtualTime}, agentbox.Network{}, trace.VirtualTime)
-	request := agentbox.Request{Network: agentbox.Network{Inherit: true}}
-	applyConditions(&request, trace.Conditions{Time: trace.VirtualTime, Release: "trixie"})
+	s := &Session{Trace: &trace.Writer{Run: trace.Run{Conditions: trace.Conditions{Time: trace.VirtualTime, Release: "trixie"}}}}
+	s.options.Request.Network.Inherit = true
+	plan, err := sandbox.Prepare(t.Context(), sandbox.Host{}, pool, s.spec(&App{}))
+	must(t, err)
+	request, err := plan.Request()
+	must(t, err)
 	if reaches, _ := private.Of(pool).Reaches(request.Network); reaches || request.Image.Base != "agentbox/base:trixie" {
 		t.Errorf("the request is %+v", request)
 	}

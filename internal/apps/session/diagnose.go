@@ -52,7 +52,7 @@ func (a *App) notStarted(err error) error {
 }
 
 func (a *App) lacks(kind, name string) error {
-	return fault.Hint(crashf("%s needs %s %s, which the sandbox lacks", a.shown(), kind, name), a.packagesHint(name))
+	return fault.Hint(crashf("%s needs %s %s, which the sandbox lacks", a.displayName(), kind, name), a.packagesHint(name))
 }
 
 // crash explains why the application ended.
@@ -60,7 +60,7 @@ func (s *Session) crash(a *App, result agentbox.Result) error {
 	stderr := s.Trace.Stderr.Recent(evidenceBytes)
 	library := regexp.MustCompile(`([\w.+-]+\.so[\w.]*): cannot open shared object file`).FindStringSubmatch(stderr)
 	glibc := regexp.MustCompile("version `(GLIBC\\w*_[\\d.]+)' not found").FindStringSubmatch(stderr)
-	err := crashf("%s crashed: %w", a.shown(), result.Err())
+	err := crashf("%s crashed: %w", a.displayName(), result.Err())
 	switch {
 	case result.OutOfMemory:
 		err = fault.Hint(err, "allow more with --memory")
@@ -75,7 +75,7 @@ func (s *Session) crash(a *App, result agentbox.Result) error {
 			err = a.lacks("the shared library", names[0])
 		}
 	case glibc != nil:
-		err = fault.Hint(crashf("%s needs %s, which is newer than the sandbox's", a.shown(), glibc[1]), "build it on an older system, or link it statically")
+		err = fault.Hint(crashf("%s needs %s, which is newer than the sandbox's", a.displayName(), glibc[1]), "build it on an older system, or link it statically")
 	case result.ExitCode == 127 && strings.Contains(stderr, "/env: ") && strings.Contains(stderr, a.loader):
 		err = a.lacks("the interpreter", fault.Printable(a.loader))
 	}

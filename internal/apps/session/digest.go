@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/agentbox/agentbox/internal/apps/trace"
@@ -20,24 +21,31 @@ const (
 	digestBytes = 64 << 20
 )
 
-// Digest identifies this build of the application. It leaves out hidden files,
-// and the folders of runs that are kept beside the application.
-func (a *App) Digest() string {
+// Digest identifies this build of the application. It leaves out dotfiles, the files
+// named by omit, and the folders of runs that are kept beside the application.
+func (a *App) Digest(omit []string) string {
+	return digestFolder(a.source, a.file, func(name string, entry fs.DirEntry) bool {
+		return strings.HasPrefix(entry.Name(), ".") || slices.Contains(omit, name)
+	})
+}
+
+// digestFolder covers first, if that is a file, and then all in top but runs and what is skipped.
+func digestFolder(top, first string, skip func(name string, entry fs.DirEntry) bool) string {
 	d := digest{sha256.New(), digestBytes}
-	if info, err := os.Stat(a.file); err == nil {
-		d.add("", a.file, info.Size())
+	if info, err := os.Stat(first); err == nil && info.Mode().IsRegular() {
+		d.add("", first, info.Size())
 	}
 	files := 0
-	_ = filepath.WalkDir(a.source, func(name string, entry fs.DirEntry, err error) error {
-		if err != nil || name == a.source || name == a.file {
+	_ = filepath.WalkDir(top, func(name string, entry fs.DirEntry, err error) error {
+		if err != nil || name == top || name == first {
 			return nil
 		}
-		hidden := strings.HasPrefix(entry.Name(), ".")
-		if entry.IsDir() && (hidden || trace.IsRun(name)) {
+		skipped := skip(name, entry)
+		if entry.IsDir() && (skipped || trace.IsRun(name)) {
 			return fs.SkipDir
 		}
-		if info, err := entry.Info(); err == nil && !hidden && info.Mode().IsRegular() {
-			d.add(name[len(a.source):], name, info.Size())
+		if info, err := entry.Info(); err == nil && !skipped && info.Mode().IsRegular() {
+			d.add(name[len(top):], name, info.Size())
 		}
 		if files++; files == digestFiles {
 			return fs.SkipAll

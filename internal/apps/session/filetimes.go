@@ -6,6 +6,8 @@ import (
 	"path"
 	"strconv"
 	"strings"
+
+	"github.com/agentbox/agentbox"
 )
 
 // fileTime is when every file was last changed, for an application in real time.
@@ -39,10 +41,13 @@ exit 0`
 
 // fixFileTimes makes a file dialog show the same for the home folder and the
 // application's files, whenever they were checked out and the sandbox was made.
-func (s *Session) fixFileTimes(ctx context.Context) error {
+func (s *Session) fixFileTimes(ctx context.Context, mounts []agentbox.Mount) error {
 	top, spared := homeDir, []string{}
 	// A folder that the user mounts may be the real one on the host.
-	for _, mount := range s.options.Request.Mounts {
+	for _, mount := range mounts {
+		if mount.Access == agentbox.CopyOnWrite {
+			continue
+		}
 		if target := path.Clean(mount.Target); strings.HasPrefix(appDir, target+"/") {
 			top = appDir
 		} else {

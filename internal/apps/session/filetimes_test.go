@@ -15,10 +15,12 @@ func TestFileTimesAreFixedWithinBoundsAndNeverOnTheHost(t *testing.T) {
 	source, shared := folder(t, map[string]string{"a b.txt": "a", "levels/1": "1", "huge": ""}), folder(t, map[string]string{"mine": ""})
 	must(t, os.Truncate(filepath.Join(source, "huge"), maxDatedBytes+1))
 	s := &Session{}
-	s.options.Request.Mounts = []agentbox.Mount{{Source: shared, Target: homeDir + "/shared", Access: agentbox.ReadWrite}}
-	mounts := append([]agentbox.Mount{{Source: source, Target: appDir, Access: agentbox.CopyOnWrite}}, s.options.Request.Mounts...)
+	mounts := []agentbox.Mount{
+		{Source: source, Target: appDir, Access: agentbox.CopyOnWrite},
+		{Source: shared, Target: homeDir + "/shared", Access: agentbox.ReadWrite},
+	}
 	s.Runner = testenv.Acquire(t, nil, agentbox.Request{Mounts: mounts}).Runner()
-	must(t, s.fixFileTimes(t.Context()))
+	must(t, s.fixFileTimes(t.Context(), mounts))
 
 	for name, want := range map[string]bool{
 		".": true, "app": true, "app/a b.txt": true, "app/levels": true, "app/levels/1": true,

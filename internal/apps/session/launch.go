@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"github.com/agentbox/agentbox"
-	"github.com/agentbox/agentbox/internal/apps/trace"
 	"github.com/agentbox/agentbox/internal/fault"
-	"github.com/agentbox/agentbox/internal/private"
+	"github.com/agentbox/agentbox/internal/image"
+	"github.com/agentbox/agentbox/internal/sandbox"
 )
 
 // The places in the sandbox.
@@ -22,16 +22,8 @@ const (
 	appDir  = homeDir + "/app"
 )
 
-const (
-	// launcherGrace is how long a window may still come after the command has
-	// exited with status 0, as a launcher does that leaves the program running.
-	launcherGrace = 5 * time.Second
-	// startLimit is how long a first screen may take to rest. A game is being played meanwhile.
-	startLimit = time.Second
-	// slowMachine is how many times the window's timeout may pass in real time,
-	// while that timeout is counted in virtual time.
-	slowMachine = 20
-)
+// startLimit is how long a first screen may take to come to rest. It is short, since a game runs on meanwhile.
+const startLimit = time.Second
 
 // Launch makes the sandbox, starts the application, waits for its window and
 // takes the first screenshot.
@@ -42,8 +34,8 @@ func (s *Session) Launch(ctx context.Context) error {
 		}
 		a := cmp.Or(s.options.App, &App{Manifest: defaults()})
 		request, err := s.start(ctx, a)
-		if errors.Is(err, agentbox.ErrNoVirtualTime) {
-			if err := s.fallBackOnRealTime(err); err != nil {
+		if noClock, ok := errors.AsType[*fault.NoVirtualTimeError](err); ok {
+			if err := s.fallBackOnRealTime(noClock.Reason, err); err != nil {
 				return err
 			}
 			if err := s.abandon(ctx); err != nil {
@@ -63,46 +55,51 @@ func (s *Session) Launch(ctx context.Context) error {
 	})
 }
 
-// start makes a sandbox under the run's conditions, and waits for the application's window.
+// start makes a sandbox under the run's conditions, and waits for the application's
+// window. It returns what was asked of the pool.
 func (s *Session) start(ctx context.Context, a *App) (request agentbox.Request, err error) {
-	conditions := &s.Trace.Run.Conditions
-	request = s.request(a)
-	applyConditions(&request, *conditions)
-	lease, err := s.options.Pool.Acquire(ctx, request)
+	plan, err := sandbox.Prepare(ctx, s.options.Host, s.options.Pool, s.spec(a))
 	if err != nil {
 		return request, err
 	}
-	abandoned := make(chan struct{})
-	s.Lease, s.abandoned = lease, abandoned
-	go func() {
-		select {
-		case <-lease.Done():
-			if !isClosed(abandoned) {
-				s.end(lease.Err())
-			}
-		case <-abandoned:
-		}
-	}()
+	defer plan.Close()
+	instance, err := plan.Start(ctx, func(ctx context.Context, asked agentbox.Request) (*agentbox.Lease, error) {
+		request = asked
+		return s.acquire(ctx, asked)
+	})
+	if err != nil {
+		return request, err
+	}
+	s.Runner, s.Desktop = instance.Runner(), instance.Desktop
+	go s.endWith(instance.Lease, s.abandoned)
+	if s.Trace.Run.Conditions.Release, err = s.debianRelease(ctx); err != nil || s.options.App == nil {
+		return request, err
+	}
+	return request, s.startApp(ctx, a, request.Mounts)
+}
+
+// acquire is the plan's Acquirer. It holds the lease at once, since the kits' hooks may be slow.
+func (s *Session) acquire(ctx context.Context, request agentbox.Request) (*agentbox.Lease, error) {
+	lease, err := s.options.Pool.Acquire(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	s.Lease, s.abandoned, s.Trace.Run.Provider = lease, make(chan struct{}), lease.Info().Provider
 	if s.options.Hold {
-		if err := lease.Hold(context.WithoutCancel(ctx)); err != nil { // until it is released
-			return request, err
+		err = lease.Hold(context.WithoutCancel(ctx)) // until it is released, which Close does in any case
+	}
+	return lease, err
+}
+
+// endWith ends the session when the lease ends, unless its sandbox was abandoned.
+func (s *Session) endWith(lease *agentbox.Lease, abandoned <-chan struct{}) {
+	select {
+	case <-lease.Done():
+		if !isClosed(abandoned) {
+			s.end(lease.Err())
 		}
+	case <-abandoned:
 	}
-	s.Runner, s.Trace.Run.Provider = lease.Runner(), lease.Info().Provider
-	if err := s.Runner.Setenv(ctx, slices.Concat(zoneVariable(conditions.Date), s.options.Env)...); err != nil {
-		return request, err
-	}
-	if conditions.Release, err = s.release(ctx); err != nil {
-		return request, err
-	}
-	screen := agentbox.DesktopOptions{Width: a.Screen.Width, Height: a.Screen.Height, NoGL: !a.GL, Plain: conditions.Desktop == 0}
-	if conditions.Virtual() {
-		screen.Clock = &agentbox.Clock{Date: conditions.Date, Seed: conditions.Seed}
-	}
-	if s.Desktop, err = s.Runner.Desktop(ctx, screen); err != nil || s.options.App == nil {
-		return request, err
-	}
-	return request, s.startApp(ctx, a)
 }
 
 // abandon removes the sandbox, so that another can take its place.
@@ -113,7 +110,7 @@ func (s *Session) abandon(ctx context.Context) error {
 		<-s.program.ended
 	}
 	lease := s.Lease
-	s.Lease, s.Desktop, s.program = nil, nil, nil
+	s.Lease, s.Runner, s.Desktop, s.program = nil, nil, nil, nil
 	return lease.Release(ctx)
 }
 
@@ -124,6 +121,27 @@ func isClosed(c <-chan struct{}) bool {
 	default:
 		return false
 	}
+}
+
+// spec describes the sandbox under the run's conditions. The desktop starts last: its
+// programs need the time zone, and the kits' hooks must not run beside a virtual clock.
+func (s *Session) spec(a *App) sandbox.Spec {
+	c := s.Trace.Run.Conditions
+	spec := sandbox.Spec{
+		Request: s.request(a), Loaded: s.options.Kits, Hidden: s.options.Hidden, Env: s.options.Env, DesktopLast: true,
+		Desktop: &agentbox.DesktopOptions{Width: a.Screen.Width, Height: a.Screen.Height, NoGL: !a.GL, Plain: c.Desktop == 0},
+	}
+	if c.Virtual() {
+		spec.Desktop.Clock = &agentbox.Clock{Date: c.Date, Seed: c.Seed}
+	}
+	if zone := zoneVariable(c.Date); zone != nil {
+		spec.Env = slices.Concat(zone, spec.Env)
+		spec.Request.Image.Packages = append(spec.Request.Image.Packages, zonePackage)
+	}
+	if c.Release != "" && spec.Request.Image.Base == "" {
+		spec.Request.Image.Base = image.Base + ":" + c.Release
+	}
+	return spec
 }
 
 func (s *Session) request(a *App) agentbox.Request {
@@ -145,7 +163,7 @@ func (s *Session) request(a *App) agentbox.Request {
 	return r
 }
 
-func (s *Session) startApp(ctx context.Context, a *App) error {
+func (s *Session) startApp(ctx context.Context, a *App, mounts []agentbox.Mount) error {
 	for _, to := range slices.Sorted(maps.Keys(a.Files)) {
 		const install = `mkdir -p "${2%/*}" && cp -RLT "$1" "$2" && chmod -R u+w "$2"`
 		if _, err := s.Runner.Output(ctx, "sh", "-c", install, "sh", path.Join(appDir, a.Files[to]), path.Join(homeDir, to)); err != nil {
@@ -153,7 +171,7 @@ func (s *Session) startApp(ctx context.Context, a *App) error {
 		}
 	}
 	if c := s.Trace.Run.Conditions; !c.Virtual() && c.Desktop > 0 {
-		if err := s.fixFileTimes(ctx); err != nil {
+		if err := s.fixFileTimes(ctx, mounts); err != nil {
 			return err
 		}
 	}
@@ -163,54 +181,12 @@ func (s *Session) startApp(ctx context.Context, a *App) error {
 	return s.awaitWindow(ctx, a)
 }
 
-func (s *Session) awaitWindow(ctx context.Context, a *App) error {
-	limit := cmp.Or(s.options.WindowTimeout, DefaultWindowTimeout)
-	late := fault.Exit(fault.StatusTimeout, fmt.Errorf("%s showed no %s within %v", a.shown(), a.window(), limit))
-	early := fault.Exit(fault.StatusNo, fmt.Errorf("%s exited with status 0 and showed no %s", a.shown(), a.window()))
-	wait, giveUp := context.WithCancelCause(ctx)
-	defer giveUp(nil)
-	if !s.Desktop.Virtual() {
-		go func(ended <-chan struct{}) {
-			select {
-			case <-ended:
-				time.AfterFunc(launcherGrace, func() { giveUp(early) })
-			case <-wait.Done():
-			}
-		}(s.program.ended)
-	}
-	defer time.AfterFunc(slowMachine*limit, func() { giveUp(late) }).Stop()
-	_, ready, err := private.Of(s.Desktop).WaitWindowFor(wait, a.WindowTitle, limit)
-	if errors.Is(err, agentbox.ErrNoVirtualTime) {
-		return err
-	}
-	s.Trace.Run.Conditions.Window = trace.InstantOf(ready)
-	s.program.mayCrash()
-	if errors.Is(err, agentbox.ErrTimeout) && s.Desktop.Virtual() {
-		if o, err := s.Desktop.Screenshot(ctx); err == nil {
-			_, _ = s.heed(o) // only to learn whether it has exited
-		}
-		if s.HasExited() {
-			giveUp(early)
-		}
-	}
-	if errors.Is(err, agentbox.ErrTimeout) {
-		giveUp(late)
-	}
-	if s.life.Err() != nil {
-		return context.Cause(s.life)
-	}
-	if cause := context.Cause(wait); err != nil && cause != nil && ctx.Err() == nil {
-		return fault.Hint(failure{ErrNoWindow, s.withEvidence(cause)}, a.windowHint())
-	}
-	return err
-}
-
 // describeBuild records what a replay needs to tell drift from a regression.
-func (s *Session) describeBuild(ctx context.Context, image agentbox.Image) error {
+func (s *Session) describeBuild(ctx context.Context, built agentbox.Image) error {
 	if a := s.options.App; a != nil {
-		s.Trace.Run.Digest = a.Digest()
+		s.Trace.Run.Digest = a.Digest(s.options.hidden())
 	}
-	versions, err := s.options.Pool.Packages(ctx, image)
+	versions, err := s.options.Pool.Packages(ctx, built)
 	if err != nil {
 		return err
 	}

@@ -13,7 +13,6 @@ import (
 	"github.com/agentbox/agentbox/action"
 	"github.com/agentbox/agentbox/internal/apps/agent"
 	"github.com/agentbox/agentbox/internal/apps/trace"
-	"github.com/agentbox/agentbox/internal/private"
 	"github.com/agentbox/agentbox/internal/sys/atomicfile"
 	"github.com/agentbox/agentbox/internal/wire"
 )
@@ -32,14 +31,6 @@ func (s *Session) Watch(ctx context.Context) error {
 	s.person.watching = true
 	s.mu.Unlock()
 	return s.explain(ctx, s.pace(ctx, wire.PaceWall))
-}
-
-// pace sets how virtual time passes, if the desktop is on it.
-func (s *Session) pace(ctx context.Context, pace wire.Pace) error {
-	if !s.Desktop.Virtual() {
-		return nil
-	}
-	return private.Of(s.Desktop).Pace(ctx, pace)
 }
 
 // TakeOver gives the desktop to a person. It cuts a wait short, lets any other

@@ -1,7 +1,6 @@
 package session
 
 import (
-	"cmp"
 	"context"
 	"maps"
 	"path"
@@ -18,15 +17,15 @@ type program struct {
 	// session's context has ended.
 	ended    chan struct{}
 	exitCode *int // set before ended is closed, unless the program was killed
-	// mayCrash lets a crash end the run. In virtual time that waits for the window,
+	// reportCrash lets a crash end the run. In virtual time that waits for the window,
 	// since a program that cannot be traced is started again.
-	mayCrash func()
+	reportCrash func()
 }
 
 func (s *Session) startProgram(a *App) (err error) {
 	stdout, stderr := s.secrets.filter(s.Trace.Stdout), s.secrets.filter(s.Trace.Stderr)
 	command := agentbox.Command{
-		Args:    a.commandLine(cmp.Or(s.options.WindowTimeout, DefaultWindowTimeout)),
+		Args:    a.commandLine(s.options.windowTimeout()),
 		Streams: agentbox.Streams{Stdout: stdout, Stderr: stderr},
 		OnClock: s.Desktop.Virtual(),
 	}
@@ -39,10 +38,10 @@ func (s *Session) startProgram(a *App) (err error) {
 		command.Dir = path.Dir(a.inSandbox())
 	}
 	ctx, kill := context.WithCancel(context.Background())
-	counts, mayCrash := context.WithCancel(ctx)
-	p, abandoned := &program{kill: kill, mayCrash: mayCrash, ended: make(chan struct{})}, s.abandoned
+	counts, reportCrash := context.WithCancel(ctx)
+	p, abandoned := &program{kill: kill, reportCrash: reportCrash, ended: make(chan struct{})}, s.abandoned
 	if !command.OnClock {
-		mayCrash()
+		reportCrash()
 	}
 	if p.process, err = s.Runner.Start(ctx, command); err != nil {
 		kill()

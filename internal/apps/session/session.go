@@ -8,48 +8,11 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/apps/trace"
 	"github.com/agentbox/agentbox/internal/wire/film"
 )
-
-// Options describe a session.
-type Options struct {
-	// App is nil for a desktop without an application.
-	App  *App
-	Pool *agentbox.Pool
-	// Request is completed with the desktop and the application's folder and packages.
-	Request agentbox.Request
-	// Hold keeps the lease from expiring before the session is closed.
-	Hold bool
-	// Env is NAME=value for the sandbox. The trace gets the names alone.
-	Env []string
-	// WindowTimeout is how long the window may take: DefaultWindowTimeout if zero.
-	WindowTimeout time.Duration
-	// Conditions, if set, are those of a run that is being replayed. In virtual
-	// time, Launch then leaves the clock where the window became ready.
-	Conditions *trace.Conditions
-
-	// Root is where the run's folder is made: trace.Root if empty.
-	Root string
-	// Run has the task, the agent and the model. The session fills in the rest.
-	Run trace.Run
-}
-
-// LookupEnv returns the value that Env gives a name.
-func (o Options) LookupEnv(name string) (value string, given bool) {
-	for _, pair := range slices.Backward(o.Env) {
-		if value, given = strings.CutPrefix(pair, name+"="); given {
-			return value, true
-		}
-	}
-	return "", false
-}
-
-// DefaultWindowTimeout is how long an application has to show its window.
-const DefaultWindowTimeout = 30 * time.Second
 
 // ErrFinished is why a session's Context ends after a done action or Close.
 var ErrFinished = errors.New("the run has finished")
@@ -70,6 +33,7 @@ type Session struct {
 	abandoned chan struct{} // closed if the sandbox is given up for one in real time
 	refused   atomic.Bool   // the gateway has refused the sandbox something
 	secrets   secrets
+	pacing    pacing
 	closing   sync.Once
 	closed    error
 
@@ -89,6 +53,11 @@ type Session struct {
 func Open(o Options) (*Session, error) {
 	s := &Session{options: o, turn: make(chan struct{}, 1)}
 	run := o.Run
+	if o.Kits != nil {
+		for _, value := range o.Kits.Secrets {
+			s.secrets.add(value)
+		}
+	}
 	for _, pair := range o.Env {
 		name, value, _ := strings.Cut(pair, "=")
 		run.Env = append(run.Env, name)
@@ -96,9 +65,10 @@ func Open(o Options) (*Session, error) {
 	}
 	slices.Sort(run.Env)
 	run.Env, run.Task = slices.Compact(run.Env), s.secrets.hide(run.Task)
+	run.Kits = o.DescribeKits()
 	var err error
 	if o.App != nil {
-		run.Application = o.App.Path
+		run.Application, run.Hidden = o.App.Path, o.App.within(o.hidden())
 		if run.Manifest, err = json.Marshal(o.App.Manifest); err != nil {
 			return nil, err
 		}
@@ -205,6 +175,8 @@ func (s *Session) explain(ctx context.Context, err error) error {
 		return nil
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
+	case s.Lease != nil && s.Runner == nil && errors.Is(s.Lease.Err(), agentbox.ErrReleased):
+		return err // the start has failed with it, and released the lease
 	case s.Lease != nil && s.Lease.Err() != nil:
 		return s.Lease.Err()
 	}

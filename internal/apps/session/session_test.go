@@ -30,12 +30,18 @@ func must(t *testing.T, err error) {
 // start runs a folder that has mover and the given files in a real sandbox.
 func start(t *testing.T, files map[string]string, env ...string) *Session {
 	t.Helper()
+	return startIn(t, Sandbox{Pool: testenv.Pool(t, agentbox.Config{}), Env: env}, files)
+}
+
+func startIn(t *testing.T, box Sandbox, files map[string]string) *Session {
+	t.Helper()
 	mover, err := os.ReadFile(testenv.Program(t, "examples/mover"))
 	must(t, err)
 	files["mover"] = string(mover)
 	a, err := Load(folder(t, files))
 	must(t, err)
-	s, err := Start(t.Context(), Options{App: a, Pool: testenv.Pool(t, agentbox.Config{}), Root: t.TempDir(), Env: env, WindowTimeout: 2 * time.Minute})
+	box.WindowTimeout = 2 * time.Minute
+	s, err := Start(t.Context(), Options{Sandbox: box, App: a, Root: t.TempDir()})
 	must(t, err)
 	t.Cleanup(func() { must(t, s.Close(trace.Failed, "")) })
 	return s

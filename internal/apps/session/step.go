@@ -107,7 +107,7 @@ func (s *Session) look(ctx context.Context, how agentbox.Settle) (trace.Observat
 	if err != nil {
 		return trace.Observation{}, err
 	}
-	frames, err := s.heed(o)
+	frames, err := s.readClockState(o)
 	if err != nil {
 		return trace.Observation{}, err
 	}
@@ -134,16 +134,16 @@ func (s *Session) look(ctx context.Context, how agentbox.Settle) (trace.Observat
 func (s *Session) Screenshot(ctx context.Context) (o agentbox.Observation, frames film.Film, err error) {
 	err = s.inTurn(ctx, func(ctx context.Context) (err error) {
 		if o, err = s.Desktop.Screenshot(ctx); err == nil {
-			frames, err = s.heed(o)
+			frames, err = s.readClockState(o)
 		}
 		return err
 	})
 	return o, frames, err
 }
 
-// heed takes in what the virtual clock says with an observation, and returns the
+// readClockState takes in what the virtual clock says with an observation, and returns the
 // film since the first. Afterwards HasExited is true to that instant.
-func (s *Session) heed(o agentbox.Observation) (film.Film, error) {
+func (s *Session) readClockState(o agentbox.Observation) (film.Film, error) {
 	if !s.Desktop.Virtual() {
 		return nil, nil
 	}

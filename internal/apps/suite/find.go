@@ -9,6 +9,7 @@ import (
 
 	"github.com/agentbox/agentbox/internal/apps/trace"
 	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/sandbox"
 )
 
 // maxTests bounds a suite, all of whose runs are held in memory.
@@ -19,8 +20,9 @@ type Test struct {
 	// Name is the path of the run's folder, starting with the folder that the user named.
 	Name string
 
-	run *trace.Trace
-	err error // why the run cannot be read
+	run  *trace.Trace
+	kits *sandbox.LoadedKits
+	err  error // why the run cannot be read
 }
 
 // Find returns the tests in and below the folders, each once, sorted by name. Each folder must

@@ -14,11 +14,11 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/apps/replay"
 	"github.com/agentbox/agentbox/internal/apps/session"
 	"github.com/agentbox/agentbox/internal/apps/trace"
 	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/sandbox/workload"
 )
 
 // The most that Options may ask for.
@@ -33,9 +33,12 @@ type Options struct {
 	Jobs, Repeat int
 	// Update accepts what differs, as replay.Replay.Update does.
 	Update bool
-	// Sandbox has the pool, the request and the environment. Root, if set, gets a folder for
-	// each test's replays, instead of the test's own folder.
-	Sandbox session.Options
+	// Sandbox has no Kits: each test gets its own.
+	Sandbox session.Sandbox
+	// KitArgs has the args for the tests' kits, read already, and says whether to ask for consent.
+	KitArgs workload.Choice
+	// Root, if set, gets a folder for each test's replays, instead of the test's own folder.
+	Root string
 	// OnResult, if set, is called for each test when it ends, one call at a time.
 	OnResult func(Result)
 }
@@ -62,6 +65,8 @@ func Run(ctx context.Context, tests []Test, o Options) (*Summary, error) {
 			needed = append(needed, replay.Variables(test.run)...)
 		}
 	}
+	tests, release := o.loadKits(ctx, tests, needed)
+	defer release()
 	return runWith(ctx, tests, o, func(ctx context.Context, test Test) (attempt, error) {
 		return o.replay(ctx, test, needed)
 	})
@@ -107,14 +112,9 @@ func (o Options) replay(ctx context.Context, test Test, needed []string) (a atte
 	if test.err != nil {
 		return a, test.err
 	}
-	options := replay.Options{Sandbox: o.Sandbox}
-	options.Sandbox.Request.Wait = true
-	if test.run.Conditions.Virtual() { // it was recorded without a network; the network flags are for the other tests
-		options.Sandbox.Request.Network = agentbox.Network{}
-	}
-	options.Sandbox.Env = envFor(o.Sandbox.Env, replay.Variables(test.run), needed)
-	if o.Sandbox.Root != "" {
-		options.Sandbox.Root = filepath.Join(o.Sandbox.Root, folderName(test.Name))
+	options := replay.Options{Sandbox: o.sandboxFor(test, needed)}
+	if o.Root != "" {
+		options.Root = filepath.Join(o.Root, folderName(test.Name))
 	}
 	if options.Settings, err = replay.LoadSettings(test.run); err != nil {
 		return a, err
@@ -132,6 +132,18 @@ func (o Options) replay(ctx context.Context, test Test, needed []string) (a atte
 		a.advice = r.Advice(a.report, test.Name)
 	}
 	return a, err
+}
+
+// sandboxFor returns as much of the suite's sandbox as is meant for one test.
+func (o Options) sandboxFor(test Test, needed []string) session.Sandbox {
+	box := o.Sandbox
+	box.Request.Wait, box.Kits, box.Env = true, test.kits, envFor(box.Env, replay.Variables(test.run), needed)
+	if test.run.Conditions.Virtual() {
+		// What opens the network is for the other tests. The rest is for the install hooks of this one's kits.
+		network := &box.Request.Network
+		network.Allow, network.Secrets, network.Ports = nil, nil, nil
+	}
+	return box
 }
 
 // envFor leaves out the variables that are meant for other tests: those that

@@ -76,26 +76,40 @@ func (t *Trace) Rewrite() error {
 // ApplicationPath returns where the recorded application is, as seen from the
 // current folder. A run that was moved by other means than Keep still has the
 // path as it was given.
-func (t *Trace) ApplicationPath() string {
-	if base, known := t.base(); known && t.Application != "" && !filepath.IsAbs(t.Application) {
-		return filepath.Join(base, t.Application)
-	}
-	return t.Application
-}
+func (t *Trace) ApplicationPath() string { return t.locate(t.Application) }
 
 // SetApplication makes the run refer to the application at a path.
 func (t *Trace) SetApplication(name string) error {
-	base, _ := t.base()
-	base, baseErr := resolve(base)
-	dir, err := resolve(filepath.Dir(name)) // a link to the current build stays a link
-	if err := errors.Join(baseErr, err); err != nil {
-		return err
+	recorded, err := t.relative(name)
+	if err == nil {
+		t.Application = recorded
 	}
-	t.Application, err = filepath.Rel(base, filepath.Join(dir, filepath.Base(name)))
 	return err
 }
 
-// base returns the folder that Application is relative to.
+// locate returns a path that the run has recorded, as seen from the current folder.
+func (t *Trace) locate(recorded string) string {
+	if base, known := t.base(); known && recorded != "" && !filepath.IsAbs(recorded) {
+		return filepath.Join(base, recorded)
+	}
+	return recorded
+}
+
+// relative is the reverse of locate.
+func (t *Trace) relative(name string) (string, error) {
+	base, _ := t.base()
+	base, err := resolve(base)
+	if err != nil {
+		return "", err
+	}
+	dir, err := resolve(filepath.Dir(name)) // a link to the current build stays a link
+	if err != nil {
+		return "", err
+	}
+	return filepath.Rel(base, filepath.Join(dir, filepath.Base(name)))
+}
+
+// base returns the folder that the recorded paths are relative to.
 func (t *Trace) base() (dir string, known bool) {
 	dir, err := resolve(t.Dir)
 	if err != nil {

@@ -19,7 +19,7 @@ var keptGitFiles = map[string]string{
 }
 
 // Keep copies a finished run, without its replays, to a new folder that is
-// meant to be committed. The copy finds its application from wherever the
+// meant to be committed. The copy finds its application and its kits from wherever the
 // repository is checked out.
 //
 // approve is given the copy before it has its name. If it returns an error,
@@ -58,6 +58,9 @@ func (t *Trace) Keep(dir string, approve func(draft *Trace) error) (_ *Trace, er
 			return nil, fault.Inputf("keep run %s: find the application: %w", t.ID, err)
 		}
 	}
+	if err := draft.SetKits(t.LocatedKits()); err != nil {
+		return nil, fault.Inputf("keep run %s: find its kits: %w", t.ID, err)
+	}
 	for name, content := range keptGitFiles {
 		if err := draft.WriteFile(name, []byte(content)); err != nil {
 			return nil, err
@@ -92,7 +95,7 @@ func missingFolders(dir string) (missing []string) {
 }
 
 // CopyTo copies the run's files, without its replays, to a new folder. The copy
-// has yet to be told where its application is.
+// has yet to be told where its application and its kits are.
 func (t *Trace) CopyTo(dir string) (*Trace, error) {
 	var names []string // listed first, since the copy may be made inside the run
 	err := fs.WalkDir(os.DirFS(t.Dir), ".", func(name string, entry fs.DirEntry, err error) error {

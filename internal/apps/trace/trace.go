@@ -76,6 +76,10 @@ type Run struct {
 	Digest string `json:"digest,omitempty"`
 	// Env names the variables given with -e. Their values are never stored.
 	Env []string `json:"env,omitempty"`
+	// Kits are the mixins that the sandbox had.
+	Kits []Kit `json:"kits,omitempty"`
+	// Hidden names the files of the application's folder that looked empty in the sandbox: the kits' args files.
+	Hidden []string `json:"hidden,omitempty"`
 	// ExitCode is set when the application ended by itself.
 	ExitCode *int `json:"exit_code,omitempty"`
 	// Files names what was collected into FilesDir.

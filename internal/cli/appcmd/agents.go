@@ -31,7 +31,7 @@ type driver struct {
 }
 
 // newDriver checks all that the agent needs before any sandbox is made.
-func (r *Run) newDriver(con *console.Console, o session.Options) (driver, error) {
+func (r *Run) newDriver(con *console.Console, app *session.App, lookupEnv func(string) (string, bool)) (driver, error) {
 	d := driver{name: cmp.Or(r.agent, "deterministic"), steps: defaultSteps}
 	if r.agent == "" && r.script != "" {
 		d.name = "script"
@@ -55,7 +55,7 @@ func (r *Run) newDriver(con *console.Console, o session.Options) (driver, error)
 			return d, err
 		}
 		d.agent, d.steps = script, script.Steps()
-		return d, script.Prepare(o.App.Screen.Width, o.App.Screen.Height, o.LookupEnv)
+		return d, script.Prepare(app.Screen.Width, app.Screen.Height, lookupEnv)
 	case person:
 		return d, nil
 	case "openai":

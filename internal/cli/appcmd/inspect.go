@@ -96,6 +96,11 @@ func facts(run *trace.Trace) (rows [][]string) {
 		add("Exit status", strconv.Itoa(*run.ExitCode))
 	}
 	add("Variables", strings.Join(run.Env, ", "))
+	var kits []string
+	for _, k := range run.Kits {
+		kits = append(kits, cmp.Or(k.Path, k.Ref))
+	}
+	add("Kits", strings.Join(kits, ", "))
 	add("Collected", shorten(strings.Join(run.Files, ", "), 200))
 	add("Folder", run.Dir)
 	return rows

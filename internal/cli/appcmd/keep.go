@@ -11,13 +11,12 @@ import (
 	"github.com/agentbox/agentbox/internal/apps/replay"
 	"github.com/agentbox/agentbox/internal/apps/trace"
 	"github.com/agentbox/agentbox/internal/cli/console"
-	"github.com/agentbox/agentbox/internal/cli/options"
 	"github.com/agentbox/agentbox/internal/fault"
 )
 
 type keeper struct {
 	con    *console.Console
-	common options.Flags
+	common replayFlags
 	json   bool
 }
 
@@ -28,7 +27,8 @@ func keepCommand(con *console.Console) *cobra.Command {
 		Short: "Copy a run to a folder that can be committed and replayed as a test",
 		Long: `Copy a run, which is private and ignored by git, to a new folder that can be
 committed and replayed from any checkout. The copy is replayed first, and is not
-kept if it fails or could not fail. Give the run's -e and network flags again.
+kept if it fails or could not fail. Give the run's -e, network flags and secret
+kit args again.
 
 ` + aboutRun,
 		Example: "  agentbox runs keep latest tests/login\n  agentbox runs keep latest tests/login -e PASSWORD",
@@ -37,7 +37,7 @@ kept if it fails or could not fail. Give the run's -e and network flags again.
 	}
 	cmd.Flags().SortFlags = false
 	cmd.Flags().BoolVar(&k.json, "json", false, "print the copy as inspect does, in JSON")
-	k.common.Add(cmd.Flags())
+	k.common.add(cmd.Flags())
 	return cmd
 }
 
@@ -61,23 +61,17 @@ func (k *keeper) run(ctx context.Context, ref, dir string) error {
 // check replays the draft. The replay's images and logs go to the original run.
 func (k *keeper) check(ctx context.Context, run, draft *trace.Trace, ref string) (err error) {
 	o := replay.Options{Remember: true}
-	if o.Sandbox, err = sandboxOptions(&k.common); err != nil {
-		return err
-	}
 	if o.Settings, err = replay.LoadSettings(run); err != nil {
 		return err
 	}
-	if o.Sandbox.Root, err = run.Subdir(trace.ReplaysDir); err != nil {
+	if o.Root, err = run.Subdir(trace.ReplaysDir); err != nil {
 		return err
 	}
-	test, err := replay.New(draft, o)
+	test, release, err := k.common.open(ctx, k.con, draft, o)
 	if err != nil {
 		return err
 	}
-	if test.Sandbox.Pool, err = options.Pool(ctx, k.con, k.common.Provider); err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, test.Sandbox.Pool.Close()) }()
+	defer func() { err = errors.Join(err, release()) }()
 
 	done := k.con.Busy("Replaying the run")
 	report, err := test.Run(ctx)

@@ -13,13 +13,12 @@ import (
 	"github.com/agentbox/agentbox/internal/apps/replay"
 	"github.com/agentbox/agentbox/internal/apps/trace"
 	"github.com/agentbox/agentbox/internal/cli/console"
-	"github.com/agentbox/agentbox/internal/cli/options"
 	"github.com/agentbox/agentbox/internal/fault"
 )
 
 type replayer struct {
 	con                *console.Console
-	common             options.Flags
+	common             replayFlags
 	settings           settingFlags
 	calibrations       int
 	update, save, json bool
@@ -55,7 +54,8 @@ status is 1 if one differs. Step 0 is the screen that the application starts wit
 	set.StringVar(&r.junit, "junit", "", "write the result to `FILE` as JUnit XML")
 	set.StringVar(&r.out, "out", "", "put the replay's images and logs under `DIR` (default: replays in the run's folder)")
 	set.BoolVar(&r.json, "json", false, "print the report as JSON")
-	r.common.Add(set)
+	set.StringArrayVar(&r.common.kits.Kits, "kit", nil, "use the mixin `KIT`; those named take the place of all the recorded ones")
+	r.common.add(set)
 	return cmd
 }
 
@@ -64,14 +64,20 @@ func (r *replayer) run(ctx context.Context, ref, path string) (err error) {
 	if err != nil {
 		return err
 	}
-	test, err := r.prepare(run, path)
+	o, err := r.options(run, path)
 	if err != nil {
 		return err
 	}
-	if test.Sandbox.Pool, err = options.Pool(ctx, r.con, r.common.Provider); err != nil {
+	test, release, err := r.common.open(ctx, r.con, run, o)
+	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, test.Sandbox.Pool.Close()) }()
+	defer func() { err = errors.Join(err, release()) }()
+	if r.save {
+		if err := o.Settings.Save(run); err != nil {
+			return err
+		}
+	}
 
 	report, err := r.play(ctx, test)
 	if err != nil {
@@ -94,24 +100,17 @@ func (r *replayer) run(ctx context.Context, ref, path string) (err error) {
 	return nil
 }
 
-// prepare checks all the input, and stores the settings if that is asked for.
-func (r *replayer) prepare(run *trace.Trace, path string) (_ *replay.Replay, err error) {
-	o := replay.Options{Path: path, Remember: r.calibrations != 0}
-	if o.Sandbox, err = sandboxOptions(&r.common); err != nil {
-		return nil, err
-	}
+// options returns the replay's options, without the sandbox.
+func (r *replayer) options(run *trace.Trace, path string) (_ replay.Options, err error) {
+	o := replay.Options{Path: path, Root: r.out, Remember: r.calibrations != 0}
 	if o.Settings, err = replay.LoadSettings(run); err != nil {
-		return nil, err
+		return o, err
 	}
 	r.settings.apply(&o.Settings)
-	if o.Sandbox.Root = r.out; !r.json {
+	if !r.json {
 		o.OnFrame = func(f trace.Frame) { printFrame(r.con.Out, f) }
 	}
-	test, err := replay.New(run, o)
-	if err == nil && r.save {
-		err = o.Settings.Save(run)
-	}
-	return test, err
+	return o, nil
 }
 
 func (r *replayer) play(ctx context.Context, test *replay.Replay) (*trace.Report, error) {

@@ -19,6 +19,8 @@ import (
 	"github.com/agentbox/agentbox/internal/cli/console"
 	"github.com/agentbox/agentbox/internal/cli/options"
 	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/sandbox"
+	"github.com/agentbox/agentbox/internal/sandbox/workload"
 	"github.com/agentbox/agentbox/internal/sys/plural"
 )
 
@@ -53,29 +55,34 @@ func (r *Run) AddFlags(set *pflag.FlagSet) {
 	set.BoolVar(&r.json, "json", false, "print the finished run as JSON")
 }
 
-// Run drives the application at path, and prints how that went.
-func (r *Run) Run(ctx context.Context, con *console.Console, common *options.Flags, path string) (err error) {
+// Run drives the application at path, in a sandbox with the mixins of kits, and prints how that went.
+func (r *Run) Run(ctx context.Context, con *console.Console, common *options.Flags, kits workload.Choice, path string) (err error) {
 	if r.windowTimeout <= 0 || r.maxSteps <= 0 && r.flags.Changed("max-steps") {
 		return fault.Inputf("--max-steps and --window-timeout must be more than 0")
 	}
-	o, err := sandboxOptions(common)
+	box, err := sandboxOptions(con, common)
 	if err != nil {
 		return err
 	}
-	if o.App, err = loadWithTiming(path, r.timing); err != nil {
-		return err
-	}
-	d, err := r.newDriver(con, o)
+	box.WindowTimeout = r.windowTimeout
+	app, err := loadWithTiming(path, r.timing)
 	if err != nil {
 		return err
 	}
-	if o.Pool, err = options.Pool(ctx, con, common.Provider); err != nil {
+	d, err := r.newDriver(con, app, box.LookupEnv)
+	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, o.Pool.Close()) }()
+	if box.Kits, err = sandbox.LoadKits(ctx, box.Host, sandbox.Spec{Kits: kits, Env: box.Env}); err != nil {
+		return err
+	}
+	defer box.Kits.Close()
+	if box.Pool, err = options.Pool(ctx, con, common.Provider); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, box.Pool.Close()) }()
 
-	o.WindowTimeout, o.Run = r.windowTimeout, trace.Run{Task: r.task, Agent: d.name, Model: d.model}
-	sess, err := session.Open(o)
+	sess, err := session.Open(session.Options{Sandbox: box, App: app, Run: trace.Run{Task: r.task, Agent: d.name, Model: d.model}})
 	if err != nil {
 		return fault.Hint(err, "runs are written below the current folder, so start from one that you can write to")
 	}
@@ -91,15 +98,6 @@ func (r *Run) Run(ctx context.Context, con *console.Console, common *options.Fla
 		defer r.watcher.Close(ctx)
 	}
 	return r.report(con, sess.Trace.Dir, failure)
-}
-
-func sandboxOptions(common *options.Flags) (o session.Options, err error) {
-	if o.Request, err = common.Request(); err != nil {
-		return o, err
-	}
-	o.Hold = !common.FixedLease()
-	o.Env, err = common.Env()
-	return o, err
 }
 
 // drive launches the application and lets the agent work until it is done.

@@ -29,7 +29,7 @@ const (
 
 type tester struct {
 	con        *console.Console
-	common     options.Flags
+	common     replayFlags
 	options    suite.Options
 	junit, out string
 	json       bool
@@ -62,7 +62,7 @@ differ. The exit status is 1 if a test fails or is flaky.`,
 	set.StringVar(&t.junit, "junit", "", "write the results to `FILE` as JUnit XML")
 	set.StringVar(&t.out, "out", "", "put "+pageFile+" and the replays' images and logs under `DIR`")
 	set.BoolVar(&t.json, "json", false, "print the summary as JSON")
-	t.common.Add(set)
+	t.common.add(set)
 	return cmd
 }
 
@@ -71,7 +71,10 @@ func (t *tester) run(ctx context.Context, dirs []string) (err error) {
 	if err := o.Check(); err != nil {
 		return err
 	}
-	if o.Sandbox, err = sandboxOptions(&t.common); err != nil {
+	if o.Sandbox, err = sandboxOptions(t.con, &t.common.Flags); err != nil {
+		return err
+	}
+	if o.KitArgs, o.Sandbox.Hidden, err = t.common.kits.ReadArgs(t.con.Notify); err != nil {
 		return err
 	}
 	tests, err := suite.Find(dirs, t.con.Warn)
@@ -84,7 +87,7 @@ func (t *tester) run(ctx context.Context, dirs []string) (err error) {
 	}
 	// A test's own folder is where `agentbox view` looks, but it keeps only a few replays.
 	if t.out != "" || o.Repeat > 1 {
-		o.Sandbox.Root = results
+		o.Root = results
 	}
 	if o.Sandbox.Pool, err = options.Pool(ctx, t.con, t.common.Provider); err != nil {
 		return err

@@ -14,7 +14,8 @@ import (
 	"github.com/agentbox/agentbox/internal/cli/console"
 	"github.com/agentbox/agentbox/internal/cli/options"
 	"github.com/agentbox/agentbox/internal/fault"
-	"github.com/agentbox/agentbox/internal/home"
+	"github.com/agentbox/agentbox/internal/sandbox"
+	"github.com/agentbox/agentbox/internal/sandbox/workload"
 	"github.com/agentbox/agentbox/internal/sandbox/workspace"
 	"github.com/agentbox/agentbox/internal/web"
 )
@@ -28,6 +29,7 @@ type serverFlags struct {
 	options.Flags
 	http, runs string
 	packages   []string
+	kits       workload.Choice
 }
 
 // Commands returns the mcp command.
@@ -42,13 +44,18 @@ read and write files. It reaches only the folders and hosts named here, and all
 that it does is recorded as a run.`,
 		Example: `  agentbox mcp ./my-game:ro
   agentbox mcp . --allow github.com --package firefox-esr
+  agentbox mcp . --kit ./tools --yes
   agentbox mcp --http 8931`,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			config, err := o.config(args)
+			config, err := o.config(con, args)
 			if err != nil {
 				return err
 			}
 			config.Version, config.Warn = cmd.Root().Version, con.Warn
+			if config.Kits, err = sandbox.LoadKits(cmd.Context(), config.Host, sandbox.Spec{Kits: o.kits, Env: config.Env}); err != nil {
+				return err
+			}
+			defer config.Kits.Close()
 			if config.Pool, err = options.Pool(cmd.Context(), con, o.Provider); err != nil {
 				return err
 			}
@@ -70,18 +77,19 @@ that it does is recorded as a run.`,
 	cmd.Flags().StringVar(&o.http, "http", "", "serve streamable HTTP on this loopback `PORT` (0 for any), behind $"+tokenVariable+" or a random token")
 	cmd.Flags().StringVar(&o.runs, "runs", trace.Root, "write the runs to `DIR`")
 	cmd.Flags().StringArrayVar(&o.packages, "package", nil, "add the Debian package `NAME` to the image")
+	options.AddKitFlags(cmd.Flags(), &o.kits)
 	o.Add(cmd.Flags())
 	return []*cobra.Command{cmd}
 }
 
-func (o *serverFlags) config(folders []string) (config mcp.Config, err error) {
+func (o *serverFlags) config(con *console.Console, folders []string) (config mcp.Config, err error) {
 	config.Root = o.runs
-	dirs, err := home.Find()
-	if err != nil {
+	if config.Host, err = options.Host(con); err != nil {
 		return config, err
 	}
+	config.Host.Confirm = nil // stdin is the client's, even if it is a terminal, and a client must not answer for the user
 	for _, arg := range folders {
-		folder, err := workspace.ParseFolder(arg, dirs)
+		folder, err := workspace.ParseFolder(arg, config.Host.Dirs)
 		if err != nil {
 			return config, err
 		}

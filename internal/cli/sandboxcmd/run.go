@@ -31,6 +31,9 @@ func (r *Run) AddFlags(set *pflag.FlagSet) {
 	set.BoolVar(&r.conversation.Continue, "continue", false, "continue the agent's last session")
 }
 
+// Kits returns what the kit flags say.
+func (r *Run) Kits() workload.Choice { return r.choice }
+
 // Run runs the workload that named starts with on the folders that follow, with args.
 func (r *Run) Run(ctx context.Context, con *console.Console, common *options.Flags, named, args []string) error {
 	if r.server != "" {

@@ -77,6 +77,11 @@ func Distribution(root fs.FS) (id, codename string) {
 	if err != nil {
 		text, _ = readText(root, "usr/lib/os-release")
 	}
+	return ParseDistribution(text)
+}
+
+// ParseDistribution is [Distribution] for the text of an os-release file.
+func ParseDistribution(text string) (id, codename string) {
 	values := map[string]string{}
 	for line := range strings.Lines(text) {
 		key, value, _ := strings.Cut(strings.TrimSpace(line), "=")

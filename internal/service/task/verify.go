@@ -78,7 +78,7 @@ func (j *Job) stage(ctx context.Context, runner *agentbox.Runner, runDir, applic
 	if err != nil {
 		return nil, err
 	}
-	o := replay.Options{Sandbox: session.Options{Pool: j.Pool, Env: j.Env, Request: agentbox.Request{Limits: j.Request.Limits, Duration: j.Request.Duration, Wait: true}}}
+	o := replay.Options{Sandbox: session.Sandbox{Pool: j.Pool, Env: j.Env, Request: agentbox.Request{Limits: j.Request.Limits, Duration: j.Request.Duration, Wait: true}}}
 	recorded := run.Application
 	if run.Kept {
 		recorded = path.Join(runDir, recorded)
