@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"io"
+	"strconv"
 
 	"github.com/containerd/errdefs"
 	"github.com/moby/moby/api/types/container"
@@ -18,8 +19,8 @@ import (
 const (
 	layersLabel   = "agentbox.layers"
 	settingsLabel = "agentbox.settings"
-	// savedComment marks the layers of a saved image that hold the sandbox's files.
-	savedComment = "agentbox: kept files"
+	// savedLabel has the bytes of a saved image that are the sandbox's own.
+	savedLabel = "agentbox.saved"
 )
 
 // savedImage names the files of a kept sandbox whose container had to be replaced.
@@ -73,8 +74,12 @@ func (p *provider) reuse(ctx context.Context, id string, wanted map[string]strin
 	if labels[settingsLabel] == wanted[settingsLabel] {
 		return true, nil
 	}
+	bytes, err := p.diskUsage(ctx, id)
+	if err != nil {
+		return false, err
+	}
 	if _, err := p.api.ContainerCommit(ctx, containerName(id), client.ContainerCommitOptions{
-		Reference: savedImage(id), Comment: savedComment, Config: &container.Config{Labels: map[string]string{imageLabel: "kept", familyLabel: "kept"}},
+		Reference: savedImage(id), Config: &container.Config{Labels: map[string]string{imageLabel: "kept", familyLabel: "kept", savedLabel: strconv.FormatInt(bytes, 10)}},
 	}); err != nil {
 		return false, explain(ctx, "save the container's files", err)
 	}
@@ -89,14 +94,12 @@ func (p *provider) diskUsage(ctx context.Context, id string) (bytes int64, _ err
 	} else if err == nil && found.Container.SizeRw != nil {
 		bytes = *found.Container.SizeRw
 	}
-	history, err := p.api.ImageHistory(ctx, savedImage(id))
+	saved, err := p.api.ImageInspect(ctx, savedImage(id))
 	if err != nil && !errdefs.IsNotFound(err) {
 		return 0, explain(ctx, "measure the container's image", err)
-	}
-	for _, saved := range history.Items {
-		if saved.Comment == savedComment {
-			bytes += saved.Size
-		}
+	} else if err == nil && saved.Config != nil {
+		earlier, _ := strconv.ParseInt(saved.Config.Labels[savedLabel], 10, 64) // an older release stored none
+		bytes += earlier
 	}
 	return bytes, nil
 }
