@@ -44,7 +44,7 @@ func (p *Pool) expiry(info LeaseInfo) time.Time {
 	switch {
 	case !info.Held:
 		return info.Deadline
-	case p.config.Quota.Lease > 0:
+	case p.config.Quota.Lease > 0 && !info.Auxiliary:
 		return info.Created.Add(p.config.Quota.Lease)
 	}
 	return time.Now().Add(forever)
@@ -162,7 +162,7 @@ func (t *ownedLease) changeHolds(by int) (time.Duration, error) {
 	d.holds += by
 	info := t.lease.Info()
 	info.Held, info.Deadline = d.holds > 0, time.Now().Add(d.length)
-	if longest := t.pool.config.Quota.Lease; longest > 0 && info.Deadline.Sub(info.Created) > longest {
+	if longest := t.pool.config.Quota.Lease; longest > 0 && !info.Auxiliary && info.Deadline.Sub(info.Created) > longest {
 		info.Deadline = info.Created.Add(longest)
 	}
 	t.reschedule(info)

@@ -208,3 +208,33 @@ func TestAnAdoptedLeaseIsNotHeld(t *testing.T) {
 		t.Errorf("the dead owner's hold goes on: %+v", stored)
 	}
 }
+
+// A destroyWatcher calls before ahead of each Destroy.
+type destroyWatcher struct {
+	agentbox.Provider
+	before func()
+}
+
+func (w destroyWatcher) Destroy(ctx context.Context, id string) error {
+	w.before()
+	return w.Provider.Destroy(ctx, id)
+}
+
+func TestASandboxThatPreparesAnotherIsHeldWhateverTheQuota(t *testing.T) {
+	home := testenv.Home(t)
+	observer := testenv.Pool(t, agentbox.Config{Home: home})
+	source, seen := repository(t, observer)+"/main", make(chan agentbox.LeaseInfo, 8)
+	provider := destroyWatcher{testenv.Local(t, home), func() {
+		leases, _ := observer.Leases(context.Background())
+		for _, info := range leases {
+			if info.Auxiliary {
+				seen <- info
+			}
+		}
+	}}
+	pool := testenv.Pool(t, agentbox.Config{Home: home, Provider: provider, Quota: agentbox.Quota{Lease: 10 * time.Minute}})
+	testenv.Acquire(t, pool, agentbox.Request{Repository: source})
+	if info := <-seen; !info.Held || info.Deadline.Sub(info.Created) < time.Hour {
+		t.Errorf("its record is %+v", info)
+	}
+}

@@ -129,7 +129,13 @@ func (p *Pool) borrow(ctx context.Context, request Request, work func(*Runner) e
 	if err != nil {
 		return err
 	}
-	return errors.Join(work(lease.Runner()), lease.Release(context.WithoutCancel(ctx)))
+	// The hold lets the work outlast a sleep of the machine, and its timeout still ends work that hangs.
+	holding, letGo := context.WithTimeout(ctx, defaultDuration)
+	defer letGo()
+	if err = lease.Hold(holding); err == nil {
+		err = work(lease.Runner())
+	}
+	return errors.Join(err, lease.Release(context.WithoutCancel(ctx)))
 }
 
 // Leases lists the leases of all the pools that share this one's store, oldest first.

@@ -187,6 +187,7 @@ func TestHTTPNeedsTheTokenAndLoopback(t *testing.T) {
 }
 
 func TestTheDefaultLeaseOutlastsALongCall(t *testing.T) {
+	newClient(t).overStdio().succeeds("launch", `{}`, "") // which unpacks the image, as a short lease has no time to
 	t.Setenv("AGENTBOX_LEASE", "3s")
 	c := newClient(t).overStdio()
 	c.succeeds("launch", `{}`, "")

@@ -15,10 +15,19 @@ import (
 
 const shortLease = 3 * time.Second
 
+// unpackImage does the slow part of a first start, which a short lease has no time for.
+func unpackImage(t *testing.T) {
+	t.Helper()
+	if out, err := agentboxIn(t, testenv.Home(t), "run", "shell", "--rm", "--", "true").CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, out)
+	}
+}
+
 // startWaiting starts a command under a short default lease, and returns once it
 // waits for a line of input. It then prints "done".
 func startWaiting(t *testing.T, home string, args ...string) (*exec.Cmd, io.Writer, *bufio.Reader) {
 	t.Helper()
+	unpackImage(t)
 	cmd := agentboxIn(t, home, append(args, "--", "sh", "-c", "echo ready; read _; echo done")...)
 	cmd.Env, cmd.Stderr = append(cmd.Env, "AGENTBOX_LEASE="+shortLease.String()), t.Output()
 	stdin, _ := cmd.StdinPipe()
@@ -86,6 +95,7 @@ func TestAnExplicitLeaseEndsABusyCommandAfterSIGTERM(t *testing.T) {
 		t.Run(mode, func(t *testing.T) {
 			t.Parallel()
 			home := testenv.Home(t)
+			unpackImage(t)
 			cmd := agentboxIn(t, home, "run", "shell", mode, "--lease=6s", "--", "sh", "-c", `trap 'echo saved; exit 0' TERM; sleep 100 & wait`)
 			out, _ := cmd.CombinedOutput()
 			if cmd.ProcessState.ExitCode() != 124 || !strings.Contains(string(out), "saved\n") || !strings.Contains(string(out), "the lease expired") {
