@@ -41,6 +41,15 @@ var importRules = []struct {
 		banned: list(`~`, `~/internal/(apps|backend|cli|guest|image|mesh|network|sandbox|service).*`),
 		reason: "what every part uses depends on none of them",
 	},
+	{
+		from: list(`~/internal/sandbox.*`), indirectly: true, banned: list(`~/internal/cli.*`, `~/internal/apps.*`, `~/internal/service.*`),
+		reason: "every front end shares one life cycle, which knows none of them",
+	},
+	{from: list(`~/internal/sandbox.*`), banned: list(`github.com/spf13/.*`), reason: "flags are the CLI's"},
+	{
+		from: list(`.*`), except: list(`~/internal/sandbox`, `~/bench`), banned: list(`~/internal/sandbox/supervisor`),
+		reason: "only package sandbox boots and stops kept sandboxes",
+	},
 	{from: list(`~/action`), banned: list(`~.*`, `os`, `net`, `time`), reason: "the vocabulary is pure"},
 	{from: list(`.*`), except: list(`~/provider/docker`, `~/internal/testenv/engines`), banned: list(`github.com/moby/moby/.*`), reason: onlyAdapters},
 	{from: list(`.*`), except: list(`~/provider/kubernetes`), banned: list(`k8s\.io/.*`), reason: onlyAdapters},

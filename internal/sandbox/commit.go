@@ -30,10 +30,10 @@ func (u *update) apply(ctx context.Context) (err error) {
 	// A boot has given the sandbox its variables and its lease already.
 	if live := u.client != nil && !u.booted; live {
 		if u.change.changesEnv() {
-			undo = append(undo, func(ctx context.Context) error { return u.setEnv(ctx, u.next.Env, u.before.Env) })
 			if err := u.setEnv(ctx, u.before.Env, u.next.Env); err != nil {
 				return err
 			}
+			undo = append(undo, func(ctx context.Context) error { return u.setEnv(ctx, u.next.Env, u.before.Env) })
 		}
 		if deadline := u.client.Info().Deadline; u.change.FixedLease {
 			if err := u.client.Renew(ctx, u.change.Lease); err != nil {
@@ -50,10 +50,13 @@ func (u *update) apply(ctx context.Context) (err error) {
 // setEnv takes the running sandbox from one set of variables to another.
 func (u *update) setEnv(ctx context.Context, from, to []string) error {
 	runner := u.client.Runner()
-	if err := runner.Unsetenv(ctx, without(names(from), names(to))...); err != nil {
+	if err := runner.Setenv(ctx, to...); err != nil { // first, since only this can be refused
 		return err
 	}
-	return runner.Setenv(ctx, to...)
+	if gone := without(names(from), names(to)); len(gone) > 0 {
+		return runner.Unsetenv(ctx, gone...)
+	}
+	return nil
 }
 
 // checkNetwork tries the change to the network, and changes nothing.

@@ -92,6 +92,8 @@ func (s *Store) open(ctx context.Context, o *opening) (_ *Session, err error) {
 		return k.create(ctx, o)
 	case err != nil:
 		return nil, err
+	case stored.Temporary:
+		return nil, fault.Hint(fault.Inputf("sandbox %s is removed when the run that made it ends", name), "choose another --name, or use `agentbox exec`")
 	case o.Remove:
 		return nil, fault.Hint(fault.Inputf("there is already a sandbox named %s", name), "choose another --name")
 	default:
@@ -206,7 +208,8 @@ func (k *Kept) create(ctx context.Context, o *opening) (_ *Session, err error) {
 	u := &update{Kept: k, visit: &o.visit, keep: !o.Remove}
 	session, err := u.run(ctx)
 	if err == nil && o.Remove {
-		session.closers = slices.Insert(session.closers, 0, creator.Close, func() error { return k.removeTemporary(context.WithoutCancel(ctx), o.Force) })
+		remove := func() error { return k.removeTemporary(context.WithoutCancel(ctx), creator, o.Force) }
+		session.closers = slices.Insert(session.closers, 0, remove) // to be called last
 	}
 	return session, err
 }
@@ -249,10 +252,16 @@ func (k *Kept) reuse(ctx context.Context, o *opening, stored *record) (*Session,
 	}
 	u := &update{Kept: k, change: o.lasting(), visit: &o.visit, selection: o.kits}
 	session, err := u.run(ctx)
-	if err == nil && o.perRun && (len(without(u.change.Network.Deny, stored.Request.Network.Deny)) > 0 || u.next.Request.Limits != stored.Request.Limits) {
-		k.store.notef("Sandbox %[1]s keeps this run's --deny rules and limits. `agentbox policy rm --sandbox %[1]s` and `agentbox set %[1]s` change them.", k.Name)
+	if err != nil || !o.perRun {
+		return session, err
 	}
-	return session, err
+	if len(without(u.change.Network.Deny, stored.Request.Network.Deny)) > 0 {
+		k.store.notef("Sandbox %[1]s keeps this run's --deny rules, until `agentbox policy rm --sandbox %[1]s RULE`.", k.Name)
+	}
+	if u.next.Request.Limits != stored.Request.Limits {
+		k.store.notef("Sandbox %[1]s keeps this run's limits, until `agentbox set %[1]s` changes them.", k.Name)
+	}
+	return session, nil
 }
 
 // mismatch says how a stored sandbox is not the one ordered, or returns "".

@@ -94,9 +94,14 @@ func (k *Kept) removeStopped(ctx context.Context, force bool) error {
 // any that it has under the name are a Go program's.
 func (k *Kept) everBooted() bool { return k.has(recordFile) || supervisor.EverRan(k.Dir()) }
 
-// removeTemporary removes a sandbox whose creator is done with it. One with
-// unapplied work becomes an ordinary kept sandbox.
-func (k *Kept) removeTemporary(ctx context.Context, force bool) error {
+// removeTemporary removes a sandbox whose creator is done with it, and closes the
+// creator's lock. One with unapplied work becomes an ordinary kept sandbox.
+func (k *Kept) removeTemporary(ctx context.Context, creator *os.File, force bool) error {
+	defer creator.Close()
+	held, _ := creator.Stat()
+	if named, err := os.Stat(creator.Name()); err != nil || !os.SameFile(held, named) {
+		return nil // it has been removed already, and the name may be another's by now
+	}
 	return k.keepIfUnapplied(ctx, k.Remove(ctx, force))
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/agentbox/agentbox/internal/sandbox/supervisor"
 	"github.com/agentbox/agentbox/internal/sandbox/workload"
 	"github.com/agentbox/agentbox/internal/sys/filelock"
+	"github.com/agentbox/agentbox/internal/wire"
 )
 
 // An Outcome says what an update came to.
@@ -34,7 +35,7 @@ func (k *Kept) Update(ctx context.Context, change Change) (Outcome, error) {
 	u := &update{Kept: k, change: change}
 	if change.onlyNetwork() {
 		err := u.commit(ctx)
-		return u.outcome, err
+		return u.outcome, k.explainOldSupervisor(err)
 	}
 	lock, err := k.lock(ctx, lifeLock)
 	if err != nil {
@@ -43,6 +44,14 @@ func (k *Kept) Update(ctx context.Context, change Change) (Outcome, error) {
 	defer lock.Close()
 	_, err = u.run(ctx)
 	return u.outcome, err
+}
+
+// explainOldSupervisor adds a hint if the running sandbox does not know an operation.
+func (k *Kept) explainOldSupervisor(err error) error {
+	if _, remote := errors.AsType[*wire.Error](err); remote && errors.Is(err, errors.ErrUnsupported) {
+		return fault.Hint(err, "the sandbox was started by an earlier agentbox: run `agentbox stop "+k.Name+"` first")
+	}
+	return err
 }
 
 // An update is one change to a kept sandbox, which may be no change at all.
@@ -65,6 +74,7 @@ type update struct {
 
 // run makes the update, and returns the visit's session. The caller holds the life lock.
 func (u *update) run(ctx context.Context) (_ *Session, err error) {
+	defer func() { err = u.explainOldSupervisor(err) }()
 	if u.before, err = u.load(); err != nil {
 		return nil, err
 	}

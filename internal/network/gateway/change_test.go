@@ -13,6 +13,7 @@ import (
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/network/netlog"
 	"github.com/agentbox/agentbox/internal/network/policy"
+	"github.com/agentbox/agentbox/internal/network/secret"
 )
 
 func alive(c net.Conn) bool {
@@ -40,6 +41,34 @@ func TestAChangeCutsWhatItForbidsAndNothingElse(t *testing.T) {
 			equal(w, alive(kept), true)
 			equal(w, b.last().Kind+" "+b.last().Target(), netlog.Cut+" a.test:7")
 		})
+	}
+}
+
+func TestTheEndOfAnExtraCutsWhatOnlyItAllowed(t *testing.T) {
+	w := newWorld(t)
+	w.serveTCP(7, echo)
+	w.dns["a.test"] = []string{"203.0.113.1"}
+	b := w.start("box", Settings{Allow: []string{"b.test"}})
+	remove := must(b.control.AddExtra(b.Context(), Settings{Allow: []string{"a.test", "b.test"}}))
+	check(b.T, b.control.Replace(b.Context(), Settings{Allow: []string{"b.test"}, Deny: []string{"c.test"}}))
+	cut, kept := b.connect("a.test:7"), b.connect("b.test:7")
+	equal(w, alive(cut) && alive(kept), true)
+	remove()
+	equal(w, alive(cut), false)
+	equal(w, alive(kept), true)
+}
+
+func TestARemovedSecretKeepsNoOtherChangeFromBeingMade(t *testing.T) {
+	w := newWorld(t)
+	store := secret.StoreIn(w.dirs.Config)
+	acme, _ := secret.Service("github")
+	acme.Value = "the-real-value"
+	check(t, store.Set(acme))
+	b := w.start("box", Settings{Secrets: []string{"github"}})
+	check(t, store.Remove("github"))
+	check(t, b.control.Replace(b.Context(), Settings{Secrets: []string{"github"}, Deny: []string{"a.test"}}))
+	if err := b.control.Replace(b.Context(), Settings{Secrets: []string{"github", "typo"}}); err == nil || !strings.Contains(err.Error(), "typo") {
+		t.Errorf("a secret that was never there: got %v", err)
 	}
 }
 

@@ -70,8 +70,8 @@ func (g *Gateway) replace(own Settings) error {
 	g.changing.Lock()
 	defer g.changing.Unlock()
 	st, err := g.load(own)
-	if st != nil && err != nil && !g.namesNewSecret(own) {
-		err = nil // a secret that was removed must not stand in the way of other changes
+	if st != nil && err != nil {
+		err = g.checkNewSecrets(own) // one that was removed must not stand in the way of other changes
 	}
 	if err != nil {
 		return err
@@ -83,17 +83,18 @@ func (g *Gateway) replace(own Settings) error {
 	return nil
 }
 
-// namesNewSecret reports whether next asks for a secret that is missing, and that the present settings do not ask for.
-func (g *Gateway) namesNewSecret(next Settings) bool {
-	present := g.state.Load()
-	if present == nil {
-		return true
+// checkNewSecrets returns an error if a secret is missing that next asks for, and the present settings do not.
+func (g *Gateway) checkNewSecrets(next Settings) error {
+	if present := g.state.Load(); present != nil {
+		next.Grants = slices.DeleteFunc(slices.Clone(next.Grants), func(grant Grant) bool {
+			return slices.ContainsFunc(present.own.Grants, func(old Grant) bool { return reflect.DeepEqual(old, grant) })
+		})
+		next.Secrets = slices.DeleteFunc(slices.Clone(next.Secrets), func(name string) bool {
+			_, err := g.find(next, name)
+			return err != nil && slices.Contains(present.own.Secrets, name)
+		})
 	}
-	next.Secrets = without(next.Secrets, present.own.Secrets)
-	next.Grants = slices.DeleteFunc(slices.Clone(next.Grants), func(grant Grant) bool {
-		return slices.ContainsFunc(present.own.Grants, func(old Grant) bool { return reflect.DeepEqual(old, grant) })
-	})
-	return g.bind(&state{settings: next}) != nil
+	return g.bind(&state{settings: next})
 }
 
 // reload reads the host's files again. Installers is added to the number of
