@@ -13,6 +13,7 @@ import (
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/network/policy"
 	"github.com/agentbox/agentbox/internal/sandbox/kit/builtin"
+	"github.com/agentbox/agentbox/internal/sandbox/workspace"
 	"github.com/agentbox/agentbox/internal/sys/yamlfile"
 )
 
@@ -175,18 +176,19 @@ func (c *Cap) Apply(s *Settings) error {
 	return nil
 }
 
-// steering are the files and folders, at any depth, that steer CI, review or agentbox itself.
-const steering = `.agentbox.yml .agentbox .github .gitlab .gitlab-ci.yml .gitea .forgejo .bitbucket
-	bitbucket-pipelines.yml bamboo-specs .ci .circleci .buildkite .drone.yml .woodpecker .woodpecker.yml
-	.woodpecker.yaml .travis.yml azure-pipelines.yml jenkinsfile codeowners .gitmodules .gitattributes`
+// alsoProtected are the files and folders, at any depth, that steer agentbox or git.
+const alsoProtected = ".agentbox.yml .agentbox .gitmodules .gitattributes"
 
 // protected reports whether only a person may change a file. More are further
 // files and folders, from the top. Case is ignored, as some file systems do.
 func protected(file string, more []string) bool {
+	if workspace.SteersCI(file) {
+		return true
+	}
 	file = "/" + strings.ToLower(file) + "/"
-	return slices.ContainsFunc(strings.Fields(steering), func(name string) bool { return strings.Contains(file, "/"+name+"/") }) ||
+	return slices.ContainsFunc(strings.Fields(alsoProtected), func(name string) bool { return strings.Contains(file, "/"+name+"/") }) ||
 		slices.ContainsFunc(more, func(name string) bool {
 			name = strings.TrimSuffix(path.Clean("/"+strings.ToLower(name)), "/") + "/"
-			return strings.HasPrefix(file, name) || strings.HasPrefix(name, file) // a link in a parent's place
+			return strings.HasPrefix(file, name) || strings.HasPrefix(name, file) // a link could replace a parent folder
 		})
 }

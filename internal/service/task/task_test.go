@@ -38,6 +38,7 @@ func TestTheCapRefusesWhatItDoesNotList(t *testing.T) {
 func TestProtectedFiles(t *testing.T) {
 	for file, want := range map[string]bool{
 		".github/workflows/ci.yml": true, ".GitHub": true, "docs/CODEOWNERS": true, ".agentbox.yml": true, "tests/login/1.png": true, "tests": true,
+		".gitlab/ci/test.yml": true, ".ci/run": true, ".woodpecker.yaml": true, "a/Jenkinsfile": true, ".gitmodules": true,
 		"tests/login.go": false, "github/x": false, "main.go": false,
 	} {
 		if protected(file, []string{"./tests/login/"}) != want {
