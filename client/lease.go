@@ -14,10 +14,15 @@ import (
 )
 
 type (
-	// An Order is a Request, with the name of one of the server's providers and
-	// metadata of the caller's own, both optional.
+	// An Order is a Request and these, all optional: the name of one of the server's
+	// providers, metadata of the caller's own, a workload with its kits and their
+	// args, variables, and an Invocation of the workload.
 	Order = api.Order
-	// A Record is a LeaseInfo, with its token's name and its metadata.
+	// An Invocation asks for the workload's command: with Args, on a Terminal, and
+	// for an agent with a Prompt, a session to Resume, or Continue.
+	Invocation = api.Invocation
+	// A Record is a LeaseInfo, with its token's name, its metadata, the Notes of its
+	// kits, and from Create the Command that the order's Invocation stands for.
 	Record = api.Record
 )
 
@@ -73,6 +78,18 @@ func (c *Client) join(ctx context.Context, id, owned string) (*agentbox.Lease, e
 func (c *Client) List(ctx context.Context) (records []Record, err error) {
 	err = c.Do(ctx, http.MethodGet, "/v1/leases", nil, &records)
 	return records, err
+}
+
+// Describe returns a lease's record, with what its kits have said so far.
+func (c *Client) Describe(ctx context.Context, id string) (record Record, err error) {
+	err = c.Do(ctx, http.MethodGet, path(id), nil, &record)
+	return record, err
+}
+
+// Renew moves a lease's deadline to length from now.
+func (c *Client) Renew(ctx context.Context, id string, length time.Duration) (record Record, err error) {
+	err = c.Do(ctx, http.MethodPost, path(id)+"/renew", map[string]string{"duration": length.String()}, &record)
+	return record, err
 }
 
 // Release ends a lease, and returns nil once its sandbox has stopped.

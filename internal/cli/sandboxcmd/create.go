@@ -1,12 +1,10 @@
 package sandboxcmd
 
 import (
-	"cmp"
 	"fmt"
 
 	"github.com/spf13/cobra"
 
-	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/cli/console"
 	"github.com/agentbox/agentbox/internal/cli/options"
 )
@@ -26,14 +24,7 @@ func createCommand(con *console.Console) *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx := cmd.Context()
 			if o.server != "" {
-				return o.lease(ctx, &common, args, true, func(lease *agentbox.Lease) error {
-					name := cmp.Or(o.name, lease.ID())
-					if asJSON {
-						return con.JSON(map[string]any{"name": name, "lease": lease.Info()})
-					}
-					_, err := fmt.Fprintln(con.Out, name)
-					return err
-				})
+				return o.createOnServer(ctx, con, &common, args, asJSON)
 			}
 			store, err := options.Store(con)
 			if err != nil {

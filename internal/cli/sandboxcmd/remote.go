@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -18,6 +19,9 @@ import (
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/home"
 	"github.com/agentbox/agentbox/internal/sandbox"
+	"github.com/agentbox/agentbox/internal/sandbox/kit"
+	"github.com/agentbox/agentbox/internal/sandbox/kit/source"
+	"github.com/agentbox/agentbox/internal/sandbox/workload"
 )
 
 // A server is the URL of an `agentbox serve`, or "" for this machine. A sandbox
@@ -54,11 +58,7 @@ func (s server) reach(ctx context.Context, con *console.Console, name string, st
 		return use(session.Lease, func() bool { return session.Renews })
 	}
 	return s.use(func(c *client.Client) error {
-		records, err := c.List(ctx)
-		if err != nil {
-			return err
-		}
-		record, err := named(records, name)
+		record, err := find(ctx, c, name)
 		if err != nil {
 			return err
 		}
@@ -68,6 +68,14 @@ func (s server) reach(ctx context.Context, con *console.Console, name string, st
 		}
 		return use(lease, func() bool { return record.Metadata["lease"] != "fixed" })
 	})
+}
+
+func find(ctx context.Context, c *client.Client, name string) (client.Record, error) {
+	records, err := c.List(ctx)
+	if err != nil {
+		return client.Record{}, err
+	}
+	return named(records, name)
 }
 
 func named(records []client.Record, name string) (client.Record, error) {
@@ -81,71 +89,202 @@ func named(records []client.Record, name string) (client.Record, error) {
 	return found[0], nil
 }
 
-// lease takes a lease on the server for the user's flags, and calls use with it.
-// It is released afterwards, unless keep is set and all went well.
-func (o *sandboxFlags) lease(ctx context.Context, common *options.Flags, args []string, keep bool, use func(*agentbox.Lease) error) error {
-	const here = "--server= runs it on this machine"
-	switch {
-	case args[0] != "shell" || len(o.choice.Kits) > 0:
-		return fault.Hint(fault.Inputf("on a server the only workload is shell, without kits"), here)
-	case len(args) > 1 || o.clone:
-		return fault.Hint(fault.Inputf("a server cannot see this machine's folders"), "create the sandbox and use `agentbox cp`; "+here)
+// serverOrder returns the order for the user's flags. Args are the workload and its folders.
+func (o *sandboxFlags) serverOrder(con *console.Console, common *options.Flags, args []string) (order client.Order, err error) {
+	if err := o.checkForServer(args); err != nil {
+		return order, err
 	}
-	request, err := common.Request()
-	env, envErr := common.Env()
-	if err = cmp.Or(err, envErr); err == nil && o.name != "" {
-		err = home.CheckName(o.name)
-	}
+	spec, err := common.Spec()
 	if err != nil {
-		return err
+		return order, err
 	}
-	request.Image, request.Network.Inherit = o.image, false
-	order := client.Order{Request: request, Provider: common.Provider, Metadata: map[string]string{}}
+	order = client.Order{
+		Request: spec.Request, Provider: common.Provider, Metadata: map[string]string{},
+		Workload: args[0], Kits: o.choice.Kits, Env: spec.Env,
+	}
+	order.Image, order.Network.Inherit = o.image, false
 	if common.FixedLease() {
 		order.Metadata["lease"] = "fixed"
 	}
-	return o.server.use(func(c *client.Client) error {
-		if o.name != "" {
-			order.Metadata["name"] = o.name
-			if records, err := c.List(ctx); err != nil {
-				return err
-			} else if _, err := named(records, o.name); !errors.Is(err, client.ErrNoLease) {
-				return fault.Hint(fault.Inputf("there is already a sandbox named %s", o.name), "choose another --name")
-			}
+	if o.name != "" {
+		order.Metadata["name"] = o.name
+	}
+	order.KitArgs, err = readKitArgs(con, o.choice)
+	return order, err
+}
+
+func (o *sandboxFlags) checkForServer(args []string) error {
+	const here = "--server= runs it on this machine"
+	if len(args) > 1 || o.clone {
+		return fault.Hint(fault.Inputf("a server cannot see this machine's folders"), "create the sandbox and use `agentbox cp`; "+here)
+	}
+	for _, ref := range append([]string{args[0]}, o.choice.Kits...) {
+		// A file URL names a kit of the server's own machine.
+		if source.IsLocal(ref) && !strings.HasPrefix(strings.TrimPrefix(ref, "git+"), "file:") {
+			return fault.Hint(fault.Inputf("the kit %s is on this machine, where a server cannot see it", ref),
+				"publish it with git or `agentbox kit push`, and have the server's operator list it for your token; "+here)
 		}
-		record, err := c.Create(ctx, order)
+	}
+	if o.name != "" {
+		return home.CheckName(o.name)
+	}
+	return nil
+}
+
+// readKitArgs returns the args of the files, and then those of the flags, which win.
+func readKitArgs(con *console.Console, choice workload.Choice) (args []string, _ error) {
+	for _, path := range choice.ArgsFiles {
+		given, err := kit.ReadAssignments(path)
+		if err != nil {
+			return nil, err
+		}
+		for _, a := range given {
+			args = append(args, strings.TrimPrefix(a.Kit+"."+a.Name, ".")+"="+a.Value)
+		}
+	}
+	for i, text := range choice.Args {
+		a, err := kit.ParseAssignment(text, fmt.Sprintf("--kit-arg number %d", i+1))
+		if err != nil {
+			return nil, err
+		}
+		if a.LooksSecret() {
+			con.Notef("--kit-arg %s looks like a secret, and lands in your shell history and in ps; use --kit-args-file", a.Name)
+		}
+	}
+	return append(args, choice.Args...), nil
+}
+
+// createLease takes a lease, unless its name is taken, and shows what its kits have said.
+func createLease(ctx context.Context, con *console.Console, c *client.Client, order client.Order) (client.Record, error) {
+	if name := order.Metadata["name"]; name != "" {
+		records, err := c.List(ctx)
+		if err != nil {
+			return client.Record{}, err
+		}
+		if _, err := named(records, name); !errors.Is(err, client.ErrNoLease) {
+			return client.Record{}, fault.Hint(fault.Inputf("there is already a sandbox named %s", name), "choose another --name")
+		}
+	}
+	done := con.Busy("Waiting for the server")
+	record, err := c.Create(ctx, order)
+	done()
+	for _, note := range record.Notes {
+		con.Notify(note)
+	}
+	return record, err
+}
+
+// releaseLease ends a lease that may have ended already.
+func releaseLease(ctx context.Context, c *client.Client, id string) error {
+	if err := c.Release(context.WithoutCancel(ctx), id); !errors.Is(err, client.ErrNoLease) {
+		return err
+	}
+	return nil
+}
+
+// createOnServer takes a lease, and prints its name.
+func (o *sandboxFlags) createOnServer(ctx context.Context, con *console.Console, common *options.Flags, args []string, asJSON bool) error {
+	order, err := o.serverOrder(con, common, args)
+	if err != nil {
+		return err
+	}
+	return o.server.use(func(c *client.Client) error {
+		record, err := createLease(ctx, con, c, order)
 		if err != nil {
 			return err
 		}
-		lease, err := c.Open(ctx, record.ID)
-		if err == nil && len(env) > 0 {
-			err = lease.Runner().Setenv(ctx, env...)
+		if name := cmp.Or(o.name, record.ID); asJSON {
+			err = con.JSON(map[string]any{"name": name, "lease": record.LeaseInfo})
+		} else {
+			_, err = fmt.Fprintln(con.Out, name)
 		}
-		if err == nil {
-			err = use(lease)
+		if err != nil {
+			return errors.Join(err, releaseLease(ctx, c, record.ID))
 		}
-		if err == nil && keep {
-			return nil
+		return nil
+	})
+}
+
+// onServer runs the workload's command in a lease that it then releases.
+func (r *Run) onServer(ctx context.Context, con *console.Console, common *options.Flags, named, args []string) error {
+	order, err := r.serverOrder(con, common, named)
+	if err != nil {
+		return err
+	}
+	if !r.remove {
+		return fault.Hint(fault.Inputf("a server keeps no stopped sandbox"), "add --rm, or use `agentbox create` and `agentbox exec`")
+	}
+	a := attachment{con: con, input: !con.InBackground(), renew: !common.FixedLease(), began: time.Now()}
+	a.terminal = a.input && console.IsTerminal(con.In) && console.IsTerminal(con.Out)
+	order.Command = &client.Invocation{
+		Args: args, Terminal: a.terminal, Prompt: r.conversation.Prompt, Resume: r.conversation.Resume, Continue: r.conversation.Continue,
+	}
+	return r.server.use(func(c *client.Client) error {
+		record, err := createLease(ctx, con, c, order)
+		if err != nil {
+			return err
 		}
-		if failed := c.Release(context.WithoutCancel(ctx), record.ID); failed != nil && !errors.Is(failed, client.ErrNoLease) {
+		err = runInLease(ctx, c, record, a)
+		if failed := releaseLease(ctx, c, record.ID); failed != nil {
 			return errors.Join(failed, err)
 		}
 		return err
 	})
 }
 
-func (r *Run) onServer(ctx context.Context, con *console.Console, common *options.Flags, named, args []string) error {
-	if !r.remove && named[0] == "shell" {
-		return fault.Hint(fault.Inputf("a server keeps no stopped sandbox"), "add --rm, or use `agentbox create` and `agentbox exec`")
+// runInLease runs a new lease's command, and then shows what its background hooks have said meanwhile.
+func runInLease(ctx context.Context, c *client.Client, record client.Record, a attachment) (err error) {
+	if record.Command == nil || len(record.Command.Args) == 0 {
+		return errors.New("the server did not answer with the workload's command")
 	}
-	if len(args) == 0 {
-		args = []string{"bash"}
+	if a.lease, err = c.Open(ctx, record.ID); err != nil {
+		return err
 	}
-	return r.lease(ctx, common, named, false, func(lease *agentbox.Lease) error {
-		a := attachment{con: con, lease: lease, input: true, renew: !common.FixedLease(), began: time.Now()}
-		a.terminal = console.IsTerminal(con.In) && console.IsTerminal(con.Out)
-		return a.run(ctx, agentbox.Command{Args: args})
+	err = a.run(ctx, agentbox.Command{Args: record.Command.Args, User: record.Command.User})
+	later, _ := c.Describe(ctx, record.ID) // a lease that has ended has no notes
+	for _, note := range later.Notes {
+		if !slices.Contains(record.Notes, note) {
+			a.con.Notify(note)
+		}
+	}
+	return err
+}
+
+// set renews a lease, which is the only change that a server makes. Folders are those named after the lease.
+func (s server) set(ctx context.Context, con *console.Console, flags *pflag.FlagSet, name string, folders []string, length time.Duration, asJSON bool) error {
+	const hint = "a server changes only --lease; make a new sandbox for the rest, or give --server= for one on this machine"
+	refused := slices.Clone(folders)
+	flags.Visit(func(flag *pflag.Flag) {
+		if !slices.Contains([]string{"lease", "server", "json"}, flag.Name) {
+			refused = append(refused, "--"+flag.Name)
+		}
 	})
+	if len(refused) > 0 {
+		return fault.Hint(fault.Inputf("cannot set %s on a server", strings.Join(refused, ", ")), hint)
+	}
+	return s.use(func(c *client.Client) error {
+		record, err := find(ctx, c, name)
+		if err != nil {
+			return err
+		}
+		if flags.Changed("lease") {
+			if record, err = c.Renew(ctx, record.ID, length); err != nil {
+				return err
+			}
+		}
+		switch {
+		case asJSON:
+			return con.JSON(record)
+		case flags.Changed("lease"):
+			con.Notef("Changed %s.", name)
+			return nil
+		}
+		return con.Table([][]string{{"status", leaseStatus(record)}, {"provider", record.Provider}})
+	})
+}
+
+func leaseStatus(r client.Record) string {
+	return fmt.Sprintf("%s, %s left", r.State, timeLeft(r.Deadline))
 }
 
 func (s server) list(ctx context.Context, con *console.Console, asJSON, quiet bool) error {
@@ -158,7 +297,7 @@ func (s server) list(ctx context.Context, con *console.Console, asJSON, quiet bo
 		}
 		var rows [][]string
 		for _, r := range records {
-			row := []string{r.ID, r.Metadata["name"], fmt.Sprintf("%s, %s left", r.State, timeLeft(r.Deadline)), r.Provider, r.Token}
+			row := []string{r.ID, r.Metadata["name"], leaseStatus(r), r.Provider, r.Token}
 			if quiet {
 				row = row[:1]
 			}

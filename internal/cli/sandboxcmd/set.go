@@ -26,6 +26,7 @@ type setFlags struct {
 func setCommand(con *console.Console) *cobra.Command {
 	var (
 		flags  setFlags
+		remote server
 		asJSON bool
 	)
 	cmd := &cobra.Command{
@@ -35,7 +36,8 @@ func setCommand(con *console.Console) *cobra.Command {
 change, it shows them. If it fails, the sandbox's settings stay as they were.
 
 Folders, kits, kit args and limits restart a sandbox that is running, which ends its
-processes. All else applies at once. --lease counts from now.
+processes. All else applies at once. --lease counts from now, and is the only change
+that a server makes.
 
 Rules are withdrawn with "policy rm --sandbox", and ports with "ports --unpublish".`,
 		Example: `  agentbox set dev ../library:ro --package jq -e EDITOR=vi
@@ -45,6 +47,13 @@ Rules are withdrawn with "policy rm --sandbox", and ports with "ports --unpublis
 		Args: cobra.MinimumNArgs(1), ValidArgsFunction: completeNames(con),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx := cmd.Context()
+			if remote != "" {
+				request, err := flags.Request()
+				if err != nil {
+					return err
+				}
+				return remote.set(ctx, con, cmd.Flags(), args[0], args[1:], request.Duration, asJSON)
+			}
 			kept, err := options.Kept(ctx, con, args[0])
 			if err != nil {
 				return err
@@ -68,6 +77,7 @@ Rules are withdrawn with "policy rm --sandbox", and ports with "ports --unpublis
 		},
 	}
 	flags.add(cmd.Flags())
+	remote.addFlag(cmd.Flags())
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print its settings as JSON")
 	return cmd
 }

@@ -1,7 +1,6 @@
 package servecmd
 
 import (
-	"cmp"
 	"context"
 
 	"github.com/agentbox/agentbox/internal/service/e2b"
@@ -22,12 +21,16 @@ type file struct {
 
 // Check implements yamlfile.Document.
 func (f *file) Check() error {
-	return cmp.Or(
-		f.Config.Check(),
-		checkProviders(f.Providers),
-		f.checkTasks(),
-		f.E2B.Check(),
-	)
+	if err := f.Config.Check(); err != nil {
+		return err
+	}
+	if err := checkProviders(f.Providers); err != nil {
+		return err
+	}
+	if err := f.checkTasks(); err != nil {
+		return err
+	}
+	return f.E2B.Check()
 }
 
 func (f *file) checkTasks() error {

@@ -79,14 +79,17 @@ func (r *runner) run(ctx context.Context, dir string) (err error) {
 	if done(); err != nil {
 		return err
 	}
-	result.Commit = "" // it goes with the clone
+	result.Commit = "" // it is deleted with the clone
 	if r.json {
 		err = r.con.JSON(result)
 	} else {
 		err = printResult(r.con, "", result)
 	}
 	if r.patch != "" && result.Patch != "" {
-		err = errors.Join(err, fault.Input(os.WriteFile(r.patch, []byte(result.Patch), 0o666)))
+		// The patch is the workload's only copy, so it is written even if the result could not be shown.
+		if failed := os.WriteFile(r.patch, []byte(result.Patch), 0o666); failed != nil {
+			return fault.Input(failed)
+		}
 	}
 	if err == nil && result.State != task.Completed {
 		return fault.Exit(fault.StatusNo, nil)
@@ -96,12 +99,27 @@ func (r *runner) run(ctx context.Context, dir string) (err error) {
 
 // job checks the flags, and starts nothing.
 func (r *runner) job(dir string) (*task.Job, error) {
-	found, notFound := gitrepo.Find(dir)
-	request, badRequest := r.common.Request()
-	env, badEnv := r.common.Env()
-	dirs, noHome := home.Find()
+	if err := task.CheckMode(agentbox.Mode(r.mode)); err != nil {
+		return nil, err
+	}
+	spec, err := r.common.Spec()
+	if err != nil {
+		return nil, err
+	}
+	found, err := gitrepo.Find(dir)
+	if err != nil {
+		return nil, err
+	}
+	dirs, err := home.Find()
+	if err != nil {
+		return nil, err
+	}
+	kits, _, err := r.kits.ReadArgs(r.con.Notify) // once, since a task has two sandboxes and a file may be a pipe
+	if err != nil {
+		return nil, err
+	}
 	job := &task.Job{
-		Clone: &task.Clone{}, Request: request, Env: env, Kits: r.kits,
+		Clone: &task.Clone{}, Request: spec.Request, Env: spec.Env, Kits: kits,
 		Host:  workload.Host{Dirs: dirs, Progress: r.con.Progress, Notify: r.con.Notify},
 		Input: forge.ReviewInput{Repository: filepath.Base(cmp.Or(found.Top, found.Common)), Trigger: forge.Proactive},
 	}
@@ -112,7 +130,7 @@ func (r *runner) job(dir string) (*task.Job, error) {
 		job.Input.Trigger = forge.Feedback
 		job.Input.Items = append(job.Input.Items, forge.FeedbackItem{ID: strconv.Itoa(i + 1), Kind: forge.Manual, Body: text, Author: os.Getenv("USER")})
 	}
-	return job, cmp.Or(task.CheckMode(agentbox.Mode(r.mode)), badRequest, badEnv, notFound, noHome)
+	return job, nil
 }
 
 // load fills the clone and reads the settings.
@@ -135,7 +153,7 @@ func (r *runner) load(ctx context.Context, job *task.Job, dir string) (err error
 		return fault.Hint(fault.Inputf("there is nothing to run: the commit %.8s has no %s with a workload, checks or replays", clone.Base, task.SettingsFile),
 			"commit one that has a line such as: checks: [make test]")
 	}
-	// Whoever wrote the file opens no private address that the user has not.
+	// The file's rules reach a private address only where the user's own do.
 	job.Request.Network.Ceiling = append([]string{"**"}, job.Request.Network.Allow...)
 	return nil
 }

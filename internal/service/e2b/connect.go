@@ -22,9 +22,9 @@ const (
 	headerSize = 5
 	endFlag    = 2
 
-	maxMessage = 4 << 20
-	patience   = 5 * time.Minute // with a caller who neither reads nor writes
-	keepalive  = 25 * time.Second
+	maxMessage  = 4 << 20
+	idleTimeout = 5 * time.Minute // for a caller who neither reads nor writes
+	keepalive   = 25 * time.Second
 )
 
 // receive reads the one message of a request.
@@ -33,7 +33,7 @@ func (c *call) receive(contentType string, v any) error {
 		return unsupported("an encoding other than " + contentType)
 	}
 	control := http.NewResponseController(c.w)
-	_ = control.SetReadDeadline(time.Now().Add(patience))
+	_ = control.SetReadDeadline(time.Now().Add(idleTimeout))
 	body, err := io.ReadAll(http.MaxBytesReader(c.w, c.r.Body, maxMessage))
 	if err != nil {
 		return fault.Inputf("read the request, of at most %d MiB: %w", maxMessage>>20, err)
@@ -108,7 +108,7 @@ func (s *stream) write(flags byte, message object) {
 	}
 	s.w.Header().Set("Content-Type", streamType)
 	control := http.NewResponseController(s.w)
-	_ = control.SetWriteDeadline(time.Now().Add(patience))
+	_ = control.SetWriteDeadline(time.Now().Add(idleTimeout))
 	_, err := s.w.Write(append(binary.BigEndian.AppendUint32([]byte{flags}, uint32(len(text))), text...))
 	if s.ended = err != nil || flags == endFlag; !s.ended {
 		s.ended = control.Flush() != nil

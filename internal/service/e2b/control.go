@@ -41,8 +41,11 @@ func decode(w http.ResponseWriter, r *http.Request, v any, known string) error {
 	if seconds, _ := fields["timeout"].(float64); seconds < 0 {
 		return fault.Inputf("timeout: it cannot be negative")
 	}
-	text, _ := json.Marshal(fields) // it has just been JSON
-	return cmp.Or(refuseOthers(fields, known), fault.Input(json.Unmarshal(text, v)))
+	if err := refuseOthers(fields, known); err != nil {
+		return err
+	}
+	text, _ := json.Marshal(fields) // it was decoded from JSON, so this cannot fail
+	return fault.Input(json.Unmarshal(text, v))
 }
 
 func refuseOthers(fields object, known string) error {
@@ -86,25 +89,22 @@ func (s *service) create(w http.ResponseWriter, r *http.Request, token *server.T
 	if err != nil {
 		return err
 	}
-	order := server.Order{Request: t.request, Provider: t.Provider, Metadata: map[string]string{templateKey: name}}
 	if _, taken := body.Metadata[templateKey]; taken {
 		return fault.Inputf("metadata: the key %s is the server's own", templateKey)
 	}
-	maps.Copy(order.Metadata, body.Metadata)
-	order.Duration, body.Network.Internet = body.duration(), body.Internet
-	if order.Network, err = body.Network.network(token, t.request.Network); err != nil {
+	terms := server.Terms{Token: token, Provider: t.Provider, Metadata: map[string]string{templateKey: name}}
+	maps.Copy(terms.Metadata, body.Metadata)
+	body.Network.Internet = body.Internet
+	terms.Adjust = func(request *agentbox.Request) (err error) {
+		request.Duration = body.duration()
+		request.Network, err = body.Network.network(token, request.Network)
 		return err
 	}
-	var lease *server.Lease
-	if err := t.start(ctx, environ(body.EnvVars), func(ctx context.Context, _ agentbox.Request) (_ *agentbox.Lease, err error) {
-		if lease, err = s.CreateTrusted(ctx, token, order); err != nil {
-			return nil, err
-		}
-		return lease.Lease, nil
-	}); err != nil {
+	lease, err := s.Start(ctx, t.plan.WithEnv(environ(body.EnvVars)...), terms)
+	if err != nil {
 		return err
 	}
-	return answer(w, http.StatusCreated, s.opened(lease))
+	return answer(w, http.StatusCreated, s.describeWithToken(lease))
 }
 
 func environ(variables map[string]string) (env []string) {
@@ -124,8 +124,8 @@ func describe(r server.Record) object {
 	}
 }
 
-// opened describes a sandbox to one who may use it.
-func (s *service) opened(lease *server.Lease) object {
+// describeWithToken adds the access token, so it is only for a caller who may use the sandbox.
+func (s *service) describeWithToken(lease *server.Lease) object {
 	description := describe(lease.Record())
 	description["envdAccessToken"] = s.accessToken(lease.ID())
 	return description
@@ -140,7 +140,7 @@ func (s *service) find(ctx context.Context, token *server.Token, id string) (*se
 	return lease, err
 }
 
-func (s *service) found(handler func(http.ResponseWriter, *http.Request, *server.Lease) error) server.Handler {
+func (s *service) withLease(handler func(http.ResponseWriter, *http.Request, *server.Lease) error) server.Handler {
 	return func(w http.ResponseWriter, r *http.Request, token *server.Token) error {
 		lease, err := s.find(r.Context(), token, r.PathValue("id"))
 		if err != nil {
@@ -161,7 +161,7 @@ func (s *service) connect(w http.ResponseWriter, r *http.Request, lease *server.
 			return err
 		}
 	}
-	return answer(w, http.StatusOK, s.opened(lease))
+	return answer(w, http.StatusOK, s.describeWithToken(lease))
 }
 
 func info(w http.ResponseWriter, _ *http.Request, lease *server.Lease) error {

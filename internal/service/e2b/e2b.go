@@ -51,12 +51,12 @@ func Mount(ctx context.Context, host *server.Server, config Config) error {
 	for _, version := range []string{"", "/v2"} {
 		s.control("POST "+version+"/sandboxes", s.create)
 		s.control("GET "+version+"/sandboxes", s.list)
-		s.control("POST "+version+"/sandboxes/{id}/connect", s.found(s.connect))
+		s.control("POST "+version+"/sandboxes/{id}/connect", s.withLease(s.connect))
 	}
-	s.control("GET /sandboxes/{id}", s.found(info))
-	s.control("DELETE /sandboxes/{id}", s.found(kill))
-	s.control("POST /sandboxes/{id}/timeout", s.found(setTimeout))
-	s.control("PUT /sandboxes/{id}/network", s.found(s.updateNetwork))
+	s.control("GET /sandboxes/{id}", s.withLease(info))
+	s.control("DELETE /sandboxes/{id}", s.withLease(kill))
+	s.control("POST /sandboxes/{id}/timeout", s.withLease(setTimeout))
+	s.control("PUT /sandboxes/{id}/network", s.withLease(s.updateNetwork))
 	for rest := range strings.FieldsSeq("/sandboxes/ /v2/ /v3/ /templates /templates/ /snapshots /volumes /volumes/ /volumecontent/ /secrets /secrets/") {
 		s.control(rest, func(_ http.ResponseWriter, r *http.Request, _ *server.Token) error {
 			return unsupported(fmt.Sprintf("%.10s %.200s", r.Method, r.URL.Path))

@@ -83,7 +83,7 @@ func (s *service) serveEnvd(w http.ResponseWriter, r *http.Request, handler func
 	if err != nil {
 		return err
 	}
-	lease, err := s.find(r.Context(), overseer(), id)
+	lease, err := s.find(r.Context(), adminToken(), id)
 	if err != nil {
 		return err
 	}
@@ -105,8 +105,8 @@ func (s *service) serveEnvd(w http.ResponseWriter, r *http.Request, handler func
 	}
 }
 
-// overseer sees every lease. An access token has chosen the one by then.
-func overseer() *server.Token { return &server.Token{Scopes: []server.Scope{server.Admin}} }
+// adminToken finds any lease. Use it only where an access token or a signature decides which one.
+func adminToken() *server.Token { return &server.Token{Scopes: []server.Scope{server.Admin}} }
 
 func (s *service) accessToken(id string) string {
 	mac := hmac.New(sha256.New, []byte(s.key))
@@ -141,7 +141,7 @@ func (s *service) signer(r *http.Request) (string, error) {
 		}
 		suffix = ":" + text
 	}
-	records, err := s.List(r.Context(), overseer())
+	records, err := s.List(r.Context(), adminToken())
 	for _, record := range records {
 		sum := sha256.Sum256([]byte(strings.Join([]string{query.Get("path"), operation, query.Get("username"), s.accessToken(record.ID)}, ":") + suffix))
 		if hmac.Equal([]byte(query.Get("signature")), []byte("v1_"+base64.RawStdEncoding.EncodeToString(sum[:]))) {

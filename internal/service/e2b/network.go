@@ -19,13 +19,16 @@ type egress struct {
 
 func allTraffic(rule string) bool { return rule == "0.0.0.0/0" || rule == "::/0" }
 
-// network adds the wishes to a template's network. "The internet" is as much of it
-// as the token may ask for, and a rule beyond what it may is refused.
+// network adds e to a template's network. "The internet" is as much of it as the
+// token may ask for, and a rule beyond that is refused.
 func (e egress) network(token *server.Token, n agentbox.Network) (agentbox.Network, error) {
 	closed := e.Internet != nil && !*e.Internet || slices.ContainsFunc(e.DenyOut, allTraffic)
 	n.Allow = slices.DeleteFunc(slices.Clone(e.AllowOut), allTraffic)
 	n.Deny = slices.DeleteFunc(slices.Clone(e.DenyOut), allTraffic)
-	if err := token.Permit(agentbox.Request{Network: agentbox.Network{Allow: n.Allow, Secrets: n.Secrets}}); err != nil {
+	n.Ports = nil // a kit's ports are not published on the server's machine
+	asked := n
+	asked.Grants = nil // the operator has approved the template's kits
+	if err := token.Permit(server.Order{Request: agentbox.Request{Network: asked}}); err != nil {
 		return n, err
 	}
 	if !token.Can(server.Host) {
@@ -61,9 +64,13 @@ func (s *service) updateNetwork(w http.ResponseWriter, r *http.Request, lease *s
 	if owner == nil {
 		return api.ErrForbidden
 	}
-	network, err := body.network(owner, t.request.Network)
+	request, err := t.plan.Request()
 	if err != nil {
 		return err
 	}
-	return done(w, lease.SetNetwork(r.Context(), network))
+	network, err := body.network(owner, request.Network)
+	if err != nil {
+		return err
+	}
+	return done(w, s.SetNetwork(r.Context(), lease, network))
 }

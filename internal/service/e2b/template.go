@@ -1,12 +1,13 @@
 package e2b
 
 import (
-	"cmp"
 	"context"
 	_ "embed"
 	"errors"
 	"fmt"
 	"maps"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -17,6 +18,7 @@ import (
 	"github.com/agentbox/agentbox/internal/sandbox"
 	"github.com/agentbox/agentbox/internal/sandbox/workload"
 	"github.com/agentbox/agentbox/internal/service/server"
+	"github.com/agentbox/agentbox/internal/sys/atomicfile"
 	"github.com/agentbox/agentbox/internal/sys/yamlfile"
 )
 
@@ -26,8 +28,11 @@ const userHome = "/home/user"
 // desktopPackages have the programs that @e2b/desktop runs, and a terminal.
 const desktopPackages = "libglib2.0-bin procps scrot x11-utils x11-xserver-utils xdg-utils xdotool xterm"
 
-//go:embed desktop.sh
-var desktopScript string
+// desktopKit is the mixin that adds the commands that @e2b/desktop expects. That
+// SDK starts an X server itself, so the plan must not start the desktop.
+//
+//go:embed desktop.yaml
+var desktopKit []byte
 
 // Config is the section e2b of the server's file. The zero value works.
 type Config struct {
@@ -55,33 +60,38 @@ func (t Template) limits() agentbox.Limits {
 // Check says what is wrong with the section, and where in the file.
 func (c Config) Check() error {
 	for _, name := range slices.Sorted(maps.Keys(c.Templates)) {
-		t := c.Templates[name]
-		err := cmp.Or(home.CheckName(name), t.limits().Check())
-		if t.Workload == "" && len(t.Kits)+len(t.Args) > 0 {
-			err = errors.New("kits and args need a workload, such as shell")
-		}
-		if err != nil {
+		if err := c.Templates[name].check(name); err != nil {
 			return yamlfile.At(err, "e2b", "templates", name)
 		}
 	}
 	return nil
 }
 
-// A template is built by one attempt at a time, which no caller's impatience ends.
+func (t Template) check(name string) error {
+	if t.Workload == "" && len(t.Kits)+len(t.Args) > 0 {
+		return errors.New("kits and args need a workload, such as shell")
+	}
+	if err := home.CheckName(name); err != nil {
+		return err
+	}
+	return t.limits().Check()
+}
+
+// A template is built by one attempt at a time, which goes on if its caller leaves.
 type template struct {
 	Template
-	build func() error
+	build func() (*sandbox.Plan, error)
 
-	mu    sync.Mutex
-	built bool
-
-	request agentbox.Request
-	plan    *sandbox.Plan
+	mu   sync.Mutex
+	plan *sandbox.Plan // nil until it is built, and never changed after that
 }
 
 func (s *service) addTemplates(ctx context.Context, config Config) error {
 	all := map[string]Template{"base": {}, "desktop": {Desktop: true}}
 	maps.Copy(all, config.Templates)
+	if err := s.writeDesktopKit(); err != nil {
+		return fmt.Errorf("write the desktop template's kit: %w", err)
+	}
 	s.templates = map[string]*template{}
 	for name, settings := range all {
 		pool, err := s.Pool(settings.Provider)
@@ -89,7 +99,7 @@ func (s *service) addTemplates(ctx context.Context, config Config) error {
 			return fmt.Errorf("template %s: %w", name, err)
 		}
 		t := &template{Template: settings}
-		t.build = func() error { return t.prepare(ctx, pool, s.notify) }
+		t.build = func() (*sandbox.Plan, error) { return s.buildTemplate(ctx, pool, settings) }
 		s.templates[name] = t
 	}
 	s.Go(func(ctx context.Context) {
@@ -114,13 +124,13 @@ func (s *service) template(ctx context.Context, name string) (*template, error) 
 	go func() {
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		if !t.built && ctx.Err() == nil {
-			err := t.build()
-			t.built = err == nil
-			built <- err
-		} else if t.built {
-			built <- nil
+		var err error
+		if t.plan == nil {
+			if err = context.Cause(ctx); err == nil {
+				t.plan, err = t.build()
+			}
 		}
+		built <- err
 	}()
 	select {
 	case err := <-built:
@@ -133,7 +143,8 @@ func (s *service) template(ctx context.Context, name string) (*template, error) 
 	}
 }
 
-func (t *template) prepare(ctx context.Context, pool *agentbox.Pool, notify func(string)) error {
+// buildTemplate returns a plan whose image is built. It is closed when ctx ends.
+func (s *service) buildTemplate(ctx context.Context, pool *agentbox.Pool, t Template) (*sandbox.Plan, error) {
 	spec := sandbox.Spec{
 		Request: agentbox.Request{
 			Dir: userHome, Limits: t.limits(), Network: agentbox.Network{Secrets: t.Secrets},
@@ -144,31 +155,26 @@ func (t *template) prepare(ctx context.Context, pool *agentbox.Pool, notify func
 	}
 	if t.Desktop {
 		spec.Request.Image.Packages = append(strings.Fields(desktopPackages), t.Packages...)
+		spec.Kits.Kits = append(slices.Clip(t.Kits), s.desktopKitDir())
 	}
-	dirs, err := home.At("")
+	plan, err := sandbox.Prepare(ctx, sandbox.Host{Dirs: s.Dirs, Notify: s.notify}, pool, spec)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if t.plan, err = sandbox.Prepare(ctx, sandbox.Host{Dirs: dirs, Notify: notify}, pool, spec); err != nil {
-		return err
+	context.AfterFunc(ctx, plan.Close)
+	if plan.Kits() == nil { // with kits, the image has been built
+		if _, err := pool.Prepare(ctx, spec.Request.Image); err != nil {
+			return nil, err
+		}
 	}
-	context.AfterFunc(ctx, t.plan.Close)
-	if t.request, err = t.plan.Request(); err != nil {
-		return err
-	}
-	t.request.Network.Ports = nil // the server's own machine publishes none
-	_, err = pool.Prepare(ctx, t.request.Image)
-	return err
+	return plan, nil
 }
 
-// start makes a sandbox of the template.
-func (t *template) start(ctx context.Context, env []string, acquire sandbox.Acquirer) error {
-	instance, err := t.plan.WithEnv(env...).Start(ctx, acquire)
-	if err != nil || !t.Desktop {
+func (s *service) desktopKitDir() string { return filepath.Join(s.Dir, "e2b-desktop") }
+
+func (s *service) writeDesktopKit() error {
+	if err := os.MkdirAll(s.desktopKitDir(), 0o700); err != nil {
 		return err
 	}
-	if _, err := instance.Runner().At("/", agentbox.Root).Output(ctx, "sh", "-c", desktopScript); err != nil {
-		return errors.Join(err, instance.Release(context.WithoutCancel(ctx)))
-	}
-	return nil
+	return atomicfile.Write(filepath.Join(s.desktopKitDir(), "e2b-desktop.yaml"), desktopKit, 0o600)
 }

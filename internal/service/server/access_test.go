@@ -55,13 +55,13 @@ func TestEveryRouteNeedsItsTokenAndALeaseItsOwn(t *testing.T) {
 	expect(t, s, "admin", "GET /metrics", "", 200, `agentbox_requests_total{route="POST /v1/leases",status="401"} 2`)
 	is(t, failure(connect(t, s, "two").Open(t.Context(), lease.ID())), client.ErrNoLease)
 	is(t, failure(connect(t, s, "nobody").List(t.Context())), client.ErrUnauthorized)
-	expect(t, s, "admin", "POST /v1/leases", `{"network": {"inherit": true}}`, 403, "scope host")
+	expect(t, s, "admin", "POST /v1/leases", `{"network": {"inherit": true}}`, 403, "network.inherit takes the scope host")
 }
 
 func TestATokenAsksOnlyForWhatItWasGiven(t *testing.T) {
 	token := server.Token{
 		Name: "ci", Allow: []string{"**:443", "*.example.com", "10.1.0.0/16", "GET api.test /v1/**"}, Secrets: []string{"npm"},
-		Repositories: []string{"https://git.test/team/"}, Images: []string{"registry.test/app:1"},
+		Repositories: []string{"https://git.test/team/"}, Images: []string{"registry.test/app:1"}, Kits: []string{"tools"},
 	}
 	host := server.Token{Scopes: []server.Scope{server.Host}}
 	for text, permitted := range map[string]bool{
@@ -69,6 +69,13 @@ func TestATokenAsksOnlyForWhatItWasGiven(t *testing.T) {
 		`{"image": {"base": "registry.test/app:1"}}`:       true,
 		`{"image": {"base": "registry.test/app:12"}}`:      false,
 		`{"image": {"layers": [{"path": "/x"}]}}`:          false,
+		`{"workload": "shell", "kits": ["tools"]}`:         true,
+		`{"workload": "claude"}`:                           false,
+		`{"kits": ["/srv/kit"]}`:                           false,
+		`{"kits": ["registry.test/app:1"]}`:                false,
+		`{"command": {"prompt": "hi"}, "env": ["A=1"]}`:    true,
+		`{"mounts": [], "network": {"ports": []}}`:         true,
+		`{"network": {"ceiling": ["10.0.0.0/8"]}}`:         false,
 		`{"mounts": [{"source": "/srv"}]}`:                 false,
 		`{"repository": "https://git.test/team/a.git"}`:    true,
 		`{"repository": "https://git.test/team/../b/a"}`:   false,
@@ -92,7 +99,7 @@ func TestATokenAsksOnlyForWhatItWasGiven(t *testing.T) {
 		`{"network": {"allow": ["PUT api.test /v1/**"]}}`:  false,
 		`{"network": {"allow": ["GET api.test"]}}`:         false,
 	} {
-		var request agentbox.Request
+		var request server.Order
 		is(t, json.Unmarshal([]byte(text), &request), nil)
 		if err := token.Permit(request); (err == nil) != permitted {
 			t.Errorf("%s: got %v", text, err)

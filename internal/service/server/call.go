@@ -54,7 +54,7 @@ func (c call) done(err error) error {
 // is cut, so that the part is not taken for the whole.
 func (c call) send(contentType string, produce func(io.Writer) error) error {
 	c.w.Header().Set("Content-Type", contentType)
-	body := &begun{Writer: c.w}
+	body := &trackingWriter{Writer: c.w}
 	err := produce(body)
 	if err != nil && body.written {
 		panic(http.ErrAbortHandler)
@@ -62,12 +62,12 @@ func (c call) send(contentType string, produce func(io.Writer) error) error {
 	return err
 }
 
-type begun struct {
+type trackingWriter struct {
 	io.Writer
 	written bool
 }
 
-func (b *begun) Write(p []byte) (int, error) {
+func (b *trackingWriter) Write(p []byte) (int, error) {
 	b.written = true
 	return b.Writer.Write(p)
 }

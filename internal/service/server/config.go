@@ -90,9 +90,16 @@ func (l Limits) pool() agentbox.Limits {
 
 // allow refuses the first of asked that is over its limit.
 func (l Limits) allow(asked agentbox.Limits) error {
-	return cmp.Or(atMost("cpus", asked.CPUs, l.CPUs), atMost("memory", Size(asked.Memory), l.Memory),
+	for _, err := range []error{
+		atMost("cpus", asked.CPUs, l.CPUs), atMost("memory", Size(asked.Memory), l.Memory),
 		atMost("disk", Size(asked.Disk), l.Disk), atMost("pids", asked.Processes, l.Pids),
-		atMost("command", asked.Command, l.Command), atMost("output", Size(asked.Output), l.Output))
+		atMost("command", asked.Command, l.Command), atMost("output", Size(asked.Output), l.Output),
+	} {
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func atMost[T ~int | ~int64 | ~float64](name string, asked, most T) error {
@@ -123,9 +130,16 @@ func (c *Config) Check() error {
 	if q := c.Quota; q.Leases < 0 || q.PerRepository < 0 || q.Lease < 0 {
 		return yamlfile.At(errors.New("it cannot be negative"), "quota")
 	}
-	return cmp.Or(yamlfile.At(c.Limits.pool().Check(), "limits"),
-		yamlfile.At(cmp.Or(c.Defaults.pool().Check(), c.Limits.allow(c.Defaults.pool())), "defaults"),
-		yamlfile.At(loadTokens(c.Tokens), "tokens"))
+	if err := c.Limits.pool().Check(); err != nil {
+		return yamlfile.At(err, "limits")
+	}
+	if err := c.Defaults.pool().Check(); err != nil {
+		return yamlfile.At(err, "defaults")
+	}
+	if err := c.Limits.allow(c.Defaults.pool()); err != nil {
+		return yamlfile.At(err, "defaults")
+	}
+	return yamlfile.At(loadTokens(c.Tokens), "tokens")
 }
 
 // complete fills in the defaults.
@@ -135,7 +149,7 @@ func (c *Config) complete() {
 	c.Limits.Output = cmp.Or(c.Limits.Output, max(16<<20, c.Defaults.Output))
 	c.Defaults.Memory = cmp.Or(c.Defaults.Memory, min(1<<30, cmp.Or(c.Limits.Memory, 1<<30)))
 	c.Defaults.Output = cmp.Or(c.Defaults.Output, min(1<<20, c.Limits.Output))
-	if strings.Contains(c.Database, "://") { // those who share an SQLite file see each other's locks
+	if strings.Contains(c.Database, "://") { // with SQLite, a replica's file lock shows whether it lives
 		c.Takeover = cmp.Or(c.Takeover, 10*time.Second)
 	}
 	if len(c.Providers) == 0 {

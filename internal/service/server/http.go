@@ -88,7 +88,11 @@ func (s *Server) Fail(w http.ResponseWriter, err error) {
 	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
 		w.Header().Set("Retry-After", "1")
 	case http.StatusInternalServerError:
-		s.Log.Error("request failed", "error", e.Message)
+		message := e.Message
+		if _, withheld := errors.AsType[confidential](err); withheld {
+			message = "a lease with args or variables did not start, and only its caller was told why"
+		}
+		s.Log.Error("request failed", "error", message)
 	}
 	answer(w, e.Status, e)
 }

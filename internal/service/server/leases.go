@@ -1,15 +1,16 @@
 package server
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/home"
+	"github.com/agentbox/agentbox/internal/sandbox"
 	"github.com/agentbox/agentbox/internal/service/server/api"
 )
 
@@ -26,12 +27,15 @@ type (
 type Lease struct {
 	*agentbox.Lease
 	admitted Record
+	notes    *notes
+	command  *api.Command // for the answer to its order
+	changing sync.Mutex   // its network
 }
 
 // Record describes the lease as it stands.
 func (l *Lease) Record() Record {
 	record := l.admitted
-	record.LeaseInfo = l.Info()
+	record.LeaseInfo, record.Notes = l.Info(), l.notes.list()
 	return record
 }
 
@@ -44,55 +48,85 @@ func (s *Server) Pool(provider string) (*agentbox.Pool, error) {
 	return nil, fault.Inputf("the server has no provider %.40q: it has %q", provider, s.config.Providers)
 }
 
-// Create takes a lease for a token, if [Token.Permit] has nothing against it.
-func (s *Server) Create(ctx context.Context, token *Token, order Order) (lease *Lease, err error) {
-	pool, err := s.Pool(order.Provider)
-	if err = cmp.Or(token.Permit(order.Request), err); err != nil {
-		return nil, err
-	}
-	if image := order.Image; len(image.Packages) > 0 || image.Base != "" && image.Base != agentbox.Scratch {
-		if err := inTurn(ctx, s.building, func() (err error) { order.Image, err = pool.Prepare(ctx, image); return err }); err != nil {
-			return nil, err
-		}
-	}
-	if !order.Wait {
-		return s.CreateTrusted(ctx, token, order)
-	}
-	err = within(s.waiting, func() (err error) { lease, err = s.CreateTrusted(ctx, token, order); return err })
-	return lease, err
+// Terms are what differs between the leases of one plan.
+type Terms struct {
+	Token    *Token
+	Provider string // the server's first if empty
+	Metadata map[string]string
+	// Adjust, unless it is nil, changes the plan's request or refuses it.
+	Adjust func(*agentbox.Request) error
+
+	notes   *notes
+	command *api.Command
+	// networkFromArgs keeps the lease's network out of the database.
+	networkFromArgs bool
 }
 
-// CreateTrusted is Create for an order that the operator's settings have shaped.
-// The server's limits and the token's quota still hold.
-func (s *Server) CreateTrusted(ctx context.Context, token *Token, order Order) (*Lease, error) {
-	pool, err := s.Pool(order.Provider)
-	switch {
-	case err != nil:
+// Start boots a plan as a lease, which can be found once it is set up. The
+// server's limits and the token's quota hold, but the plan is trusted: pass
+// whatever a caller has chosen of it through [Token.Permit] first.
+func (s *Server) Start(ctx context.Context, plan *sandbox.Plan, terms Terms) (*Lease, error) {
+	pool, err := s.Pool(terms.Provider)
+	if err != nil {
 		return nil, err
-	case order.Keep != "":
-		return nil, fault.Inputf("keep: a server keeps no sandbox beyond its lease")
-	case len(encode(order.Metadata)) > maxMetadata:
+	}
+	if len(encode(terms.Metadata)) > maxMetadata {
 		return nil, fault.Inputf("metadata: it is over the limit of %v", Size(maxMetadata))
 	}
-	if err := s.config.Limits.allow(order.Limits); err != nil {
-		return nil, fmt.Errorf("%w: %w", api.ErrForbidden, err)
-	}
-	// What the operator has bounded is enforced or refused, unlike a default.
-	bounded := s.config.Limits.pool()
-	order.Limits = order.Limits.Or(only(s.config.Defaults.pool(), bounded)).Or(bounded)
-	if !token.Can(Host) {
-		order.Network.Ceiling = token.Allow
-	}
-	order.Network.OnDecision = s.observer(token.Name, order.Network.OnDecision)
-
-	who, began := &tenant{token: token, order: order}, time.Now()
-	acquired, err := pool.Acquire(context.WithValue(ctx, tenantKey{}, who), order.Request)
+	pending, began := &admission{token: terms.Token, metadata: terms.Metadata}, time.Now()
+	instance, err := plan.Start(ctx, func(ctx context.Context, request agentbox.Request) (*agentbox.Lease, error) {
+		if err := s.applyTerms(&request, terms); err != nil {
+			return nil, err
+		}
+		pending.limits, pending.network = request.Limits, request.Network
+		if terms.networkFromArgs || terms.Token.Name == Own().Name { // the server's own leases are never taken over
+			pending.network = agentbox.Network{Mode: agentbox.NetworkNone}
+		}
+		return pool.Acquire(context.WithValue(ctx, admissionKey{}, pending), request)
+	})
 	if err != nil {
 		s.metrics.leasesRefused.WithLabelValues(api.Describe(err).Code).Inc()
 		return nil, err
 	}
 	s.metrics.leaseStart.Observe(time.Since(began).Seconds())
-	return s.hold(acquired, who.row.Record), nil
+	lease := &Lease{Lease: instance.Lease, admitted: pending.admitted, notes: terms.notes, command: terms.command}
+	s.hold(lease)
+	return lease, nil
+}
+
+// applyTerms holds a request to the server's limits and to the token's ceiling.
+func (s *Server) applyTerms(request *agentbox.Request, terms Terms) error {
+	if terms.Adjust != nil {
+		if err := terms.Adjust(request); err != nil {
+			return err
+		}
+	}
+	if err := s.config.Limits.allow(request.Limits); err != nil {
+		return fmt.Errorf("%w: %w", api.ErrForbidden, err)
+	}
+	request.Limits = request.Limits.Or(s.Limits())
+	if !terms.Token.Can(Host) {
+		request.Network.Ceiling = terms.Token.Allow
+	}
+	request.Network.OnDecision = s.observer(terms.Token.Name, request.Network.OnDecision)
+	return nil
+}
+
+// Limits returns those that a lease must ask for unless it names its own. What
+// the operator has bounded is thereby enforced or refused, unlike a default.
+func (s *Server) Limits() agentbox.Limits {
+	bounded := s.config.Limits.pool()
+	return only(s.config.Defaults.pool(), bounded).Or(bounded)
+}
+
+// SetNetwork replaces a lease's network, also for a replica that takes it over.
+func (s *Server) SetNetwork(ctx context.Context, lease *Lease, network agentbox.Network) error {
+	lease.changing.Lock()
+	defer lease.changing.Unlock()
+	if err := lease.SetNetwork(ctx, network); err != nil {
+		return err
+	}
+	return s.ledger.saveNetwork(context.WithoutCancel(ctx), lease.ID(), network)
 }
 
 // only returns those of the limits that are also set in mask.
@@ -104,17 +138,15 @@ func only(l, mask agentbox.Limits) agentbox.Limits {
 }
 
 // hold makes a lease findable until it ends.
-func (s *Server) hold(acquired *agentbox.Lease, admitted Record) *Lease {
-	lease := &Lease{acquired, admitted}
+func (s *Server) hold(lease *Lease) {
 	s.held.Store(lease.ID(), lease)
-	s.Log.Info("lease started", "lease", lease.ID(), "token", admitted.Token, "provider", admitted.Provider)
+	s.Log.Info("lease started", "lease", lease.ID(), "token", lease.admitted.Token, "provider", lease.admitted.Provider)
 	go func() {
 		<-lease.Done()
 		s.held.Delete(lease.ID())
 		s.Log.Info("lease ended", "lease", lease.ID(), "why", lease.Err())
 		s.metrics.leasesEnded.WithLabelValues(api.Describe(lease.Err()).Code).Inc()
 	}()
-	return lease
 }
 
 // Find returns a lease that the token may see, or [api.ErrNoLease]. If another

@@ -28,8 +28,8 @@ var migrations embed.FS
 type ledger struct {
 	db      *sqldb.DB
 	replica *replica.Replica
-	claimed sync.Map // the IDs whose claims are open in this process
-	// admitting has this process's admissions queue here, without a connection each.
+	claimed sync.Map // the claims that are open in this process, by ID
+	// admitting makes this process's admissions wait here, where they hold no connection.
 	admitting chan struct{}
 	// admit completes the record of a new lease, or refuses it.
 	admit func(ctx context.Context, lease *row, others []row) error
@@ -73,10 +73,10 @@ func selectRows(ctx context.Context, q sqldb.Querier, where string, args ...any)
 }
 
 func (l *ledger) Claim(ctx context.Context, id string) (agentbox.Claim, error) {
-	if _, taken := l.claimed.LoadOrStore(id, true); taken {
+	c := &claim{ledger: l, id: id}
+	if _, taken := l.claimed.LoadOrStore(id, c); taken {
 		return nil, agentbox.ErrInUse
 	}
-	c := &claim{ledger: l, id: id}
 	if err := c.take(ctx); err != nil {
 		c.Close()
 		return nil, err
@@ -86,8 +86,9 @@ func (l *ledger) Claim(ctx context.Context, id string) (agentbox.Claim, error) {
 
 type claim struct {
 	*ledger
-	id     string
-	stored *row // nil while there is none
+	id       string
+	stored   *row // nil while there is none
+	updating sync.Mutex
 }
 
 // take makes this replica the holder of the row, if there is one.
@@ -100,24 +101,39 @@ func (c *claim) take(ctx context.Context) error {
 		return nil
 	}
 	if c.stored.adoptable() && ctx.Value(adopting{}) == nil {
-		return agentbox.ErrInUse // a sweep must not get there first
+		return agentbox.ErrInUse // it is to be adopted, so a sweep must not end it
 	}
 	if url, err := c.replica.Locate(ctx, c.stored.Replica); err != nil || url != "" {
 		return cmp.Or(err, agentbox.ErrInUse)
 	}
 	err = c.write(ctx, c.db, `UPDATE server_leases SET holder = $1 WHERE id = $2 AND holder = $3`, c.stored.Replica)
 	if errors.Is(err, replica.ErrDeposed) {
-		return agentbox.ErrInUse // or another was quicker
+		return agentbox.ErrInUse // another replica took it first
 	}
 	return err
 }
 
 func (c *claim) Save(ctx context.Context, info agentbox.LeaseInfo, admit func([]agentbox.LeaseInfo) error) error {
 	if c.stored != nil {
-		c.stored.LeaseInfo = info
-		return c.write(ctx, c.db, `UPDATE server_leases SET record = $3 WHERE holder = $1 AND id = $2`, encode(c.stored))
+		return c.update(ctx, func(r *row) { r.LeaseInfo = info })
 	}
 	return inTurn(ctx, c.admitting, func() error { return c.insert(ctx, info, admit) })
+}
+
+func (c *claim) update(ctx context.Context, change func(*row)) error {
+	c.updating.Lock()
+	defer c.updating.Unlock()
+	change(c.stored)
+	return c.write(ctx, c.db, `UPDATE server_leases SET record = $3 WHERE holder = $1 AND id = $2`, encode(c.stored))
+}
+
+// saveNetwork replaces the stored network of a lease that this replica holds.
+func (l *ledger) saveNetwork(ctx context.Context, id string, network agentbox.Network) error {
+	c, held := l.claimed.Load(id)
+	if !held {
+		return api.ErrNoLease
+	}
+	return c.(*claim).update(ctx, func(r *row) { r.Network = network })
 }
 
 func (c *claim) insert(ctx context.Context, info agentbox.LeaseInfo, admit func([]agentbox.LeaseInfo) error) error {
@@ -128,10 +144,15 @@ func (c *claim) insert(ctx context.Context, info agentbox.LeaseInfo, admit func(
 			return err
 		}
 		others, err := selectRows(ctx, tx, "")
-		if err == nil && admit != nil {
-			err = admit(infos(others))
+		if err != nil {
+			return err
 		}
-		if err = cmp.Or(err, c.admit(ctx, &lease, others)); err != nil {
+		if admit != nil {
+			if err := admit(infos(others)); err != nil {
+				return err
+			}
+		}
+		if err := c.admit(ctx, &lease, others); err != nil {
 			return err
 		}
 		return c.write(ctx, tx, `INSERT INTO server_leases SELECT CAST($2 AS TEXT), CAST($1 AS TEXT), CAST($3 AS TEXT) WHERE TRUE`, encode(lease))
@@ -168,7 +189,7 @@ func (c *claim) write(ctx context.Context, q sqldb.Querier, statement, value str
 	return nil
 }
 
-// encode is for values that are always JSON.
+// encode returns the JSON of a value that cannot fail to have one.
 func encode(v any) string {
 	text, _ := json.Marshal(v)
 	return string(text)

@@ -1,7 +1,9 @@
 package server
 
 import (
+	"cmp"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -12,37 +14,111 @@ import (
 	"github.com/agentbox/agentbox/internal/sys/gitrepo"
 )
 
-// Permit refuses a request that would reach more of the host than the token was
-// given: its files, addresses, secrets, rules or credentials.
-func (t *Token) Permit(r agentbox.Request) error {
+// openFields are the fields of an order, by their names in JSON, that a token
+// without the scope host may set. Before you add one, make sure that it reaches
+// nothing of the server's, or have [Token.Permit] check its value.
+var openFields = []string{
+	"task", "repository", "commit", "mode", "dir", "duration", "wait",
+	"image.base", "image.desktop", "image.packages", "image.env",
+	"network.mode", "network.allow", "network.deny", "network.secrets",
+	"limits.cpus", "limits.memory", "limits.disk", "limits.processes", "limits.command", "limits.output",
+	"provider", "metadata", "env", "workload", "kits", "kit_args",
+	"command.args", "command.terminal", "command.prompt", "command.resume", "command.continue",
+}
+
+// Permit refuses an order that would reach more of the host than the token was
+// given: its files, addresses, secrets, rules or credentials. What the order's
+// kits ask for is checked once they are loaded.
+func (t *Token) Permit(o Order) error {
 	if t.Can(Host) {
 		return nil
 	}
-	n := r.Network
-	for field, used := range map[string]bool{
-		"mounts": len(r.Mounts) > 0, "image.layers": len(r.Image.Layers) > 0, "network.inherit": n.Inherit,
-		"network.hosts": len(n.Hosts) > 0, "network.ports": len(n.Ports) > 0, "network.grants": len(n.Grants) > 0,
-		"a repository that is no URL": r.Repository != "" && (!gitrepo.IsURL(r.Repository) || strings.HasPrefix(r.Repository, "file:")),
-	} {
-		if used {
-			return fmt.Errorf("%w: %s would reach into the server's own machine, which takes the scope host", api.ErrForbidden, field)
-		}
+	if err := checkFields(reflect.ValueOf(o), ""); err != nil {
+		return err
 	}
-	if r.Repository != "" && !listed(t.Repositories, r.Repository) {
-		return t.refuse("this repository", "repositories") // its URL may hold a credential
+	if err := t.permitRepository(o.Repository); err != nil {
+		return err
 	}
-	if base := r.Image.Base; base != "" && !strings.HasPrefix(base, "agentbox/base:") && !listed(t.Images, base) {
+	if base := o.Image.Base; base != "" && !strings.HasPrefix(base, "agentbox/base:") && !listed(t.Images, base) {
 		return t.refuse(fmt.Sprintf("the image %.200q", base), "images")
 	}
-	for _, name := range n.Secrets {
-		if !slices.Contains(t.Secrets, name) {
+	if err := t.permitKits(o); err != nil {
+		return err
+	}
+	for _, name := range o.Network.Secrets {
+		if !t.mayUseSecret(name) {
 			return t.refuse(fmt.Sprintf("the secret %.80q", name), "secrets")
 		}
 	}
-	if n.Mode == agentbox.NetworkFull {
-		n.Allow = append(slices.Clip(n.Allow), "**")
+	if o.Network.Mode == agentbox.NetworkFull {
+		return t.permitRules(append(slices.Clip(o.Network.Allow), "**"))
 	}
-	asked, err := policy.ParseAll(policy.Allow, policy.Sandbox, n.Allow)
+	return t.permitRules(o.Network.Allow)
+}
+
+// checkFields refuses the first field at or below v that is set and is not open.
+// Path is v's own name. A struct is never open as a whole.
+func checkFields(v reflect.Value, path string) error {
+	switch v.Kind() {
+	case reflect.Pointer:
+		if !v.IsNil() && v.Elem().Kind() == reflect.Struct {
+			return checkFields(v.Elem(), path)
+		}
+	case reflect.Struct:
+		for i := range v.NumField() {
+			if err := checkFields(v.Field(i), fieldPath(path, v.Type().Field(i))); err != nil {
+				return err
+			}
+		}
+		return nil
+	case reflect.Slice, reflect.Map:
+		if v.Len() == 0 {
+			return nil
+		}
+	}
+	if v.IsZero() || slices.Contains(openFields, path) {
+		return nil
+	}
+	return fmt.Errorf("%w: the field %s takes the scope host", api.ErrForbidden, path)
+}
+
+func fieldPath(parent string, field reflect.StructField) string {
+	name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+	switch {
+	case name == "" && field.Anonymous:
+		return parent
+	case name == "" || name == "-":
+		name = field.Name
+	}
+	return strings.TrimPrefix(parent+"."+name, ".")
+}
+
+func (t *Token) permitRepository(repository string) error {
+	switch {
+	case repository == "":
+		return nil
+	case !gitrepo.IsURL(repository) || strings.HasPrefix(repository, "file:"):
+		return fmt.Errorf("%w: a repository on the server's own machine takes the scope host", api.ErrForbidden)
+	case !listed(t.Repositories, repository):
+		return t.refuse("this repository", "repositories") // its URL may hold a credential
+	}
+	return nil
+}
+
+func (t *Token) permitKits(o Order) error {
+	if name := cmp.Or(o.Workload, shell); name != shell && !slices.Contains(t.Kits, name) {
+		return t.refuse(fmt.Sprintf("the workload %.200q", name), "kits")
+	}
+	for _, ref := range o.Kits {
+		if !slices.Contains(t.Kits, ref) {
+			return t.refuse(fmt.Sprintf("the kit %.200q", ref), "kits")
+		}
+	}
+	return nil
+}
+
+func (t *Token) permitRules(allow []string) error {
+	asked, err := policy.ParseAll(policy.Allow, policy.Sandbox, allow)
 	if err != nil {
 		return err
 	}
@@ -53,6 +129,10 @@ func (t *Token) Permit(r agentbox.Request) error {
 		}
 	}
 	return nil
+}
+
+func (t *Token) mayUseSecret(name string) bool {
+	return t.Can(Host) || slices.Contains(t.Secrets, name)
 }
 
 func (t *Token) refuse(what, field string) error {

@@ -11,15 +11,17 @@ import (
 	"github.com/agentbox/agentbox/internal/service/server/replica"
 )
 
-// A tenant is who asks for a lease, and for what. It rides through the pool to
-// the ledger in the context of Acquire.
-type tenant struct {
-	token *Token
-	order Order
-	row   row // as it was admitted
+// An admission is what the ledger must know of a new lease besides its LeaseInfo.
+// It is a value of the context, the only thing that Acquire passes on to a Store.
+type admission struct {
+	token    *Token
+	metadata map[string]string
+	limits   agentbox.Limits
+	network  agentbox.Network // for a replica that takes the lease over
+	admitted Record           // set by admit
 }
 
-type tenantKey struct{}
+type admissionKey struct{}
 
 // admit completes a new lease's row, and holds it to the bounds that the pool
 // does not know of: memory, and its token's share.
@@ -27,13 +29,13 @@ func (s *Server) admit(ctx context.Context, lease *row, others []row) error {
 	if lease.Auxiliary {
 		return nil
 	}
-	who, ok := ctx.Value(tenantKey{}).(*tenant)
+	pending, ok := ctx.Value(admissionKey{}).(*admission)
 	if !ok {
-		who = &tenant{token: Own()}
+		pending = &admission{token: Own()} // a step of a build, or a task's replay
 	}
-	lease.Token, lease.Metadata, lease.Network = who.token.Name, who.order.Metadata, who.order.Network
-	lease.Reserved = who.order.Limits.Or(s.config.Defaults.pool()).Memory
-	who.row = *lease
+	lease.Token, lease.Metadata, lease.Network = pending.token.Name, pending.metadata, pending.network
+	lease.Reserved = pending.limits.Or(s.config.Defaults.pool()).Memory
+	pending.admitted = lease.Record
 
 	var all, own, here Size
 	var count int
@@ -49,7 +51,7 @@ func (s *Server) admit(ctx context.Context, lease *row, others []row) error {
 	full := func(whose string, most Size) error {
 		return fmt.Errorf("%w: %s leases may reserve %v of memory in all, and this one asks for %v", agentbox.ErrQuota, whose, most, Size(lease.Reserved))
 	}
-	switch token, quota := who.token, s.config.Quota; {
+	switch token, quota := pending.token, s.config.Quota; {
 	case token.Leases > 0 && count > token.Leases:
 		return fmt.Errorf("%w: the most leases at once of the token %s is %d", agentbox.ErrQuota, token.Name, token.Leases)
 	case token.Memory > 0 && own > token.Memory:

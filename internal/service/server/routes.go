@@ -79,7 +79,9 @@ func (s *Server) create(w http.ResponseWriter, r *http.Request, token *Token) er
 	} else if r.Context().Err() != nil { // nobody will learn its ID
 		return lease.Release(context.WithoutCancel(r.Context()))
 	}
-	return Reply(w, lease.Record(), nil)
+	record := lease.Record()
+	record.Command = lease.command
+	return Reply(w, record, nil)
 }
 
 type renewal struct {

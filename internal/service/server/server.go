@@ -32,7 +32,7 @@ import (
 
 const (
 	maxStarting = 32  // sandboxes that a provider is asked to create at once
-	maxBuilding = 4   // images that tokens have asked for, whose builders are outside the quota
+	maxBuilding = 4   // images and kits that are being built for tokens
 	maxWaiting  = 256 // requests that wait for room
 )
 
@@ -41,7 +41,7 @@ type Options struct {
 	Config
 	// Provider opens one of the config's providers, or the usual one for "".
 	Provider func(name string) (agentbox.Provider, error)
-	// Home stands in the place of $AGENTBOX_HOME.
+	// Home replaces $AGENTBOX_HOME.
 	Home string
 	Log  *slog.Logger
 	// Redact lists values to be blanked out of output and errors.
@@ -57,6 +57,8 @@ type Server struct {
 	Log     *slog.Logger
 	// Metrics makes metrics that /metrics serves.
 	Metrics promauto.Factory
+	// Dirs are the folders of its home.
+	Dirs home.Dirs
 	// Dir is a private folder for the server's files.
 	Dir string
 	// URL is where it listens.
@@ -66,11 +68,12 @@ type Server struct {
 
 	config            Config
 	metrics           metrics
+	ledger            *ledger
 	secrets           redact.Secrets
 	pools             map[string]*agentbox.Pool // by provider, and the first also under ""
 	held              sync.Map                  // *Lease by ID
 	adopting          sync.Map                  // the IDs that are about to be held
-	streams           sync.WaitGroup            // which http.Server forgets
+	streams           sync.WaitGroup            // WebSockets, which http.Server does not wait for
 	operations        []operation
 	denials           chan denial
 	workers           []func(context.Context)
@@ -102,7 +105,7 @@ func Open(ctx context.Context, o Options) (*Server, error) {
 	s.addRoutes()
 	s.addMetrics()
 	s.Go(s.storeDenials)
-	s.Go(s.tidy)
+	s.Go(s.keepSweeping)
 	return s, nil
 }
 
@@ -120,7 +123,13 @@ func (s *Server) open(ctx context.Context, o Options) (err error) {
 	if s.Dir, err = Dir(o.Home); err != nil {
 		return err
 	}
-	if err := cmp.Or(os.MkdirAll(s.Dir, 0o700), s.addFirstToken(filepath.Join(s.Dir, "token"))); err != nil {
+	if s.Dirs, err = home.At(o.Home); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(s.Dir, 0o700); err != nil {
+		return err
+	}
+	if err := s.addFirstToken(filepath.Join(s.Dir, "token")); err != nil {
 		return err
 	}
 	if err := s.listen(); err != nil {
@@ -170,14 +179,15 @@ func (s *Server) listen() error {
 }
 
 func (s *Server) openPools(o Options) error {
-	records, quota := &ledger{db: s.DB, replica: s.Replica, admit: s.admit, admitting: make(chan struct{}, 1)}, s.config.Quota
+	s.ledger = &ledger{db: s.DB, replica: s.Replica, admit: s.admit, admitting: make(chan struct{}, 1)}
+	quota := s.config.Quota
 	for i, name := range s.config.Providers {
 		provider, err := o.Provider(name)
 		if err != nil {
 			return err
 		}
 		pool, err := agentbox.NewPool(agentbox.Config{
-			Provider: fenced{provider, s.Replica, make(chan struct{}, maxStarting)}, Home: o.Home, Store: records, Redact: o.Redact,
+			Provider: fenced{provider, s.Replica, make(chan struct{}, maxStarting)}, Home: o.Home, Store: s.ledger, Redact: o.Redact,
 			Quota:    agentbox.Quota{Active: quota.Leases, PerRepository: quota.PerRepository, Lease: quota.Lease},
 			Defaults: s.config.Defaults.pool(), Warn: func(err error) { s.Log.Warn(err.Error(), "provider", provider.Name()) },
 			Progress: func(p agentbox.Progress) {
@@ -203,16 +213,16 @@ func (s *Server) Go(work func(context.Context)) { s.workers = append(s.workers, 
 // dead, it lets go of everything at once and returns [replica.ErrDeposed].
 func (s *Server) Serve(ctx context.Context) error {
 	serving, stop := context.WithCancel(ctx)
-	alive, die := context.WithCancelCause(context.WithoutCancel(ctx)) // the heartbeat outlasts the rest
+	alive, fail := context.WithCancelCause(context.WithoutCancel(ctx)) // the heartbeat outlasts the rest
 	var workers, rest sync.WaitGroup
-	rest.Go(func() { die(s.Replica.Run(alive)) })
+	rest.Go(func() { fail(s.Replica.Run(alive)) })
 	rest.Go(func() {
 		serve := s.http.Serve
 		if s.http.TLSConfig != nil {
 			serve = func(l net.Listener) error { return s.http.ServeTLS(l, "", "") }
 		}
 		if err := serve(s.listener); !errors.Is(err, http.ErrServerClosed) {
-			die(err)
+			fail(err)
 		}
 	})
 	for _, work := range s.workers {
@@ -236,16 +246,16 @@ func (s *Server) Serve(ctx context.Context) error {
 	case <-draining.Done():
 	}
 	workers.Wait()
-	unended := s.closePools()
+	closeErr := s.closePools()
 	select {
 	case <-streamsEnded: // their clients have been told why
 	case <-time.After(time.Second):
 	}
 	failure := context.Cause(alive)
-	die(nil)
+	fail(nil)
 	rest.Wait()
 	s.Close()
-	return cmp.Or(failure, unended)
+	return cmp.Or(failure, closeErr)
 }
 
 func (s *Server) closePools() (err error) {

@@ -25,8 +25,8 @@ func (r row) adoptable() bool {
 	return r.Linger > 0 && r.State == agentbox.Active && !r.Auxiliary && r.Token != Own().Name && time.Now().Before(r.Deadline)
 }
 
-// tidy sweeps at the start, whenever a dead replica has left leases, and now and then.
-func (s *Server) tidy(ctx context.Context) {
+// keepSweeping sweeps at the start, whenever a dead replica has left leases, and every minute.
+func (s *Server) keepSweeping(ctx context.Context) {
 	for next := time.Now(); ctx.Err() == nil; _ = backoff.Sleep(ctx, cmp.Or(s.config.Takeover/10, time.Second)) {
 		if orphans, _ := s.orphans(ctx); len(orphans) > 0 || time.Now().After(next) {
 			next = time.Now().Add(sweepEvery)
@@ -45,11 +45,14 @@ func (s *Server) orphans(ctx context.Context) ([]row, error) {
 }
 
 // Sweep takes over those leases of dead replicas whose sandboxes can be reached,
-// and ends every other sandbox that nobody alive answers for.
+// and ends every other sandbox that no living replica holds.
 func (s *Server) Sweep(ctx context.Context) error {
 	s.sweeping.Lock()
 	defer s.sweeping.Unlock()
 	orphans, err := s.orphans(ctx)
+	if err != nil {
+		return err
+	}
 	var adoptions errgroup.Group
 	adoptions.SetLimit(maxStarting)
 	for _, orphan := range orphans {
@@ -57,7 +60,7 @@ func (s *Server) Sweep(ctx context.Context) error {
 			adoptions.Go(func() error { return s.adopt(ctx, orphan) })
 		}
 	}
-	err = errors.Join(err, adoptions.Wait())
+	err = adoptions.Wait() // one lease that fails must not keep the others from being swept
 	for _, name := range s.config.Providers {
 		err = errors.Join(err, s.pools[name].Sweep(ctx))
 	}
@@ -77,6 +80,6 @@ func (s *Server) adopt(ctx context.Context, orphan row) error {
 		return err
 	}
 	s.metrics.takenOver.Inc()
-	s.hold(lease, orphan.Record)
+	s.hold(&Lease{Lease: lease, admitted: orphan.Record})
 	return nil
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/home"
 	"github.com/agentbox/agentbox/internal/network/policy"
+	"github.com/agentbox/agentbox/internal/sandbox/kit/source"
 	"github.com/agentbox/agentbox/internal/service/server/api"
 	"github.com/agentbox/agentbox/internal/sys/atomicfile"
 	"github.com/agentbox/agentbox/internal/sys/textfile"
@@ -58,6 +59,8 @@ type Token struct {
 	Secrets      []string `yaml:"secrets"`
 	Repositories []string `yaml:"repositories"`
 	Images       []string `yaml:"images"`
+	// Kits are the workloads and mixins that it may use. Listing one approves what it asks for.
+	Kits []string `yaml:"kits"`
 
 	digest []byte
 }
@@ -107,6 +110,11 @@ func (t *Token) load() (err error) {
 	for i, text := range t.Allow {
 		if _, err := policy.Parse(text); err != nil {
 			return yamlfile.At(err, "allow", i)
+		}
+	}
+	for i, ref := range t.Kits {
+		if source.IsLocal(ref) && !strings.HasPrefix(strings.TrimPrefix(ref, "git+"), "file:///") {
+			return yamlfile.At(fmt.Errorf("write the folder %.200q as file:///PATH, which is how clients name it", ref), "kits", i)
 		}
 	}
 	if t.Leases < 0 {

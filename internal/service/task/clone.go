@@ -46,7 +46,7 @@ func (c *Clone) git(ctx context.Context, stdin io.Reader, limit int64, args ...s
 		return strings.HasPrefix(entry, "GIT_") && !strings.HasPrefix(entry, "GIT_SSL_")
 	})
 	config := []string{"core.hooksPath=" + os.DevNull, "core.fsmonitor=false", "credential.helper=", "http.followRedirects=false",
-		"gc.auto=0", "maintenance.auto=false", "user.name=agentbox", "user.email=agentbox@localhost"}
+		"gc.auto=0", "maintenance.auto=false"}
 	if c.authorization != "" {
 		config = append(config, "http.extraHeader=Authorization: "+c.authorization)
 	}
@@ -55,6 +55,9 @@ func (c *Clone) git(ctx context.Context, stdin io.Reader, limit int64, args ...s
 		cmd.Env = append(cmd.Env, fmt.Sprintf("GIT_CONFIG_KEY_%d=%s", i, key), fmt.Sprintf("GIT_CONFIG_VALUE_%d=%s", i, value))
 	}
 	cmd.Env = append(cmd.Env, fmt.Sprint("GIT_CONFIG_COUNT=", len(config)), "GIT_DIR="+c.gitDir(), "GIT_TERMINAL_PROMPT=0", "GIT_ALLOW_PROTOCOL=https:http")
+	for _, role := range []string{"AUTHOR", "COMMITTER"} { // unlike user.name, these beat the operator's author.name
+		cmd.Env = append(cmd.Env, "GIT_"+role+"_NAME="+gitName, "GIT_"+role+"_EMAIL="+gitEmail)
+	}
 	var out bytes.Buffer
 	said := capture.Buffer{Limit: 2000}
 	cmd.Dir, cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = c.Dir, stdin, capture.AtMost(&out, limit), &said, 5*time.Second
@@ -137,7 +140,10 @@ func (c *Clone) Import(ctx context.Context, pool *agentbox.Pool, dir, revision s
 	defer pack.Close()
 	go func() {
 		result, err := runner.Run(ctx, agentbox.Command{Args: shell("echo HEAD | git pack-objects --quiet --revs --stdout"), Streams: agentbox.Streams{Stdout: w}})
-		w.CloseWithError(cmp.Or(err, result.Err()))
+		if err == nil {
+			err = result.Err()
+		}
+		w.CloseWithError(err)
 	}()
 	if _, err := c.git(ctx, pack, maxListing, "index-pack", "--stdin"); err != nil {
 		return "", err

@@ -1,16 +1,13 @@
 package task
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/agentbox/agentbox"
-	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/sandbox"
 	"github.com/agentbox/agentbox/internal/sandbox/workload"
 	"github.com/agentbox/agentbox/internal/service/forge"
@@ -31,10 +28,13 @@ type Job struct {
 	// Request has the limits, the secrets and the length of each lease.
 	Request agentbox.Request
 	Env     []string
-	// Pool builds images and runs replays. Acquire, if set, takes the other leases.
-	Pool    *agentbox.Pool
-	Acquire func(context.Context, agentbox.Request) (*agentbox.Lease, error)
-	Host    workload.Host
+	// ReplayLimits are those of a replay's sandbox, where Request has none.
+	ReplayLimits agentbox.Limits
+	// Pool builds images and runs replays. Start, if set, boots the other sandboxes
+	// in its place, and must pass each plan's request through adjust.
+	Pool  *agentbox.Pool
+	Start func(ctx context.Context, plan *sandbox.Plan, adjust func(*agentbox.Request)) (*agentbox.Lease, error)
+	Host  workload.Host
 	// Kits has the consent and the args for the settings' kits.
 	Kits workload.Choice
 	// Join, if set, adds to the kits of one lease, and returns what undoes that.
@@ -52,7 +52,7 @@ func (j *Job) Run(ctx context.Context) (*Result, error) {
 			return r, err
 		}
 		if len(patch) > 0 {
-			if commit, err = j.adopt(ctx, r, patch); err != nil {
+			if commit, err = j.commitPatch(ctx, r, patch); err != nil {
 				return r, err
 			}
 		}
@@ -67,8 +67,8 @@ func (j *Job) Run(ctx context.Context) (*Result, error) {
 	return r, nil
 }
 
-// adopt makes a commit of the workload's patch, and describes it.
-func (j *Job) adopt(ctx context.Context, r *Result, patch []byte) (commit string, err error) {
+// commitPatch makes a commit of the workload's patch, and describes it.
+func (j *Job) commitPatch(ctx context.Context, r *Result, patch []byte) (commit string, err error) {
 	if commit, err = j.Clone.commit(ctx, patch); err != nil {
 		return "", err
 	}
@@ -77,7 +77,7 @@ func (j *Job) adopt(ctx context.Context, r *Result, patch []byte) (commit string
 	}
 	more := slices.Clone(j.Protect)
 	for _, entry := range j.Settings.Replays {
-		more = append(more, strings.Fields(entry)[0]) // or the expectation could be bent to fit
+		more = append(more, strings.Fields(entry)[0]) // or the workload could change what a replay expects
 	}
 	for _, file := range r.ChangedFiles {
 		if protected(file, more) {
@@ -111,45 +111,4 @@ func (j *Job) judge(r *Result) {
 	default:
 		r.State, r.Summary = Completed, plural.Count(checks, "check")+" passed."
 	}
-}
-
-// within calls use with a new sandbox of a workload at a commit. The bundle is
-// nil if the stock image will do.
-func (j *Job) within(ctx context.Context, name, commit string, mode agentbox.Mode, use func(*agentbox.Runner, *workload.Bundle) error) (err error) {
-	spec := sandbox.Spec{Request: j.Request, Kits: j.Kits, Env: j.Env}
-	request, choice := &spec.Request, &spec.Kits
-	request.Repository, request.Commit, request.Mode, request.Wait = j.Clone.gitDir(), commit, mode, true
-	request.Dir = cmp.Or(request.Dir, agentbox.DefaultDir)
-	request.Network.Allow = slices.Concat(request.Network.Allow, j.Settings.Allow)
-	request.Limits = request.Limits.Or(agentbox.Limits{Output: maxOutput})
-	if choice.Kits = slices.Concat(choice.Kits, j.Settings.Kits); name != plain {
-		choice.Workload = name
-	}
-	if j.Join != nil {
-		leave, err := j.Join(ctx, choice)
-		if err != nil {
-			return err
-		}
-		defer leave()
-	}
-	plan, err := sandbox.Prepare(ctx, j.Host, j.Pool, spec)
-	if err != nil {
-		return err
-	}
-	defer plan.Close()
-	acquire := j.Acquire
-	if acquire == nil {
-		acquire = j.Pool.Acquire
-	}
-	lease, err := plan.Start(ctx, acquire)
-	if err != nil {
-		return err
-	}
-	defer func() {
-		if err != nil && errors.Is(lease.Err(), agentbox.ErrExpired) {
-			err = fault.Inputf("the task ran out of time: %w", lease.Err())
-		}
-		err = errors.Join(err, lease.Release(context.WithoutCancel(ctx)))
-	}()
-	return use(lease.Runner(), lease.Kits)
 }

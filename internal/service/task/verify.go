@@ -31,7 +31,7 @@ func (j *Job) verify(ctx context.Context, r *Result, commit string) error {
 		return nil
 	}
 	var replays []func() error
-	err := j.within(ctx, plain, commit, agentbox.Fix, func(runner *agentbox.Runner, _ *workload.Bundle) error {
+	err := j.inSandbox(ctx, plain, commit, agentbox.Fix, func(runner *agentbox.Runner, _ *workload.Bundle) error {
 		for _, script := range j.Settings.Setup {
 			if err := j.check(ctx, runner, r, "setup", script); err != nil || r.failures() > 0 {
 				return err
@@ -58,10 +58,11 @@ func (j *Job) verify(ctx context.Context, r *Result, commit string) error {
 
 func (j *Job) check(ctx context.Context, runner *agentbox.Runner, r *Result, kind, script string) error {
 	j.Host.Notify(kind + ": " + fault.Printable(script))
-	ran, err := runner.Run(ctx, agentbox.Command{
-		Args: []string{"sh", "-c", `exec bash -eo pipefail -c "$0" 2>&1`, script},
-		Env:  slices.Concat([]string{"CI=true"}, j.Env),
-	})
+	command := agentbox.Command{Args: []string{"sh", "-c", `exec bash -eo pipefail -c "$0" 2>&1`, script}}
+	if !slices.Contains(j.envNames(), "CI") {
+		command.Env = []string{"CI=true"}
+	}
+	ran, err := runner.Run(ctx, command)
 	if err == nil {
 		r.Checks = append(r.Checks, Check{kind, script, ran.Err() == nil, ran.ExitCode, string(ran.Stdout), ran.Duration})
 	}
@@ -78,7 +79,8 @@ func (j *Job) stage(ctx context.Context, runner *agentbox.Runner, runDir, applic
 	if err != nil {
 		return nil, err
 	}
-	o := replay.Options{Sandbox: session.Sandbox{Pool: j.Pool, Env: j.Env, Request: agentbox.Request{Limits: j.Request.Limits, Duration: j.Request.Duration, Wait: true}}}
+	request := agentbox.Request{Limits: j.Request.Limits.Or(j.ReplayLimits), Duration: j.Request.Duration, Wait: true}
+	o := replay.Options{Sandbox: session.Sandbox{Pool: j.Pool, Env: j.Env, Request: request}}
 	recorded := run.Application
 	if run.Kept {
 		recorded = path.Join(runDir, recorded)
@@ -111,7 +113,10 @@ func (j *Job) export(ctx context.Context, runner *agentbox.Runner, name string) 
 	packed, w := io.Pipe()
 	defer packed.Close()
 	go func() { w.CloseWithError(runner.Pack(ctx, name, capture.AtMost(w, maxExport))) }()
-	if err := cmp.Or(archive.Unpack(root, packed), os.Chmod(dir, 0o755)); err != nil {
+	if err := archive.Unpack(root, packed); err != nil {
+		return "", err
+	}
+	if err := os.Chmod(dir, 0o755); err != nil {
 		return "", err
 	}
 	err = fs.WalkDir(root.FS(), ".", func(file string, entry fs.DirEntry, err error) error {

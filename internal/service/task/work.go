@@ -2,11 +2,10 @@ package task
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
-	"slices"
+	"strings"
 
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/fault"
@@ -40,7 +39,7 @@ func (j *Job) work(ctx context.Context, r *Result) ([]byte, error) {
 		name = j.Settings.Workload
 	}
 	var patch bytes.Buffer
-	err = j.within(ctx, name, j.Clone.Head, r.Mode, func(runner *agentbox.Runner, kits *workload.Bundle) error {
+	err = j.inSandbox(ctx, name, j.Clone.Head, r.Mode, func(runner *agentbox.Runner, kits *workload.Bundle) error {
 		command, err := j.command(kits, r.Mode)
 		if err != nil {
 			return err
@@ -49,11 +48,14 @@ func (j *Job) work(ctx context.Context, r *Result) ([]byte, error) {
 		if r.Mode == agentbox.Suggest {
 			prepare, changed = prepare+"; cp -R . "+draftDir, runner.At(draftDir, "")
 		}
-		ran, err := runner.Run(ctx, agentbox.Command{Args: shell(prepare), Streams: agentbox.Streams{Stdin: bytes.NewReader(encoded)}})
-		if err = cmp.Or(err, ran.Err()); err != nil {
+		ran, err := runner.Run(ctx, agentbox.Command{Args: shell(prepare), CleanEnv: true, Streams: agentbox.Streams{Stdin: bytes.NewReader(encoded)}})
+		if err == nil {
+			err = ran.Err()
+		}
+		if err != nil {
 			return fmt.Errorf("hand over the input: %w", err)
 		}
-		command.Env = slices.Concat(j.Env, []string{"AGENTBOX_INPUT=" + inputFile, "AGENTBOX_MODE=" + string(r.Mode), "AGENTBOX_DRAFT=" + changed.Dir()})
+		command.Env = []string{"AGENTBOX_INPUT=" + inputFile, "AGENTBOX_MODE=" + string(r.Mode), "AGENTBOX_DRAFT=" + changed.Dir()}
 		if !j.Settings.HasAgent() {
 			command.Stdin = bytes.NewReader(encoded)
 		}
@@ -67,12 +69,24 @@ func (j *Job) work(ctx context.Context, r *Result) ([]byte, error) {
 		if r.Mode == agentbox.Observe {
 			return nil
 		}
+		// A variable such as GIT_DIR must not change what is collected.
+		if err := runner.Unsetenv(ctx, j.envNames()...); err != nil {
+			return err
+		}
 		if err := changed.GitDiff(ctx, capture.AtMost(&patch, maxPatch)); err != nil && ctx.Err() == nil {
 			return fault.Inputf("collect the workload's changes, which may take %d MiB: %w", maxPatch>>20, err)
 		}
 		return context.Cause(ctx)
 	})
 	return patch.Bytes(), err
+}
+
+func (j *Job) envNames() (names []string) {
+	for _, variable := range j.Env {
+		name, _, _ := strings.Cut(variable, "=")
+		names = append(names, name)
+	}
+	return names
 }
 
 func (j *Job) command(kits *workload.Bundle, mode agentbox.Mode) (agentbox.Command, error) {

@@ -20,6 +20,32 @@ type Order struct {
 	// Provider is the server's first if empty.
 	Provider string            `json:"provider,omitempty"`
 	Metadata map[string]string `json:"metadata,omitempty"`
+
+	// Workload is shell if empty. Any other, and each of the mixins in Kits, must be
+	// written as the server lists it for the token.
+	Workload string   `json:"workload,omitempty"`
+	Kits     []string `json:"kits,omitempty"`
+	// KitArgs are [KIT.]NAME=VALUE, and Env is NAME=value for every command. The
+	// server keeps neither in its database or its log.
+	KitArgs []string `json:"kit_args,omitempty"`
+	Env     []string `json:"env,omitempty"`
+	// Command, unless it is nil, asks for the workload's command in the answer.
+	Command *Invocation `json:"command,omitempty"`
+}
+
+// An Invocation says how a workload is to be run, as the flags of `agentbox run` do.
+type Invocation struct {
+	Args     []string `json:"args,omitempty"`
+	Terminal bool     `json:"terminal,omitempty"`
+	Prompt   string   `json:"prompt,omitempty"`
+	Resume   string   `json:"resume,omitempty"`
+	Continue bool     `json:"continue,omitempty"`
+}
+
+// A Command is what an Invocation comes to. The server does not start it.
+type Command struct {
+	Args []string      `json:"args"`
+	User agentbox.User `json:"user,omitempty"`
 }
 
 // A Record describes a lease on a server.
@@ -29,6 +55,11 @@ type Record struct {
 	Replica  string            `json:"replica,omitempty"`
 	Reserved int64             `json:"reserved_memory,omitempty"`
 	Metadata map[string]string `json:"metadata,omitempty"`
+
+	// Notes are the latest of what the lease's kits and their hooks have said. A list leaves them out.
+	Notes []string `json:"notes,omitempty"`
+	// Command is only in the answer to an order that asks for it.
+	Command *Command `json:"command,omitempty"`
 }
 
 // Why a server refuses a request, besides the reasons that a pool has.

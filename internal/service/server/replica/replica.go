@@ -64,7 +64,10 @@ type Replica struct {
 func Join(ctx context.Context, db *sqldb.DB, config Config) (_ *Replica, err error) {
 	r := &Replica{ID: strings.ToLower(rand.Text()[:12]), config: config, db: db}
 	r.lastOK.Store(new(time.Now()))
-	if err := cmp.Or(db.Migrate(ctx, "replica", migrations), os.MkdirAll(config.Dir, 0o700)); err != nil {
+	if err := db.Migrate(ctx, "replica", migrations); err != nil {
+		return nil, err
+	}
+	if err := os.MkdirAll(config.Dir, 0o700); err != nil {
 		return nil, err
 	}
 	locks, _ := os.ReadDir(config.Dir) // one that was killed while joining or leaving has no row

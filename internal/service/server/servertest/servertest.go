@@ -4,6 +4,8 @@ package servertest
 import (
 	"cmp"
 	"context"
+	"os"
+	"path/filepath"
 	"sync"
 	"testing"
 
@@ -59,4 +61,31 @@ func Serve(s *server.Server) (stop func() error) {
 	served := make(chan error, 1)
 	go func() { served <- s.Serve(ctx) }()
 	return sync.OnceValue(func() error { cancel(); return <-served })
+}
+
+// Kit writes a kit of schema 3 with these other fields, and returns its reference.
+func Kit(t testing.TB, fields string) string {
+	t.Helper()
+	dir := filepath.Join(t.TempDir(), "kit")
+	write(t, filepath.Join(dir, "kit.yaml"), "schemaVersion: \"3\"\n"+fields+"\n")
+	return "file://" + dir
+}
+
+// SetGitIdentity makes this process's user one whom git knows as the operator.
+func SetGitIdentity(t testing.TB) {
+	t.Helper()
+	const identity = "\nname = Operator\nemail = operator@example.com\n"
+	dir := t.TempDir()
+	write(t, filepath.Join(dir, ".gitconfig"), "[user]"+identity+"[author]"+identity+"[committer]"+identity)
+	t.Setenv("HOME", dir)
+}
+
+func write(t testing.TB, path, text string) {
+	t.Helper()
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		t.Fatal(err)
+	}
+	if err := os.WriteFile(path, []byte(text), 0o644); err != nil {
+		t.Fatal(err)
+	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/sandbox"
 	"github.com/agentbox/agentbox/internal/sandbox/workload"
 	"github.com/agentbox/agentbox/internal/service/forge"
 	"github.com/agentbox/agentbox/internal/service/server"
@@ -43,7 +44,7 @@ func (q *queue) attempt(ctx context.Context, t *Task) (*task.Result, error) {
 	}
 	switch earlier := t.Result; {
 	case earlier != nil && earlier.Commit != "" && clone.Contains(ctx, earlier.Commit):
-		return pushed(earlier), nil // by an attempt that did not live to say so
+		return pushed(earlier), nil // by an attempt that died before it could record that
 	case !pull.Open || pull.HeadSHA != t.PullRequest.HeadSHA:
 		return &task.Result{State: task.Superseded, Summary: supersededSummary}, nil
 	case t.Attempts > q.bounds.Attempts:
@@ -111,12 +112,15 @@ func (q *queue) job(ctx context.Context, t *Task, repository *Repository, pull f
 	}
 	pull.BaseSHA = clone.Base
 	job := &task.Job{
-		Clone: clone, Protect: repository.Protect, Pool: pool,
+		Clone: clone, Protect: repository.Protect, Pool: pool, ReplayLimits: q.server.Limits(),
 		Request: agentbox.Request{Task: "task " + t.ID, Duration: q.bounds.Timeout, Network: agentbox.Network{Ceiling: repository.Allow}},
 		Kits:    workload.Choice{Yes: true}, // the operator has listed them
-		Host:    workload.Host{Dirs: q.dirs, Notify: func(text string) { q.server.Log.Debug(text, "task", t.ID) }},
-		Acquire: func(ctx context.Context, request agentbox.Request) (*agentbox.Lease, error) {
-			lease, err := q.server.CreateTrusted(ctx, server.Own(), server.Order{Request: request, Metadata: map[string]string{"task": t.ID}})
+		Host:    workload.Host{Dirs: q.server.Dirs, Notify: func(text string) { q.server.Log.Debug(text, "task", t.ID) }},
+		Start: func(ctx context.Context, plan *sandbox.Plan, adjust func(*agentbox.Request)) (*agentbox.Lease, error) {
+			lease, err := q.server.Start(ctx, plan, server.Terms{
+				Token: server.Own(), Metadata: map[string]string{"task": t.ID},
+				Adjust: func(request *agentbox.Request) error { adjust(request); return nil },
+			})
 			if err != nil {
 				return nil, err
 			}

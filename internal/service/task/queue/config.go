@@ -113,11 +113,15 @@ func (m *Mesh) check() error {
 	if m.Role == "" {
 		return errors.New("role is missing")
 	}
-	_, badAddress := mesh.ParseAddress(m.ControlPlane)
-	_, badAdmin := mesh.ParseAddress(cmp.Or(m.Admin, m.ControlPlane))
-	_, badToken := mesh.ReadToken(m.TokenFile)
-	return cmp.Or(yamlfile.At(badAddress, "control_plane"), yamlfile.At(badAdmin, "admin"), yamlfile.At(badToken, "token_file"), yamlfile.At(m.Labels.Check(), "labels"),
-		yamlfile.At(agentbox.Network{Hosts: m.hosts()}.Check(), "address"))
+	client, _, err := m.dial() // it sends nothing yet
+	if err != nil {
+		return err
+	}
+	client.Close()
+	if err := m.Labels.Check(); err != nil {
+		return yamlfile.At(err, "labels")
+	}
+	return yamlfile.At(agentbox.Network{Hosts: m.hosts()}.Check(), "address")
 }
 
 func (m *Mesh) hosts() []string {

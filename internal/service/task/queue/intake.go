@@ -20,7 +20,7 @@ import (
 
 const (
 	maxDelivery = 5 << 20
-	patience    = 10 * time.Second // forges wait no longer
+	stepTimeout = 10 * time.Second // as long as forges wait for the answer to a delivery
 )
 
 // What became of a delivery. A duplicate is only answered, not stored.
@@ -56,7 +56,7 @@ type notice struct {
 
 // receive answers a webhook, and only once it is on the disk.
 func (q *queue) receive(w http.ResponseWriter, r *http.Request) (*Delivery, error) {
-	ctx, cancel := context.WithTimeout(r.Context(), patience)
+	ctx, cancel := context.WithTimeout(r.Context(), stepTimeout)
 	defer cancel()
 	select {
 	case q.reading <- struct{}{}:
@@ -64,7 +64,7 @@ func (q *queue) receive(w http.ResponseWriter, r *http.Request) (*Delivery, erro
 	case <-ctx.Done():
 		return nil, api.ErrBusy
 	}
-	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(patience)) // the server's own holds otherwise
+	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(stepTimeout)) // the server's own holds otherwise
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxDelivery))
 	if err != nil {
 		return nil, fault.Inputf("read the delivery, which may have %d MiB: %w", maxDelivery>>20, err)
@@ -123,7 +123,7 @@ func (l *ledger) admit(ctx context.Context, a *arrival) error {
 	if len(batch) == 0 { // an earlier caller took it along
 		return a.err
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
 	err := l.turn(ctx, len(batch), func(tx *sql.Tx, first int) error {
 		waiting, err := number(ctx, tx, `SELECT COUNT(*) FROM task_deliveries WHERE state = 'pending'`)

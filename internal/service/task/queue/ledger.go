@@ -121,7 +121,10 @@ func selectTasks(ctx context.Context, q sqldb.Querier, result, where string, arg
 			return nil, err
 		}
 		t.Created, t.Updated = time.UnixMilli(created).UTC(), time.UnixMilli(updated).UTC()
-		return &t, errors.Join(json.Unmarshal(origin, &t.Origin), json.Unmarshal(result, &t.Result))
+		if err := json.Unmarshal(origin, &t.Origin); err != nil {
+			return nil, err
+		}
+		return &t, json.Unmarshal(result, &t.Result)
 	}, `SELECT id, origin, state, summary, attempts, created, updated, `+result+` FROM tasks `+where, args...)
 }
 

@@ -9,15 +9,22 @@ import (
 	"github.com/agentbox/agentbox/internal/mesh"
 	"github.com/agentbox/agentbox/internal/mesh/admin"
 	"github.com/agentbox/agentbox/internal/sandbox/workload"
+	"github.com/agentbox/agentbox/internal/sys/yamlfile"
 )
 
 // dial returns a client, which the caller closes, and the control plane's address.
 func (m *Mesh) dial() (*admin.Client, string, error) {
-	address, badAddress := mesh.ParseAddress(m.ControlPlane)
-	own, badAdmin := mesh.ParseAddress(cmp.Or(m.Admin, m.ControlPlane))
-	token, badToken := mesh.ReadToken(m.TokenFile)
-	if err := cmp.Or(badAddress, badAdmin, badToken); err != nil {
-		return nil, "", err
+	address, err := mesh.ParseAddress(m.ControlPlane)
+	if err != nil {
+		return nil, "", yamlfile.At(err, "control_plane")
+	}
+	own, err := mesh.ParseAddress(cmp.Or(m.Admin, m.ControlPlane))
+	if err != nil {
+		return nil, "", yamlfile.At(err, "admin")
+	}
+	token, err := mesh.ReadToken(m.TokenFile)
+	if err != nil {
+		return nil, "", yamlfile.At(err, "token_file")
 	}
 	return admin.Remote(own, token), address, nil
 }
@@ -42,9 +49,13 @@ func (q *queue) join(ctx context.Context, choice *workload.Choice) (leave func()
 	}
 	choice.Args = append(choice.Args, "agentmesh.controlPlane="+address, "agentmesh.token="+token.Secret, "agentmesh.labels="+q.Mesh.Labels.String())
 	return func() {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), stepTimeout)
 		defer cancel()
-		if err := cmp.Or(q.update(ctx, `UPDATE task_mesh_tokens SET holder = '' WHERE id = $1`, token.ID), q.revokeOrphans(ctx)); err != nil {
+		err := q.update(ctx, `UPDATE task_mesh_tokens SET holder = '' WHERE id = $1`, token.ID)
+		if err == nil {
+			err = q.revokeOrphans(ctx)
+		}
+		if err != nil {
 			q.server.Log.Warn("a mesh node is not revoked yet", "token", token.ID, "error", err)
 		}
 	}, nil

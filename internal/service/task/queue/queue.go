@@ -14,7 +14,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/agentbox/agentbox/internal/home"
 	"github.com/agentbox/agentbox/internal/service/forge"
 	"github.com/agentbox/agentbox/internal/service/server"
 	"github.com/agentbox/agentbox/internal/sys/removeall"
@@ -30,7 +29,6 @@ type queue struct {
 	Section
 	server *server.Server
 	forges map[string]forge.Forge
-	dirs   home.Dirs
 	*ledger
 
 	reading           chan struct{} // a slot for each delivery that is in memory
@@ -40,23 +38,19 @@ type queue struct {
 
 // Mount adds the routes and workers of tasks to a server, for forges by their names.
 func Mount(ctx context.Context, s *server.Server, config Section, forges map[string]forge.Forge) error {
-	dirs, err := home.Find()
-	if err != nil {
-		return err
-	}
 	if err := s.DB.Migrate(ctx, "tasks", migrations); err != nil {
 		return err
 	}
 	config.Tasks = config.Tasks.orDefaults()
 	q := &queue{
-		Section: config, server: s, forges: forges, dirs: dirs, ledger: &ledger{db: s.DB, me: s.Replica.ID, bounds: config.Tasks},
+		Section: config, server: s, forges: forges, ledger: &ledger{db: s.DB, me: s.Replica.ID, bounds: config.Tasks},
 		reading: make(chan struct{}, 64), delivered: make(chan struct{}, 1), queued: make(chan struct{}, 1),
 	}
 	q.addMetrics()
 	q.route()
 	s.Go(func(ctx context.Context) { q.repeat(ctx, poll, q.delivered, q.dispatch) })
 	s.Go(q.schedule)
-	s.Go(func(ctx context.Context) { q.repeat(ctx, 10*time.Second, nil, q.tidy) })
+	s.Go(func(ctx context.Context) { q.repeat(ctx, 10*time.Second, nil, q.cleanUp) })
 	return nil
 }
 
@@ -114,8 +108,8 @@ func (q *queue) schedule(ctx context.Context) {
 	})
 }
 
-// tidy drops the oldest history, and what dead replicas left behind.
-func (q *queue) tidy(ctx context.Context) (bool, error) {
+// cleanUp drops the oldest history, and what dead replicas left behind.
+func (q *queue) cleanUp(ctx context.Context) (bool, error) {
 	folders, _ := os.ReadDir(q.folder("")) // there is none before the first task
 	for _, folder := range folders {
 		alive, err := number(ctx, q.db, `SELECT COUNT(*) FROM server_replicas WHERE id = $1`, folder.Name())

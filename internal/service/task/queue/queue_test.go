@@ -208,3 +208,19 @@ func FuzzAQuotedCommandIsNone(f *testing.F) {
 		}
 	})
 }
+
+func TestTheOperatorsGitIdentityReachesNoTask(t *testing.T) {
+	const commit = "git commit -q --allow-empty -m test; git log -1 --format=%an,%ae"
+	config := upTo(agentbox.Autonomous)
+	config.Repositories[0].Kits = []string{servertest.Kit(t, "kind: mixin")}
+	s := newSite(t, fmt.Sprintf("mode: autonomous\nkits: [%q]\nworkload: echo >n; git add n; %s\nchecks: [%q]", config.Repositories[0].Kits[0], commit, commit), config)
+	servertest.SetGitIdentity(t)
+	got := s.end(s.deliver("writer", "").Task)
+	const neutral = "agentbox,agentbox@localhost"
+	if !got.Result.Pushed || got.Result.Report != neutral+"\n" || got.Result.Checks[0].Output != neutral+"\n" {
+		t.Errorf("got %s", encode(got))
+	}
+	if pushed := s.git("log", "-1", "--format=%an,%ae %cn,%ce", "topic"); pushed != neutral+" "+neutral {
+		t.Errorf("the commit that was pushed is by %s", pushed)
+	}
+}

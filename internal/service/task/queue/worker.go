@@ -34,7 +34,7 @@ func (q *queue) work(ctx context.Context, t *Task) {
 			err = nil
 		}
 	}
-	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
+	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), stepTimeout)
 	defer cancel()
 	switch {
 	case err == nil:
