@@ -216,6 +216,11 @@ func (k *Kept) create(ctx context.Context, o *opening) (_ *Session, err error) {
 
 // firstRecord builds and clones what a new sandbox needs.
 func (k *Kept) firstRecord(ctx context.Context, pool *agentbox.Pool, o *opening) (*record, error) {
+	kept := o.Spec
+	kept.Request.Keep = k.Name
+	if err := checkCapabilities(pool, kept); err != nil {
+		return nil, err
+	}
 	if taken, err := pool.Keeps(ctx, k.Name); err != nil {
 		return nil, err
 	} else if taken {

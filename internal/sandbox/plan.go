@@ -57,11 +57,28 @@ func Prepare(ctx context.Context, host Host, pool *agentbox.Pool, spec Spec) (*P
 
 // build makes the plan of kits that are loaded already. The caller closes them.
 func build(ctx context.Context, host Host, pool *agentbox.Pool, spec Spec, selection *workload.Selection) (_ *Plan, err error) {
+	if err := checkCapabilities(pool, spec); err != nil {
+		return nil, err
+	}
 	p := newPlan(host, spec, nil)
 	if p.kits, err = selection.Build(ctx, pool, spec.Request); err != nil {
 		return nil, err
 	}
 	return p, nil
+}
+
+// checkCapabilities refuses what the pool's provider cannot do, before an image is built for it.
+func checkCapabilities(pool *agentbox.Pool, spec Spec) error {
+	request := spec.Request
+	request.Mounts = slices.Clone(request.Mounts)
+	for _, folder := range spec.Folders {
+		mount := agentbox.Mount{Source: folder.Path, Access: agentbox.ReadWrite}
+		if folder.ReadOnly {
+			mount.Access = agentbox.ReadOnly
+		}
+		request.Mounts = append(request.Mounts, mount)
+	}
+	return pool.Check(request)
 }
 
 func newPlan(host Host, spec Spec, kits *workload.Bundle) *Plan {

@@ -51,6 +51,11 @@ type Status struct {
 	// FixedLease is the length of each lease, if the user chose one.
 	FixedLease time.Duration `json:"fixed_lease,omitempty"`
 
+	// Size is the bytes of its own files and its clone, where [Store.Measure] has found that.
+	Size *int64 `json:"size,omitempty"`
+	// StopReason says that it was stopped for what it wrote, until it next boots.
+	StopReason string `json:"stop_reason,omitempty"`
+
 	// Lease is there while the sandbox runs.
 	Lease *agentbox.LeaseInfo `json:"lease,omitempty"`
 }
@@ -90,6 +95,8 @@ func (k *Kept) Status(ctx context.Context) (Status, error) {
 		}
 	case r.Temporary && !r.Kits.Installed:
 		s.State = Starting
+	default:
+		s.StopReason = supervisor.StopReason(k.Dir())
 	}
 	return s, nil
 }

@@ -1,16 +1,25 @@
 package sandboxcmd
 
 import (
+	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
+	"github.com/docker/go-units"
 	"github.com/spf13/cobra"
 
+	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/cli/console"
 	"github.com/agentbox/agentbox/internal/cli/options"
 	"github.com/agentbox/agentbox/internal/sandbox"
+	"github.com/agentbox/agentbox/provider/docker"
+	"github.com/agentbox/agentbox/provider/local"
 )
+
+// measureTimeout is how long ls waits for sizes, before it lists the rest without.
+const measureTimeout = 20 * time.Second
 
 func lsCommand(con *console.Console) *cobra.Command {
 	var asJSON, quiet bool
@@ -29,10 +38,13 @@ func lsCommand(con *console.Console) *cobra.Command {
 			if err != nil {
 				return err
 			}
+			if asJSON || !quiet {
+				measure(cmd.Context(), con, store, listings)
+			}
 			if asJSON {
 				return con.JSON(listings)
 			}
-			rows := [][]string{{"NAME", "WORKLOAD", "STATUS", "PROVIDER", "FOLDERS"}}
+			rows := [][]string{{"NAME", "WORKLOAD", "STATUS", "SIZE", "PROVIDER", "FOLDERS"}}
 			if quiet {
 				rows = nil
 			}
@@ -43,7 +55,15 @@ func lsCommand(con *console.Console) *cobra.Command {
 					rows = append(rows, row)
 				}
 			}
-			return con.Table(rows)
+			if err := con.Table(rows); err != nil || quiet {
+				return err
+			}
+			for _, l := range listings {
+				if l.StopReason != "" {
+					con.Notef("%s: %s", l.Name, l.StopReason)
+				}
+			}
+			return nil
 		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
@@ -52,8 +72,32 @@ func lsCommand(con *console.Console) *cobra.Command {
 	return cmd
 }
 
+// measure finds the sizes of the sandboxes on this machine. Listing contacts no
+// remote provider, and works without an engine that is down.
+func measure(ctx context.Context, con *console.Console, store *sandbox.Store, listings []sandbox.Status) {
+	ctx, cancel := context.WithTimeout(ctx, measureTimeout)
+	defer cancel()
+	for _, name := range []string{local.Name, docker.Name} {
+		if !slices.ContainsFunc(listings, func(s sandbox.Status) bool { return s.Provider == name }) {
+			continue
+		}
+		provider, err := options.Provider(ctx, con, name)
+		if err != nil {
+			continue
+		}
+		if pool, err := agentbox.NewPool(agentbox.Config{Provider: provider}); err == nil {
+			store.Measure(ctx, name, pool, listings)
+			pool.Close()
+		}
+	}
+}
+
 func listRow(s sandbox.Status) []string {
-	return []string{s.Name, s.Workload, stateText(s), s.Provider, strings.Join(folderTexts(s), ", ")}
+	size := "-"
+	if s.Size != nil {
+		size = units.BytesSize(float64(*s.Size))
+	}
+	return []string{s.Name, s.Workload, stateText(s), size, s.Provider, strings.Join(folderTexts(s), ", ")}
 }
 
 func stateText(s sandbox.Status) string {

@@ -77,7 +77,7 @@ func Serve[Order any](ctx context.Context, dir string, boot func(context.Context
 	if err != nil {
 		report.Error, report.Status = err.Error(), fault.Status(err)
 	}
-	leaveStderr(filepath.Join(dir, "supervisor.log"))
+	leaveStderr(filepath.Join(dir, logFile))
 	_ = json.NewEncoder(os.Stdout).Encode(report) // if the starter has gone, so has its connection
 	if err != nil {
 		return fault.Exit(report.Status, nil)
@@ -104,6 +104,7 @@ func Serve[Order any](ctx context.Context, dir string, boot func(context.Context
 	case <-lease.Done():
 	case <-ctx.Done():
 	}
+	logStopReason(lease.Err())
 	listener.Close()
 	err = lease.Release(context.WithoutCancel(ctx))
 	s.close()

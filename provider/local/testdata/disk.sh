@@ -30,11 +30,13 @@ a_kept_sandbox_is_stopped_and_can_still_be_cleared_up() {
 	stopped agentbox exec dev sh -c "$paced"
 	test "$(free_kib)" -gt 10000
 	agentbox policy deny example.com
-	agentbox ls | grep 'dev.*stopped'
+	agentbox ls | grep 'dev.*stopped  *[1-9][0-9.]*MiB'
+	agentbox ls 2>&1 | grep '^dev: the sandbox was stopped before'
 	stopped agentbox exec dev sh -c "$paced"
 	test "$(free_kib)" -gt 6000
 	agentbox exec dev rm /home/agent/big
 	agentbox stop dev
+	if agentbox ls --json | grep stop_reason; then exit 1; fi
 	test "$(free_kib)" -gt 22000
 	head -c 40M /dev/zero | stopped agentbox cp /dev/stdin dev:/tmp/upload
 	agentbox exec dev test ! -e /tmp/upload
