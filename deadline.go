@@ -20,13 +20,24 @@ const (
 	remoteHold = 24 * time.Hour
 )
 
+// A hold is one call of Hold. It has a size, so that each has an address of its own.
+type hold struct{ _ byte }
+
+type holdEvent int
+
+const (
+	begun holdEvent = iota
+	continued
+	ended
+)
+
 // A deadline is the state that decides when an ownedLease expires.
 type deadline struct {
 	// mu guards the fields below, and orders changes to the lease's record among
 	// themselves and before its deletion. It is never held while the guest is called.
 	mu      sync.Mutex
 	length  time.Duration // the latest that was asked for
-	holds   int
+	holds   map[*hold]bool
 	timer   *time.Timer   // fires when the lease expires
 	changed chan struct{} // closed and replaced whenever the timer is reset
 
@@ -36,6 +47,7 @@ type deadline struct {
 func newDeadline(info LeaseInfo) *deadline {
 	return &deadline{
 		length: info.Deadline.Sub(info.Created), timer: time.NewTimer(time.Until(info.Deadline)), changed: make(chan struct{}),
+		holds: map[*hold]bool{},
 	}
 }
 
@@ -89,28 +101,30 @@ func (t *ownedLease) tellGuest(ctx context.Context) error {
 	return t.lease.session.Load().Do(ctx, wire.OpRenew, t.guestTime(), nil)
 }
 
-func (t *ownedLease) renew(ctx context.Context, length time.Duration) error {
-	if err := t.moveDeadline(ctx, length); err != nil {
+func (t *ownedLease) renew(ctx context.Context, r wire.Renew) error {
+	if err := t.moveDeadline(ctx, r); err != nil {
 		return err
 	}
 	return t.tellGuest(ctx)
 }
 
-func (t *ownedLease) moveDeadline(ctx context.Context, length time.Duration) error {
+func (t *ownedLease) moveDeadline(ctx context.Context, r wire.Renew) error {
 	t.deadline.mu.Lock()
 	defer t.deadline.mu.Unlock()
 	if err := t.lease.Err(); err != nil {
 		return err
 	}
 	info := t.lease.Info()
-	info.Deadline = time.Now().Add(length)
+	info.Deadline, info.Held = time.Now().Add(r.Remaining), info.Held && !r.EndHolds
 	if err := t.pool.config.Quota.allows(info.Deadline.Sub(info.Created)); err != nil {
 		return err
 	}
 	if err := t.claim.Save(ctx, info, nil); err != nil {
 		return err
 	}
-	t.deadline.length = length
+	if t.deadline.length = r.Remaining; r.EndHolds {
+		clear(t.deadline.holds)
+	}
 	t.reschedule(info)
 	return nil
 }
@@ -118,15 +132,16 @@ func (t *ownedLease) moveDeadline(ctx context.Context, length time.Duration) err
 // hold does not fail with the store or the guest. A full disk must not end a
 // sandbox that is in use, and a guest that was not told is told on reconnecting.
 func (t *ownedLease) hold(ctx context.Context) error {
-	length, err := t.changeHolds(+1)
-	if ended := t.lease.Err(); ended != nil {
-		return ended
+	h := new(hold)
+	length, err := t.changeHold(h, begun)
+	if cause := t.lease.Err(); cause != nil {
+		return cause
 	} else if err != nil {
 		t.pool.warn(fmt.Errorf("record that the lease is held: %w", err))
 	}
 	// This has a goroutine of its own, so that a guest cannot delay it by not answering.
 	stop := context.AfterFunc(ctx, func() {
-		_, _ = t.changeHolds(-1)
+		_, _ = t.changeHold(h, ended)
 		_ = t.tellGuest(t.lease.life)
 	})
 	_ = t.tellGuest(ctx)
@@ -136,7 +151,7 @@ func (t *ownedLease) hold(ctx context.Context) error {
 		for {
 			select {
 			case <-time.After(min(max(length/2, time.Second), remoteHold/2)):
-				length, _ = t.changeHolds(0)
+				length, _ = t.changeHold(h, continued)
 				_ = t.tellGuest(ctx)
 			case <-ctx.Done():
 				return
@@ -149,19 +164,26 @@ func (t *ownedLease) hold(ctx context.Context) error {
 	return nil
 }
 
-// changeHolds adds to the number of holds, and moves the deadline to the lease's
+// changeHold records what has become of a hold, and moves the deadline to the lease's
 // length from now, as far as the quota allows. It returns that length. The change
 // takes effect even if it cannot be stored.
-func (t *ownedLease) changeHolds(by int) (time.Duration, error) {
+func (t *ownedLease) changeHold(h *hold, event holdEvent) (time.Duration, error) {
 	d := t.deadline
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if err := t.lease.Err(); err != nil {
 		return d.length, err
 	}
-	d.holds += by
+	switch {
+	case event == begun:
+		d.holds[h] = true
+	case !d.holds[h]:
+		return d.length, nil // a renewal has ended it, and set a deadline that must stay
+	case event == ended:
+		delete(d.holds, h)
+	}
 	info := t.lease.Info()
-	info.Held, info.Deadline = d.holds > 0, time.Now().Add(d.length)
+	info.Held, info.Deadline = len(d.holds) > 0, time.Now().Add(d.length)
 	if longest := t.pool.config.Quota.Lease; longest > 0 && !info.Auxiliary && info.Deadline.Sub(info.Created) > longest {
 		info.Deadline = info.Created.Add(longest)
 	}

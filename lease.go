@@ -28,7 +28,7 @@ type Lease struct {
 
 // A leaseBackend grants a lease: the pool, or the process that shares one.
 type leaseBackend interface {
-	renew(ctx context.Context, length time.Duration) error
+	renew(ctx context.Context, r wire.Renew) error
 	hold(ctx context.Context) error
 	waitExpiring(ctx context.Context, notice time.Duration) error
 	release(ctx context.Context) error
@@ -66,10 +66,14 @@ func (l *Lease) Runner() *Runner {
 // lease's start than the quota allows, it returns a [QuotaError] and the
 // deadline stays. A lease that has ended stays ended.
 func (l *Lease) Renew(ctx context.Context, length time.Duration) error {
-	if length <= 0 {
-		return fault.Inputf("renew lease: %v is no length of time", length)
+	return l.renew(ctx, wire.Renew{Remaining: length})
+}
+
+func (l *Lease) renew(ctx context.Context, r wire.Renew) error {
+	if r.Remaining <= 0 {
+		return fault.Inputf("renew lease: %v is no length of time", r.Remaining)
 	}
-	if err := l.backend.renew(ctx, length); err != nil {
+	if err := l.backend.renew(ctx, r); err != nil {
 		return fmt.Errorf("renew lease: %w", err)
 	}
 	return nil

@@ -69,6 +69,11 @@ func (p privateLease) Installing(ctx context.Context, install func() error) erro
 	return cmp.Or(failure, err)
 }
 
+// EndIn is [Lease.Renew] for a hard deadline: it also ends the holds that there are.
+func (p privateLease) EndIn(ctx context.Context, length time.Duration) error {
+	return p.lease.renew(ctx, wire.Renew{Remaining: length, EndHolds: true})
+}
+
 // WaitExpiring returns nil once the lease is to expire within notice. The lease's
 // owner decides that, by its own clock and with everyone's renewals and holds.
 func (p privateLease) WaitExpiring(ctx context.Context, notice time.Duration) error {

@@ -59,7 +59,7 @@ func (l *Lease) share(ctx context.Context, conn io.ReadWriteCloser, trusted bool
 			return l.Info(), hello.Check()
 		}),
 		wire.OpRenew: wire.Unary(func(ctx context.Context, r wire.Renew) (LeaseInfo, error) {
-			err := l.Renew(ctx, r.Remaining)
+			err := l.renew(ctx, r)
 			return l.Info(), err
 		}),
 		wire.OpHold: func(ctx context.Context, c *wire.Call) error {
@@ -189,9 +189,9 @@ func (s *joinedLease) run() {
 	close(s.gone)
 }
 
-func (s *joinedLease) renew(ctx context.Context, length time.Duration) error {
+func (s *joinedLease) renew(ctx context.Context, r wire.Renew) error {
 	var info LeaseInfo
-	if err := s.session.Do(ctx, wire.OpRenew, wire.Renew{Remaining: length}, &info); err != nil {
+	if err := s.session.Do(ctx, wire.OpRenew, r, &info); err != nil {
 		return err
 	}
 	s.lease.update(info)

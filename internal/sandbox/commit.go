@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/agentbox/agentbox/internal/network/gateway"
+	"github.com/agentbox/agentbox/internal/private"
 )
 
 // apply makes the change in the sandbox, if that is running, and then commits it.
@@ -36,7 +37,7 @@ func (u *update) apply(ctx context.Context) (err error) {
 			undo = append(undo, func(ctx context.Context) error { return u.setEnv(ctx, u.next.Env, u.before.Env) })
 		}
 		if deadline := u.client.Info().Deadline; u.change.FixedLease {
-			if err := u.client.Renew(ctx, u.change.Lease); err != nil {
+			if err := private.Of(u.client.Lease).EndIn(ctx, u.change.Lease); err != nil {
 				return err
 			}
 			undo = append(undo, func(ctx context.Context) error {

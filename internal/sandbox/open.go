@@ -62,7 +62,7 @@ type opening struct {
 }
 
 func (s *Store) open(ctx context.Context, o *opening) (_ *Session, err error) {
-	o.Spec = o.personal()
+	o.Spec = o.personal(o.FixedLease)
 	if err := o.check(s.Host); err != nil {
 		return nil, err
 	}

@@ -178,6 +178,13 @@ func (p *Plan) Start(ctx context.Context, acquire Acquirer) (*Instance, error) {
 }
 
 func (p *Plan) setUp(ctx context.Context, instance *Instance, network agentbox.Network) (err error) {
+	if p.spec.HoldLease && p.kits != nil && len(p.kits.Setup.Install)+len(p.kits.Setup.Startup) > 0 {
+		holding, letGo := context.WithCancel(ctx)
+		defer letGo()
+		if err := instance.Hold(holding); err != nil {
+			return err
+		}
+	}
 	if !p.spec.DesktopLast {
 		if err := p.startDesktop(ctx, instance, network); err != nil {
 			return err

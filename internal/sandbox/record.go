@@ -93,7 +93,7 @@ func (k *Kept) amend(ctx context.Context, change func(*record)) (*record, error)
 
 // plan returns the plan that boots the sandbox as r describes it.
 func (k *Kept) plan(r *record) *Plan {
-	p := newPlan(k.store.Host, Spec{Request: r.Request, Folders: r.Folders, Env: r.Env}.personal(), r.Kits.WithoutPorts(r.Unpublished))
+	p := newPlan(k.store.Host, Spec{Request: r.Request, Folders: r.Folders, Env: r.Env}.personal(r.FixedLease), r.Kits.WithoutPorts(r.Unpublished))
 	p.cloned, p.cloneDir = r.Cloned, k.path(cloneDir)
 	return p
 }

@@ -115,8 +115,7 @@ func (v *visit) limit(ctx context.Context, s *Session) error {
 	if v.lease == 0 {
 		return nil
 	}
-	s.Renews, s.Deadline = false, time.Now().Add(v.lease)
-	if s.Info().Deadline.After(s.Deadline.Add(leaseMargin)) {
+	if s.Deadline = time.Now().Add(v.lease); s.Renews || s.Info().Deadline.After(s.Deadline.Add(leaseMargin)) {
 		return nil
 	}
 	return s.Renew(ctx, v.lease+leaseMargin)

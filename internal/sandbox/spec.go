@@ -41,13 +41,16 @@ type Spec struct {
 	// DesktopLast starts the desktop after the kits and the variables, so that its own
 	// programs get both. The kits' hooks then have no display.
 	DesktopLast bool
+	// HoldLease keeps the lease from expiring while the kits' hooks run. It is for a default lease.
+	HoldLease bool
 	// GitIdentity gives git the name and email of this machine's user. It is for
 	// that user's own sandboxes, never for a tenant's or a pull request's.
 	GitIdentity bool
 }
 
 // personal returns s for this machine's user, whose desktop starts with the sandbox.
-func (s Spec) personal() Spec {
+func (s Spec) personal(fixedLease bool) Spec {
+	s.HoldLease = !fixedLease
 	if s.GitIdentity = true; s.Request.Image.Desktop {
 		s.Desktop = &agentbox.DesktopOptions{}
 	}

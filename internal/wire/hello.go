@@ -48,6 +48,8 @@ func (h Hello) Check() error {
 // remote guest's clock is not the host's.
 type Renew struct {
 	Remaining time.Duration `json:"remaining"`
+	// EndHolds, sent to a shared lease, makes the deadline count although the lease was held.
+	EndHolds bool `json:"end_holds,omitempty"`
 }
 
 // Ended says how a shared lease ended.

@@ -101,7 +101,7 @@ func listRow(s sandbox.Status) []string {
 }
 
 func stateText(s sandbox.Status) string {
-	if s.Lease != nil {
+	if s.Lease != nil && !s.Lease.Held {
 		return fmt.Sprintf("running, %s left", timeLeft(s.Lease.Deadline))
 	}
 	return string(s.State)
