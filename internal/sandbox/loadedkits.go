@@ -12,9 +12,9 @@ import (
 // LoadedKits have been loaded and approved once, for any number of plans whose images
 // differ. See [Spec.Loaded]. They are safe for concurrent use.
 type LoadedKits struct {
-	// Records describe the mixins, and Secrets are the values of args that they leave out.
+	// Records describe the mixins, and Secrets are the values of args that they leave out, by KIT.NAME.
 	Records []workload.Record
-	Secrets []string
+	Secrets map[string]string
 	// Hidden are the args files.
 	Hidden []string
 	// NetworkUser names a kit that has a network once the kits are installed, and

@@ -113,7 +113,7 @@ func perform(ctx context.Context, sess *session.Session, step trace.Step) error 
 }
 
 // note records a call that sent no input, and returns its failure. It is
-// recorded even if the client has given up, for the work was begun.
+// recorded even if the client has cancelled the call, since the work has begun.
 func note(ctx context.Context, sess *session.Session, message string, failure error) error {
 	step := trace.Step{Message: message}
 	if failure != nil {
@@ -126,9 +126,9 @@ func note(ctx context.Context, sess *session.Session, message string, failure er
 // screen returns the latest screenshot and what is known about it.
 func screen(sess *session.Session) reply {
 	seen, png := sess.Screen()
-	facts, _ := json.Marshal(struct { // which cannot fail
+	details, _ := json.Marshal(struct { // which cannot fail
 		trace.Observation
 		Output string `json:"output,omitempty"`
 	}{seen, sess.Logs()})
-	return append(say("%s", facts), &sdk.ImageContent{Data: png, MIMEType: "image/png"})
+	return append(textf("%s", details), &sdk.ImageContent{Data: png, MIMEType: "image/png"})
 }

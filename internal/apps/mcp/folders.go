@@ -84,7 +84,7 @@ func (c Config) checkKits() error {
 }
 
 // locate returns the host's path of an application that a client names, which
-// with its manifest must lie in one of the folders. No name gives no path.
+// with its manifest must lie in one of the folders. It returns "" for an empty name.
 func locate(folders []workspace.Folder, name string) (string, error) {
 	if name == "" {
 		return "", nil
@@ -114,7 +114,7 @@ func checkInside(folder, rel string) error {
 	info, err := root.Stat(rel)
 	if err == nil && info.IsDir() {
 		if info, err = root.Stat(filepath.Join(rel, session.ManifestFile)); errors.Is(err, fs.ErrNotExist) {
-			return nil // which loading it explains better
+			return nil // session.Load gives a better error
 		}
 	}
 	if err == nil && !info.Mode().IsRegular() {

@@ -41,7 +41,7 @@ type Config struct {
 type Server struct {
 	config Config
 	tools  *sdk.Server
-	life   context.Context // ends a launch when the server is closed
+	ctx    context.Context // ends a launch when the server is closed
 	stop   context.CancelFunc
 
 	mu      sync.Mutex // held while a sandbox is made or removed
@@ -57,9 +57,9 @@ func New(config Config) (s *Server, err error) {
 	if err := s.config.checkKits(); err != nil {
 		return nil, err
 	}
-	s.life, s.stop = context.WithCancel(context.Background())
+	s.ctx, s.stop = context.WithCancel(context.Background())
 	s.tools = sdk.NewServer(&sdk.Implementation{Name: "agentbox", Version: config.Version}, &sdk.ServerOptions{Instructions: s.instructions()})
-	s.addLifeTools()
+	s.addLaunchTools()
 	s.addDesktopTools()
 	s.addShellTools()
 	return s, nil
@@ -87,14 +87,14 @@ func (s *Server) instructions() string {
 // Serve talks to one client over a pair of streams, until in or ctx ends.
 func (s *Server) Serve(ctx context.Context, in io.ReadCloser, out io.Writer) error {
 	defer context.AfterFunc(ctx, func() { s.Close(ctx.Err()) })() // which ends the calls in flight
-	return s.tools.Run(ctx, &sdk.IOTransport{Reader: in, Writer: unclosed{out}, MaxLineLength: maxRequest})
+	return s.tools.Run(ctx, &sdk.IOTransport{Reader: in, Writer: nopCloser{out}, MaxLineLength: maxRequest})
 }
 
-type unclosed struct{ io.Writer }
+type nopCloser struct{ io.Writer }
 
-func (unclosed) Close() error { return nil }
+func (nopCloser) Close() error { return nil }
 
-// Handler returns the streamable HTTP transport, which has no guard of its own.
+// Handler returns the streamable HTTP transport, which does no authentication.
 // The sandbox is the server's, so all its clients share it.
 func (s *Server) Handler() http.Handler {
 	return sdk.NewStreamableHTTPHandler(func(*http.Request) *sdk.Server { return s.tools }, &sdk.StreamableHTTPOptions{
@@ -115,14 +115,14 @@ func (s *Server) Close(cause error) {
 // A reply is the content of a tool's result.
 type reply []sdk.Content
 
-func say(format string, args ...any) reply {
+func textf(format string, args ...any) reply {
 	return reply{&sdk.TextContent{Text: fmt.Sprintf(format, args...)}}
 }
 
 // result puts a failure, with its hints, where the model will read it.
 func (r reply) result(err error) *sdk.CallToolResult {
 	if err != nil {
-		r = append(say("%s", strings.Join(append([]string{err.Error()}, fault.Hints(err)...), "\nhint: ")), r...)
+		r = append(textf("%s", strings.Join(append([]string{err.Error()}, fault.Hints(err)...), "\nhint: ")), r...)
 	}
 	return &sdk.CallToolResult{Content: r, IsError: err != nil}
 }
@@ -166,6 +166,6 @@ func inSandbox[In any](s *Server, serve func(context.Context, *session.Session, 
 		if !errors.Is(cause, session.ErrFinished) {
 			err = fault.Hint(errors.Join(cause, err), "call launch to start again")
 		}
-		return append(r, ended(sess)...), err
+		return append(r, removedReply(sess)...), err
 	}
 }

@@ -23,7 +23,7 @@ import (
 const (
 	maxOutput      = 32 << 10 // of each of a command's streams
 	maxFile        = 1 << 20  // that is read or written in one call
-	maxNoted       = 2 << 10  // of a command, a path or an output, in the trace
+	maxRecorded    = 2 << 10  // of a command, a path or an output, in the trace
 	defaultTimeout = 120      // seconds
 	maxTimeout     = 86_400
 )
@@ -69,8 +69,8 @@ func runCommand(ctx context.Context, sess *session.Session, in commandInput) (re
 	if in.Timeout < 0 || in.Timeout > maxTimeout {
 		return nil, fmt.Errorf(`"timeout_seconds" must be from 1 to %d, not %d`, maxTimeout, in.Timeout)
 	}
-	// It is on record before it runs, whatever then becomes of the run.
-	if err := note(ctx, sess, "$ "+noted(in.Command), nil); err != nil {
+	// Record the command first, since the run may end while it runs.
+	if err := note(ctx, sess, "$ "+shorten(in.Command), nil); err != nil {
 		return nil, err
 	}
 	stdout, stderr := &capture.Buffer{Limit: maxOutput}, &capture.Buffer{Limit: maxOutput}
@@ -89,7 +89,7 @@ func runCommand(ctx context.Context, sess *session.Session, in commandInput) (re
 		if _, err := sess.Runner.Start(sess.Context(), command); err != nil {
 			return nil, note(ctx, sess, "", err)
 		}
-		return say("It is running in the background, and its output is dropped."), nil
+		return textf("It is running in the background, and its output is dropped."), nil
 	}
 	command.Timeout = time.Duration(cmp.Or(in.Timeout, defaultTimeout)) * time.Second
 	var result agentbox.Result
@@ -106,22 +106,22 @@ func runCommand(ctx context.Context, sess *session.Session, in commandInput) (re
 			text += fmt.Sprintf("\n--- %s ---\n%s", []string{"stdout", "stderr"}[i], output)
 		}
 	}
-	return say("%s", strings.ToValidUTF8(text, "\uFFFD")), note(ctx, sess, noted(text), nil)
+	return textf("%s", strings.ToValidUTF8(text, "\uFFFD")), note(ctx, sess, shorten(text), nil)
 }
 
 func readFile(ctx context.Context, sess *session.Session, in readInput) (reply, error) {
 	data, err := readPart(ctx, sess.Runner, in)
-	if err := note(ctx, sess, "Read "+noted(in.Path), err); err != nil {
+	if err := note(ctx, sess, "Read "+shorten(in.Path), err); err != nil {
 		return nil, err
 	}
 	if len(data) <= maxFile {
-		return present(data), nil
+		return fileReply(data), nil
 	}
 	end := maxFile
 	for end > maxFile-utf8.UTFMax && !utf8.RuneStart(data[end]) {
 		end--
 	}
-	return append(present(data[:end]), say("There is more from offset %d.", in.Offset+int64(end))...), nil
+	return append(fileReply(data[:end]), textf("There is more from offset %d.", in.Offset+int64(end))...), nil
 }
 
 // readPart reads one byte more than maxFile, if there is one.
@@ -137,14 +137,14 @@ func readPart(ctx context.Context, runner *agentbox.Runner, in readInput) ([]byt
 	return io.ReadAll(io.LimitReader(file, maxFile+1))
 }
 
-func present(data []byte) reply {
+func fileReply(data []byte) reply {
 	switch kind := http.DetectContentType(data); {
 	case utf8.Valid(data):
-		return say("%s", data)
+		return textf("%s", data)
 	case (kind == "image/png" || kind == "image/jpeg") && len(data) < maxFile-utf8.UTFMax:
 		return reply{&sdk.ImageContent{Data: data, MIMEType: kind}}
 	}
-	return append(say("It is not text, so here it is in base64."), say("%s", base64.StdEncoding.EncodeToString(data))...)
+	return append(textf("It is not text, so here it is in base64."), textf("%s", base64.StdEncoding.EncodeToString(data))...)
 }
 
 func writeFile(ctx context.Context, sess *session.Session, in writeInput) (_ reply, err error) {
@@ -162,10 +162,10 @@ func writeFile(ctx context.Context, sess *session.Session, in writeInput) (_ rep
 	}
 	name := absolute(sess.Runner, in.Path)
 	err = sess.Runner.At("/", "").WriteFile(ctx, name, data, mode)
-	if err := note(ctx, sess, fmt.Sprintf("Write %d bytes to %s", len(data), noted(name)), err); err != nil {
+	if err := note(ctx, sess, fmt.Sprintf("Write %d bytes to %s", len(data), shorten(name)), err); err != nil {
 		return nil, err
 	}
-	return say("Wrote %d bytes to %s.", len(data), name), nil
+	return textf("Wrote %d bytes to %s.", len(data), name), nil
 }
 
 func absolute(runner *agentbox.Runner, name string) string {
@@ -175,11 +175,11 @@ func absolute(runner *agentbox.Runner, name string) string {
 	return path.Join(runner.Dir(), name)
 }
 
-// noted shortens a text for the trace. It cuts between words, since half
+// shorten limits a text for the trace. It cuts between words, since half
 // of a secret would not be recognised and blanked out.
-func noted(text string) string {
-	if len(text) > maxNoted {
-		text = text[:max(strings.LastIndexAny(text[:maxNoted], "\n "), 0)] + " …"
+func shorten(text string) string {
+	if len(text) > maxRecorded {
+		text = text[:max(strings.LastIndexAny(text[:maxRecorded], "\n "), 0)] + " …"
 	}
 	return strings.ToValidUTF8(text, "\uFFFD")
 }

@@ -92,7 +92,7 @@ func New(run *trace.Trace, o Options) (_ *Replay, err error) {
 	if run.Conditions.Virtual() {
 		makePlan = planVirtually
 	}
-	if r.planned, err = makePlan(run.Steps, o.Sandbox.LookupEnv); err != nil {
+	if r.planned, err = makePlan(run.Steps, o.Sandbox.LookupSecret); err != nil {
 		return nil, err
 	}
 	if run.Final != nil {

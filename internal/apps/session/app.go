@@ -22,8 +22,8 @@ type App struct {
 	// Path is the file or folder, relative to the current folder if it lies below.
 	Path string
 
-	source string // Path, absolute and without links
-	lone   bool   // source is a file, and its neighbours stay outside
+	source     string // Path, absolute and without links
+	singleFile bool   // source is a file, and nothing else in its folder is mounted
 	// file is the command on the host, or empty for a program of the image.
 	file string
 	// loader is the interpreter that the command names, if any.
@@ -51,7 +51,7 @@ func Load(path string) (*App, error) {
 	if a.source, err = filepath.EvalSymlinks(abs); err != nil {
 		return nil, fault.Input(err)
 	}
-	if a.lone = !info.IsDir(); a.lone {
+	if a.singleFile = !info.IsDir(); a.singleFile {
 		a.Command, a.file = filepath.Base(abs), a.source
 	} else if err := a.loadFolder(); err != nil {
 		return nil, err
@@ -120,10 +120,10 @@ func (a *App) findCommand(folder *os.Root) error {
 	return nil
 }
 
-// displayName is the command's name for a person.
+// displayName names the command in messages.
 func (a *App) displayName() string {
 	switch {
-	case a.lone:
+	case a.singleFile:
 		return a.Path
 	case a.file != "":
 		return filepath.Join(a.Path, a.Command)
@@ -135,7 +135,7 @@ func (a *App) displayName() string {
 
 // packagesHint tells where to name the Debian package that has something.
 func (a *App) packagesHint(what string) string {
-	if a.lone {
+	if a.singleFile {
 		return fmt.Sprintf(`put an %s beside the program that names the Debian package with %s, as in {"command": %q, "packages": ["NAME"]}, and run that folder`,
 			ManifestFile, what, "./"+a.Command)
 	}

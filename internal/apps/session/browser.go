@@ -74,7 +74,7 @@ func (a *App) commandLine(windowTimeout time.Duration) []string {
 		address, port = a.address, fileServerPort
 		server = Serve{"bash", "-c", fileServer, "bash", strconv.Itoa(port), a.site}
 	}
-	// The script gives up first, since it can say that the server is to blame.
+	// The script gives up first, since it can tell that it is the server that is late.
 	seconds := max(1, int(windowTimeout.Seconds()*0.9))
 	return slices.Concat(
 		[]string{"bash", "-c", browserScript, "agentbox", strconv.Itoa(port), strconv.Itoa(seconds), strconv.Itoa(len(server))},

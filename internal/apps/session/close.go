@@ -51,12 +51,12 @@ func (s *Session) WatchEnd(ctx context.Context) error {
 	if s.program == nil {
 		return nil
 	}
-	s.turn <- struct{}{} // not inTurn, since the done action has ended the session's context
-	defer func() { <-s.turn }()
+	s.lock <- struct{}{} // not exclusively, since the done action has ended the session's context
+	defer func() { <-s.lock }()
 	if err := s.Desktop.Act(ctx, action.Action{Type: action.Wait, MS: int(FinalWatch.Milliseconds())}); err != nil {
 		return s.explain(ctx, err)
 	}
-	final, err := s.look(ctx, agentbox.Settle{})
+	final, err := s.observe(ctx, agentbox.Settle{})
 	if err != nil {
 		return s.explain(ctx, err)
 	}
@@ -75,14 +75,14 @@ func (s *Session) WatchEnd(ctx context.Context) error {
 func (s *Session) Close(status trace.Status, message string) error {
 	s.closing.Do(func() {
 		s.end(ErrFinished)
-		s.turn <- struct{}{}
-		defer func() { <-s.turn }()
+		s.lock <- struct{}{}
+		defer func() { <-s.lock }()
 		ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 		defer cancel()
 
 		var problems []error
 		if s.Desktop != nil && (s.Lease == nil || s.Lease.Err() == nil) {
-			problems = append(problems, s.lastLook(ctx), s.collect(ctx))
+			problems = append(problems, s.recordFinalScreen(ctx), s.collect(ctx))
 			s.noteMissingFonts(ctx)
 		}
 		s.noteRefusals()
@@ -101,14 +101,14 @@ func (s *Session) Close(status trace.Status, message string) error {
 	return s.closed
 }
 
-// lastLook lets go of all input, and sees to it that the last step has a
-// screenshot of the final state.
-func (s *Session) lastLook(ctx context.Context) error {
+// recordFinalScreen releases all keys and buttons, and makes sure that the last step
+// has a screenshot of the final state.
+func (s *Session) recordFinalScreen(ctx context.Context) error {
 	if s.Trace.Run.Final != nil {
 		return nil
 	}
 	if s.Desktop.Release(ctx) != nil {
-		return nil // the desktop is gone, and whoever was using it has been told
+		return nil // the desktop is gone, which the call that was using it has reported
 	}
 	if steps := s.History(); len(steps) > 0 {
 		if last := steps[len(steps)-1].After; last != nil && last.Exited == s.HasExited() {
@@ -116,7 +116,7 @@ func (s *Session) lastLook(ctx context.Context) error {
 		}
 	}
 	before, _ := s.Screen()
-	after, err := s.look(ctx, agentbox.Settle{})
+	after, err := s.observe(ctx, agentbox.Settle{})
 	if err != nil {
 		return err
 	}

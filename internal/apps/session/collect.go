@@ -32,7 +32,7 @@ func (s *Session) Artifacts(ctx context.Context, keep func(name string, content 
 }
 
 // collect stores the files in the run, with a notice for each pattern that
-// matches none. An application that was never driven had no cause to write any.
+// matches none. There are no notices if no action was performed, since no file is expected then.
 func (s *Session) collect(ctx context.Context) error {
 	driven := slices.ContainsFunc(s.History(), trace.Step.Performed)
 	return s.eachArtifact(ctx, s.Trace.Collect, func(pattern string) {
@@ -47,7 +47,7 @@ func (s *Session) eachArtifact(ctx context.Context, keep func(name string, conte
 	if a == nil {
 		return nil
 	}
-	seen, room := map[string]bool{}, &budget{left: maxArtifactBytes}
+	seen, limited := map[string]bool{}, &totalLimit{left: maxArtifactBytes}
 	for _, pattern := range a.Collect {
 		runner, names, err := s.match(ctx, pattern)
 		if err != nil {
@@ -65,10 +65,10 @@ func (s *Session) eachArtifact(ctx context.Context, keep func(name string, conte
 			}
 			file, err := runner.At("/", "").Open(ctx, path.Join(runner.Dir(), name))
 			if errors.Is(err, fs.ErrNotExist) {
-				continue // the application is still at work, and has removed it
+				continue // the application is still running, and has removed it
 			} else if err == nil {
-				room.from = file
-				err = errors.Join(keep(name, room), file.Close())
+				limited.from = file
+				err = errors.Join(keep(name, limited), file.Close())
 			}
 			if err != nil {
 				return fmt.Errorf("collect %q: %w", name, err)
@@ -103,13 +103,13 @@ func (s *Session) match(ctx context.Context, pattern string) (runner *agentbox.R
 	return runner, names, nil
 }
 
-// A budget reads from one file after another, and fails once they are too much.
-type budget struct {
+// A totalLimit reads from one file after another, and fails once their total size is over the limit.
+type totalLimit struct {
 	from io.Reader
 	left int
 }
 
-func (b *budget) Read(p []byte) (int, error) {
+func (b *totalLimit) Read(p []byte) (int, error) {
 	n, err := b.from.Read(p)
 	if b.left -= n; b.left < 0 {
 		return 0, fault.Inputf("more than the limit of %d MiB in all", maxArtifactBytes>>20)

@@ -25,7 +25,7 @@ const aNetwork = "a network, where keys made from seeded random numbers could be
 // chooseConditions decides on the clock and the desktop, before there is a sandbox.
 func (s *Session) chooseConditions() (c trace.Conditions, err error) {
 	o := s.options
-	if s.insistsOnVirtualTime() {
+	if s.requiresVirtualTime() {
 		err = s.refuseNetwork()
 	} else if o.Conditions == nil {
 		c.Reason, err = s.realTimeReason()
@@ -79,8 +79,8 @@ func (s *Session) realTimeReason() (string, error) {
 	return "the sandbox has " + aNetwork, nil
 }
 
-// insistsOnVirtualTime reports whether real time would not be what the user asked for.
-func (s *Session) insistsOnVirtualTime() bool {
+// requiresVirtualTime reports whether the user or the recording has asked for virtual time.
+func (s *Session) requiresVirtualTime() bool {
 	if c := s.options.Conditions; c != nil {
 		return c.Virtual()
 	}
@@ -94,7 +94,7 @@ func (s *Session) fallBackOnRealTime(reason string, cause error) error {
 	if s.options.Conditions != nil {
 		return fault.Hint(cause, "the run was recorded in virtual time: replay it on the local provider or Docker, or record it again with --time real")
 	}
-	if s.insistsOnVirtualTime() {
+	if s.requiresVirtualTime() {
 		return fault.Hint(fault.Input(cause), "leave out the time, the date and the seed")
 	}
 	s.Trace.Run.Conditions = realTime(reason)

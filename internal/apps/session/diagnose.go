@@ -24,20 +24,20 @@ var (
 	ErrNoWindow = errors.New("the application showed no window")
 )
 
-// A failure matches its kind, and has words of its own.
-type failure struct{ kind, words error }
+// A failure matches the sentinel kind, but prints only its message.
+type failure struct{ kind, message error }
 
-func (f failure) Error() string   { return f.words.Error() }
-func (f failure) Unwrap() []error { return []error{f.kind, f.words} }
+func (f failure) Error() string   { return f.message.Error() }
+func (f failure) Unwrap() []error { return []error{f.kind, f.message} }
 
 func crashf(format string, args ...any) error {
 	return fault.Exit(fault.StatusNo, failure{ErrCrashed, fmt.Errorf(format, args...)})
 }
 
 const (
-	evidenceLines   = 15
-	evidenceBytes   = 4 << 10
-	evidenceTimeout = 10 * time.Second
+	stderrLines     = 15
+	stderrBytes     = 4 << 10
+	diagnoseTimeout = 10 * time.Second
 )
 
 // notStarted explains why the command could not be run at all.
@@ -57,7 +57,7 @@ func (a *App) lacks(kind, name string) error {
 
 // crash explains why the application ended.
 func (s *Session) crash(a *App, result agentbox.Result) error {
-	stderr := s.Trace.Stderr.Recent(evidenceBytes)
+	stderr := s.Trace.Stderr.Recent(stderrBytes)
 	library := regexp.MustCompile(`([\w.+-]+\.so[\w.]*): cannot open shared object file`).FindStringSubmatch(stderr)
 	glibc := regexp.MustCompile("version `(GLIBC\\w*_[\\d.]+)' not found").FindStringSubmatch(stderr)
 	err := crashf("%s crashed: %w", a.displayName(), result.Err())
@@ -79,13 +79,13 @@ func (s *Session) crash(a *App, result agentbox.Result) error {
 	case result.ExitCode == 127 && strings.Contains(stderr, "/env: ") && strings.Contains(stderr, a.loader):
 		err = a.lacks("the interpreter", fault.Printable(a.loader))
 	}
-	return s.withEvidence(err)
+	return s.withDiagnostics(err)
 }
 
 // missingLibraries lists all that the command lacks, since the loader stops at
-// the first and each attempt costs the user a layer.
+// the first, and the user would otherwise build a new image for each.
 func (s *Session) missingLibraries(a *App, first string) []string {
-	ctx, cancel := context.WithTimeout(context.Background(), evidenceTimeout)
+	ctx, cancel := context.WithTimeout(context.Background(), diagnoseTimeout)
 	defer cancel()
 	names := []string{first}
 	list, _ := s.Runner.Output(ctx, "ldd", a.inSandbox())
@@ -97,20 +97,20 @@ func (s *Session) missingLibraries(a *App, first string) []string {
 	return names
 }
 
-// withEvidence adds the titles that were seen and the end of stderr to err.
-func (s *Session) withEvidence(err error) error {
-	ctx, cancel := context.WithTimeout(context.Background(), evidenceTimeout)
+// withDiagnostics adds the titles that were seen and the end of stderr to err.
+func (s *Session) withDiagnostics(err error) error {
+	ctx, cancel := context.WithTimeout(context.Background(), diagnoseTimeout)
 	defer cancel()
 	seen := "none"
 	if titles, _ := private.Of(s.Desktop).Titles(ctx); len(titles) > 0 {
 		seen = `"` + strings.Join(titles[:min(len(titles), 10)], `", "`) + `"`
 	}
-	said := "stderr is empty"
-	if text := strings.TrimSpace(s.Trace.Stderr.Recent(evidenceBytes)); text != "" {
+	stderr := "stderr is empty"
+	if text := strings.TrimSpace(s.Trace.Stderr.Recent(stderrBytes)); text != "" {
 		lines := strings.Split(fault.Printable(text), "\n")
-		said = "end of stderr:\n    " + strings.Join(lines[max(0, len(lines)-evidenceLines):], "\n    ")
+		stderr = "end of stderr:\n    " + strings.Join(lines[max(0, len(lines)-stderrLines):], "\n    ")
 	}
-	return fmt.Errorf("%w\n  window titles seen: %s\n  %s", err, s.secrets.hide(seen), said)
+	return fmt.Errorf("%w\n  window titles seen: %s\n  %s", err, s.secrets.hide(seen), stderr)
 }
 
 func (a *App) window() string {

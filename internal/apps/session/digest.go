@@ -57,15 +57,15 @@ func digestFolder(top, first string, skip func(name string, entry fs.DirEntry) b
 
 type digest struct {
 	hash.Hash
-	room int64
+	bytesLeft int64
 }
 
 // add takes in one file. One that cannot be read counts by its name and size.
 func (d *digest) add(label, name string, size int64) {
 	fmt.Fprintf(d, "%q %d\n", label, size)
 	if f, err := os.Open(name); err == nil {
-		n, _ := io.CopyN(d, f, d.room)
-		d.room -= n
+		n, _ := io.CopyN(d, f, d.bytesLeft)
+		d.bytesLeft -= n
 		f.Close()
 	}
 }

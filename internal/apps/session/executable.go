@@ -14,8 +14,8 @@ import (
 	"github.com/agentbox/agentbox/internal/fault"
 )
 
-// checkProgram says why a sandbox could not run a file, in words that follow
-// its name, or else returns the interpreter that the file asks for.
+// checkProgram returns the interpreter that a file asks for. Its error says why a
+// sandbox could not run the file, and is to be printed after the file's name.
 func checkProgram(name string) (loader string, err error) {
 	info, err := os.Stat(name)
 	if err != nil || !info.Mode().IsRegular() {
@@ -69,7 +69,7 @@ func checkScript(head string) (loader string, err error) {
 
 func checkELF(r io.ReaderAt) (loader string, err error) {
 	var ident [20]byte
-	_, _ = r.ReadAt(ident[:], 0) // a short file is found damaged below
+	_, _ = r.ReadAt(ident[:], 0) // a file that is too short is reported as damaged below
 	machine := elf.Machine(ident[18]) | elf.Machine(ident[19])<<8
 	if elf.Data(ident[elf.EI_DATA]) == elf.ELFDATA2MSB {
 		machine = machine>>8 | machine<<8

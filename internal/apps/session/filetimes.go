@@ -11,7 +11,7 @@ import (
 )
 
 // fileTime is when every file was last changed, for an application in real time.
-// It is in a past year, which dialogs write in a form that no longer changes.
+// It is in a past year, so file dialogs show it the same way on any day.
 const fileTime = "2020-01-01T00:00:00Z"
 
 // Setting a file's time copies it into the sandbox, so only this much is done:
@@ -42,7 +42,7 @@ exit 0`
 // fixFileTimes makes a file dialog show the same for the home folder and the
 // application's files, whenever they were checked out and the sandbox was made.
 func (s *Session) fixFileTimes(ctx context.Context, mounts []agentbox.Mount) error {
-	top, spared := homeDir, []string{}
+	top, excluded := homeDir, []string{}
 	// A folder that the user mounts may be the real one on the host.
 	for _, mount := range mounts {
 		if mount.Access == agentbox.CopyOnWrite {
@@ -51,11 +51,11 @@ func (s *Session) fixFileTimes(ctx context.Context, mounts []agentbox.Mount) err
 		if target := path.Clean(mount.Target); strings.HasPrefix(appDir, target+"/") {
 			top = appDir
 		} else {
-			spared = append(spared, "-o", "-samefile", target)
+			excluded = append(excluded, "-o", "-samefile", target)
 		}
 	}
 	args := []string{"env", "LC_ALL=C", "bash", "-c", setTimes, "bash", top, fileTime, strconv.Itoa(maxDatedFiles), strconv.Itoa(maxDatedBytes)}
-	if _, err := s.Runner.Output(ctx, append(args, spared...)...); err != nil {
+	if _, err := s.Runner.Output(ctx, append(args, excluded...)...); err != nil {
 		return fmt.Errorf("set the times of the application's files: %w", err)
 	}
 	return nil

@@ -81,7 +81,7 @@ func fontPackage(r rune) string {
 
 func (a *App) fontNotice(font string, missing []rune) string {
 	where := "in " + filepath.Join(a.Path, ManifestFile)
-	if a.lone {
+	if a.singleFile {
 		where = "in an " + ManifestFile + " beside the program"
 	}
 	return fmt.Sprintf(`no font in the sandbox has the typed characters %q, so they may show as boxes: add %q to "packages" %s`,

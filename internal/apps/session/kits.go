@@ -2,7 +2,9 @@ package session
 
 import (
 	"io/fs"
+	"maps"
 	"path/filepath"
+	"regexp"
 	"slices"
 
 	"github.com/agentbox/agentbox/internal/apps/trace"
@@ -29,6 +31,26 @@ func (b Sandbox) kitDigest(files string) string {
 	return digestFolder(files, files, func(name string, entry fs.DirEntry) bool {
 		return entry.Name() == ".git" || entry.Name() == ".agentbox" || slices.Contains(hidden, name)
 	})
+}
+
+// LookupSecret returns the value that an action's secret refers to: a variable of Env, or a secret kit arg.
+func (b Sandbox) LookupSecret(name string) (value string, given bool) {
+	if value, given = b.LookupEnv(name); !given {
+		value, given = b.kitSecrets()[name]
+	}
+	return value, given
+}
+
+// kitSecrets returns the secret kit args, under names that an action's secret may have.
+func (b Sandbox) kitSecrets() map[string]string {
+	if b.Kits == nil {
+		return nil
+	}
+	secrets, notInName := map[string]string{}, regexp.MustCompile(`\W`)
+	for _, name := range slices.Sorted(maps.Keys(b.Kits.Secrets)) {
+		secrets["kit_"+notInName.ReplaceAllString(name, "_")] = b.Kits.Secrets[name]
+	}
+	return secrets
 }
 
 // hidden returns all the files that look empty in the sandbox.

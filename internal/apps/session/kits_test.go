@@ -85,3 +85,15 @@ func TestAFailedHookIsWhyTheRunFails(t *testing.T) {
 		t.Errorf("the error is %v", err)
 	}
 }
+
+func TestKitsAreBuiltOnTheRecordedRelease(t *testing.T) {
+	t.Parallel()
+	o := Options{Sandbox: withKit(t, ""), Root: t.TempDir(), Conditions: &trace.Conditions{Release: "No Release"}}
+	s, err := Start(t.Context(), o)
+	if err == nil {
+		must(t, s.Close(trace.Failed, ""))
+	}
+	if err == nil || !strings.Contains(err.Error(), `"No Release" is not the name of a Debian release`) {
+		t.Errorf("the error is %v", err)
+	}
+}

@@ -28,7 +28,7 @@ const startLimit = time.Second
 // Launch makes the sandbox, starts the application, waits for its window and
 // takes the first screenshot.
 func (s *Session) Launch(ctx context.Context) error {
-	return s.inTurn(ctx, func(ctx context.Context) (err error) {
+	return s.exclusively(ctx, func(ctx context.Context) (err error) {
 		if s.Trace.Run.Conditions, err = s.chooseConditions(); err != nil {
 			return err
 		}
@@ -47,7 +47,7 @@ func (s *Session) Launch(ctx context.Context) error {
 			return err
 		}
 		if s.options.Conditions == nil || !s.Desktop.Virtual() {
-			if _, err := s.look(ctx, agentbox.Settle{Limit: startLimit, PixelsOnly: s.Trace.Run.Conditions.Desktop == 0}); err != nil {
+			if _, err := s.observe(ctx, agentbox.Settle{Limit: startLimit, PixelsOnly: s.Trace.Run.Conditions.Desktop == 0}); err != nil {
 				return err
 			}
 		}
@@ -155,7 +155,7 @@ func (s *Session) request(a *App) agentbox.Request {
 	r.Image.Packages = slices.Concat(r.Image.Packages, a.allPackages())
 	if a.source != "" {
 		mount := agentbox.Mount{Source: a.source, Target: appDir, Access: agentbox.CopyOnWrite}
-		if a.lone {
+		if a.singleFile {
 			mount.Target, mount.Access = path.Join(appDir, a.Command), agentbox.ReadOnly
 		}
 		r.Dir, r.Mounts = appDir, append(slices.Clip(r.Mounts), mount)

@@ -21,11 +21,11 @@ import (
 type person struct {
 	watching   bool
 	handedBack chan struct{} // not nil while they have the desktop, or have asked for it
-	overtaken  bool          // they had it since the agent last looked
+	overtaken  bool          // they have had the desktop since the agent's last Turn
 }
 
 // Watch tells a session that has been launched that a person may take it over.
-// Virtual time then passes no faster than the wall's.
+// Virtual time then passes no faster than real time.
 func (s *Session) Watch(ctx context.Context) error {
 	s.mu.Lock()
 	s.person.watching = true
@@ -42,8 +42,8 @@ func (s *Session) TakeOver(ctx context.Context) error {
 		s.person.handedBack = make(chan struct{})
 	}
 	s.mu.Unlock()
-	err := s.inTurn(ctx, func(ctx context.Context) error {
-		if err := s.letGo(ctx); err != nil {
+	err := s.exclusively(ctx, func(ctx context.Context) error {
+		if err := s.releaseHeld(ctx); err != nil {
 			return err
 		}
 		return s.pace(ctx, wire.PaceFree)
@@ -57,14 +57,14 @@ func (s *Session) TakeOver(ctx context.Context) error {
 // HandBack releases what the person holds, and lets the agent go on.
 func (s *Session) HandBack(ctx context.Context) error {
 	defer s.resumeAgent()
-	return s.inTurn(ctx, func(ctx context.Context) error {
+	return s.exclusively(ctx, func(ctx context.Context) error {
 		if err := s.pace(ctx, wire.PaceWall); err != nil {
 			return err
 		}
-		if _, err := s.look(ctx, agentbox.Settle{}); err != nil {
+		if _, err := s.observe(ctx, agentbox.Settle{}); err != nil {
 			return err
 		}
-		return s.letGo(ctx)
+		return s.releaseHeld(ctx)
 	})
 }
 
@@ -77,8 +77,8 @@ func (s *Session) resumeAgent() {
 	}
 }
 
-// letGo releases keys and buttons as steps, so that a replay does too.
-func (s *Session) letGo(ctx context.Context) error {
+// releaseHeld releases keys and buttons as steps, so that a replay does too.
+func (s *Session) releaseHeld(ctx context.Context) error {
 	screen, _ := s.Screen()
 	var releases []action.Action
 	for _, button := range screen.HeldButtons {
@@ -99,7 +99,7 @@ func (s *Session) letGo(ctx context.Context) error {
 // Action, StartedAt and Holding, and in virtual time its Instant and Inputs.
 type SentStep struct {
 	trace.Step
-	// Aim, if set, is the screen that they pointed at, as PNG.
+	// Aim, if set, is the screen that they saw when they pointed, as PNG.
 	Aim []byte
 	// Pointer, if set, is where they had moved the pointer to by then.
 	Pointer *action.Point
@@ -110,8 +110,8 @@ type SentStep struct {
 //
 // It works until Close, since the input that crashed the application matters most.
 func (s *Session) Record(ctx context.Context, steps []SentStep) error {
-	s.turn <- struct{}{}
-	defer func() { <-s.turn }()
+	s.lock <- struct{}{}
+	defer func() { <-s.lock }()
 	if s.Trace.Run.Status != trace.Running {
 		return ErrFinished
 	}
@@ -134,7 +134,7 @@ func (s *Session) Record(ctx context.Context, steps []SentStep) error {
 		step.Instant = max(step.Instant, step.Observation.Instant)
 		s.withholdSecrets(&step)
 		if i == len(steps)-1 || step.Performed() && step.Action.Type == action.Done {
-			return s.explain(ctx, s.concludeBurst(ctx, &step))
+			return s.explain(ctx, s.finishPersonsStep(ctx, &step))
 		}
 		if err := s.record(&step); err != nil {
 			return err
@@ -143,17 +143,17 @@ func (s *Session) Record(ctx context.Context, steps []SentStep) error {
 	return nil
 }
 
-// concludeBurst is conclude with the clock stopped. With a key held the screen is
-// looked at without a wait, and a running clock could pass the picture's instant.
-func (s *Session) concludeBurst(ctx context.Context, step *trace.Step) error {
-	_ = s.pace(ctx, wire.PaceWall) // if that fails, so does the look
-	if err := s.conclude(ctx, step); err != nil || s.life.Err() != nil || !s.takenOver() {
+// finishPersonsStep is finishStep with the clock stopped. With a key held the screenshot
+// is taken without a wait, and a running clock could move past the screenshot's instant.
+func (s *Session) finishPersonsStep(ctx context.Context, step *trace.Step) error {
+	_ = s.pace(ctx, wire.PaceWall) // if that fails, so does the screenshot
+	if err := s.finishStep(ctx, step); err != nil || s.ctx.Err() != nil || !s.takenOver() {
 		return err
 	}
 	return s.pace(ctx, wire.PaceFree)
 }
 
-// withholdSecrets takes out of a step's Inputs what record takes out of its Action.
+// withholdSecrets removes secrets from a step's Inputs, as record does from its Action.
 func (s *Session) withholdSecrets(step *trace.Step) {
 	if len(step.Inputs) == 0 {
 		return
@@ -162,7 +162,7 @@ func (s *Session) withholdSecrets(step *trace.Step) {
 	name := s.variableWith(step.Action.Text)
 	whole := func(in trace.Input) bool { return in.Action.Text == step.Action.Text }
 	if name != "" && !slices.ContainsFunc(inputs, whole) {
-		// The keys would spell it out.
+		// The single key presses would reveal the secret.
 		inputs = slices.DeleteFunc(inputs, func(in trace.Input) bool { return in.Action.Type != action.Move })
 		inputs = append(inputs, trace.Input{Instant: step.Instant, Action: *step.Action})
 		slices.SortStableFunc(inputs, func(a, b trace.Input) int { return cmp.Compare(a.Instant, b.Instant) })
@@ -212,8 +212,8 @@ func (s *Session) Turn(ctx context.Context) (agent.Input, error) {
 	return agent.Input{}, context.Cause(ctx)
 }
 
-// tooLate reports whether the agent chose its action before a person's input.
-func (s *Session) tooLate() bool {
+// wasOvertaken reports whether the agent chose its action before a person's input.
+func (s *Session) wasOvertaken() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	late := s.person.overtaken

@@ -17,8 +17,8 @@ type program struct {
 	// session's context has ended.
 	ended    chan struct{}
 	exitCode *int // set before ended is closed, unless the program was killed
-	// reportCrash lets a crash end the run. In virtual time that waits for the window,
-	// since a program that cannot be traced is started again.
+	// reportCrash lets a crash, earlier or later, end the run. In virtual time it is called only
+	// after the wait for the window, since a program that cannot be traced is started again.
 	reportCrash func()
 }
 
@@ -38,7 +38,7 @@ func (s *Session) startProgram(a *App) (err error) {
 		command.Dir = path.Dir(a.inSandbox())
 	}
 	ctx, kill := context.WithCancel(context.Background())
-	counts, reportCrash := context.WithCancel(ctx)
+	reportable, reportCrash := context.WithCancel(ctx)
 	p, abandoned := &program{kill: kill, reportCrash: reportCrash, ended: make(chan struct{})}, s.abandoned
 	if !command.OnClock {
 		reportCrash()
@@ -53,7 +53,7 @@ func (s *Session) startProgram(a *App) (err error) {
 		result, err := p.process.Wait()
 		stdout.Close()
 		stderr.Close()
-		if <-counts.Done(); isClosed(abandoned) {
+		if <-reportable.Done(); isClosed(abandoned) {
 			return
 		}
 		if err != nil {

@@ -2,6 +2,7 @@ package session
 
 import (
 	"io"
+	"maps"
 	"slices"
 	"sync"
 
@@ -13,8 +14,8 @@ import (
 // is too common to be blanked out of text.
 const minSecret = 6
 
-// secrets are the values that must not reach the trace. More may be learnt
-// while the application's output is flowing.
+// secrets are the values that must not reach the trace. More may be added
+// while the application's output is being written.
 type secrets struct {
 	mu      sync.Mutex
 	values  []string
@@ -49,12 +50,12 @@ func (s *secrets) filter(w io.Writer) io.WriteCloser {
 	return o
 }
 
-// variableWith returns the name of the -e variable whose value is text, so that
-// typing it is stored as a reference even when nobody marked it.
+// variableWith returns the name of the -e variable or secret kit arg whose value is
+// text, so that typing it is stored as a reference even when nobody marked it.
 func (s *Session) variableWith(text string) string {
-	for _, name := range s.Trace.Run.Env {
+	for _, name := range slices.Concat(s.Trace.Run.Env, slices.Sorted(maps.Keys(s.options.kitSecrets()))) {
 		reference := action.Action{Type: action.TypeText, Secret: name}
-		if value, _ := s.options.LookupEnv(name); value == text && len(text) >= minSecret && reference.Validate() == nil {
+		if value, _ := s.options.LookupSecret(name); value == text && len(text) >= minSecret && reference.Validate() == nil {
 			return name
 		}
 	}

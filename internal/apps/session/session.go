@@ -27,7 +27,7 @@ type Session struct {
 	Desktop *agentbox.Desktop
 
 	options   Options
-	life      context.Context
+	ctx       context.Context
 	end       context.CancelCauseFunc
 	program   *program      // nil without an application
 	abandoned chan struct{} // closed if the sandbox is given up for one in real time
@@ -37,10 +37,11 @@ type Session struct {
 	closing   sync.Once
 	closed    error
 
-	// turn is held by whoever acts, writes the trace or uses the fields below it.
-	turn      chan struct{}
-	restless  bool      // the screen did not come to rest after the last step
-	firstFilm film.Film // up to the first screenshot, in virtual time
+	// lock is held by whoever acts, writes the trace or uses the fields below it.
+	// It is a channel, so that waiting for it can be cancelled.
+	lock        chan struct{}
+	stillMoving bool      // the screen did not come to rest after the last step
+	firstFilm   film.Film // up to the first screenshot, in virtual time
 
 	mu     sync.Mutex
 	steps  []trace.Step // only ever appended to
@@ -51,7 +52,7 @@ type Session struct {
 
 // Open begins the record of a run, whose sandbox is then made by Launch.
 func Open(o Options) (*Session, error) {
-	s := &Session{options: o, turn: make(chan struct{}, 1)}
+	s := &Session{options: o, lock: make(chan struct{}, 1)}
 	run := o.Run
 	if o.Kits != nil {
 		for _, value := range o.Kits.Secrets {
@@ -79,20 +80,20 @@ func Open(o Options) (*Session, error) {
 	if s.Trace, err = trace.Create(o.Root, run); err != nil {
 		return nil, err
 	}
-	s.life, s.end = context.WithCancelCause(context.Background())
+	s.ctx, s.end = context.WithCancelCause(context.Background())
 	return s, nil
 }
 
 // Start is Open and Launch. A failure is recorded as the run's end. The session
 // outlives ctx.
 func Start(ctx context.Context, o Options) (*Session, error) {
-	return openWith(o, func(s *Session) error { return s.Launch(ctx) })
+	return openAnd(o, func(s *Session) error { return s.Launch(ctx) })
 }
 
 // Attach records what is done at the running desktop of someone else's sandbox,
 // which Close leaves as it is.
 func Attach(ctx context.Context, runner *agentbox.Runner, o Options) (*Session, error) {
-	return openWith(o, func(s *Session) (err error) {
+	return openAnd(o, func(s *Session) (err error) {
 		s.Runner = runner
 		if s.Desktop, err = runner.Desktop(ctx, agentbox.DesktopOptions{Existing: true}); err != nil {
 			return err
@@ -102,12 +103,12 @@ func Attach(ctx context.Context, runner *agentbox.Runner, o Options) (*Session, 
 	})
 }
 
-func openWith(o Options, begin func(*Session) error) (*Session, error) {
+func openAnd(o Options, start func(*Session) error) (*Session, error) {
 	s, err := Open(o)
 	if err != nil {
 		return nil, err
 	}
-	if err := begin(s); err != nil {
+	if err := start(s); err != nil {
 		return nil, errors.Join(err, s.Close(s.Outcome(err)))
 	}
 	return s, nil
@@ -115,16 +116,16 @@ func openWith(o Options, begin func(*Session) error) (*Session, error) {
 
 // Context ends when the run cannot go on. Its cause is ErrFinished, an error
 // that matches ErrCrashed, or the reason why the sandbox is gone.
-func (s *Session) Context() context.Context { return s.life }
+func (s *Session) Context() context.Context { return s.ctx }
 
 // Bind returns a context that ends with ctx or with the session's, whichever
 // is first, and has its cause.
 func (s *Session) Bind(ctx context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancelCause(ctx)
-	if s.life.Err() != nil {
-		cancel(context.Cause(s.life))
+	if s.ctx.Err() != nil {
+		cancel(context.Cause(s.ctx))
 	}
-	stop := context.AfterFunc(s.life, func() { cancel(context.Cause(s.life)) })
+	stop := context.AfterFunc(s.ctx, func() { cancel(context.Cause(s.ctx)) })
 	return ctx, func() { stop(); cancel(nil) }
 }
 
@@ -151,24 +152,23 @@ func (s *Session) Logs() string {
 // Hide returns text without the values that are kept out of the trace.
 func (s *Session) Hide(text string) string { return s.secrets.hide(text) }
 
-// inTurn calls work once nobody else acts, unless the run is over by then.
-func (s *Session) inTurn(ctx context.Context, work func(context.Context) error) error {
+// exclusively calls work with the lock held, unless the run is over by then.
+func (s *Session) exclusively(ctx context.Context, work func(context.Context) error) error {
 	ctx, cancel := s.Bind(ctx)
 	defer cancel()
 	select {
-	case s.turn <- struct{}{}:
-		defer func() { <-s.turn }()
+	case s.lock <- struct{}{}:
+		defer func() { <-s.lock }()
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
-	if s.life.Err() != nil {
-		return context.Cause(s.life)
+	if s.ctx.Err() != nil {
+		return context.Cause(s.ctx)
 	}
 	return s.explain(ctx, work(ctx))
 }
 
-// explain replaces an error that only follows from the end of ctx or of the
-// lease with the reason for that end.
+// explain returns why ctx or the lease has ended, if one has, since err is then only a symptom.
 func (s *Session) explain(ctx context.Context, err error) error {
 	switch {
 	case err == nil:
@@ -176,7 +176,7 @@ func (s *Session) explain(ctx context.Context, err error) error {
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
 	case s.Lease != nil && s.Runner == nil && errors.Is(s.Lease.Err(), agentbox.ErrReleased):
-		return err // the start has failed with it, and released the lease
+		return err // the lease was released because of this error
 	case s.Lease != nil && s.Lease.Err() != nil:
 		return s.Lease.Err()
 	}

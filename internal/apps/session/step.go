@@ -14,11 +14,11 @@ import (
 )
 
 const (
-	// restlessLimit shortens the wait for a screen that did not rest last time.
-	restlessLimit = 400 * time.Millisecond
-	// lastLookTimeout bounds the screenshot of a step that was cut short.
-	lastLookTimeout = 5 * time.Second
-	maxNotices      = 100
+	// movingLimit is the shorter wait for a screen that was still moving after the last step.
+	movingLimit = 400 * time.Millisecond
+	// lastScreenshotTimeout bounds the screenshot of a step that was cut short.
+	lastScreenshotTimeout = 5 * time.Second
+	maxNotices            = 100
 )
 
 // Do performs the step's action, waits for the screen to settle, and records
@@ -28,14 +28,14 @@ const (
 // An error means that ctx or the session's Context ended, or the trace could
 // not be written. The step is still recorded if its action was begun.
 func (s *Session) Do(ctx context.Context, step trace.Step) (trace.Step, error) {
-	err := s.inTurn(ctx, func(ctx context.Context) error { return s.do(ctx, &step) })
+	err := s.exclusively(ctx, func(ctx context.Context) error { return s.do(ctx, &step) })
 	return step, err
 }
 
 func (s *Session) do(ctx context.Context, step *trace.Step) error {
 	step.Observation, _ = s.Screen()
 	step.StartedAt, step.Instant = time.Now().UTC(), step.Observation.Instant
-	if step.Action != nil && step.Actor != trace.Person && s.tooLate() {
+	if step.Action != nil && step.Actor != trace.Person && s.wasOvertaken() {
 		step.Error = trace.Overtaken
 	}
 	if !step.Performed() {
@@ -59,24 +59,24 @@ func (s *Session) do(ctx context.Context, step *trace.Step) error {
 	case err != nil && !errors.Is(context.Cause(ctx), ErrCrashed):
 		step.Error = "cut short: " + s.explain(ctx, err).Error()
 	}
-	return errors.Join(err, s.conclude(ctx, step))
+	return errors.Join(err, s.finishStep(ctx, step))
 }
 
-// conclude records a step whose action was sent, with the screen it led to.
-func (s *Session) conclude(ctx context.Context, step *trace.Step) error {
+// finishStep records a step whose action was sent, with the screen it led to.
+func (s *Session) finishStep(ctx context.Context, step *trace.Step) error {
 	done := step.Performed() && step.Action.Type == action.Done
 	if done {
-		_ = s.Desktop.Release(ctx) // if that fails, so does the look
+		_ = s.Desktop.Release(ctx) // if that fails, so does the screenshot
 	}
 	var how agentbox.Settle
-	if step.Actor == trace.Person { // who has paused already, and is kept waiting
+	if step.Actor == trace.Person { // a person has paused already, and should not be kept waiting
 		how = agentbox.Settle{Quiet: 40 * time.Millisecond, Limit: 100 * time.Millisecond, PixelsOnly: true}
 	}
-	after, err := s.look(ctx, how)
+	after, err := s.observe(ctx, how)
 	if err != nil {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastLookTimeout)
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastScreenshotTimeout)
 		defer cancel()
-		after, _ = s.look(ctx, how)
+		after, _ = s.observe(ctx, how)
 	}
 	if after.Screenshot != "" {
 		step.After, step.Holding = &after, len(after.HeldKeys)+len(after.HeldButtons) > 0
@@ -84,8 +84,8 @@ func (s *Session) conclude(ctx context.Context, step *trace.Step) error {
 	if err := errors.Join(err, s.record(step)); err != nil {
 		return err
 	}
-	if s.HasExited() && s.life.Err() != nil {
-		return context.Cause(s.life)
+	if s.HasExited() && s.ctx.Err() != nil {
+		return context.Cause(s.ctx)
 	}
 	if done {
 		s.end(ErrFinished)
@@ -95,14 +95,14 @@ func (s *Session) conclude(ctx context.Context, step *trace.Step) error {
 
 // Look takes and stores a fresh screenshot, which the next step starts from.
 func (s *Session) Look(ctx context.Context) (seen trace.Observation, err error) {
-	err = s.inTurn(ctx, func(ctx context.Context) (err error) {
-		seen, err = s.look(ctx, agentbox.Settle{})
+	err = s.exclusively(ctx, func(ctx context.Context) (err error) {
+		seen, err = s.observe(ctx, agentbox.Settle{})
 		return err
 	})
 	return seen, err
 }
 
-func (s *Session) look(ctx context.Context, how agentbox.Settle) (trace.Observation, error) {
+func (s *Session) observe(ctx context.Context, how agentbox.Settle) (trace.Observation, error) {
 	o, err := s.settle(ctx, how)
 	if err != nil {
 		return trace.Observation{}, err
@@ -132,7 +132,7 @@ func (s *Session) look(ctx context.Context, how agentbox.Settle) (trace.Observat
 // Screenshot returns the screen as it is, without recording it. In virtual time
 // it also returns the film of the frames since the first screenshot.
 func (s *Session) Screenshot(ctx context.Context) (o agentbox.Observation, frames film.Film, err error) {
-	err = s.inTurn(ctx, func(ctx context.Context) (err error) {
+	err = s.exclusively(ctx, func(ctx context.Context) (err error) {
 		if o, err = s.Desktop.Screenshot(ctx); err == nil {
 			frames, err = s.readClockState(o)
 		}
@@ -141,8 +141,8 @@ func (s *Session) Screenshot(ctx context.Context) (o agentbox.Observation, frame
 	return o, frames, err
 }
 
-// readClockState takes in what the virtual clock says with an observation, and returns the
-// film since the first. Afterwards HasExited is true to that instant.
+// readClockState handles what the virtual clock reports with an observation: exits, notices and
+// frames. It returns the film since the first screenshot. Afterwards HasExited is correct for that instant.
 func (s *Session) readClockState(o agentbox.Observation) (film.Film, error) {
 	if !s.Desktop.Virtual() {
 		return nil, nil
@@ -150,7 +150,7 @@ func (s *Session) readClockState(o agentbox.Observation) (film.Film, error) {
 	if s.program != nil && slices.Contains(o.Exited, s.program.process.ID()) {
 		select {
 		case <-s.program.ended:
-		case <-time.After(lastLookTimeout): // the guest's word is not to be waited on for ever
+		case <-time.After(lastScreenshotTimeout): // the guest is not trusted, and may never report the exit
 		}
 	}
 	for _, notice := range o.Notices {
@@ -173,11 +173,11 @@ func (s *Session) settle(ctx context.Context, how agentbox.Settle) (agentbox.Obs
 		o.Moving = true
 		return o, err
 	}
-	if how.Limit == 0 && (s.restless || len(o.HeldButtons) > 0) {
-		how.Limit = restlessLimit
+	if how.Limit == 0 && (s.stillMoving || len(o.HeldButtons) > 0) {
+		how.Limit = movingLimit
 	}
 	o, err = s.Desktop.Observe(ctx, how)
-	s.restless = o.Moving
+	s.stillMoving = o.Moving
 	return o, err
 }
 
@@ -194,7 +194,7 @@ func (s *Session) record(step *trace.Step) error {
 		step.Actor = trace.Agent
 	}
 	if step.Action != nil && step.Action.Validate() != nil {
-		step.Action = nil // it could not be read back
+		step.Action = nil // an invalid action would make the trace unreadable
 	}
 	if step.Action != nil {
 		a := *step.Action

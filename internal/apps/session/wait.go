@@ -9,7 +9,7 @@ import (
 	"github.com/agentbox/agentbox/internal/apps/trace"
 )
 
-// waitSliceMS is how often a watched wait looks whether a person wants the desktop.
+// waitSliceMS is how often a watched wait checks whether a person wants the desktop.
 const waitSliceMS = 50
 
 // mayBeCutShort reports whether the step is a wait that a person is watching.

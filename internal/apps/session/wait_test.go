@@ -18,11 +18,11 @@ func TestTakingOverCutsAWaitShortAndLeavesKeysDown(t *testing.T) {
 		t.Fatal("a watched wait cannot be cut short")
 	}
 	taken := make(chan error)
-	s.turn <- struct{}{} // as Do holds it
+	s.lock <- struct{}{} // as Do holds it
 	go func() { taken <- s.TakeOver(t.Context()) }()
 	must(t, s.waitUntilTakenOver(t.Context(), &step))
 	seen, err := s.Desktop.Screenshot(t.Context())
-	<-s.turn
+	<-s.lock
 	must(t, err)
 	must(t, <-taken)
 	if ms := step.Action.MS; ms < waitSliceMS || ms >= action.MaxMS || len(seen.HeldKeys) != 1 {

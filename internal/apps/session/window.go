@@ -37,8 +37,8 @@ func (s *Session) awaitWindow(ctx context.Context, a *App) error {
 		err = agentbox.ErrTimeout
 	}
 	switch {
-	case s.life.Err() != nil:
-		return context.Cause(s.life)
+	case s.ctx.Err() != nil:
+		return context.Cause(s.ctx)
 	case errors.Is(err, errExited):
 		err = fault.Exit(fault.StatusNo, fmt.Errorf("%s exited with status 0 and showed no %s", a.displayName(), a.window()))
 	case errors.Is(err, agentbox.ErrTimeout):
@@ -46,7 +46,7 @@ func (s *Session) awaitWindow(ctx context.Context, a *App) error {
 	default:
 		return err
 	}
-	return fault.Hint(failure{ErrNoWindow, s.withEvidence(err)}, a.windowHint())
+	return fault.Hint(failure{ErrNoWindow, s.withDiagnostics(err)}, a.windowHint())
 }
 
 // awaitInRealTime gives up at the limit, or launcherGrace after the command has exited.

@@ -29,7 +29,7 @@ type Trace struct {
 
 // Open reads the run in dir. A run whose writer has died is Interrupted.
 func Open(dir string) (*Trace, error) {
-	// Asked first: a writer stores its last status before it lets go of the lock.
+	// Check the lock first: a writer stores its last status before it unlocks.
 	alive := filelock.Held(filepath.Join(dir, StepsFile))
 	t, err := openRun(dir)
 	if err != nil {

@@ -66,7 +66,7 @@ type Run struct {
 	StartedAt  time.Time `json:"started_at"`
 	FinishedAt time.Time `json:"finished_at,omitzero"`
 	Status     Status    `json:"status"`
-	// Message is the agent's last word, or the reason why the run ended.
+	// Message is the agent's final message, or the reason why the run ended.
 	Message   string `json:"message,omitempty"`
 	StepCount int    `json:"step_count"`
 	Usage     Usage  `json:"usage,omitzero"`
@@ -168,7 +168,7 @@ type Step struct {
 	// Holding is set when the action left a key or a button down.
 	Holding bool `json:"holding,omitempty"`
 	// After is the screen that the action led to. It is nil when nothing was
-	// sent, and inside a burst of a person's input.
+	// sent, and for all but the last of a person's steps that were recorded together.
 	After *Observation `json:"after,omitempty"`
 	Usage Usage        `json:"usage,omitzero"`
 }
@@ -206,7 +206,7 @@ type Observation struct {
 	Exited bool `json:"exited,omitempty"`
 	// Instant is At in virtual time.
 	Instant Instant `json:"instant_ms,omitempty"`
-	// Film names a file that sums up, in virtual time, every frame since the first screenshot.
+	// Film names a file with checksums, in virtual time, of every frame since the first screenshot.
 	Film string `json:"film,omitempty"`
 }
 

@@ -59,28 +59,31 @@ func Create(root string, run Run) (*Writer, error) {
 
 const ignoreFile = ".gitignore"
 
-// isOurs reports whether root is one of the folders that hold nothing but runs.
-func isOurs(root string) bool {
+// holdsOnlyRuns reports whether root is one of the folders that hold nothing but runs.
+func holdsOnlyRuns(root string) bool {
 	root = filepath.Clean(root)
 	return strings.HasSuffix("/"+root, "/"+Root) || filepath.Base(root) == ReplaysDir && IsRun(filepath.Dir(root))
 }
 
-// draftDir is where a run's folder is made, by one process at a time. It gets its
-// name once it can be read, and what a killed process left there goes with the next run.
+// draftDir is where a run's folder is made, by one process at a time. It is renamed once
+// it can be read. The next run removes a draft that a killed process has left.
 const draftDir = ".agentbox-draft"
 
 func (w *Writer) create(root string) error {
 	if err := os.MkdirAll(root, 0o700); err != nil {
 		return err
 	}
-	turn, err := os.Open(root)
+	lock, err := os.Open(root)
 	if err != nil {
 		return err
 	}
-	defer turn.Close()
-	_ = filelock.LockOpen(turn) // where the file system has locks
+	defer lock.Close()
+	_ = filelock.LockOpen(lock) // some file systems have no locks
 	draft := filepath.Join(root, draftDir)
-	if err := errors.Join(os.RemoveAll(draft), os.Mkdir(draft, 0o700)); err != nil {
+	if err := os.RemoveAll(draft); err != nil {
+		return err
+	}
+	if err := os.Mkdir(draft, 0o700); err != nil {
 		return err
 	}
 	defer os.RemoveAll(draft)
@@ -92,7 +95,7 @@ func (w *Writer) create(root string) error {
 	}
 	// A folder that the user named may hold anything else, or be their project.
 	ignore := filepath.Join(draft, ignoreFile)
-	if isOurs(root) {
+	if holdsOnlyRuns(root) {
 		ignore = filepath.Join(root, ignoreFile)
 	}
 	if _, err := os.Lstat(ignore); err != nil {
@@ -103,7 +106,10 @@ func (w *Writer) create(root string) error {
 	if w.steps, err = filelock.TryLock(filepath.Join(draft, StepsFile)); err != nil {
 		return err
 	}
-	if err := errors.Join(os.Mkdir(filepath.Join(draft, ScreenshotsDir), 0o700), atomicfile.WriteJSON(filepath.Join(draft, RunFile), w.Run, 0o600)); err != nil {
+	if err := os.Mkdir(filepath.Join(draft, ScreenshotsDir), 0o700); err != nil {
+		return err
+	}
+	if err := atomicfile.WriteJSON(filepath.Join(draft, RunFile), w.Run, 0o600); err != nil {
 		return err
 	}
 	if err := os.Rename(draft, w.Dir); err != nil {
@@ -152,7 +158,7 @@ func (w *Writer) Append(step *Step) error {
 	if err := appendLine(w.steps, step); err != nil {
 		step.Number = 0
 		if failed, ok := errors.AsType[*fs.PathError](err); ok {
-			failed.Path = filepath.Join(w.Dir, StepsFile) // it was opened in the draft
+			failed.Path = filepath.Join(w.Dir, StepsFile) // the error has the draft's path
 		}
 		return err
 	}

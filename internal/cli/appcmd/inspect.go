@@ -31,7 +31,7 @@ func inspectCommand(con *console.Console) *cobra.Command {
 			if asJSON {
 				return con.JSON(run)
 			}
-			if err := con.Table(facts(run)); err != nil {
+			if err := con.Table(summaryRows(run)); err != nil {
 				return err
 			}
 			if run.Message != "" {
@@ -71,7 +71,7 @@ func describeTime(c trace.Conditions) string {
 	return "real"
 }
 
-func facts(run *trace.Trace) (rows [][]string) {
+func summaryRows(run *trace.Trace) (rows [][]string) {
 	add := func(name, value string) {
 		if value != "" {
 			rows = append(rows, []string{name, value})
@@ -113,8 +113,8 @@ func actionText(step trace.Step) string {
 	return step.Action.String()
 }
 
-// remark is what there is to say of a step besides its action. What is said
-// with done is the run's message, and is shown as that.
+// remark returns a step's error or message. That of a done action is left
+// out, since it is shown as the run's message.
 func remark(step trace.Step) string {
 	if step.Performed() && step.Action.Type == action.Done {
 		return ""

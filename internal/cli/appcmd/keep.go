@@ -79,7 +79,7 @@ func (k *keeper) check(ctx context.Context, run, draft *trace.Trace, ref string)
 	if err != nil || report.Passed {
 		return err
 	}
-	err = fault.Exit(fault.StatusNo, fmt.Errorf("run %s is not kept, since its replay fails: %s\n%s", run.ID, report.Failure(), strings.TrimRight(evidence(report), "\n")))
+	err = fault.Exit(fault.StatusNo, fmt.Errorf("run %s is not kept, since its replay fails: %s\n%s", run.ID, report.Failure(), strings.TrimRight(whereToLook(report), "\n")))
 	if advice := test.Advice(report, ref); advice != "" {
 		err = fault.Hint(err, advice)
 	}

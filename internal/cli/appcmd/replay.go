@@ -123,7 +123,7 @@ func (r *replayer) play(ctx context.Context, test *replay.Replay) (*trace.Report
 		return test.Update(ctx, r.calibrations)
 	}
 	if r.calibrations != 0 {
-		// A crash is for the replay to report, with its step and its images.
+		// Leave a crash to the replay, which reports its step and its images.
 		if err := test.Calibrate(ctx, r.calibrations); replay.Crash(err) {
 			r.con.Warn(fmt.Errorf("not calibrated: %w", err))
 			report, err := test.Run(ctx)

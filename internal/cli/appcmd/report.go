@@ -28,7 +28,7 @@ func printFrame(w io.Writer, f trace.Frame) {
 // printReport prints what follows the frames.
 func printReport(w io.Writer, report *trace.Report, hint string) error {
 	var b strings.Builder
-	for _, c := range report.Checks[1:] { // the first is the replay's check of itself
+	for _, c := range report.Checks[1:] { // the first is whether the replay could have failed
 		if fmt.Fprintf(&b, "      %-8s %s", c.Verdict, c.Name); c.Verdict == trace.Skipped {
 			fmt.Fprintf(&b, " (%s)", c.Reason)
 		}
@@ -45,7 +45,7 @@ func printReport(w io.Writer, report *trace.Report, hint string) error {
 	switch {
 	case !report.Passed:
 		fmt.Fprintf(&b, "failed: %s\n", report.Failure())
-		b.WriteString(evidence(report))
+		b.WriteString(whereToLook(report))
 	case report.Updated():
 		fmt.Fprintf(&b, "updated: %s accepted, %d unchanged\n", plural.Count(verdicts[trace.Updated], "screen"), verdicts[trace.Same])
 	default:
@@ -58,8 +58,8 @@ func printReport(w io.Writer, report *trace.Report, hint string) error {
 	return err
 }
 
-// evidence says where to look at a replay that failed.
-func evidence(report *trace.Report) string {
+// whereToLook names the images and logs of a replay that failed.
+func whereToLook(report *trace.Report) string {
 	f := report.FirstFailure()
 	if f == nil || f.Diff == "" {
 		return fmt.Sprintf("  logs and files are in %s\n", report.Dir)

@@ -1,5 +1,5 @@
-// Package appcmd has the commands for applications and their runs: that half of
-// run, and runs, inspect, replay and test.
+// Package appcmd has the commands for applications and their runs: run PATH,
+// runs, inspect, replay, test and view.
 package appcmd
 
 import (
@@ -106,7 +106,7 @@ func (r *Run) drive(ctx context.Context, con *console.Console, sess *session.Ses
 	done := con.Busy("Starting the application")
 	err = sess.Launch(ctx)
 	done()
-	if sess.Lease != nil { // a refusal may be why it failed
+	if sess.Lease != nil { // also if it failed, since a refused connection may be the cause
 		defer options.Follow(con, sess.Lease, began, false)()
 	}
 	if err != nil {
@@ -126,7 +126,7 @@ func (r *Run) drive(ctx context.Context, con *console.Console, sess *session.Ses
 		<-ctx.Done()
 		err = context.Cause(ctx)
 	} else {
-		err = agent.Run(ctx, d.agent, narrator{sess, con}, cmp.Or(r.maxSteps, d.steps))
+		err = agent.Run(ctx, d.agent, stepPrinter{sess, con}, cmp.Or(r.maxSteps, d.steps))
 	}
 	if errors.Is(err, session.ErrFinished) {
 		return nil
@@ -134,13 +134,13 @@ func (r *Run) drive(ctx context.Context, con *console.Console, sess *session.Ses
 	return err
 }
 
-// A narrator tells the user of each step once it is taken.
-type narrator struct {
+// A stepPrinter tells the user of each step once it is taken.
+type stepPrinter struct {
 	*session.Session
 	con *console.Console
 }
 
-func (n narrator) Do(ctx context.Context, step trace.Step) (trace.Step, error) {
+func (n stepPrinter) Do(ctx context.Context, step trace.Step) (trace.Step, error) {
 	step, err := n.Session.Do(ctx, step)
 	if step.Number > 0 {
 		n.con.Notef("%3d  %-32s %.100s", step.Number, actionText(step), strings.Join(strings.Fields(remark(step)), " "))

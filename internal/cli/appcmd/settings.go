@@ -11,7 +11,7 @@ import (
 )
 
 // settingFlags are the changes that flags make to a run's stored settings,
-// which can only be read once the flags have been.
+// which are loaded only after the flags have been parsed.
 type settingFlags []func(*replay.Settings)
 
 func (f *settingFlags) add(set *pflag.FlagSet) {
@@ -55,7 +55,7 @@ func setting[T any, P interface {
 	})
 }
 
-// appendNew keeps a command that is repeated with --save from piling up.
+// appendNew skips a value that the list has, so that repeating a command with --save adds nothing.
 func appendNew[T encoding.TextMarshaler](list []T, value T) []T {
 	text, _ := value.MarshalText()
 	for _, old := range list {

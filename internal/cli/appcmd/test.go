@@ -85,7 +85,7 @@ func (t *tester) run(ctx context.Context, dirs []string) (err error) {
 	if err != nil {
 		return fault.Hint(fault.Inputf("make a folder for the results: %w", err), "name one that you can write to with --out")
 	}
-	// A test's own folder is where `agentbox view` looks, but it keeps only a few replays.
+	// By default replays go to their test's folder, for `agentbox view`, but that keeps too few for --repeat.
 	if t.out != "" || o.Repeat > 1 {
 		o.Root = results
 	}
@@ -165,7 +165,7 @@ func printSummary(w io.Writer, summary *suite.Summary) error {
 		}
 		fmt.Fprintf(&b, "\n%s %s: %s\n", r.Status, r.Name, r.Reason)
 		if r.Report != nil && !r.Report.Passed {
-			b.WriteString(evidence(r.Report))
+			b.WriteString(whereToLook(r.Report))
 		}
 		for _, hint := range r.Hints {
 			fmt.Fprintf(&b, "  hint: %s\n", hint)

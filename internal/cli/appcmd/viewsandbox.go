@@ -57,7 +57,7 @@ func (v *view) sandbox(ctx context.Context, kept *sandbox.Kept) error {
 
 	w := watch(v.con, server, sess)
 	v.announce(server, "the desktop of "+kept.Name)
-	failure := stay(ctx, sess, client.Lease, client.Renews)
+	failure := waitForPerson(ctx, sess, client.Lease, client.Renews)
 	w.Detach()
 	acted := len(sess.History()) > 0
 	err = sess.Close(sess.Outcome(failure))
@@ -69,8 +69,8 @@ func (v *view) sandbox(ctx context.Context, kept *sandbox.Kept) error {
 	return cmp.Or(failure, err)
 }
 
-// stay waits for the person to finish or leave. With renew, the lease lasts until then.
-func stay(ctx context.Context, sess *session.Session, lease *agentbox.Lease, renew bool) error {
+// waitForPerson waits for the person to finish or leave. With renew, the lease lasts until then.
+func waitForPerson(ctx context.Context, sess *session.Session, lease *agentbox.Lease, renew bool) error {
 	ctx, letGo := context.WithCancel(ctx)
 	defer letGo()
 	if renew {

@@ -26,8 +26,9 @@ type Record struct {
 	SecretArgs []string
 }
 
-// Records describes the mixins, and returns the values that it has left out.
-func (s *Selection) Records() (records []Record, secrets []string) {
+// Records describes the mixins, and returns the values that it has left out, by KIT.NAME.
+func (s *Selection) Records() (records []Record, secrets map[string]string) {
+	secrets = map[string]string{}
 	for _, m := range s.members[s.roots:] {
 		before := s.recordOf(m)
 		r := Record{Name: cmp.Or(before.Name, m.Name), Ref: m.Ref, Files: localFiles(m.Ref), Pin: m.Pin, Args: map[string]string{}}
@@ -35,7 +36,7 @@ func (s *Selection) Records() (records []Record, secrets []string) {
 			switch given := s.givenTo(m, arg.Name); {
 			case given == nil:
 			case m.withholds(arg, given) || slices.Contains(before.SecretArgs, arg.Name):
-				r.SecretArgs, secrets = append(r.SecretArgs, arg.Name), append(secrets, m.values[arg.Name])
+				r.SecretArgs, secrets[r.Name+"."+arg.Name] = append(r.SecretArgs, arg.Name), m.values[arg.Name]
 			default:
 				r.Args[arg.Name] = m.values[arg.Name]
 			}

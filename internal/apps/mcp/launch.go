@@ -22,7 +22,7 @@ type releaseInput struct {
 	Message string `json:"message,omitempty" jsonschema:"what came of it, for the record"`
 }
 
-func (s *Server) addLifeTools() {
+func (s *Server) addLaunchTools() {
 	addTool(s, &sdk.Tool{
 		Name: "launch",
 		Description: "Start a new sandbox, with an application or an empty desktop, and return its first screenshot. " +
@@ -37,18 +37,18 @@ func (s *Server) addLifeTools() {
 func (s *Server) launch(ctx context.Context, in launchInput) (_ reply, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.life.Err() != nil {
+	if s.ctx.Err() != nil {
 		return nil, errors.New("the server is shutting down")
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer context.AfterFunc(s.life, cancel)()
+	defer context.AfterFunc(s.ctx, cancel)()
 	options := session.Options{Sandbox: s.config.Sandbox, Root: s.config.Root, Run: trace.Run{Task: in.Task, Agent: "mcp"}}
 	if len(s.config.Folders) > 0 {
 		options.Request.Dir = workspace.Target(s.config.Folders[0].Path)
 	}
-	// A mistyped path must not cost the running sandbox. But only once that is
-	// gone can nothing change the folders between their check and their use.
+	// Check the path twice. A mistyped one must not end the running sandbox, but
+	// until that has ended it can change the folders after they were checked.
 	if _, err := locate(s.config.Folders, in.Path); err != nil {
 		return nil, err
 	}
@@ -68,7 +68,7 @@ func (s *Server) launch(ctx context.Context, in launchInput) (_ reply, err error
 	if s.session, err = session.Start(ctx, options); err != nil {
 		return nil, err
 	}
-	return append(say("Run %s has started. Commands start in %s.", s.session.Trace.Run.ID, s.session.Runner.Dir()), screen(s.session)...), nil
+	return append(textf("Run %s has started. Commands start in %s.", s.session.Trace.Run.ID, s.session.Runner.Dir()), screen(s.session)...), nil
 }
 
 // release ends the run, which makes inSandbox remove the sandbox.
@@ -89,6 +89,6 @@ func (s *Server) finish(cause error) error {
 	return sess.Close(sess.Outcome(cause))
 }
 
-func ended(sess *session.Session) reply {
-	return say("The sandbox has been removed. Run %s is recorded as %s in %s.", sess.Trace.Run.ID, sess.Trace.Run.Status, sess.Trace.Dir)
+func removedReply(sess *session.Session) reply {
+	return textf("The sandbox has been removed. Run %s is recorded as %s in %s.", sess.Trace.Run.ID, sess.Trace.Run.Status, sess.Trace.Dir)
 }
