@@ -117,7 +117,7 @@ func serve(ctx context.Context, con *console.Console, f *file, log *slog.Logger)
 			bound, _ := url.Parse(s.URL)
 			f.Listen = net.JoinHostPort(host, bound.Port())
 		}
-		if err := s.Serve(ctx); !errors.Is(err, replica.ErrDeposed) {
+		if err := s.Serve(ctx); !errors.Is(err, replica.ErrDeclaredDead) {
 			return err
 		}
 		log.Warn("the other replicas took this one for dead: starting over")

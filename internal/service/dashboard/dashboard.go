@@ -21,6 +21,6 @@ func Handler() http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "text/html; charset=utf-8")
 		w.Header().Set("Content-Security-Policy", "frame-ancestors 'none'")
-		_ = web.Page{Title: "agentbox", Style: style, Script: script, Served: true}.Write(w) // only a caller that has gone can fail it
+		_ = web.Page{Title: "agentbox", Style: style, Script: script, Served: true}.Write(w) // it fails only if the caller has gone
 	})
 }

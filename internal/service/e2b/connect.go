@@ -100,7 +100,7 @@ func (s *stream) end(err error) {
 }
 
 func (s *stream) write(flags byte, message object) {
-	text, _ := json.Marshal(message) // all of them can be
+	text, _ := json.Marshal(message) // every message can be encoded
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.ended {

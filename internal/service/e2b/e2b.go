@@ -85,7 +85,7 @@ func (s *service) control(pattern string, handler server.Handler) {
 
 type object = map[string]any
 
-// answer returns nil, for a handler to return: a caller that has gone needs no more.
+// answer writes v as JSON. It always returns nil, since a write fails only if the caller has gone.
 func answer(w http.ResponseWriter, status int, v any) error {
 	w.Header().Set("Content-Type", "application/json")
 	if w.WriteHeader(status); v != nil {

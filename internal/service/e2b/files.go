@@ -31,7 +31,7 @@ func (c *call) download() error {
 	c.w.Header().Set("Content-Type", "application/octet-stream")
 	c.w.Header().Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": path.Base(name)}))
 	if _, err := io.Copy(c.w, file); err != nil {
-		panic(http.ErrAbortHandler) // so that a part does not pass for the whole
+		panic(http.ErrAbortHandler) // cut the connection, so that the caller sees that the file is incomplete
 	}
 	return nil
 }

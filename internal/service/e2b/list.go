@@ -17,7 +17,7 @@ import (
 
 const maxPage = 100
 
-// position sorts sandboxes by age. As a page's token, it outlives its sandbox.
+// position sorts sandboxes by age. It works as a page's token even after its sandbox has ended.
 func position(r server.Record) string { return fmt.Sprintf("%020d%s", r.Created.UnixNano(), r.ID) }
 
 func (s *service) list(w http.ResponseWriter, r *http.Request, token *server.Token) error {

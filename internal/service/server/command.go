@@ -61,7 +61,7 @@ func run(c call) error {
 	return report(c, process)
 }
 
-// await answers with a background command's outcome. DELETE hastens it.
+// await answers with a background command's outcome. DELETE kills the command first.
 func await(c call) error {
 	id, err := strconv.Atoi(c.PathValue("command"))
 	if err != nil {

@@ -76,7 +76,7 @@ func (s *Size) UnmarshalText(text []byte) error {
 		size += "B"
 	}
 	n, err := units.RAMInBytes(size)
-	if *s = Size(n); err != nil || n <= 0 && size != "0" { // half a byte must not become no limit
+	if *s = Size(n); err != nil || n <= 0 && size != "0" { // a fraction of a byte would round to 0, which means no limit
 		return fmt.Errorf("%.40q is no size: want one like 512m or 4g", text)
 	}
 	return nil

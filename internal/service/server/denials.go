@@ -28,7 +28,7 @@ func (s *Server) observer(token string, next func(agentbox.NetworkDecision)) fun
 		}
 		if !d.Allowed {
 			s.metrics.denials.Inc()
-			d.Remedy = "" // it is a command for a kept sandbox
+			d.Remedy = "" // that command works only on a kept sandbox
 			select {
 			case s.denials <- denial{d, token}:
 			default:

@@ -72,7 +72,7 @@ func (s *Server) route(w http.ResponseWriter, r *http.Request) {
 	})
 	route, level := cmp.Or(r.Pattern, "none"), slog.LevelInfo
 	if r.Method == http.MethodGet && m.Code < http.StatusBadRequest {
-		level = slog.LevelDebug // probes and dashboards ask all day
+		level = slog.LevelDebug // probes and dashboards would fill the log
 	}
 	s.metrics.requests.WithLabelValues(route, strconv.Itoa(m.Code)).Inc()
 	s.Log.Log(r.Context(), level, "request", "route", route, "id", r.PathValue("id")[:min(len(r.PathValue("id")), 40)],

@@ -177,7 +177,7 @@ func (s *Server) Find(ctx context.Context, token *Token, id string) (*Lease, err
 	case err != nil:
 		return nil, err
 	case url != "":
-		return nil, &elsewhere{url}
+		return nil, &heldElsewhereError{url}
 	case rows[0].adoptable():
 		return nil, fmt.Errorf("%w: the lease is being taken over", api.ErrBusy)
 	}

@@ -107,7 +107,7 @@ func (c *claim) take(ctx context.Context) error {
 		return cmp.Or(err, agentbox.ErrInUse)
 	}
 	err = c.write(ctx, c.db, `UPDATE server_leases SET holder = $1 WHERE id = $2 AND holder = $3`, c.stored.Replica)
-	if errors.Is(err, replica.ErrDeposed) {
+	if errors.Is(err, replica.ErrDeclaredDead) {
 		return agentbox.ErrInUse // another replica took it first
 	}
 	return err
@@ -181,7 +181,7 @@ func (c *claim) write(ctx context.Context, q sqldb.Querier, statement, value str
 	changed, err := sqldb.Select(ctx, q, func(*sql.Rows) (bool, error) { return true, nil },
 		statement+` AND EXISTS (SELECT 1 FROM server_replicas WHERE server_replicas.id = $1) RETURNING id`, c.replica.ID, c.id, value)
 	if err == nil && len(changed) == 0 {
-		err = replica.ErrDeposed
+		err = replica.ErrDeclaredDead
 	}
 	if err != nil {
 		return fmt.Errorf("store lease %s: %w", c.id, err)

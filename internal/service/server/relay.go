@@ -14,19 +14,19 @@ import (
 	"github.com/agentbox/agentbox/internal/service/server/api"
 )
 
-// relayed marks a request that has been passed on once, and so is not again.
+// relayed is the header of a request that has been passed on, which is never passed on twice.
 const relayed = "Agentbox-Relayed"
 
-// elsewhere says that the replica at this URL holds a lease.
-type elsewhere struct{ url string }
+// heldElsewhereError says that the replica at this URL holds a lease.
+type heldElsewhereError struct{ url string }
 
-func (*elsewhere) Error() string { return "the replica that holds the lease does not answer" }
-func (*elsewhere) Unwrap() error { return api.ErrBusy }
+func (*heldElsewhereError) Error() string { return "the replica that holds the lease does not answer" }
+func (*heldElsewhereError) Unwrap() error { return api.ErrBusy }
 
 // Relay passes a request, whose body must be unread, to the replica that holds
 // its lease, if that is what err from [Server.Find] says. It reports whether it did.
 func (s *Server) Relay(w http.ResponseWriter, r *http.Request, err error) bool {
-	holder, ok := errors.AsType[*elsewhere](err)
+	holder, ok := errors.AsType[*heldElsewhereError](err)
 	if !ok || r.Header.Get(relayed) != "" {
 		return false
 	}
@@ -34,7 +34,7 @@ func (s *Server) Relay(w http.ResponseWriter, r *http.Request, err error) bool {
 	if err != nil {
 		return false
 	}
-	_ = http.NewResponseController(w).EnableFullDuplex() // HTTP/2 always is
+	_ = http.NewResponseController(w).EnableFullDuplex() // it fails on HTTP/2, which is always full duplex
 	(&httputil.ReverseProxy{
 		Transport: s.peers, FlushInterval: -1, ErrorLog: s.http.ErrorLog,
 		Rewrite: func(p *httputil.ProxyRequest) {

@@ -101,7 +101,7 @@ func (p *lingering) Connect(_ context.Context, id string) (io.ReadWriteCloser, e
 	return near, nil
 }
 
-func TestADeposedReplicaDestroysNothingAndAnotherGoesOn(t *testing.T) {
+func TestAReplicaDeclaredDeadDestroysNothingAndAnotherGoesOn(t *testing.T) {
 	o := withTokens(servertest.Token("one", server.Leases))
 	o.Home, o.Listen, o.Takeover = testenv.Home(t), "127.0.0.1:0", 2*time.Second
 	o.Database = sqldbtest.Location(t)
@@ -117,7 +117,7 @@ func TestADeposedReplicaDestroysNothingAndAnotherGoesOn(t *testing.T) {
 	is(t, first.DB.QueryRow(`SELECT value FROM server_settings`).Scan(&owner), nil)
 
 	must(first.DB.Exec(`DELETE FROM server_replicas`))(t) // as the others do to one that is silent
-	is(t, <-served, replica.ErrDeposed)
+	is(t, <-served, replica.ErrDeclaredDead)
 	if left := must(provider.List(t.Context(), owner))(t); len(left) != 2 {
 		t.Fatalf("it left %v", left)
 	}

@@ -210,10 +210,10 @@ func (s *Server) Go(work func(context.Context)) { s.workers = append(s.workers, 
 
 // Serve answers requests until ctx ends. It then lets those in progress finish,
 // releases its leases and closes the server. If the other replicas took it for
-// dead, it lets go of everything at once and returns [replica.ErrDeposed].
+// dead, it lets go of everything at once and returns [replica.ErrDeclaredDead].
 func (s *Server) Serve(ctx context.Context) error {
 	serving, stop := context.WithCancel(ctx)
-	alive, fail := context.WithCancelCause(context.WithoutCancel(ctx)) // the heartbeat outlasts the rest
+	alive, fail := context.WithCancelCause(context.WithoutCancel(ctx)) // the heartbeat goes on during the shutdown
 	var workers, rest sync.WaitGroup
 	rest.Go(func() { fail(s.Replica.Run(alive)) })
 	rest.Go(func() {
@@ -248,7 +248,7 @@ func (s *Server) Serve(ctx context.Context) error {
 	workers.Wait()
 	closeErr := s.closePools()
 	select {
-	case <-streamsEnded: // their clients have been told why
+	case <-streamsEnded: // the streams have told their clients that the leases ended
 	case <-time.After(time.Second):
 	}
 	failure := context.Cause(alive)

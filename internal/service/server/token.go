@@ -54,7 +54,7 @@ type Token struct {
 	// Leases and Memory bound its share of the quota.
 	Leases int  `yaml:"leases"`
 	Memory Size `yaml:"memory"`
-	// A lease of this token may ask for these, and gets none unasked.
+	// A lease of this token gets only those of these that it asks for.
 	Allow        []string `yaml:"allow"`
 	Secrets      []string `yaml:"secrets"`
 	Repositories []string `yaml:"repositories"`
@@ -174,7 +174,7 @@ func (s *Server) addFirstToken(file string) error {
 }
 
 // Authenticate returns the token whose value is secret, if it has the scope.
-// The empty scope is every token's.
+// Every token has the empty scope.
 func (s *Server) Authenticate(secret string, scope Scope) (found *Token, _ error) {
 	digest := sha256.Sum256([]byte(secret))
 	for i, t := range s.config.Tokens {

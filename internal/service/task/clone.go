@@ -72,7 +72,7 @@ func (c *Clone) git(ctx context.Context, stdin io.Reader, limit int64, args ...s
 	return out.String(), nil
 }
 
-// ask is git for a short answer, or none.
+// ask runs git without input, and returns its output without the last newline.
 func (c *Clone) ask(ctx context.Context, args ...string) (string, error) {
 	out, err := c.git(ctx, nil, maxListing, args...)
 	return strings.TrimSuffix(out, "\n"), err

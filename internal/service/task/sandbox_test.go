@@ -1,6 +1,8 @@
 package task
 
 import (
+	"reflect"
+	"slices"
 	"testing"
 
 	"github.com/agentbox/agentbox"
@@ -22,5 +24,15 @@ func TestARepositorysRulesAreNotGivenToBuilds(t *testing.T) {
 	j := &Job{Clone: &Clone{}, Settings: Settings{Allow: []string{"10.0.0.1"}}}
 	if rules := j.spec(plain, "", agentbox.Fix).Request.Network.Allow; len(rules) > 0 {
 		t.Errorf("a build would get %q", rules)
+	}
+}
+
+// A repository writes these, so a new one must not reach a server's lease unchecked.
+func TestTheCapHasConsideredEverySetting(t *testing.T) {
+	capped, onlyInTheSandbox := []string{"Mode", "Workload", "Kits", "Allow"}, []string{"Setup", "Checks", "Replays"}
+	for field := range reflect.TypeFor[Settings]().Fields() {
+		if !slices.Contains(slices.Concat(capped, onlyInTheSandbox), field.Name) {
+			t.Errorf("have Cap.Apply check the setting %s, and list it here", field.Name)
+		}
 	}
 }

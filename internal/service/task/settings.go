@@ -103,7 +103,7 @@ func checkReplay(entry string) error {
 	return nil
 }
 
-// rank orders the modes by what they may do. It is -1 for what is none.
+// rank orders the modes by what they may do. It is -1 for an unknown mode.
 func rank(mode agentbox.Mode) int {
 	return slices.Index([]agentbox.Mode{agentbox.Observe, agentbox.Suggest, agentbox.Fix, agentbox.Autonomous}, cmp.Or(mode, agentbox.Observe))
 }

@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	plain     = "shell" // the workload that is only a machine
+	plain     = "shell" // the workload that has no agent
 	inputFile = "/tmp/agentbox/input.json"
 	draftDir  = "/tmp/agentbox/draft"
 	maxOutput = 32 << 10 // of each command

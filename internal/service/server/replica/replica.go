@@ -34,8 +34,8 @@ var migrations embed.FS
 // beats is how many heartbeats fit in the time-out.
 const beats = 10
 
-// ErrDeposed means that the others took this replica for dead, and its work over.
-var ErrDeposed = errors.New("this replica was taken for dead")
+// ErrDeclaredDead means that the others declared this replica dead and took over its work.
+var ErrDeclaredDead = errors.New("this replica was taken for dead")
 
 // Config describes a replica.
 type Config struct {
@@ -52,12 +52,12 @@ type Config struct {
 type Replica struct {
 	ID string
 
-	config  Config
-	db      *sqldb.DB
-	lock    *os.File
-	lastOK  atomic.Pointer[time.Time] // when the last heartbeat that arrived was sent
-	deposed atomic.Bool
-	burying sync.Mutex // or its own hold on a lock would look like life
+	config       Config
+	db           *sqldb.DB
+	lock         *os.File
+	lastOK       atomic.Pointer[time.Time] // when the last heartbeat that arrived was sent
+	deposed      atomic.Bool
+	checkingLock sync.Mutex // one check at a time, or a lock that another check holds would pass for a live replica's
 }
 
 // Join adds a replica, which the caller must Run and Close.
@@ -73,7 +73,7 @@ func Join(ctx context.Context, db *sqldb.DB, config Config) (_ *Replica, err err
 	locks, _ := os.ReadDir(config.Dir) // one that was killed while joining or leaving has no row
 	for _, lock := range locks {
 		if id, ok := strings.CutSuffix(lock.Name(), ".lock"); ok {
-			r.bury(ctx, id)
+			r.deleteIfDead(ctx, id)
 		}
 	}
 	if r.lock, err = filelock.Lock(ctx, r.lockFile(r.ID)); err != nil {
@@ -105,7 +105,7 @@ func (r *Replica) Close() {
 // next half of the time-out. Call it just before whatever cannot be undone.
 func (r *Replica) Fence(ctx context.Context) error {
 	last := *r.lastOK.Load()
-	// The monotonic clock stops while a machine sleeps, and the other can be set back.
+	// Check both clocks: the monotonic one stops while a machine sleeps, and the wall clock can be set back.
 	if age := max(time.Since(last), time.Since(last.Round(0))); !r.deposed.Load() && (r.config.Timeout == 0 || age < r.config.Timeout/2) {
 		return nil
 	}
@@ -114,7 +114,7 @@ func (r *Replica) Fence(ctx context.Context) error {
 
 func (r *Replica) beat(ctx context.Context) error {
 	if r.deposed.Load() {
-		return ErrDeposed
+		return ErrDeclaredDead
 	}
 	ctx, cancel := context.WithTimeout(ctx, r.config.Timeout/2)
 	defer cancel()
@@ -122,7 +122,7 @@ func (r *Replica) beat(ctx context.Context) error {
 	err := r.db.QueryRowContext(ctx, `UPDATE server_replicas SET beat = beat + 1 WHERE id = $1 RETURNING beat`, r.ID).Scan(new(int64))
 	if errors.Is(err, sql.ErrNoRows) {
 		r.deposed.Store(true)
-		return ErrDeposed
+		return ErrDeclaredDead
 	} else if err = cmp.Or(err, ctx.Err()); err != nil {
 		return fmt.Errorf("confirm that this replica is alive: %w", err)
 	}
@@ -130,9 +130,9 @@ func (r *Replica) beat(ctx context.Context) error {
 	return nil
 }
 
-// Run beats and watches the others until ctx ends, or else returns [ErrDeposed].
+// Run sends heartbeats and watches the others until ctx ends, or else returns [ErrDeclaredDead].
 func (r *Replica) Run(ctx context.Context) error {
-	stood := map[pulse]int{}
+	stood := map[heartbeat]int{}
 	for {
 		if backoff.Sleep(ctx, cmp.Or(r.config.Timeout/beats, time.Second)) != nil {
 			return nil //nolint:nilerr // the end of ctx is no failure
@@ -140,55 +140,55 @@ func (r *Replica) Run(ctx context.Context) error {
 		var err error
 		if r.config.Timeout == 0 {
 			_, _ = r.others(ctx) // the next round tries again
-		} else if stood, err = r.round(ctx, stood); errors.Is(err, ErrDeposed) {
+		} else if stood, err = r.round(ctx, stood); errors.Is(err, ErrDeclaredDead) {
 			return err
 		}
 	}
 }
 
-// A pulse is a replica's row at one moment.
-type pulse struct {
+// A heartbeat is a replica's row at one moment.
+type heartbeat struct {
 	id   string
 	beat int64
 }
 
 // round counts for how many rounds each row has stood still. A failure starts
 // the count anew, as the others could not have reached the database either.
-func (r *Replica) round(ctx context.Context, before map[pulse]int) (map[pulse]int, error) {
+func (r *Replica) round(ctx context.Context, before map[heartbeat]int) (map[heartbeat]int, error) {
 	if err := r.beat(ctx); err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, r.config.Timeout/2)
 	defer cancel()
 	others, err := r.others(ctx)
-	stood := map[pulse]int{}
+	stood := map[heartbeat]int{}
 	for _, p := range others {
 		if stood[p] = before[p] + 1; stood[p] > beats {
-			_, _ = r.db.ExecContext(ctx, `DELETE FROM server_replicas WHERE id = $1 AND beat = $2`, p.id, p.beat) // or in the next round
+			_, _ = r.db.ExecContext(ctx, `DELETE FROM server_replicas WHERE id = $1 AND beat = $2`, p.id, p.beat) // if this fails, the next round tries again
 		}
 	}
 	return stood, err
 }
 
 // others returns the other replicas, less those that have died on this machine.
-func (r *Replica) others(ctx context.Context) (living []pulse, _ error) {
-	all, err := sqldb.Select(ctx, r.db, func(rows *sql.Rows) (p pulse, _ error) { return p, rows.Scan(&p.id, &p.beat) },
+func (r *Replica) others(ctx context.Context) (living []heartbeat, _ error) {
+	all, err := sqldb.Select(ctx, r.db, func(rows *sql.Rows) (p heartbeat, _ error) { return p, rows.Scan(&p.id, &p.beat) },
 		`SELECT id, beat FROM server_replicas WHERE id <> $1`, r.ID)
 	for _, p := range all {
-		if !r.bury(ctx, p.id) {
+		if !r.deleteIfDead(ctx, p.id) {
 			living = append(living, p)
 		}
 	}
 	return living, err
 }
 
-// bury deletes a replica whose lock is free, and reports whether it did.
-func (r *Replica) bury(ctx context.Context, id string) bool {
+// deleteIfDead deletes a replica whose lock is free, and reports whether it did.
+func (r *Replica) deleteIfDead(ctx context.Context, id string) bool {
 	if _, err := os.Stat(r.lockFile(id)); err != nil && r.config.Timeout > 0 {
 		return false // it is on another machine
 	}
-	r.burying.Lock()
-	defer r.burying.Unlock()
+	r.checkingLock.Lock()
+	defer r.checkingLock.Unlock()
 	lock, err := filelock.TryLock(r.lockFile(id))
 	if err != nil {
 		return false
@@ -203,7 +203,7 @@ func (r *Replica) bury(ctx context.Context, id string) bool {
 // Locate returns the URL of a replica, or "" if it is dead.
 func (r *Replica) Locate(ctx context.Context, id string) (url string, err error) {
 	err = r.db.QueryRowContext(ctx, `SELECT url FROM server_replicas WHERE id = $1`, id).Scan(&url)
-	if errors.Is(err, sql.ErrNoRows) || err == nil && id != r.ID && r.bury(ctx, id) {
+	if errors.Is(err, sql.ErrNoRows) || err == nil && id != r.ID && r.deleteIfDead(ctx, id) {
 		return "", nil
 	}
 	return url, err

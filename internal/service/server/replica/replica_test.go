@@ -29,7 +29,7 @@ func TestOnlyASilentOrDeadReplicaIsDeposed(t *testing.T) {
 	if was := alive(neighbour); neighbour.lock.Close() != nil || !was || alive(neighbour) {
 		t.Error("a neighbour must be alive exactly while it has its lock")
 	}
-	var stood map[pulse]int
+	var stood map[heartbeat]int
 	for round := range beats + 1 {
 		if !alive(paused) {
 			t.Fatalf("deposed after %d rounds", round)
@@ -41,7 +41,7 @@ func TestOnlyASilentOrDeadReplicaIsDeposed(t *testing.T) {
 	for _, r := range []*Replica{paused, beating} {
 		r.lastOK.Store(new(time.Now().Add(-time.Hour)))
 	}
-	if err := beating.Fence(ctx); err != nil || alive(paused) || !errors.Is(paused.Fence(ctx), ErrDeposed) {
+	if err := beating.Fence(ctx); err != nil || alive(paused) || !errors.Is(paused.Fence(ctx), ErrDeclaredDead) {
 		t.Errorf("the living one got %v, and the paused one %v", err, paused.Fence(ctx))
 	}
 	beating.lastOK.Store(new(time.Now().Add(-time.Hour)))

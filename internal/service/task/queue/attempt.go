@@ -38,7 +38,7 @@ func (q *queue) attempt(ctx context.Context, t *Task) (*task.Result, error) {
 	if err := os.MkdirAll(clone.Dir, 0o700); err != nil {
 		return nil, err
 	}
-	defer func() { _ = removeall.Tree(clone.Dir) }() // what stays goes with the replica's folder
+	defer func() { _ = removeall.Tree(clone.Dir) }() // what is left is deleted with the replica's folder
 	if err := clone.Fetch(ctx, remote, pull); err != nil {
 		return nil, err
 	}
@@ -136,7 +136,7 @@ func (q *queue) job(ctx context.Context, t *Task, repository *Repository, pull f
 		settings.Mode = task.Lower(settings.Mode, agentbox.Suggest)
 	}
 	if pull.Fork && settings.HasAgent() {
-		settings.Workload = "" // it could not reach its model
+		settings.Workload = "" // without secrets, the agent could not reach its model
 	}
 	if !pull.Fork {
 		job.Request.Network.Secrets = repository.Secrets

@@ -113,7 +113,7 @@ func (m *Mesh) check() error {
 	if m.Role == "" {
 		return errors.New("role is missing")
 	}
-	client, _, err := m.dial() // it sends nothing yet
+	client, _, err := m.dial() // this only reads the settings
 	if err != nil {
 		return err
 	}

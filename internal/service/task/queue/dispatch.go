@@ -12,7 +12,7 @@ import (
 	"github.com/agentbox/agentbox/internal/service/forge"
 )
 
-// maxDispatches rides out some hours of a forge being down.
+// maxDispatches is enough tries for a forge that is down for some hours.
 const maxDispatches = 30
 
 // asksFix reports whether a line of its own, neither quoted nor in a code block, is the command.
@@ -103,7 +103,7 @@ func (l *ledger) settle(ctx context.Context, delivery string, v verdict) error {
 		if open, err := number(ctx, tx, `SELECT 1 FROM task_deliveries WHERE id = $1 AND state = 'pending'`, delivery); open == 0 {
 			return err
 		}
-		// A push supersedes whoever made it, and whether or not they may start a task.
+		// Any push supersedes earlier tasks, even if its author may not start one.
 		if head := v.origin.PullRequest.HeadSHA; head != "" {
 			if _, err := tx.ExecContext(ctx, `UPDATE tasks SET state = 'superseded', summary = $1, updated = $2, due = 0
 				WHERE subject = $3 AND state IN ('queued', 'running') AND head <> $4 AND made <> $4`,

@@ -64,7 +64,7 @@ func (q *queue) receive(w http.ResponseWriter, r *http.Request) (*Delivery, erro
 	case <-ctx.Done():
 		return nil, api.ErrBusy
 	}
-	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(stepTimeout)) // the server's own holds otherwise
+	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(stepTimeout)) // if this fails, the server's own time-out applies
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxDelivery))
 	if err != nil {
 		return nil, fault.Inputf("read the delivery, which may have %d MiB: %w", maxDelivery>>20, err)
@@ -120,7 +120,7 @@ func (l *ledger) admit(ctx context.Context, a *arrival) error {
 	batch := l.arrivals
 	l.arrivals = nil
 	l.arriving.Unlock()
-	if len(batch) == 0 { // an earlier caller took it along
+	if len(batch) == 0 { // an earlier caller's transaction has stored it
 		return a.err
 	}
 	ctx, cancel := context.WithTimeout(ctx, stepTimeout)

@@ -51,7 +51,7 @@ type ledger struct {
 	me     string
 	bounds Bounds
 
-	writing  sync.Mutex // spares SQLite its sleeping between tries
+	writing  sync.Mutex // writers wait here, which is quicker than SQLite's sleeping and retrying
 	arriving sync.Mutex
 	arrivals []*arrival
 }
@@ -166,7 +166,7 @@ func (l *ledger) claim(ctx context.Context, busy map[string]bool) (claimed *Task
 }
 
 // save stores a result and a state, if this replica is still running the task.
-// A push is recorded whatever has been decided since.
+// A push is recorded even if the task has been cancelled or superseded since.
 func (l *ledger) save(ctx context.Context, t *Task, state task.State, r *task.Result) error {
 	where := ` WHERE id = $6 AND holder = $7`
 	if !r.Pushed {
@@ -180,14 +180,14 @@ func (l *ledger) save(ctx context.Context, t *Task, state task.State, r *task.Re
 	return err
 }
 
-// release lets anyone try again at a time, giving back so many attempts.
+// release frees a task for any replica from a given time, and takes back that many of its attempts.
 func (l *ledger) release(ctx context.Context, t *Task, due int64, refund int, why string) error {
 	return l.update(ctx, `UPDATE tasks SET holder = '', due = $1, attempts = attempts - $2,
 		summary = CASE state WHEN 'running' THEN $3 ELSE summary END,
 		state = CASE state WHEN 'running' THEN 'queued' ELSE state END WHERE id = $4 AND holder = $5`, due, refund, storable(why), t.ID, l.me)
 }
 
-// forget drops all but the newest of what is over.
+// forget deletes the oldest of the tasks and deliveries that have ended.
 func (l *ledger) forget(ctx context.Context) error {
 	for table, bound := range map[string]int{"tasks WHERE reported = 1": l.bounds.History, "task_deliveries WHERE state <> 'pending'": l.bounds.Deliveries} {
 		last, err := number(ctx, l.db, `SELECT position FROM `+table+` ORDER BY position DESC LIMIT 1 OFFSET $1`, bound)

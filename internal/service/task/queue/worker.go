@@ -41,7 +41,7 @@ func (q *queue) work(ctx context.Context, t *Task) {
 		log.Info("task ended", "state", t.State)
 		q.metrics.tasks.WithLabelValues(string(t.State)).Inc()
 		err = q.update(last, `UPDATE tasks SET reported = 1, holder = '' WHERE id = $1 AND holder = $2`, t.ID, q.me)
-	case ctx.Err() != nil || errors.Is(err, errLost): // through no fault of the task's
+	case ctx.Err() != nil || errors.Is(err, errLost): // so the attempt does not count
 		err = q.release(last, t, 0, 1, "")
 	default:
 		log.Warn("task will be tried again", "error", err)
@@ -52,7 +52,7 @@ func (q *queue) work(ctx context.Context, t *Task) {
 	}
 }
 
-// conclude makes an attempt and stores its outcome, unless another is in order.
+// conclude makes an attempt and stores its outcome, unless it is to be tried again.
 func (q *queue) conclude(ctx context.Context, t *Task) error {
 	timedOut := fault.Inputf("the task took more than %v", q.bounds.Timeout)
 	limited, cancel := context.WithTimeoutCause(ctx, q.bounds.Timeout, timedOut)
@@ -93,7 +93,7 @@ func (q *queue) report(ctx context.Context, t *Task) error {
 	case t.State == task.Failed:
 		state = forge.Failure
 	case t.State == task.Completed && (result.Patch == "" || result.Pushed):
-		state = forge.Success // never for a commit that passed only with a patch that it lacks
+		state = forge.Success // a commit is not green if its checks passed only with a patch that was not pushed
 	}
 	if result.Pushed {
 		if err := q.setStatus(ctx, f, ref, forge.NeedsHuman, "A fix was pushed on top of this commit."); err != nil {
@@ -117,7 +117,7 @@ func (q *queue) setStatus(ctx context.Context, f forge.Forge, ref forge.PullRequ
 		return err
 	}
 	err := f.SetStatus(ctx, ref, state, description)
-	if errors.Is(err, forge.ErrRefused) { // as on a fork's commit; the comment still tells
+	if errors.Is(err, forge.ErrRefused) { // a fork's commit may take no status, but the comment has the outcome
 		q.server.Log.Warn("the forge refused a status", "pull_request", ref.String(), "error", err)
 		return nil
 	}
