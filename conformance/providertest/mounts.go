@@ -111,9 +111,14 @@ func keptFilesAreMeasured(b box) {
 	takes("running", size, size+others)
 	b.ok(running.held.Release(b.ctx))
 	takes("stopped", size, size+others)
+	takes("stopped, again", size, size+others)
+	running = b.lease(request)
+	running.sh("head -c 40M /dev/urandom >>~/large; sync ~/large")
+	b.ok(running.held.Release(b.ctx))
+	takes("after another boot", 2*size, 2*size+others)
 	request.Mounts = []agentbox.Mount{{Source: b.TempDir(), Target: "/mnt/host"}}
 	if b.pool.Check(request) == nil {
 		b.lease(request)
-		takes("with another mount", size, size+2*others)
+		takes("with another mount", 2*size, 2*size+2*others)
 	}
 }

@@ -77,6 +77,9 @@ func (p *provider) prepare(ctx context.Context, spec agentbox.Spec) (*sandbox, e
 	if err := os.MkdirAll(dir.Files(), 0o700); err != nil {
 		return nil, err
 	}
+	if spec.Keep {
+		dir.ForgetSize()
+	}
 	return s, p.user.give(dir.Files())
 }
 

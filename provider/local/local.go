@@ -18,7 +18,6 @@ import (
 	_ "github.com/agentbox/agentbox/imagebuilder" // which a pool needs
 	"github.com/agentbox/agentbox/internal/backend/localstate"
 	"github.com/agentbox/agentbox/internal/home"
-	"github.com/agentbox/agentbox/internal/sys/diskusage"
 )
 
 type provider struct {
@@ -54,11 +53,7 @@ func (p *provider) diskUsage(ctx context.Context, id string) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
-	bytes, err := diskusage.Of(ctx, dir.Files())
-	if errors.Is(err, fs.ErrNotExist) {
-		return 0, nil
-	}
-	return bytes, err
+	return dir.Size(ctx)
 }
 
 func (*provider) Connect(context.Context, string) (io.ReadWriteCloser, error) {
