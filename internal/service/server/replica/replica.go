@@ -56,7 +56,7 @@ type Replica struct {
 	db           *sqldb.DB
 	lock         *os.File
 	lastOK       atomic.Pointer[time.Time] // when the last heartbeat that arrived was sent
-	deposed      atomic.Bool
+	declaredDead atomic.Bool
 	checkingLock sync.Mutex // one check at a time, or a lock that another check holds would pass for a live replica's
 }
 
@@ -92,7 +92,7 @@ func Join(ctx context.Context, db *sqldb.DB, config Config) (_ *Replica, err err
 
 // Close leaves, so that the others need not wait to take over what remains.
 func (r *Replica) Close() {
-	r.deposed.Store(true)
+	r.declaredDead.Store(true)
 	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
 	defer cancel()
 	if _, err := r.db.ExecContext(ctx, `DELETE FROM server_replicas WHERE id = $1`, r.ID); err == nil {
@@ -106,14 +106,14 @@ func (r *Replica) Close() {
 func (r *Replica) Fence(ctx context.Context) error {
 	last := *r.lastOK.Load()
 	// Check both clocks: the monotonic one stops while a machine sleeps, and the wall clock can be set back.
-	if age := max(time.Since(last), time.Since(last.Round(0))); !r.deposed.Load() && (r.config.Timeout == 0 || age < r.config.Timeout/2) {
+	if age := max(time.Since(last), time.Since(last.Round(0))); !r.declaredDead.Load() && (r.config.Timeout == 0 || age < r.config.Timeout/2) {
 		return nil
 	}
 	return r.beat(ctx)
 }
 
 func (r *Replica) beat(ctx context.Context) error {
-	if r.deposed.Load() {
+	if r.declaredDead.Load() {
 		return ErrDeclaredDead
 	}
 	ctx, cancel := context.WithTimeout(ctx, r.config.Timeout/2)
@@ -121,7 +121,7 @@ func (r *Replica) beat(ctx context.Context) error {
 	sent := time.Now()
 	err := r.db.QueryRowContext(ctx, `UPDATE server_replicas SET beat = beat + 1 WHERE id = $1 RETURNING beat`, r.ID).Scan(new(int64))
 	if errors.Is(err, sql.ErrNoRows) {
-		r.deposed.Store(true)
+		r.declaredDead.Store(true)
 		return ErrDeclaredDead
 	} else if err = cmp.Or(err, ctx.Err()); err != nil {
 		return fmt.Errorf("confirm that this replica is alive: %w", err)

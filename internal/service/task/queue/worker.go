@@ -93,7 +93,7 @@ func (q *queue) report(ctx context.Context, t *Task) error {
 	case t.State == task.Failed:
 		state = forge.Failure
 	case t.State == task.Completed && (result.Patch == "" || result.Pushed):
-		state = forge.Success // a commit is not green if its checks passed only with a patch that was not pushed
+		state = forge.Success // but never if the checks passed only with a patch that was not pushed
 	}
 	if result.Pushed {
 		if err := q.setStatus(ctx, f, ref, forge.NeedsHuman, "A fix was pushed on top of this commit."); err != nil {
