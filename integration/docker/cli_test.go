@@ -13,6 +13,7 @@ import (
 
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/client"
+	"github.com/rogpeppe/go-internal/testscript"
 
 	"github.com/agentbox/agentbox/internal/testenv"
 )
@@ -86,4 +87,15 @@ func TestKillingTheOwnerRemovesTheContainer(t *testing.T) {
 	case <-time.After(time.Minute):
 		t.Error("the container is still there")
 	}
+}
+
+func TestScripts(t *testing.T) {
+	useDocker(t)
+	port := serveHello(t)
+	t.Cleanup(func() { wantNoSavedImages(t) })
+	t.Setenv("AGENTBOX_PROVIDER", "docker")
+	testenv.Scripts(t, testscript.Params{Setup: func(env *testscript.Env) error {
+		env.Setenv("PORT", port)
+		return nil
+	}})
 }

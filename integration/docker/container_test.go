@@ -75,12 +75,7 @@ func TestAKeptSandboxTakesNewLimitsAndNeverRunsAReplacedGuest(t *testing.T) {
 		}
 		release(t, lease)
 	}
-	if err := p.Remove(t.Context(), "kept"); err != nil {
-		t.Fatal(err)
-	}
-	if left := images(t, "agentbox.image=kept"); left != 0 {
-		t.Errorf("%d saved images are left", left)
-	}
+	remove(t, p)
 }
 
 func images(t *testing.T, label string) int {
@@ -185,6 +180,7 @@ func TestPodman(t *testing.T) {
 		providertest.Contract(t, provider(docker.Config{}))
 	}
 	works(t, pool(t, docker.Config{}))
+	movesBetweenLayers(t)
 }
 
 func serveHello(t *testing.T) (port string) {

@@ -36,7 +36,7 @@ type Config struct {
 	Host string
 	// Runtime names one of the engine's, such as runsc, in the place of its default.
 	Runtime string
-	// Progress, which may be nil, is told when an image has to be sent to the engine.
+	// Progress, which may be nil, is told when an image has to be sent to the engine, or a kept sandbox's files moved.
 	Progress func(agentbox.Progress)
 }
 
@@ -110,7 +110,7 @@ func (p *provider) Destroy(ctx context.Context, id string) error {
 	if _, err := p.api.ImageRemove(ctx, savedImage(id), client.ImageRemoveOptions{PruneChildren: true}); err != nil && !errdefs.IsNotFound(err) {
 		return explain(ctx, "remove the container's image", err)
 	}
-	return nil
+	return p.removeUnusedImages(ctx, id)
 }
 
 // remove may find the container removing itself, which each engine reports differently.

@@ -10,6 +10,7 @@ import (
 	"io"
 	"runtime"
 	"slices"
+	"time"
 
 	"github.com/moby/moby/client"
 
@@ -33,20 +34,17 @@ func (p *provider) load(ctx context.Context, root rootFS, name string) error {
 	if _, err := p.api.ImageInspect(ctx, name); err == nil {
 		return nil
 	}
-	if report := p.config.Progress; report != nil {
-		const step = "Sending the image to the engine"
-		report(agentbox.Progress{Step: step})
-		defer report(agentbox.Progress{Step: step, Finished: true})
-	}
+	defer p.step("Sending the image to the engine")()
 	older, err := p.api.ImageList(ctx, client.ImageListOptions{Filters: labelled(familyLabel, root.family())})
 	if err != nil {
 		return explain(ctx, "list images", err)
 	}
-	// Docker does not look for the layers that it has already.
-	if len(older.Items) == 0 || p.send(ctx, root, name, false) != nil {
-		if err := p.send(ctx, root, name, true); err != nil {
-			return err
-		}
+	known := 0
+	if len(older.Items) > 0 {
+		known = len(root.layers)
+	}
+	if err := p.send(ctx, root.archive(name), known); err != nil {
+		return err
 	}
 	for _, old := range older.Items {
 		if !slices.Contains(old.RepoTags, name) {
@@ -56,8 +54,27 @@ func (p *provider) load(ctx context.Context, root rootFS, name string) error {
 	return nil
 }
 
-func (p *provider) send(ctx context.Context, root rootFS, name string, whole bool) error {
-	return layer.Piped(func(w io.Writer) error { return root.save(w, name, whole) }, func(r io.Reader) error {
+// step reports that a slow step has begun. The result reports its end.
+func (p *provider) step(name string) (finish func()) {
+	report := p.config.Progress
+	if report == nil {
+		return func() {}
+	}
+	report(agentbox.Progress{Step: name})
+	return func() { report(agentbox.Progress{Step: name, Finished: true}) }
+}
+
+// send loads an image into the engine, which has its lowest known layers already.
+func (p *provider) send(ctx context.Context, image imageArchive, known int) error {
+	// Docker does not look in the archive for the layers that it has. Podman does.
+	if known > 0 && p.sendWithout(ctx, image, known) == nil {
+		return nil
+	}
+	return p.sendWithout(ctx, image, 0)
+}
+
+func (p *provider) sendWithout(ctx context.Context, image imageArchive, omitted int) error {
+	return layer.Piped(func(w io.Writer) error { return image.write(w, omitted) }, func(r io.Reader) error {
 		return explain(ctx, "send the image", func() error {
 			answer, err := p.api.ImageLoad(ctx, r, client.ImageLoadWithQuiet(true))
 			if err != nil {
@@ -77,12 +94,27 @@ func (p *provider) send(ctx context.Context, root rootFS, name string, whole boo
 	})
 }
 
-// save writes the image in the format of `docker save`. Unless whole, it has only the top layer.
-func (r rootFS) save(w io.Writer, name string, whole bool) error {
+// An imageArchive is an image for the engine to load.
+type imageArchive struct {
+	name   string
+	labels map[string]string
+	layers []agentbox.Layer
+	added  []func(io.Writer) error // write the layers above those
+}
+
+func (r rootFS) archive(name string) imageArchive {
+	return imageArchive{
+		name: name, labels: map[string]string{imageLabel: "cache", familyLabel: r.family()},
+		layers: r.layers, added: []func(io.Writer) error{r.writeTop},
+	}
+}
+
+// write writes the image in the format of `docker save`, without the content of its lowest omitted layers.
+func (a imageArchive) write(w io.Writer, omitted int) error {
 	out := tar.NewWriter(w)
-	var files []string
-	for i, l := range r.layers {
-		if files = append(files, fmt.Sprintf("%d.tar", i)); !whole {
+	var files, digests []string
+	for i, l := range a.layers {
+		if files, digests = append(files, fmt.Sprintf("%d.tar", i)), append(digests, l.Digest); i < omitted {
 			continue
 		}
 		if _, err := addEntry(out, files[i], func(w io.Writer) error {
@@ -97,17 +129,23 @@ func (r rootFS) save(w io.Writer, name string, whole bool) error {
 			return err
 		}
 	}
-	top, err := addEntry(out, "top.tar", r.writeTop)
-	if err != nil {
-		return err
+	for _, write := range a.added {
+		file := fmt.Sprintf("%d.tar", len(files))
+		digest, err := addEntry(out, file, write)
+		if err != nil {
+			return err
+		}
+		files, digests = append(files, file), append(digests, digest)
 	}
 	type object = map[string]any
 	for file, content := range map[string]any{
-		"manifest.json": []object{{"Config": "config.json", "RepoTags": []string{name}, "Layers": append(files, "top.tar")}},
+		"manifest.json": []object{{"Config": "config.json", "RepoTags": []string{a.name}, "Layers": files}},
 		"config.json": object{
 			"os": "linux", "architecture": runtime.GOARCH,
-			"config": object{"Labels": object{imageLabel: "cache", familyLabel: r.family()}},
-			"rootfs": object{"type": "layers", "diff_ids": append(r.digests(), top)},
+			"config": object{"Labels": a.labels},
+			"rootfs": object{"type": "layers", "diff_ids": digests},
+			// Podman cannot commit a container twice unless the history has an entry for each layer.
+			"history": slices.Repeat([]object{{"created": time.Unix(0, 0).UTC()}}, len(digests)),
 		},
 	} {
 		if _, err := addEntry(out, file, func(w io.Writer) error { return json.NewEncoder(w).Encode(content) }); err != nil {

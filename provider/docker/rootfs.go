@@ -3,7 +3,6 @@ package docker
 import (
 	"archive/tar"
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -48,11 +47,15 @@ func (r rootFS) name() (string, error) {
 		_, err := fmt.Fprintf(hash, "%q %d %d %d\n", as, info.Mode(), info.Size(), info.ModTime().UnixNano())
 		return err
 	}
-	errs := []error{upload.Walk(r.guest, guestconfig.ContainerProgram, note)}
-	for _, m := range r.copies {
-		errs = append(errs, upload.Walk(m.Source, m.Target, note))
+	if err := upload.Walk(r.guest, guestconfig.ContainerProgram, note); err != nil {
+		return "", err
 	}
-	return "localhost/agentbox:" + image.Key(r.family(), string(hash.Sum(nil)))[:32], errors.Join(errs...)
+	for _, m := range r.copies {
+		if err := upload.Walk(m.Source, m.Target, note); err != nil {
+			return "", err
+		}
+	}
+	return "localhost/agentbox:" + image.Key(r.family(), string(hash.Sum(nil)))[:32], nil
 }
 
 // writeTop writes the top layer.
@@ -60,11 +63,14 @@ func (r rootFS) writeTop(w io.Writer) error {
 	top := archive.NewWriter(w)
 	top.Amend = func(h *tar.Header, _ fs.FileInfo) { h.Uid, h.Gid = r.uid, r.gid }
 	for _, m := range r.copies {
-		if err := errors.Join(writeParents(top, m.Target), upload.Walk(m.Source, m.Target, top.Add)); err != nil {
+		if err := writeParents(top, m.Target); err != nil {
+			return err
+		}
+		if err := upload.Walk(m.Source, m.Target, top.Add); err != nil {
 			return err
 		}
 		if info, err := os.Stat(m.Source); err == nil && info.IsDir() { // like a mount, it hides what the image has there
-			if err := top.WriteHeader(&tar.Header{Name: m.Target[1:] + "/.wh..wh..opq"}); err != nil {
+			if err := top.WriteHeader(&tar.Header{Name: m.Target[1:] + "/" + opaqueMarker}); err != nil {
 				return err
 			}
 		}
@@ -84,7 +90,10 @@ func writeParents(top *archive.Writer, target string) error {
 	} else if path.Base(dir) == "tmp" {
 		header.Mode = 0o1777
 	}
-	return errors.Join(writeParents(top, dir), top.WriteHeader(header))
+	if err := writeParents(top, dir); err != nil {
+		return err
+	}
+	return top.WriteHeader(header)
 }
 
 // writeGuest writes an archive of the guest alone.
