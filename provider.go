@@ -23,9 +23,13 @@ type Provider interface {
 	Capabilities() Capabilities
 
 	// Create starts a sandbox. With spec.Keep, the files left by a stopped
-	// sandbox of the same ID are there again. What the spec asks for is
-	// enforced or refused, with [ErrUnenforceable], the reason and a remedy.
-	// After an error the pool calls Stop or Destroy.
+	// sandbox of the same ID are there again. It may come back with other
+	// layers, mounts and limits: what it wrote and deleted then lies on the new
+	// layers, and nothing else of the old ones is left. If Create fails or is
+	// interrupted, a later one still finds those files.
+	//
+	// What the spec asks for is enforced or refused, with [ErrUnenforceable],
+	// the reason and a remedy. After an error the pool calls Stop or Destroy.
 	Create(ctx context.Context, spec Spec) (Sandbox, error)
 
 	// Connect opens a new stream to a running sandbox that lost its last one.

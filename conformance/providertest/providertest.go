@@ -102,6 +102,7 @@ func Contract(t *testing.T, provider agentbox.Provider) {
 		{"files", fileClauses()},
 		{"writes", writeClauses()},
 		{"mounts", mountClauses()},
+		{"kept", keptClauses()},
 		{"isolation", isolationClauses()},
 	} {
 		for _, c := range group.clauses {

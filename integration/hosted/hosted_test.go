@@ -6,8 +6,10 @@ package hosted
 
 import (
 	"bufio"
+	"crypto/sha256"
 	"errors"
 	"flag"
+	"fmt"
 	"net/http"
 	"os"
 	"os/exec"
@@ -21,6 +23,7 @@ import (
 	"github.com/agentbox/agentbox/conformance"
 	"github.com/agentbox/agentbox/conformance/providertest"
 	"github.com/agentbox/agentbox/internal/backend/hosted"
+	"github.com/agentbox/agentbox/internal/image/layer/layertest"
 	"github.com/agentbox/agentbox/internal/sys/removeall"
 	"github.com/agentbox/agentbox/internal/testenv"
 	"github.com/agentbox/agentbox/provider/bridge"
@@ -204,8 +207,11 @@ func (r rig) keep(t *testing.T) {
 	if len(r.rented()) > 0 {
 		t.Error("the first execution is still there")
 	}
+	archive := layertest.Tar(t, "added= and a new layer")
+	request.Image.Layers = []agentbox.Layer{{Digest: fmt.Sprintf("sha256:%x", sha256.Sum256(archive)), Path: t.TempDir() + "/layer"}}
+	must(t, os.WriteFile(request.Image.Layers[0].Path, archive, 0o600))
 	second := testenv.Acquire(t, r.pool, request)
-	if got := testenv.Sh(t, second.Runner(), "cat same new; test ! -e deleted"); got != "original work" {
+	if got := testenv.Sh(t, second.Runner(), "cat same new /added; test ! -e deleted"); got != "original work and a new layer" {
 		t.Errorf("the second execution has %q", got)
 	}
 	must(t, errors.Join(second.Release(t.Context()), r.pool.Remove(t.Context(), request.Keep)))
