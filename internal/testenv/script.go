@@ -2,6 +2,7 @@ package testenv
 
 import (
 	"errors"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -55,10 +56,9 @@ func Scripts(t *testing.T, params testscript.Params) {
 		}
 		return nil
 	}
-	if params.Cmds == nil {
-		params.Cmds = map[string]func(*testscript.TestScript, bool, []string){}
-	}
-	params.Cmds["status"], params.Cmds["await"] = status, await
+	commands := map[string]func(*testscript.TestScript, bool, []string){"status": status, "await": await}
+	maps.Copy(commands, params.Cmds) // a test's own command replaces one of these
+	params.Cmds = commands
 	testscript.Run(t, params)
 }
 
