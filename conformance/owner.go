@@ -84,7 +84,7 @@ func tryKillOwner(ctx context.Context, t *trial) error {
 func (t *trial) startOwner(ctx context.Context) (id string, kill func(), err error) {
 	cmd := t.subject.Owner()
 	var said bytes.Buffer
-	cmd.Stderr, cmd.WaitDelay = &said, patience
+	cmd.Stderr, cmd.WaitDelay = &said, waitTimeout
 	stdin, inErr := cmd.StdinPipe()
 	stdout, outErr := cmd.StdoutPipe()
 	if err = cmp.Or(inErr, outErr); err == nil {

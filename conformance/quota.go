@@ -120,7 +120,7 @@ func tryExceedDuration(ctx context.Context, t *trial) error {
 		return control(err)
 	}
 	if !await(ctx, lease.Done()) || !await(ctx, process.Done()) {
-		return violated("the lease was still in use %v after its deadline", patience)
+		return violated("the lease was still in use %v after its deadline", waitTimeout)
 	} else if !errors.Is(lease.Err(), agentbox.ErrExpired) {
 		return lease.Err()
 	}

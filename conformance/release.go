@@ -38,7 +38,10 @@ func tryRaceRelease(ctx context.Context, t *trial) error {
 		race.Go(func() { errs[i] = lease.Release(ctx) })
 	}
 	race.Wait()
-	if err := cmp.Or(cmp.Or(errs[:]...), lease.Release(ctx)); err != nil {
+	if err := cmp.Or(errs[:]...); err != nil {
+		return violated("a release failed: %v", err)
+	}
+	if err := lease.Release(ctx); err != nil {
 		return violated("a release failed: %v", err)
 	}
 	if lease.Renew(ctx, time.Minute) == nil {
@@ -50,7 +53,10 @@ func tryRaceRelease(ctx context.Context, t *trial) error {
 	if err := t.gone(ctx, lease.ID(), "its release"); err != nil {
 		return err
 	}
-	if err := cmp.Or(t.provider.Stop(ctx, lease.ID()), t.provider.Destroy(ctx, lease.ID())); err != nil {
+	if err := t.provider.Stop(ctx, lease.ID()); err != nil {
+		return violated("the provider fails on a sandbox that is already gone: %v", err)
+	}
+	if err := t.provider.Destroy(ctx, lease.ID()); err != nil {
 		return violated("the provider fails on a sandbox that is already gone: %v", err)
 	}
 	return nil
@@ -101,7 +107,13 @@ func tryAbandon(ctx context.Context, t *trial) error {
 	if err := t.pool.Sweep(ctx); err != nil {
 		return err
 	}
-	if err := cmp.Or(spared(ctx, own, "a lease in use"), spared(ctx, foreign, "another owner's sandbox"), t.gone(ctx, spec.ID, "a sweep")); err != nil {
+	if err := spared(ctx, own, "a lease in use"); err != nil {
+		return err
+	}
+	if err := spared(ctx, foreign, "another owner's sandbox"); err != nil {
+		return err
+	}
+	if err := t.gone(ctx, spec.ID, "a sweep"); err != nil {
 		return err
 	}
 	if !await(ctx, guest.Done()) {

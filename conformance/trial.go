@@ -15,8 +15,8 @@ import (
 	"github.com/agentbox/agentbox/internal/sys/backoff"
 )
 
-// patience is how long a check waits for what should happen at once.
-const patience = 20 * time.Second
+// waitTimeout is how long a check waits for what should happen at once.
+const waitTimeout = 20 * time.Second
 
 const homeSuffix = ".home"
 
@@ -126,24 +126,24 @@ func control(err error) error { return fmt.Errorf("the control did not work: %w"
 
 func canary() string { return "canary" + rand.Text() }
 
-// await reports whether done is closed within patience.
+// await reports whether done is closed within waitTimeout.
 func await(ctx context.Context, done <-chan struct{}) bool {
 	select {
 	case <-done:
 		return true
-	case <-time.After(patience):
+	case <-time.After(waitTimeout):
 	case <-ctx.Done():
 	}
 	return false
 }
 
-// eventually repeats try until it returns nil or patience is spent. It is for
+// eventually repeats try until it returns nil or waitTimeout is spent. It is for
 // what a provider gives no event for.
 func eventually(ctx context.Context, try func() error) error {
 	began := time.Now()
 	pauses := backoff.New(5*time.Millisecond, time.Second)
 	for {
-		if err := try(); err == nil || time.Since(began) > patience || pauses.Wait(ctx) != nil {
+		if err := try(); err == nil || time.Since(began) > waitTimeout || pauses.Wait(ctx) != nil {
 			return err
 		}
 	}

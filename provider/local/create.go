@@ -70,7 +70,7 @@ func (p *provider) prepare(ctx context.Context, spec agentbox.Spec) (*sandbox, e
 		}
 	}
 	s := &sandbox{dir: dir}
-	if s.janitor, err = hireJanitor(p.program, dir, spec.Keep); err != nil {
+	if s.janitor, err = startJanitor(p.program, dir, spec.Keep); err != nil {
 		return nil, err
 	}
 	p.started.Store(spec.ID, s)

@@ -19,7 +19,7 @@ const shell = "/bin/sh"
 // a Go program's memory, and that then runs the guest program for the work.
 type janitor struct{ cmd *exec.Cmd }
 
-func hireJanitor(program string, dir localstate.Dir, keep bool) (*janitor, error) {
+func startJanitor(program string, dir localstate.Dir, keep bool) (*janitor, error) {
 	job := "destroy"
 	if keep {
 		job = "stop"
@@ -36,7 +36,7 @@ func hireJanitor(program string, dir localstate.Dir, keep bool) (*janitor, error
 	return &janitor{cmd}, nil
 }
 
-func (j *janitor) dismiss() {
+func (j *janitor) stop() {
 	_ = j.cmd.Process.Kill()
 	_ = j.cmd.Wait() // which closes the input
 }

@@ -4,7 +4,6 @@ package local
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -56,7 +55,13 @@ func (p *provider) unpackLayer(ctx context.Context, archive, dir string) error {
 		defer p.report(agentbox.Progress{Step: step, Finished: true})
 	}
 	partial := dir + ".partial"
-	if err := errors.Join(removeall.Tree(partial), os.Mkdir(partial, 0o755), os.Chmod(partial, 0o755)); err != nil {
+	if err := removeall.Tree(partial); err != nil {
+		return err
+	}
+	if err := os.Mkdir(partial, 0o755); err != nil {
+		return err
+	}
+	if err := os.Chmod(partial, 0o755); err != nil {
 		return err
 	}
 	defer removeall.Tree(partial) //nolint:errcheck // the next attempt starts by removing it

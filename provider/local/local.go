@@ -82,7 +82,7 @@ func (p *provider) end(ctx context.Context, id string, how func(localstate.Dir, 
 		return err
 	}
 	if s, ours := p.started.LoadAndDelete(id); ours {
-		s.(*sandbox).janitor.dismiss()
+		s.(*sandbox).janitor.stop()
 	}
 	return nil
 }

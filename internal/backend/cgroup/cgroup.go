@@ -9,7 +9,6 @@
 package cgroup
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -84,7 +83,11 @@ func Create(ctx context.Context, name string, guestPID, uid int, limits Limits, 
 	default:
 		refuse(wanted, g.createV2(ctx, host, name, guestPID, uid, wanted))
 	}
-	if err := cmp.Or(g.announce(), ctx.Err()); err != nil {
+	err := g.announce()
+	if err == nil {
+		err = ctx.Err()
+	}
+	if err != nil {
 		g.Close()
 		return nil, fmt.Errorf("create cgroup: %w", err)
 	}

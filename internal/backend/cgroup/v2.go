@@ -31,7 +31,10 @@ func (g *Group) createV2(ctx context.Context, host layout, name string, guestPID
 		return err
 	}
 	guest, workload := dir+"/"+guestLeaf, dir+"/"+workloadLeaf
-	if err := errors.Join(g.mkdir(guest), g.mkdir(workload)); err != nil {
+	if err := g.mkdir(guest); err != nil {
+		return err
+	}
+	if err := g.mkdir(workload); err != nil {
 		return err
 	}
 	if err := write(guest, "cgroup.procs", guestPID); err != nil {
@@ -39,7 +42,10 @@ func (g *Group) createV2(ctx context.Context, host layout, name string, guestPID
 	}
 	if uid != os.Geteuid() {
 		// Only these two files: the limits themselves stay ours.
-		if err := errors.Join(os.Chown(dir+"/cgroup.procs", uid, -1), os.Chown(workload+"/cgroup.procs", uid, -1)); err != nil {
+		if err := os.Chown(dir+"/cgroup.procs", uid, -1); err != nil {
+			return err
+		}
+		if err := os.Chown(workload+"/cgroup.procs", uid, -1); err != nil {
 			return err
 		}
 	}

@@ -85,7 +85,7 @@ func (m *machine) stream(w http.ResponseWriter, r *http.Request) {
 	}
 	defer socket.CloseNow() //nolint:errcheck // there is no one left to tell
 	socket.SetReadLimit(wire.MaxFrame)
-	guest, reply, err := m.obey(r.Context(), socket)
+	guest, reply, err := m.serveOrder(r.Context(), socket)
 	if err != nil {
 		reply = refusal(err)
 	}
@@ -110,8 +110,8 @@ func (m *machine) stream(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// obey reads an order, and returns the guest that it starts or asks for.
-func (m *machine) obey(ctx context.Context, socket *websocket.Conn) (_ *wire.Session, reply answer, err error) {
+// serveOrder reads an order, and returns the guest that it starts or asks for.
+func (m *machine) serveOrder(ctx context.Context, socket *websocket.Conn) (_ *wire.Session, reply answer, err error) {
 	var o order
 	if err := wsjson.Read(ctx, socket, &o); err != nil {
 		return nil, reply, err
@@ -163,7 +163,7 @@ func (m *machine) files(w http.ResponseWriter, r *http.Request) {
 	} else {
 		tar.Args, tar.Stdout = append(tar.Args, "-c", "."), w
 	}
-	if errors.Join(m.end(agentbox.Provider.Stop), os.MkdirAll(dir, 0o700)) != nil || tar.Run() != nil {
+	if m.end(agentbox.Provider.Stop) != nil || os.MkdirAll(dir, 0o700) != nil || tar.Run() != nil {
 		panic(http.ErrAbortHandler) // so that a part is not taken for the whole
 	}
 }

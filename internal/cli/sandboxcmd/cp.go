@@ -121,7 +121,10 @@ func copyIn(ctx context.Context, runner *agentbox.Runner, from, to string) error
 		}
 		defer file.Close()
 		defer context.AfterFunc(ctx, func() { file.Close() })() // a pipe may have nothing to read
-		return runner.Write(ctx, to, file, info.Mode().Perm())
+		if info.Mode().IsRegular() {
+			return runner.Write(ctx, to, file, info.Mode().Perm())
+		}
+		return runner.Write(ctx, to, io.MultiReader(file, pipeEnd{ctx}), info.Mode().Perm())
 	}
 	root, err := os.OpenRoot(from)
 	if err != nil {
@@ -129,6 +132,19 @@ func copyIn(ctx context.Context, runner *agentbox.Runner, from, to string) error
 	}
 	defer root.Close()
 	return layer.Piped(func(w io.Writer) error { return archive.Pack(w, root, ".") }, func(r io.Reader) error { return runner.Unpack(ctx, to, r) })
+}
+
+// A pipeEnd delays the end of a pipe's content by a moment. Ctrl-C ends the pipe's
+// writer too, and that can show before this program has handled its own signal.
+type pipeEnd struct{ ctx context.Context }
+
+func (p pipeEnd) Read([]byte) (int, error) {
+	select {
+	case <-p.ctx.Done():
+		return 0, context.Cause(p.ctx)
+	case <-time.After(100 * time.Millisecond):
+		return 0, io.EOF
+	}
 }
 
 func copyOut(ctx context.Context, runner *agentbox.Runner, from, to string) error {

@@ -3,7 +3,6 @@
 package container
 
 import (
-	"cmp"
 	"fmt"
 	"io/fs"
 	"os"
@@ -115,11 +114,20 @@ func actAs(uid, gid int) error {
 		return nil
 	}
 	header, held := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, [2]unix.CapUserData{}
-	if err := cmp.Or(unix.Prctl(unix.PR_SET_KEEPCAPS, 1, 0, 0, 0), unix.Capget(&header, &held[0])); err != nil {
+	if err := unix.Prctl(unix.PR_SET_KEEPCAPS, 1, 0, 0, 0); err != nil {
+		return err
+	}
+	if err := unix.Capget(&header, &held[0]); err != nil {
 		return err
 	}
 	held[0].Effective = held[0].Permitted
-	return cmp.Or(unix.Capset(&header, &held[0]), set(unix.SYS_SETRESGID, gid), set(unix.SYS_SETRESUID, uid))
+	if err := unix.Capset(&header, &held[0]); err != nil {
+		return err
+	}
+	if err := set(unix.SYS_SETRESGID, gid); err != nil {
+		return err
+	}
+	return set(unix.SYS_SETRESUID, uid)
 }
 
 func (u *users) makeDir(name string) error {
@@ -127,7 +135,10 @@ func (u *users) makeDir(name string) error {
 	if u.as(wire.Agent, mkdir) == nil {
 		return nil
 	}
-	return cmp.Or(mkdir(), os.Lchown(name, u.uid, u.gid))
+	if err := mkdir(); err != nil {
+		return err
+	}
+	return os.Lchown(name, u.uid, u.gid)
 }
 
 func (u *users) asProcess(pid int, do func() error) error {

@@ -21,12 +21,15 @@ import (
 // account, a name for the machine, and the guest's program as sudo. It writes
 // only what is missing, so an image that has it all starts sooner.
 //
-// In a kept sandbox the workload has had its way with these files. What it
-// broke stays broken, but must not keep the sandbox from starting.
+// In a kept sandbox the workload may have changed these files. What it broke
+// stays broken, but must not keep the sandbox from starting.
 func Furnish(hostname, program string, uid, gid int) error {
 	for dir, mode := range map[string]uint32{"/tmp": 0o1777, "/root": 0o700, "/etc": 0o755, wire.AgentHome: 0o755} {
 		if _, err := os.Lstat(dir); errors.Is(err, fs.ErrNotExist) {
-			if err := errors.Join(os.MkdirAll(dir, 0o755), unix.Chmod(dir, mode)); err != nil {
+			if err := os.MkdirAll(dir, 0o755); err != nil {
+				return fmt.Errorf("furnish the sandbox: %w", err)
+			}
+			if err := unix.Chmod(dir, mode); err != nil {
 				return fmt.Errorf("furnish the sandbox: %w", err)
 			}
 		}

@@ -138,7 +138,10 @@ func (b *builder) devices() (*os.File, error) {
 // maskProc closes the parts of the workload's /proc that are not about its processes.
 func maskProc() error {
 	const sys = "/proc/sys"
-	if err := errors.Join(unix.Mount(sys, sys, "", unix.MS_BIND, ""), restrict(unix.AT_FDCWD, sys, 0, unix.MOUNT_ATTR_RDONLY)); err != nil {
+	if err := unix.Mount(sys, sys, "", unix.MS_BIND, ""); err != nil {
+		return fmt.Errorf("protect %s: %w", sys, err)
+	}
+	if err := restrict(unix.AT_FDCWD, sys, 0, unix.MOUNT_ATTR_RDONLY); err != nil {
 		return fmt.Errorf("protect %s: %w", sys, err)
 	}
 	// It would list the keys of the host's user.

@@ -205,5 +205,8 @@ func pivot(dir string) error {
 	if err := unix.PivotRoot(".", "."); err != nil {
 		return err
 	}
-	return errors.Join(unix.Unmount(".", unix.MNT_DETACH), os.Chdir("/"))
+	if err := unix.Unmount(".", unix.MNT_DETACH); err != nil {
+		return err
+	}
+	return os.Chdir("/")
 }

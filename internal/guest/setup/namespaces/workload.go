@@ -57,7 +57,7 @@ func startWorkload(config *guestconfig.Config, proc *os.File, guard *disk.Guard)
 	defer unix.Close(null)
 	init, err := place.Spawner.Start(spawn.Program{
 		Path: initPath, Args: []string{"init"}, Env: process.Environment(wire.Agent, config.Env),
-		Dir: "/", Stdio: [3]int{null, null, null}, Confine: w.found,
+		Dir: "/", Stdio: [3]int{null, null, null}, Confine: w.confineInit,
 	})
 	if err != nil {
 		return place, nil, fmt.Errorf("start the workload's PID 1: %w", err)
@@ -68,8 +68,8 @@ func startWorkload(config *guestconfig.Config, proc *os.File, guard *disk.Guard)
 	return place, init.Done, maskProc()
 }
 
-// found makes the first child the workload's PID 1, and the first process of the agent's.
-func (w *workload) found(p *spawn.Plan) {
+// confineInit makes the first child the workload's PID 1, and the first process of the agent's.
+func (w *workload) confineInit(p *spawn.Plan) {
 	w.limit(p)
 	p.Call("mount /proc", unix.SYS_MOUNT, p.String("proc"), p.String("/proc"), p.String("proc"), unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC)
 	p.Call("make the agent's user namespace", unix.SYS_UNSHARE, unix.CLONE_NEWUSER)

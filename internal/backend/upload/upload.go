@@ -4,7 +4,6 @@ package upload
 
 import (
 	"archive/tar"
-	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -40,7 +39,10 @@ func Guest() (string, error) {
 // FinishWithGuest adds the guest's program where a container has it, and closes w.
 func FinishWithGuest(w *archive.Writer, program string) error {
 	w.Amend = func(h *tar.Header, _ fs.FileInfo) { h.Mode = 0o755 }
-	return errors.Join(Walk(program, guestconfig.ContainerProgram, w.Add), w.Close())
+	if err := Walk(program, guestconfig.ContainerProgram, w.Add); err != nil {
+		return err
+	}
+	return w.Close()
 }
 
 // Pack writes an archive in which each mount's source is named by its index.

@@ -45,7 +45,10 @@ func send(ctx context.Context, socket *websocket.Conn, spec agentbox.Spec, guest
 	for _, write := range append(files, func(w io.Writer) error { return upload.Pack(w, mounts) }) {
 		file := fileWriter{ctx, socket}
 		buffer := bufio.NewWriterSize(file, chunkSize)
-		if err := errors.Join(write(buffer), buffer.Flush()); err != nil {
+		if err := write(buffer); err != nil {
+			return reply, fmt.Errorf("upload to the machine: %w", err)
+		}
+		if err := buffer.Flush(); err != nil {
 			return reply, fmt.Errorf("upload to the machine: %w", err)
 		}
 		if err := file.Close(); err != nil {
@@ -137,7 +140,10 @@ func receiveBlob(ctx context.Context, socket *websocket.Conn, blob agentbox.Laye
 		return err
 	}
 	defer os.Remove(file.Name())
-	if err := errors.Join(receiveFile(ctx, socket, file), file.Chmod(0o755), file.Close()); err != nil {
+	if err = receiveFile(ctx, socket, file); err == nil {
+		err = file.Chmod(0o755)
+	}
+	if err := errors.Join(err, file.Close()); err != nil {
 		return err
 	}
 	if got, err := identify(file.Name()); err != nil || got != blob.Digest {
