@@ -183,7 +183,7 @@ func copyOut(ctx context.Context, runner *agentbox.Runner, from, to string) erro
 // writeFile changes a file only once its new content is whole, and writes to a
 // device, or to one of this program's streams, as it is. Any other link is
 // replaced rather than followed, since a sandbox may have left it there.
-func writeFile(name string, perm fs.FileMode, content io.Reader) error {
+func writeFile(name string, perm fs.FileMode, content io.Reader) (err error) {
 	content = io.TeeReader(content, capture.AtMost(io.Discard, maxFile))
 	if isDevice(name) {
 		device, err := os.OpenFile(name, os.O_WRONLY|os.O_APPEND, 0)
@@ -202,6 +202,11 @@ func writeFile(name string, perm fs.FileMode, content io.Reader) error {
 	}
 	defer dir.Close()
 	base := filepath.Base(name)
+	defer func() {
+		if failed, ok := errors.AsType[*fs.PathError](err); ok && failed.Path == base {
+			failed.Path = name
+		}
+	}()
 	if info, err := dir.Lstat(base); err == nil && info.Mode().IsRegular() {
 		if old, err := archive.OpenRegular(dir, base, os.O_WRONLY, 0); err == nil {
 			old.Close()
