@@ -100,11 +100,12 @@ writers_without_a_parent_are_found() {
 what_others_write_stops_no_sandbox() {
 	head -c 30M /dev/zero >log
 	agentbox run shell . --rm -- sh -c '
-		echo >ready; read _ <go; for i in $(seq 30); do echo line >>log; echo line >>~/log; sleep 0.01; done' &
+		echo >ready; until test -e enough; do echo line >>log; echo line >>~/log; sleep 0.01; done; sleep 0.3' &
 	cat ready
-	echo >go
 	for left in 15000 5000 1000; do leave $left; done
+	touch enough
 	wait $!
+	rm "$disk/other"
 	leave 2000
 	agentbox create shell --name dev
 	agentbox exec dev sh -c 'head -c 50K /dev/zero >~/small; sleep 0.3'
