@@ -20,8 +20,8 @@ type binding struct {
 	inject      []Injection // from kits
 }
 
-// bind gives st the secrets and logins that its settings name. It goes on past
-// those that are missing, and returns the first of them that must not be.
+// bind gives st the secrets and logins that its settings name. It skips those that are
+// missing, and returns an error for the first missing one that is required.
 func (g *Gateway) bind(st *state) (missing error) {
 	if st.settings.Mode == None {
 		return nil
@@ -116,7 +116,7 @@ func (g *Gateway) Credentials(context.Context) (map[string]Bound, error) {
 	return all, nil
 }
 
-// values keeps what the secrets' commands printed.
+// values caches the output of the commands that fetch secrets.
 type values struct {
 	mu    sync.Mutex
 	known map[string]*fetched
@@ -126,12 +126,12 @@ type fetched struct {
 	command, value string
 	err            error
 	at             time.Time
-	doubted        bool
+	invalid        bool
 }
 
 const (
-	valueLife = 55 * time.Minute
-	valueRest = 5 * time.Second // before a command whose result was no good runs again
+	valueTTL     = 55 * time.Minute
+	refetchDelay = 5 * time.Second // before a command that failed, or whose value was refused, runs again
 )
 
 func (v *values) get(ctx context.Context, s secret.Secret) (string, error) {
@@ -141,7 +141,7 @@ func (v *values) get(ctx context.Context, s secret.Secret) (string, error) {
 	v.mu.Lock() // a command may prompt its user, who should be asked once
 	defer v.mu.Unlock()
 	f := v.known[s.Name]
-	if f == nil || f.command != s.Command || time.Since(f.at) > valueLife || f.doubted && time.Since(f.at) > valueRest {
+	if f == nil || f.command != s.Command || time.Since(f.at) > valueTTL || f.invalid && time.Since(f.at) > refetchDelay {
 		value, err := s.Fetch(ctx)
 		f = &fetched{s.Command, value, err, time.Now(), err != nil}
 		if v.known == nil {
@@ -152,13 +152,13 @@ func (v *values) get(ctx context.Context, s secret.Secret) (string, error) {
 	return f.value, f.err
 }
 
-// doubt has the named secrets fetched again, since a server has refused them.
-func (v *values) doubt(names []string) {
+// invalidate marks the named secrets to be fetched again, because a server has refused them.
+func (v *values) invalidate(names []string) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	for _, name := range names {
 		if f := v.known[name]; f != nil {
-			f.doubted = true
+			f.invalid = true
 		}
 	}
 }

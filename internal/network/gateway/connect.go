@@ -31,12 +31,12 @@ func (g *Gateway) outbound(ctx context.Context, call *wire.Call) error {
 		return err
 	}
 	c := &client{replayConn: replayConn{Conn: call.Conn()}, headMeter: headMeter{large: &g.largeHeads}}
-	if !g.connections.take(maxConnections) {
+	if !g.connections.acquire(maxConnections) {
 		_ = g.refuse(netlog.Entry{Kind: netlog.Connect, Host: clip(to.Host), Port: to.Port}, tooMany)
 		call.Abort()
 		return nil
 	}
-	defer g.connections.give()
+	defer g.connections.release()
 	defer c.finish()
 	var err error
 	if to.Host == "" {

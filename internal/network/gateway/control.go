@@ -20,7 +20,7 @@ const (
 	opCredentials wire.Op = "gateway.credentials"
 )
 
-// Status is what a running gateway goes by.
+// Status is the settings and ports that a running gateway is using.
 type Status struct {
 	Settings Settings `json:"settings"` // the sandbox's own
 	Extras   Settings `json:"extras"`   // what the commands that are running add
@@ -36,7 +36,7 @@ func (g *Gateway) ControlHandlers() wire.Handlers {
 		opEdit: wire.Unary(func(ctx context.Context, e Edit) (nothing, error) {
 			err := g.edit(e)
 			if err == nil {
-				_ = g.tell(ctx) // the edit holds whether or not the guest listens
+				_ = g.updateGuest(ctx) // the edit holds even if the guest does not answer
 			}
 			return nothing{}, err
 		}),
@@ -47,8 +47,8 @@ func (g *Gateway) ControlHandlers() wire.Handlers {
 	}
 }
 
-// install holds the install phase from its first reply until the caller's next
-// message, or its death.
+// install keeps the gateway in the install phase from its first reply until the caller sends
+// another message or disconnects.
 func (g *Gateway) install(ctx context.Context, call *wire.Call) error {
 	if err := call.Receive(nil); err != nil {
 		return err
@@ -73,7 +73,7 @@ func (g *Gateway) serveControl() {
 	})
 }
 
-// A Control reaches a gateway whose ControlHandlers serve the other end of a session.
+// A Control is the client of a gateway whose ControlHandlers serve the other end of a session.
 type Control struct{ *wire.Session }
 
 // Status returns the gateway's settings and ports.
@@ -96,8 +96,8 @@ func (c Control) Credentials(ctx context.Context) (bound map[string]Bound, err e
 	return bound, err
 }
 
-// Installing puts the kits' install grants in the place of their others while it
-// calls install, and returns when the connections that they allowed have been cut.
+// Installing replaces the kits' ordinary grants with their install grants while it calls
+// install. It returns once the connections that the install grants allowed have been cut.
 func (c Control) Installing(ctx context.Context, install func() error) error {
 	call, err := c.Open(ctx, opInstall, nil)
 	if err != nil {
@@ -107,5 +107,10 @@ func (c Control) Installing(ctx context.Context, install func() error) error {
 	if err := call.Receive(nil); err != nil {
 		return err
 	}
-	return cmp.Or(install(), call.Send(nil), call.Receive(nil))
+	// The install phase must end even if install has failed.
+	installErr := install()
+	if err = call.Send(nil); err == nil {
+		err = call.Receive(nil)
+	}
+	return cmp.Or(installErr, err)
 }

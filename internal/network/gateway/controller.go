@@ -17,8 +17,8 @@ type Controller interface {
 	Replace(ctx context.Context, settings Settings) error
 	// Credentials says what the sandbox has for each service that its kits name.
 	Credentials(ctx context.Context) (map[string]Bound, error)
-	// Installing puts the kits' install grants in the place of their others while it
-	// calls install, and returns when the connections that they allowed have been cut.
+	// Installing replaces the kits' ordinary grants with their install grants while it
+	// calls install, and returns once the connections that those allowed have been cut.
 	Installing(ctx context.Context, install func() error) error
 }
 
@@ -38,7 +38,7 @@ func (g *Gateway) Replace(ctx context.Context, s Settings) error {
 	if err := g.replace(s); err != nil {
 		return fault.Input(err) // such as a port that is taken
 	}
-	return g.tell(ctx)
+	return g.updateGuest(ctx)
 }
 
 // Installing implements [Controller].

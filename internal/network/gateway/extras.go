@@ -46,7 +46,7 @@ func without(list, unwanted []string) []string {
 	return slices.DeleteFunc(slices.Clone(list), func(item string) bool { return drop[item] })
 }
 
-// An Edit is a change whose author has checked that the secrets that it adds exist.
+// An Edit is a change of settings. The caller has checked that the secrets it adds exist.
 type Edit struct {
 	// Settings replace the sandbox's own.
 	Settings Settings `json:"settings"`
@@ -98,7 +98,8 @@ func (g *Gateway) addExtra(extra *Settings) (remove func(), err error) {
 	}, nil
 }
 
-// serveExtra keeps a caller's extra from its first reply until the caller's next message, or its death.
+// serveExtra keeps a caller's extra settings in force from its first reply until the caller
+// sends another message or disconnects.
 func (g *Gateway) serveExtra(ctx context.Context, call *wire.Call) error {
 	var extra Settings
 	if err := call.Receive(&extra); err != nil {
@@ -108,14 +109,14 @@ func (g *Gateway) serveExtra(ctx context.Context, call *wire.Call) error {
 	if err != nil {
 		return err
 	}
-	if err = g.tell(ctx); err == nil {
+	if err = g.updateGuest(ctx); err == nil {
 		err = call.Send(nil)
 	}
 	if err == nil {
 		err = call.Receive(nil)
 	}
 	remove()
-	_ = g.tell(g.life) // the guest only has variables to forget
+	_ = g.updateGuest(g.life) // the guest only has variables to forget
 	if err != nil {
 		return err
 	}

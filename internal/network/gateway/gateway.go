@@ -83,9 +83,9 @@ type Gateway struct {
 	mu    sync.Mutex
 	flows map[*flow]struct{}
 
-	telling sync.Mutex // held while the guest is told of the state
-	guest   func() *wire.Session
-	told    *wire.Network
+	guestMu  sync.Mutex // held while the guest is told of the state
+	guest    func() *wire.Session
+	lastSent *wire.Network
 
 	recording sync.RWMutex // read-held while an entry is logged, so that Close can wait
 }
@@ -132,11 +132,11 @@ func (g *Gateway) Handlers() wire.Handlers {
 // Attach sets up the sandbox's side, before its first command. Guest returns
 // the current stream.
 func (g *Gateway) Attach(ctx context.Context, guest func() *wire.Session) error {
-	g.telling.Lock()
+	g.guestMu.Lock()
 	g.guest = guest
-	g.telling.Unlock()
+	g.guestMu.Unlock()
 	g.ports.attach(func(c wire.Conn, port uint16) { g.inbound(guest(), c, port) })
-	return g.tell(ctx)
+	return g.updateGuest(ctx)
 }
 
 // Close ends every connection. Nothing is logged or observed after it.
@@ -171,12 +171,12 @@ func (g *Gateway) record(e *netlog.Entry) error {
 // A limit counts how many of something a sandbox has in use.
 type limit struct{ taken atomic.Int32 }
 
-func (l *limit) take(most int32) bool {
+func (l *limit) acquire(most int32) bool {
 	if l.taken.Add(1) > most {
-		l.give()
+		l.release()
 		return false
 	}
 	return true
 }
 
-func (l *limit) give() { l.taken.Add(-1) }
+func (l *limit) release() { l.taken.Add(-1) }

@@ -9,10 +9,10 @@ import (
 	"github.com/agentbox/agentbox/internal/wire"
 )
 
-// tell brings the guest up to date, if it is attached and anything has changed.
-func (g *Gateway) tell(ctx context.Context) error {
-	g.telling.Lock()
-	defer g.telling.Unlock()
+// updateGuest brings the guest up to date, if it is attached and anything has changed.
+func (g *Gateway) updateGuest(ctx context.Context) error {
+	g.guestMu.Lock()
+	defer g.guestMu.Unlock()
 	st := g.state.Load()
 	if g.guest == nil || st.settings.Mode == None {
 		return nil
@@ -21,14 +21,14 @@ func (g *Gateway) tell(ctx context.Context) error {
 	next := &wire.Network{Inspected: reach.HTTP || len(st.secrets)+len(st.logins) > 0, Addresses: reach.Addresses, Env: st.env}
 	// Node.js reads its certificates only at start, so give the sandbox the CA before any rule
 	// needs it.
-	if reach.Anything || g.told != nil && g.told.CA != "" {
+	if reach.Anything || g.lastSent != nil && g.lastSent.CA != "" {
 		authority, err := g.ca()
 		if err != nil {
 			return err
 		}
 		next.CA = authority.PEM()
 	}
-	if reflect.DeepEqual(g.told, next) {
+	if reflect.DeepEqual(g.lastSent, next) {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
@@ -36,7 +36,7 @@ func (g *Gateway) tell(ctx context.Context) error {
 	if err := g.send(ctx, next); err != nil {
 		return fmt.Errorf("set up the sandbox's network: %w", err)
 	}
-	g.told = next
+	g.lastSent = next
 	return nil
 }
 

@@ -62,7 +62,7 @@ func (m *headMeter) mayRead() bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if !m.over && !m.counted && m.within && m.size > largeHead {
-		m.counted = m.large.take(maxLargeHeads)
+		m.counted = m.large.acquire(maxLargeHeads)
 		m.over = !m.counted
 	}
 	return !m.over
@@ -73,7 +73,7 @@ func (m *headMeter) finish() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.over = true; m.counted {
-		m.large.give()
+		m.large.release()
 	}
 }
 

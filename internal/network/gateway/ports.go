@@ -16,9 +16,9 @@ import (
 	"github.com/agentbox/agentbox/internal/wire"
 )
 
-// A Port is a TCP port of a sandbox, and where the host offers it.
+// A Port is a TCP port of a sandbox and the host address that it is published on.
 type Port struct {
-	Host    netip.AddrPort `json:"host"` // with port 0, any that is free
+	Host    netip.AddrPort `json:"host"` // port 0 means any free port
 	Sandbox uint16         `json:"sandbox"`
 }
 
@@ -59,13 +59,13 @@ func parsePort(text string) (p Port, err error) {
 	return p, nil
 }
 
-// String returns what ParsePort reads.
+// String returns p in the form that ParsePort reads.
 func (p Port) String() string { return fmt.Sprintf("%s:%d", p.Host, p.Sandbox) }
 
 // ports are a gateway's listeners.
 type ports struct {
 	mu     sync.Mutex
-	open   map[Port]*published // by what was asked for
+	open   map[Port]*published // keyed by the port as it was requested
 	serve  func(wire.Conn, uint16)
 	closed bool
 }
@@ -76,7 +76,8 @@ type published struct {
 	conns    sync.Map
 }
 
-// set makes the listeners match texts, or changes nothing.
+// set opens and closes listeners to match the port specifications in texts. If it fails,
+// nothing has changed.
 func (ps *ports) set(texts []string) error {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
@@ -133,7 +134,7 @@ func (ps *ports) close() {
 	ps.open, ps.closed = nil, true
 }
 
-// Ports lists those that are published.
+// Ports lists the published ports.
 func (g *Gateway) Ports() []Port {
 	ps := &g.ports
 	ps.mu.Lock()
@@ -171,10 +172,10 @@ func acceptAll(l net.Listener, serve func(net.Conn)) {
 // inbound joins a client of the host to a server in the sandbox.
 func (g *Gateway) inbound(guest *wire.Session, c wire.Conn, port uint16) {
 	defer wire.Reset(c)
-	if !g.connections.take(maxConnections) {
+	if !g.connections.acquire(maxConnections) {
 		return
 	}
-	defer g.connections.give()
+	defer g.connections.release()
 	call, err := guest.Open(g.life, wire.OpInbound, wire.Endpoint{Port: port})
 	if err != nil {
 		return

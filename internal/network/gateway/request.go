@@ -59,10 +59,10 @@ func (g *Gateway) forward(w http.ResponseWriter, r *http.Request) error {
 	if !d.Allowed {
 		return g.refuse(x.entry, d)
 	}
-	if !g.requests.take(maxConnections) {
+	if !g.requests.acquire(maxConnections) {
 		return g.refuse(x.entry, tooMany)
 	}
-	defer g.requests.give()
+	defer g.requests.release()
 	x.entry.Allowed, x.entry.Rule = true, describe(d.Rule)
 	ctx, cancel := context.WithCancel(r.Context())
 	defer cancel()
@@ -141,7 +141,7 @@ func (x *exchange) RoundTrip(r *http.Request) (reply *http.Response, err error) 
 		return nil, err
 	}
 	if reply.StatusCode == http.StatusUnauthorized {
-		x.gateway.values.doubt(x.entry.Secrets)
+		x.gateway.values.invalidate(x.entry.Secrets)
 	}
 	return reply, x.scrub(reply)
 }

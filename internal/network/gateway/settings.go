@@ -26,7 +26,8 @@ const (
 	maxItems = 256 // each of secrets, ports, host mappings and grants
 )
 
-// Settings are one sandbox's. The root package's Network describes the fields.
+// Settings are the network settings of one sandbox. The root package's Network describes the
+// fields.
 type Settings struct {
 	Mode    Mode     `json:"mode,omitempty"`
 	Allow   []string `json:"allow,omitempty"`
@@ -39,7 +40,7 @@ type Settings struct {
 	Inherit bool     `json:"inherit,omitempty"`
 }
 
-// Check refuses settings that are written wrongly. It reads no file.
+// Check returns an error if the settings are malformed. It reads no file.
 func (s Settings) Check() error {
 	switch {
 	case !slices.Contains([]Mode{"", None, Restricted, Full}, s.Mode):
@@ -74,8 +75,8 @@ func (s Settings) Check() error {
 	return nil
 }
 
-// Rules returns the rules in force, given the host's global ones. Of those, the
-// denies hold even for a sandbox that inherits nothing.
+// Rules returns the rules in force, given the host's global ones. Global deny rules apply even
+// if the sandbox does not inherit the host's rules.
 func (s Settings) Rules(global []policy.Rule, installing bool) ([]policy.Rule, error) {
 	if s.Mode == None {
 		return nil, nil

@@ -11,22 +11,23 @@ import (
 	"github.com/agentbox/agentbox/internal/network/secret"
 )
 
-// A state is everything that decisions are made from. It never changes, but is
-// replaced when the settings, the phase or the host's files do.
+// A state holds everything that the gateway's decisions depend on. It is immutable, and is
+// replaced when the settings, the install phase or the host's files change.
 type state struct {
-	own      Settings // the sandbox's
-	extras   Settings // those of the commands that are running
+	own      Settings // the sandbox's own settings
+	extras   Settings // what running commands have added
 	settings Settings // both together
 	policy   *policy.Policy
 	secrets  []*binding
 	logins   []*login
-	env      []string // the placeholders, of every phase
+	env      []string // NAME=placeholder for every secret, whichever phase it is granted in
 	stamps   stamps
 	// broken says why the host's files could not be read. Nothing is allowed then.
 	broken error
 }
 
-// stamps tell whether the policy file or the secrets have changed.
+// stamps are the modification times and sizes of the policy file and the secret store, used to
+// detect changes.
 type stamps [2]struct{ modified, size int64 }
 
 func (g *Gateway) stamps() (s stamps) {
@@ -48,7 +49,8 @@ func (g *Gateway) newState(own Settings) *state {
 	return st
 }
 
-// load makes a state. The error, if there is a state too, is a secret that is missing.
+// load builds a state from the settings and the host's files. If it returns both a state and
+// an error, the error reports a missing secret.
 func (g *Gateway) load(own Settings) (*state, error) {
 	st := g.newState(own)
 	settings := st.settings
@@ -62,7 +64,7 @@ func (g *Gateway) load(own Settings) (*state, error) {
 	return st, g.bind(st)
 }
 
-// replace changes the sandbox's own settings, unless anything is wrong with them.
+// replace changes the sandbox's own settings. If it fails, nothing has changed.
 func (g *Gateway) replace(own Settings) error {
 	if err := own.Check(); err != nil {
 		return err
@@ -71,7 +73,7 @@ func (g *Gateway) replace(own Settings) error {
 	defer g.changing.Unlock()
 	st, err := g.load(own)
 	if st != nil && err != nil {
-		err = g.checkNewSecrets(own) // one that was removed must not stand in the way of other changes
+		err = g.checkNewSecrets(own) // a secret since removed from the host must not block other changes
 	}
 	if err != nil {
 		return err
@@ -83,7 +85,8 @@ func (g *Gateway) replace(own Settings) error {
 	return nil
 }
 
-// checkNewSecrets returns an error if a secret is missing that next asks for, and the present settings do not.
+// checkNewSecrets returns an error if next asks for a missing secret that the present settings
+// do not already ask for.
 func (g *Gateway) checkNewSecrets(next Settings) error {
 	if present := g.state.Load(); present != nil {
 		next.Grants = slices.DeleteFunc(slices.Clone(next.Grants), func(grant Grant) bool {
@@ -97,20 +100,20 @@ func (g *Gateway) checkNewSecrets(next Settings) error {
 	return g.bind(&state{settings: next})
 }
 
-// reload reads the host's files again. Installers is added to the number of
-// those who need the install phase.
+// reload reads the host's files again, after adding installers to the count of callers that
+// need the install phase.
 func (g *Gateway) reload(ctx context.Context, installers int) error {
 	g.changing.Lock()
 	g.installers += installers
 	g.reread()
 	g.changing.Unlock()
-	return g.tell(ctx)
+	return g.updateGuest(ctx)
 }
 
 func (g *Gateway) reread() { g.enforce(g.loadAnyway(g.state.Load().own)) }
 
-// loadAnyway is load for when there must be a state. It goes without the secrets
-// that are missing, and allows nothing if the host's rules cannot be read.
+// loadAnyway is like load, but always returns a state. The state leaves out missing secrets,
+// and allows nothing if the host's rules cannot be read.
 func (g *Gateway) loadAnyway(own Settings) *state {
 	closed := g.newState(own)
 	st, err := g.load(own)
@@ -120,7 +123,7 @@ func (g *Gateway) loadAnyway(own Settings) *state {
 	return st
 }
 
-// current returns the state, having noticed any edit that nobody announced.
+// current returns the state, reloading it first if the host's files have changed on disk.
 func (g *Gateway) current() *state {
 	if st := g.state.Load(); st.stamps == g.stamps() {
 		return st
@@ -129,7 +132,7 @@ func (g *Gateway) current() *state {
 	defer g.changing.Unlock()
 	if g.state.Load().stamps != g.stamps() {
 		g.reread()
-		go g.tell(g.life) //nolint:errcheck // the next change tries again
+		go g.updateGuest(g.life) //nolint:errcheck // the next change tries again
 	}
 	return g.state.Load()
 }
@@ -163,8 +166,8 @@ func (g *Gateway) recheck(f *flow, st *state) {
 	}
 }
 
-// watch cuts f as soon as its check fails, which may be at once, or the gateway
-// closes. The result ends the watch.
+// watch cuts f as soon as its check fails, which may be at once, or the gateway closes.
+// Calling stop ends the watch.
 func (g *Gateway) watch(f *flow) (stop func()) {
 	g.mu.Lock()
 	defer g.mu.Unlock()

@@ -69,8 +69,8 @@ func (g *Gateway) inspect(ctx context.Context, c *client) error {
 		return nil
 	}
 	protocols, leaveH2 := []string{"http/1.1"}, func() {}
-	if g.multiplexed.take(maxH2Connections) {
-		protocols, leaveH2 = []string{"h2", "http/1.1"}, sync.OnceFunc(g.multiplexed.give)
+	if g.multiplexed.acquire(maxH2Connections) {
+		protocols, leaveH2 = []string{"h2", "http/1.1"}, sync.OnceFunc(g.multiplexed.release)
 	}
 	defer leaveH2()
 	secure := tls.Server(c, &tls.Config{
@@ -109,19 +109,19 @@ func (g *Gateway) dialOnward(ctx context.Context, _, address string) (net.Conn, 
 	if err != nil {
 		return nil, err
 	}
-	if !g.onward.take(maxConnections) {
+	if !g.onward.acquire(maxConnections) {
 		return nil, forbidden{tooMany}
 	}
 	server, addr, err := g.dialer.dial(ctx, g.state.Load().policy, t)
 	if err != nil {
-		g.onward.give()
+		g.onward.release()
 		return nil, err
 	}
 	stop := g.watch(&flow{
 		check: func(st *state) policy.Decision { return g.dialer.check(st.policy, t, addr) },
 		cut:   func() { wire.Reset(server) },
 	})
-	return &onwardConn{server, addr, sync.OnceFunc(func() { stop(); g.onward.give() })}, nil
+	return &onwardConn{server, addr, sync.OnceFunc(func() { stop(); g.onward.release() })}, nil
 }
 
 type onwardConn struct {

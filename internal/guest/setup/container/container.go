@@ -71,7 +71,7 @@ func Build(config *guestconfig.Container) (place process.Enclosure, err error) {
 	if u.uid == 0 && u.disguise(place.Spawner) == nil {
 		uid, gid = wire.AgentID, wire.AgentID
 	}
-	if err := namespaces.Furnish(config.Hostname, guestconfig.ContainerProgram, uid, gid); err != nil {
+	if err := namespaces.AddBaseFiles(config.Hostname, guestconfig.ContainerProgram, uid, gid); err != nil {
 		return place, err
 	}
 	u.giveHome(config.Targets)

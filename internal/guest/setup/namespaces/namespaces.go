@@ -44,7 +44,7 @@ func Build(config *guestconfig.Config) (place process.Enclosure, collapsed <-cha
 	if err != nil {
 		return place, nil, err
 	}
-	if err := Furnish(config.Hostname, programPath, wire.AgentID, wire.AgentID); err != nil {
+	if err := AddBaseFiles(config.Hostname, programPath, wire.AgentID, wire.AgentID); err != nil {
 		return place, nil, err
 	}
 	for name, value := range map[string]string{

@@ -17,7 +17,7 @@ import (
 	"github.com/agentbox/agentbox/internal/wire"
 )
 
-// Furnish adds what every sandbox has to whatever image it runs: the agent's
+// AddBaseFiles adds what every sandbox has to whatever image it runs: the agent's
 // account, a name for the machine, and the guest's program as sudo. It writes
 // only what is missing, so an image that has it all starts sooner.
 //
