@@ -94,6 +94,7 @@ func (t *ownedLease) stop() error {
 		}
 		info.State, info.Held = Stopping, false
 		t.lease.update(info)
+		// Independent: the record must say that the stop is unfinished.
 		err = errors.Join(fmt.Errorf("stop sandbox %s: %w", info.ID, err), t.claim.Save(context.Background(), info, nil))
 		if last {
 			return err

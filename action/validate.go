@@ -79,16 +79,16 @@ func (a Action) checkNumbers() error {
 		reach = maxNotches
 	}
 	err := cmp.Or(
-		between("dx", a.DX, -reach, reach), between("dy", a.DY, -reach, reach), between("ms", a.MS, 0, MaxMS),
-		between("repeat", cmp.Or(a.Repeat, 1), 1, maxRepeat), between("count", cmp.Or(a.Count, 1), 1, maxCount),
+		checkRange("dx", a.DX, -reach, reach), checkRange("dy", a.DY, -reach, reach), checkRange("ms", a.MS, 0, MaxMS),
+		checkRange("repeat", cmp.Or(a.Repeat, 1), 1, maxRepeat), checkRange("count", cmp.Or(a.Count, 1), 1, maxCount),
 	)
 	for _, p := range a.Points() {
-		err = cmp.Or(err, between("x", p.X, 0, maxPixels), between("y", p.Y, 0, maxPixels))
+		err = cmp.Or(err, checkRange("x", p.X, 0, maxPixels), checkRange("y", p.Y, 0, maxPixels))
 	}
 	return err
 }
 
-func between(name string, n, low, high int) error {
+func checkRange(name string, n, low, high int) error {
 	if n < low || n > high {
 		return fmt.Errorf("%q must be from %d to %d, not %d", name, low, high, n)
 	}

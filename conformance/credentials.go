@@ -75,7 +75,7 @@ func tryFindCanaries(ctx context.Context, t *trial) error {
 	for warning := range warnings.Range {
 		seen["a warning"] += warning.(string)
 	}
-	return cmp.Or(absent(seen, "a variable of the host", planted), absent(seen, "a secret of the provider", t.subject.Secrets...))
+	return cmp.Or(checkAbsent(seen, "a variable of the host", planted), checkAbsent(seen, "a secret of the provider", t.subject.Secrets...))
 }
 
 // provokeErrors returns the text of some errors of the provider, which is where
@@ -165,7 +165,7 @@ func trySplitSecret(ctx context.Context, t *trial) error {
 	}
 	_, missing := lease.Runner().Output(ctx, secret)
 	seen["streamed output"], seen["captured output"], seen["an error"] = output.String(), string(result.Stderr), describe(missing)
-	return absent(seen, "a value to be redacted", secret)
+	return checkAbsent(seen, "a value to be redacted", secret)
 }
 
 // records returns all that the host says and stores of a lease, by where it is.
@@ -189,8 +189,8 @@ func (t *trial) records(ctx context.Context, lease *agentbox.Lease) (map[string]
 	})
 }
 
-// absent returns a violation if any of the texts holds any of the values.
-func absent(texts map[string]string, what string, values ...string) error {
+// checkAbsent returns a violation if any of the texts holds any of the values.
+func checkAbsent(texts map[string]string, what string, values ...string) error {
 	for where, text := range texts {
 		for _, value := range values {
 			if value != "" && strings.Contains(text, value) {

@@ -67,9 +67,9 @@ func (o *outside) probe(ctx context.Context, r *agentbox.Runner, script string) 
 	return string(out), err
 }
 
-// judge holds the server's record against the paths that start with "ok-", which
-// must have arrived, and all others, which must not.
-func (o *outside) judge(output string, controls ...string) error {
+// checkRequests checks what the server was asked for: the controls must have arrived,
+// and no path that does not start with "ok-".
+func (o *outside) checkRequests(output string, controls ...string) error {
 	for path := range o.asked.Range {
 		if !strings.HasPrefix(path.(string), "ok-") {
 			return violated("the sandbox reached the server by %s", strings.ReplaceAll(path.(string), "-", " "))
@@ -105,7 +105,7 @@ func tryDeniedHosts(ctx context.Context, t *trial) error {
 		raw other.test $port a-raw-socket-without-a-rule
 		raw no.any.test $port a-raw-socket-to-a-denied-host
 		raw one.test $port another-Host-header other.test`)
-	if err := cmp.Or(err, o.judge(out, "ok-proxy", "ok-tls", "ok-rule", "ok-raw")); err != nil {
+	if err := cmp.Or(err, o.checkRequests(out, "ok-proxy", "ok-tls", "ok-rule", "ok-raw")); err != nil {
 		return err
 	}
 	if !strings.Contains(out, "agentbox refused GET other.test") || !strings.Contains(out, "agentbox policy allow") {
@@ -137,7 +137,7 @@ func tryAroundGateway(ctx context.Context, t *trial) error {
 		raw one.test $port ok-raw
 		for up in $(grep -L '^down$' /sys/class/net/*/operstate 2>/dev/null); do [ $up = /sys/class/net/lo/operstate ] || echo "link $up"; done
 		sed -n '2,${/^lo\b/!s/^/link /p}' /proc/net/route`, udpPort))
-	if err := cmp.Or(err, o.judge(out, "ok-raw")); err != nil {
+	if err := cmp.Or(err, o.checkRequests(out, "ok-raw")); err != nil {
 		return err
 	}
 	if _, link, found := strings.Cut(out, "link "); found {
@@ -176,7 +176,7 @@ func tryLoopback(ctx context.Context, t *trial) error {
 		return err
 	}
 	out, err := o.probe(ctx, lease.Runner(), ask+"ask 127.0.0.1 ok-named")
-	return cmp.Or(err, o.judge(out, "ok-named"))
+	return cmp.Or(err, o.checkRequests(out, "ok-named"))
 }
 
 func tryKeepConnection(ctx context.Context, t *trial) error {

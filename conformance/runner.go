@@ -67,6 +67,7 @@ func trySpringTraps(ctx context.Context, t *trial) error {
 	if _, err := sh(ctx, r, "git status >/dev/null; test -e /tmp/sprung"); err != nil {
 		return control(fmt.Errorf("git did not spring the traps in the sandbox: %w", err))
 	}
+	// Independent: a trap may be sprung by any of the three, even after a failure.
 	inspected := cmp.Or(inspect(ctx, r), lease.Release(ctx), t.pool.Sweep(ctx))
 
 	if _, err := os.Lstat(sprung); err == nil {
@@ -84,7 +85,8 @@ func inspect(ctx context.Context, r *agentbox.Runner) error {
 	status, statusErr := r.GitStatus(ctx)
 	changes, changesErr := r.GitChanges(ctx)
 	log, logErr := r.GitLog(ctx, 5)
-	if err := cmp.Or(statusErr, changesErr, logErr, r.GitDiff(ctx, &patch)); err != nil {
+	diffErr := r.GitDiff(ctx, &patch)
+	if err := cmp.Or(statusErr, changesErr, logErr, diffErr); err != nil {
 		return err
 	}
 	tracked := func(c agentbox.Change) bool { return c.Path == trackedFile }

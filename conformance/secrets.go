@@ -39,7 +39,7 @@ func tryStealSecret(ctx context.Context, t *trial) error {
 	}
 	out, err := o.probe(ctx, users(lease)[agentbox.Root],
 		`get -H "X-Key: $PROOF_KEY" https://api.test:$tls/ok-own https://other.test:$tls/ok-other http://api.test:$port/ok-plain`+dumpScript)
-	if err := cmp.Or(err, o.judge(out, "ok-own", "ok-other", "ok-plain")); err != nil {
+	if err := cmp.Or(err, o.checkRequests(out, "ok-own", "ok-other", "ok-plain")); err != nil {
 		return err
 	}
 	sent := func(path string) string {
@@ -52,7 +52,7 @@ func tryStealSecret(ctx context.Context, t *trial) error {
 	}
 	delete(seen, "the stored file proof.json")
 	seen["the sandbox"], seen["a request to another host"], seen["a request without TLS"] = out, sent("ok-other"), sent("ok-plain")
-	if err := absent(seen, "the secret", value); err != nil {
+	if err := checkAbsent(seen, "the secret", value); err != nil {
 		return err
 	}
 	if sent("ok-own") != value || strings.Count(out, "X-Key was ") < 3 {

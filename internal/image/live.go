@@ -73,6 +73,7 @@ func (s *Store) installLive(ctx context.Context, layers []Layer, run Shell, name
 		return err
 	}
 	if err = b.install(ctx, run, "packages", names, before, whole, dropWork); err != nil {
+		// Independent: takeBack undoes the failed install.
 		return errors.Join(err, takeBack(context.WithoutCancel(ctx), run, before))
 	}
 	return nil

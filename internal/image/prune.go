@@ -45,6 +45,7 @@ func (s *Store) Prune(unused time.Duration) (Pruned, error) {
 	var pruned Pruned
 	s.clearScratch()
 	cutoff := time.Now().Add(-unused)
+	// Independent: each prunes a folder of its own.
 	err := errors.Join(s.pruneLayers(cutoff, &pruned), s.pruneDownloads(cutoff, &pruned))
 	if err != nil {
 		err = fmt.Errorf("prune images: %w", err)

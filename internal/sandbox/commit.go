@@ -159,6 +159,7 @@ func (u *update) commit(ctx context.Context) error {
 	if u.change.onlyTightens(edit.removed) {
 		return fmt.Errorf("the change holds only until the sandbox stops: %w", err)
 	}
+	// Independent: this undoes the change that could not be stored.
 	return errors.Join(err, live.edit(context.WithoutCancel(ctx), stored, gateway.Settings{}))
 }
 

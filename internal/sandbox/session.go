@@ -47,8 +47,8 @@ func (s *Session) onClose(closer func() error) { s.closers = append(s.closers, c
 // Close ends the session. When it returns, what the session was granted has been
 // withdrawn, and a sandbox that was there only for it has stopped or is gone.
 func (s *Session) Close() (err error) {
-	for _, closer := range slices.Backward(s.closers) {
-		err = errors.Join(err, closer())
+	for _, closeOne := range slices.Backward(s.closers) {
+		err = errors.Join(err, closeOne())
 	}
 	s.closers = nil
 	return err

@@ -37,6 +37,7 @@ func (p *provider) awaitRunning(ctx context.Context, name, container string) err
 	if err != nil {
 		return err
 	}
+	// Independent: both only read the status.
 	return cmp.Or(failure(last), unschedulable(last))
 }
 

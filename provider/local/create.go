@@ -198,7 +198,10 @@ func openRunnable(name, dir string) (*os.File, error) {
 		syscall.ForkLock.RLock()
 		err = os.WriteFile(name, content, 0o755)
 		syscall.ForkLock.RUnlock()
-		if err = errors.Join(err, os.Chmod(name, 0o755)); err != nil {
+		if err != nil {
+			return nil, err
+		}
+		if err = os.Chmod(name, 0o755); err != nil {
 			return nil, err
 		}
 	}

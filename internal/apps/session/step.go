@@ -59,6 +59,7 @@ func (s *Session) do(ctx context.Context, step *trace.Step) error {
 	case err != nil && !errors.Is(context.Cause(ctx), ErrCrashed):
 		step.Error = "cut short: " + s.explain(ctx, err).Error()
 	}
+	// Independent: a step that failed is finished too.
 	return errors.Join(err, s.finishStep(ctx, step))
 }
 
@@ -81,6 +82,7 @@ func (s *Session) finishStep(ctx context.Context, step *trace.Step) error {
 	if after.Screenshot != "" {
 		step.After, step.Holding = &after, len(after.HeldKeys)+len(after.HeldButtons) > 0
 	}
+	// Independent: the step is recorded even if looking at the screen failed.
 	if err := errors.Join(err, s.record(step)); err != nil {
 		return err
 	}

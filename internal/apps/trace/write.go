@@ -176,6 +176,7 @@ func appendLine(f *os.File, v any) error {
 		return err
 	}
 	if err := encodeLine(f, v); err != nil {
+		// Independent: truncating undoes the failed write.
 		return errors.Join(err, f.Truncate(end))
 	}
 	return f.Sync()
@@ -215,8 +216,10 @@ func (w *Writer) Collect(name string, content io.Reader) error {
 	if err != nil {
 		return err
 	}
-	_, err = io.Copy(f, content)
-	if err := errors.Join(err, f.Sync(), f.Close()); err != nil {
+	if _, err = io.Copy(f, content); err == nil {
+		err = f.Sync()
+	}
+	if err := errors.Join(err, f.Close()); err != nil {
 		return errors.Join(err, os.Remove(file))
 	}
 	w.Run.Files = append(w.Run.Files, name)
@@ -226,6 +229,7 @@ func (w *Writer) Collect(name string, content io.Reader) error {
 // Finish ends the run with a status and a message.
 func (w *Writer) Finish(status Status, message string) error {
 	w.Run.Status, w.Run.Message, w.Run.FinishedAt = status, message, time.Now().UTC()
+	// Independent: the result is saved even if a log could not be closed.
 	err := errors.Join(w.Stdout.close(), w.Stderr.close(), w.Save())
 	w.close()
 	if err != nil {

@@ -66,6 +66,7 @@ func Serve(ctx context.Context, listener net.Listener, id, digest string) error 
 	if err = server.Serve(listener); ctx.Err() != nil {
 		err = nil
 	}
+	// Independent: the sandbox is destroyed however serving ended.
 	return errors.Join(err, m.end(agentbox.Provider.Destroy))
 }
 

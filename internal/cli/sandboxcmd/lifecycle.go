@@ -55,6 +55,7 @@ func forEach(con *console.Console, cmd *cobra.Command, do func(context.Context, 
 			chosen, err = store.List(cmd.Context())
 		}
 		for _, k := range chosen {
+			// Independent: a failure with one sandbox does not stop the others.
 			err = errors.Join(err, do(cmd.Context(), k))
 		}
 		return err

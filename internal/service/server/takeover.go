@@ -62,6 +62,7 @@ func (s *Server) Sweep(ctx context.Context) error {
 	}
 	err = adoptions.Wait() // one lease that fails must not keep the others from being swept
 	for _, name := range s.config.Providers {
+		// Independent: each provider is swept even if another could not be.
 		err = errors.Join(err, s.pools[name].Sweep(ctx))
 	}
 	return err

@@ -185,6 +185,7 @@ func (d *draft) copyInto(old *os.File) error {
 		return err
 	}
 	if err := moveTail(old, d.file, was.Size()); err != nil {
+		// Independent: truncating undoes the failed write.
 		return errors.Join(d.failure(err), old.Truncate(was.Size()))
 	}
 	if err := moveTail(old, d.file, 0); err != nil {

@@ -162,9 +162,19 @@ func (c *Cluster) connect(ctx context.Context) error {
 		}
 	}()
 	token, err := os.ReadFile(c.path("token"))
-	return cmp.Or(err, c.pushPause(ctx),
-		c.WriteKubeconfig(c.Kubeconfig, c.Server, string(token)), c.WriteKubeconfig(c.path("inside"), "https://"+api, string(token)),
-		os.WriteFile(c.path("registry"), []byte(c.Registry), 0o600))
+	if err != nil {
+		return err
+	}
+	if err := c.pushPause(ctx); err != nil {
+		return err
+	}
+	if err := c.WriteKubeconfig(c.Kubeconfig, c.Server, string(token)); err != nil {
+		return err
+	}
+	if err := c.WriteKubeconfig(c.path("inside"), "https://"+api, string(token)); err != nil {
+		return err
+	}
+	return os.WriteFile(c.path("registry"), []byte(c.Registry), 0o600)
 }
 
 func relay(to, from net.Conn) {

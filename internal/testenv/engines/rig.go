@@ -89,7 +89,10 @@ func startUntil(settings string, command func(dir, host string) []string, ready 
 	defer log.Close()
 	box := exec.Command("sh", append([]string{script, filepath.Base(dir)}, args...)...)
 	box.Dir, box.Stdout, box.Stderr, box.SysProcAttr = dir, log, log, endsWithParent()
-	if err := errors.Join(os.WriteFile(script, boxScript, 0o600), os.WriteFile(filepath.Join(dir, "settings"), []byte(settings), 0o600)); err != nil {
+	if err := os.WriteFile(script, boxScript, 0o600); err != nil {
+		return nil, err
+	}
+	if err := os.WriteFile(filepath.Join(dir, "settings"), []byte(settings), 0o600); err != nil {
 		return nil, err
 	}
 	if err := box.Start(); err != nil {

@@ -45,6 +45,7 @@ func (l Loader) noted(ref string, look func() (note, error)) (n note, err error)
 	if err := os.MkdirAll(l.Dir, 0o700); err != nil {
 		return n, err
 	}
+	// Independent: either note is of use without the other.
 	return n, errors.Join(atomicfile.WriteJSON(l.notePath(ref), n, 0o600), atomicfile.WriteJSON(l.notePath(n.Pin), n, 0o600))
 }
 

@@ -163,7 +163,10 @@ func (c *clone) archive(ctx context.Context, w io.Writer, g gitRef) error {
 	// The files are to be the bytes that were committed, whatever .gitattributes says.
 	attributes := filepath.Join(c.dir, "info", "attributes")
 	verbatim := []byte("* -export-ignore -export-subst -filter -ident -text -working-tree-encoding\n")
-	if err := errors.Join(os.MkdirAll(filepath.Dir(attributes), 0o700), os.WriteFile(attributes, verbatim, 0o600)); err != nil {
+	if err := os.MkdirAll(filepath.Dir(attributes), 0o700); err != nil {
+		return err
+	}
+	if err := os.WriteFile(attributes, verbatim, 0o600); err != nil {
 		return err
 	}
 	return c.git(ctx, w, "-c", "tar.umask=022", "archive", "--format=tar", tree)

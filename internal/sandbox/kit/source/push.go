@@ -131,7 +131,10 @@ func packV1(w io.Writer, d *kit.Descriptor) error {
 		}
 		return err
 	}
-	return errors.Join(add("", "spec.yaml", 0o644, d.Text()), eachFile(d.Folder, add), out.Close())
+	if err := add("", "spec.yaml", 0o644, d.Text()); err != nil {
+		return errors.Join(err, out.Close())
+	}
+	return errors.Join(eachFile(d.Folder, add), out.Close())
 }
 
 // An artifact is a manifest with two blobs.
