@@ -23,14 +23,14 @@ import (
 //
 // In a kept sandbox the workload may have changed these files. What it broke
 // stays broken, but must not keep the sandbox from starting.
-func Furnish(hostname, program string, uid, gid int) error {
+func AddBaseFiles(hostname, program string, uid, gid int) error {
 	for dir, mode := range map[string]uint32{"/tmp": 0o1777, "/root": 0o700, "/etc": 0o755, wire.AgentHome: 0o755} {
 		if _, err := os.Lstat(dir); errors.Is(err, fs.ErrNotExist) {
 			if err := os.MkdirAll(dir, 0o755); err != nil {
-				return fmt.Errorf("furnish the sandbox: %w", err)
+				return fmt.Errorf("add the sandbox's base files: %w", err)
 			}
 			if err := unix.Chmod(dir, mode); err != nil {
-				return fmt.Errorf("furnish the sandbox: %w", err)
+				return fmt.Errorf("add the sandbox's base files: %w", err)
 			}
 		}
 	}
