@@ -83,13 +83,8 @@ func Build(config *guestconfig.Container) (place process.Enclosure, err error) {
 // TakeGuestID puts this process out of the workload's reach. The effective uid stays
 // root's, and with it the capabilities. Signals, tracing and limits go by the other two.
 func TakeGuestID() error {
-	err := syscall.Setgroups(nil)
-	if err == nil {
-		err = syscall.Setresuid(guestID, 0, guestID)
-	}
-	if err == nil {
-		err = unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0)
-	}
+	// Independent: a process that is not root cannot change its ids, but must still become undumpable.
+	err := errors.Join(syscall.Setgroups(nil), syscall.Setresuid(guestID, 0, guestID), unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0))
 	if err != nil {
 		return fmt.Errorf("take the guest's own uid: %w", err)
 	}
