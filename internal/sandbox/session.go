@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/agentbox/agentbox"
-	"github.com/agentbox/agentbox/internal/network/gateway"
 	"github.com/agentbox/agentbox/internal/sandbox/supervisor"
 	"github.com/agentbox/agentbox/internal/sandbox/workload"
 	"github.com/agentbox/agentbox/internal/sys/filelock"
@@ -96,48 +95,4 @@ func (k *Kept) session(ctx context.Context, client *supervisor.Client, r *record
 		s.onClose(use.Close)
 	}
 	return s
-}
-
-// A visit is what one session asks of a sandbox for as long as it lasts.
-type visit struct {
-	stay  Stay
-	extra gateway.Settings
-	env   []string
-	lease time.Duration // a hard limit on its command, if not zero
-}
-
-// leaseMargin keeps a lease from ending before the session whose limit it covers.
-const leaseMargin = 10 * time.Second
-
-// limit gives s the visit's variables and deadline.
-func (v *visit) limit(ctx context.Context, s *Session) error {
-	s.Env = v.env
-	if v.lease == 0 {
-		return nil
-	}
-	if s.Deadline = time.Now().Add(v.lease); s.Renews || s.Info().Deadline.After(s.Deadline.Add(leaseMargin)) {
-		return nil
-	}
-	return s.Renew(ctx, v.lease+leaseMargin)
-}
-
-// grant puts extra in force in the running sandbox until revoke is called, or this process dies.
-func (k *Kept) grant(ctx context.Context, extra gateway.Settings) (revoke func() error, err error) {
-	if extra.Empty() {
-		return func() error { return nil }, nil
-	}
-	control, err := gateway.Dial(k.store.Host.Dirs, k.Name)
-	if err != nil {
-		return nil, err
-	}
-	remove, err := control.AddExtra(ctx, extra)
-	if err != nil {
-		control.Close()
-		return nil, err
-	}
-	return func() error {
-		remove()
-		control.Close()
-		return nil
-	}, nil
 }

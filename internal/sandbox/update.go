@@ -3,16 +3,13 @@ package sandbox
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
-	"time"
 
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/network/gateway"
 	"github.com/agentbox/agentbox/internal/network/policy"
 	"github.com/agentbox/agentbox/internal/sandbox/supervisor"
 	"github.com/agentbox/agentbox/internal/sandbox/workload"
-	"github.com/agentbox/agentbox/internal/sys/filelock"
 	"github.com/agentbox/agentbox/internal/wire"
 )
 
@@ -68,7 +65,7 @@ type update struct {
 	before, next *record
 	client       *supervisor.Client // while the sandbox runs
 	booted       bool               // by this update
-	revokeAdded  func() error       // ends the grants that stand in for the change between a boot and the commit
+	revokeAdded  func()             // ends the grants that stand in for the change between a boot and the commit
 	outcome      Outcome
 }
 
@@ -167,7 +164,7 @@ func (u *update) needsTrial() bool {
 
 // start boots the sandbox as it will be, and joins it. Unless the caller pins it, it stops at leave.
 // The result ends the visit's grants.
-func (u *update) start(ctx context.Context) (revoke func() error, err error) {
+func (u *update) start(ctx context.Context) (revoke func(), err error) {
 	order := bootOrder{Record: u.next, Extra: u.change.Network}
 	var own gateway.Settings
 	if u.visit != nil {
@@ -216,102 +213,4 @@ func (u *update) pin(ctx context.Context) error {
 		return err
 	}
 	return client.Close()
-}
-
-// openSession makes the change, and hands the running sandbox to the visit.
-func (u *update) openSession(ctx context.Context) (_ *Session, err error) {
-	var revoke func() error
-	if u.client == nil {
-		revoke, err = u.start(ctx)
-	} else if err = u.checkNoBootNeeded(); err == nil {
-		revoke, err = u.grant(ctx, u.visit.extra)
-	}
-	if err != nil {
-		return nil, err
-	}
-	if err = u.apply(ctx); err == nil && u.visit.stay == UntilStopped {
-		err = u.pin(ctx)
-	}
-	if err != nil {
-		revoke()
-		return nil, err
-	}
-	session := u.session(ctx, u.client, u.next)
-	session.onClose(revoke)
-	u.client = nil // it is the session's
-	if err := u.visit.limit(ctx, session); err != nil {
-		return nil, errors.Join(err, session.Close())
-	}
-	return session, nil
-}
-
-// checkNoBootNeeded refuses what a visit cannot give a sandbox that is running.
-func (u *update) checkNoBootNeeded() error {
-	if u.next.Request.Limits != u.before.Request.Limits {
-		return fault.Hint(fault.Inputf("sandbox %s is running with other limits", u.Name), "`agentbox set "+u.Name+"` restarts it with new ones")
-	}
-	if u.selection != nil && u.selection.WithNewSecretArgs(u.before.Kits) != u.before.Kits {
-		u.store.notef("Sandbox %[1]s is running, so its kits get the new secret args only when it next starts. "+
-			"To restart it: agentbox stop %[1]s && agentbox start %[1]s", u.Name)
-	}
-	return nil
-}
-
-// restart makes the change by stopping the sandbox and booting it again. If that
-// fails, it boots the sandbox as it was.
-func (u *update) restart(ctx context.Context) error {
-	unused, err := filelock.TryLock(u.path(useLock))
-	if errors.Is(err, filelock.ErrHeld) {
-		return fault.Hint(fault.Inputf("sandbox %s must restart for this change, and a command is using it", u.Name),
-			"wait for that to end, or end it with `agentbox stop "+u.Name+"`")
-	} else if err == nil {
-		unused.Close()
-	}
-	trial := u.needsTrial() || u.change.changesPackages()
-	if trial {
-		if _, err := u.plan(u.next).Request(); err != nil {
-			return err
-		}
-	}
-	deadline := u.client.Info().Deadline
-	u.leave()
-	if err := supervisor.Stop(ctx, u.Dir()); err != nil {
-		return err
-	}
-	u.outcome.Restarted = true
-	if trial {
-		if _, err = u.start(ctx); err == nil {
-			err = u.apply(ctx)
-		}
-	} else {
-		err = u.apply(ctx)
-	}
-	if err != nil {
-		u.leave()
-	}
-	// What was running goes on running, as it is stored now, even if the user gave up.
-	switch failed := u.resume(context.WithoutCancel(ctx), deadline, err == nil && u.change.FixedLease); {
-	case err != nil && failed != nil:
-		return errors.Join(err, fmt.Errorf("start sandbox %s as it was: %w", u.Name, failed))
-	case err != nil:
-		u.store.notef("Sandbox %s was restarted with its old settings.", u.Name)
-	case failed != nil:
-		u.outcome.Restarted = false
-		u.store.notef("The change is made, but sandbox %s is now stopped: %v", u.Name, failed)
-	}
-	return err
-}
-
-// resume leaves the sandbox running. A restart does not move a fixed lease's deadline, unless it is a new lease.
-func (u *update) resume(ctx context.Context, deadline time.Time, newLease bool) error {
-	again := &update{Kept: u.Kept, visit: &visit{stay: UntilStopped}}
-	session, err := again.run(ctx)
-	if err != nil {
-		return err
-	}
-	defer session.Close()
-	if session.Renews || newLease {
-		return nil
-	}
-	return session.Renew(ctx, max(time.Until(deadline), time.Millisecond))
 }

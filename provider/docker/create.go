@@ -37,7 +37,7 @@ func (p *provider) Create(ctx context.Context, spec agentbox.Spec) (made agentbo
 		host.CapAdd = append(host.CapAdd, "SYS_RESOURCE")
 	}
 	e.extendProfile(host, config.UID == 0)
-	root := rootFS{guest: p.guest, layers: spec.Layers, uid: config.UID, gid: config.GID}
+	root := rootFS{guest: p.guest, layers: spec.Layers, mounts: spec.Mounts, uid: config.UID, gid: config.GID}
 	for _, m := range spec.Mounts {
 		if err := addMount(m, host, &root); err != nil {
 			return made, err

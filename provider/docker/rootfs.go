@@ -24,7 +24,8 @@ import (
 type rootFS struct {
 	layers   []agentbox.Layer
 	copies   []agentbox.Mount
-	uid, gid int // own the copies
+	mounts   []agentbox.Mount // all of them, since one may cover a file of a copy
+	uid, gid int              // own the copies
 	guest    string
 }
 
@@ -51,6 +52,11 @@ func (r rootFS) name() (string, error) {
 		return "", err
 	}
 	for _, m := range r.copies {
+		for _, other := range r.mounts {
+			if strings.HasPrefix(other.Target, m.Target+"/") {
+				fmt.Fprintf(hash, "%q is covered\n", other.Target)
+			}
+		}
 		if err := upload.Walk(m.Source, m.Target, note); err != nil {
 			return "", err
 		}
@@ -66,7 +72,7 @@ func (r rootFS) writeTop(w io.Writer) error {
 		if err := writeParents(top, m.Target); err != nil {
 			return err
 		}
-		if err := upload.Walk(m.Source, m.Target, top.Add); err != nil {
+		if err := upload.WalkMount(m, m.Target, r.mounts, top.Add); err != nil {
 			return err
 		}
 		if info, err := os.Stat(m.Source); err == nil && info.IsDir() { // like a mount, it hides what the image has there

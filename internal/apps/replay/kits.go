@@ -26,6 +26,9 @@ func LoadKits(ctx context.Context, run *trace.Trace, box session.Sandbox, given 
 		}
 		given.Records = append(slices.Clip(given.Records), record)
 	}
+	if given.Application, err = filepath.Abs(run.ApplicationPath()); err != nil {
+		return nil, err
+	}
 	kits, err := sandbox.LoadKits(ctx, box.Host, sandbox.Spec{Kits: given, Env: box.Env})
 	if err != nil {
 		return nil, fmt.Errorf("load the run's kits: %w", err)

@@ -10,7 +10,7 @@ import (
 )
 
 // loadKits returns the tests with their kits, which release closes. It is done before any
-// replay, so that questions come one at a time. Tests with the same kits share them, and
+// replay, so that questions come one at a time. Tests of one application with the same kits share them, and
 // a test whose kits cannot be loaded is broken.
 func (o Options) loadKits(ctx context.Context, tests []Test, needed []string) (_ []Test, release func()) {
 	type result struct {
@@ -25,7 +25,7 @@ func (o Options) loadKits(ctx context.Context, tests []Test, needed []string) (_
 			continue
 		}
 		box := o.sandboxFor(test, needed)
-		key := fmt.Sprintf("%q %q", test.run.LocatedKits(), box.Env)
+		key := fmt.Sprintf("%q %q %q", test.run.ApplicationPath(), test.run.LocatedKits(), box.Env)
 		r, loaded := results[key]
 		if !loaded {
 			r.kits, r.err = replay.LoadKits(ctx, test.run, box, given)

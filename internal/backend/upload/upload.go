@@ -11,6 +11,7 @@ import (
 	"path"
 	"path/filepath"
 	"strconv"
+	"strings"
 
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/fault"
@@ -49,15 +50,35 @@ func FinishWithGuest(w *archive.Writer, program string) error {
 func Pack(w io.Writer, mounts []agentbox.Mount) error {
 	out := archive.NewWriter(w)
 	for i, m := range mounts {
-		if err := Walk(m.Source, "/"+strconv.Itoa(i), out.Add); err != nil {
+		if err := WalkMount(m, "/"+strconv.Itoa(i), mounts, out.Add); err != nil {
 			return err
 		}
 	}
 	return out.Close()
 }
 
+// A Visitor is given a file as an entry of its parent, and the name that it has in the sandbox.
+type Visitor = func(parent *os.Root, name, as string, info fs.FileInfo) error
+
+// WalkMount is Walk of a mount's source. In the place of a file that another of the
+// mounts covers, it visits the cover, so that what is hidden is never copied.
+func WalkMount(m agentbox.Mount, target string, all []agentbox.Mount, visit Visitor) error {
+	covers := map[string]string{}
+	for _, other := range all {
+		if rest, below := strings.CutPrefix(other.Target, m.Target+"/"); below {
+			covers[path.Join(target[1:], rest)] = other.Source
+		}
+	}
+	return Walk(m.Source, target, func(parent *os.Root, name, as string, info fs.FileInfo) error {
+		if cover := covers[as]; cover != "" && info.Mode().IsRegular() {
+			return Walk(cover, "/"+as, visit)
+		}
+		return visit(parent, name, as, info)
+	})
+}
+
 // Walk visits a file, or a folder and all that it holds, with the name that each has when source is at target.
-func Walk(source, target string, visit func(parent *os.Root, name, as string, info fs.FileInfo) error) error {
+func Walk(source, target string, visit Visitor) error {
 	source, err := filepath.EvalSymlinks(source)
 	if err != nil {
 		return err

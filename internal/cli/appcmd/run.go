@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -71,6 +72,9 @@ func (r *Run) Run(ctx context.Context, con *console.Console, common *options.Fla
 	}
 	d, err := r.newDriver(con, app, box.LookupEnv)
 	if err != nil {
+		return err
+	}
+	if kits.Application, err = filepath.Abs(path); err != nil {
 		return err
 	}
 	if box.Kits, err = sandbox.LoadKits(ctx, box.Host, sandbox.Spec{Kits: kits, Env: box.Env}); err != nil {

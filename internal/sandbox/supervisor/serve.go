@@ -55,7 +55,7 @@ type Booted struct {
 	// Result goes to the starter.
 	Result any
 	// OnJoin is called when the starter joins or gives up, before anyone is served.
-	OnJoin func() error
+	OnJoin func()
 }
 
 // Serve is the supervisor's process. It boots the sandbox, and returns when that has stopped.
@@ -87,7 +87,7 @@ func Serve[Order any](ctx context.Context, dir string, boot func(context.Context
 	s := &server{lease: lease}
 	joined := make(chan struct{})
 	s.admit(ctx, starter, func() {
-		_ = booted.OnJoin()
+		booted.OnJoin()
 		close(joined)
 	})
 	go func() {

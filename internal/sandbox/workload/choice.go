@@ -59,6 +59,9 @@ type Choice struct {
 	// Records are those of an earlier selection. They supply the args that are not
 	// given again and, unless Kits names others, the mixins at their recorded versions.
 	Records []Record
+	// Application is the absolute path of the one that the kits are for, if any. A kit that
+	// only Records name needs an approval for that application, since a run may be a stranger's.
+	Application string
 	// SkipUndeclared drops the args that none of the kits declares, for args that several choices share.
 	SkipUndeclared bool
 

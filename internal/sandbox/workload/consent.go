@@ -20,6 +20,29 @@ func (s *Selection) askConsent(ctx context.Context) error {
 	for i, m := range s.members {
 		requests[i] = consent.Request{Kit: m.Name, Source: m.ID, Grants: m.grants()}
 	}
+	if s.choice.Application == "" {
+		return s.ask(ctx, requests)
+	}
+	if !s.onlyRecorded {
+		if err := s.ask(ctx, requests); err != nil {
+			return err
+		}
+	}
+	for i := range requests {
+		requests[i].Source += " for " + s.choice.Application
+	}
+	if s.onlyRecorded {
+		return s.ask(ctx, requests)
+	}
+	// The user named these kits for this application, so its runs may name them too.
+	book := consent.In(s.host.Dirs.Config)
+	if open, err := book.Unapproved(requests); err != nil || open == nil {
+		return err
+	}
+	return book.Approve(ctx, requests)
+}
+
+func (s *Selection) ask(ctx context.Context, requests []consent.Request) error {
 	book := consent.In(s.host.Dirs.Config)
 	open, err := book.Unapproved(requests)
 	if err != nil || open == nil {

@@ -36,6 +36,8 @@ type Selection struct {
 	// references of its kits that stay as they are to their pins.
 	before *Bundle
 	pinned map[string]string
+	// onlyRecorded says that the user has named no mixin, so any that there are come from a run.
+	onlyRecorded bool
 
 	// members are the workload, after those that it extends, and then the mixins as given.
 	members []*member
@@ -61,7 +63,7 @@ func (m *member) isSecret(arg kit.Arg) bool {
 // can be named without them.
 func Select(ctx context.Context, host Host, choice Choice) (*Selection, error) {
 	s := &Selection{host: host, choice: choice, pinned: map[string]string{}}
-	if len(choice.Kits) == 0 {
+	if s.onlyRecorded = len(choice.Kits) == 0; s.onlyRecorded {
 		for _, r := range choice.Records {
 			s.choice.Kits, s.pinned[r.Ref] = append(s.choice.Kits, r.Ref), r.Pin
 		}

@@ -1,0 +1,71 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/sandbox/supervisor"
+	"github.com/agentbox/agentbox/internal/sys/filelock"
+)
+
+// restart makes the change by stopping the sandbox and booting it again. If that
+// fails, it boots the sandbox as it was.
+func (u *update) restart(ctx context.Context) error {
+	unused, err := filelock.TryLock(u.path(useLock))
+	if errors.Is(err, filelock.ErrHeld) {
+		return fault.Hint(fault.Inputf("sandbox %s must restart for this change, and a command is using it", u.Name),
+			"wait for that to end, or end it with `agentbox stop "+u.Name+"`")
+	} else if err == nil {
+		unused.Close()
+	}
+	trial := u.needsTrial() || u.change.changesPackages()
+	if trial {
+		if _, err := u.plan(u.next).Request(); err != nil {
+			return err
+		}
+	}
+	deadline := u.client.Info().Deadline
+	u.leave()
+	if err := supervisor.Stop(ctx, u.Dir()); err != nil {
+		return err
+	}
+	u.outcome.Restarted = true
+	if trial {
+		if _, err = u.start(ctx); err == nil {
+			err = u.apply(ctx)
+		}
+	} else {
+		err = u.apply(ctx)
+	}
+	if err != nil {
+		u.leave()
+	}
+	// What was running goes on running, as it is stored now, even if the user gave up.
+	switch failed := u.resume(context.WithoutCancel(ctx), deadline, err == nil && u.change.FixedLease); {
+	case err != nil && failed != nil:
+		return errors.Join(err, fmt.Errorf("start sandbox %s as it was: %w", u.Name, failed))
+	case err != nil:
+		u.store.notef("Sandbox %s was restarted with its old settings.", u.Name)
+	case failed != nil:
+		u.outcome.Restarted = false
+		u.store.notef("The change is made, but sandbox %s is now stopped: %v", u.Name, failed)
+	}
+	return err
+}
+
+// resume leaves the sandbox running. A restart does not move a fixed lease's deadline, unless it is a new lease.
+func (u *update) resume(ctx context.Context, deadline time.Time, newLease bool) error {
+	again := &update{Kept: u.Kept, visit: &visit{stay: UntilStopped}}
+	session, err := again.run(ctx)
+	if err != nil {
+		return err
+	}
+	defer session.Close()
+	if session.Renews || newLease {
+		return nil
+	}
+	return session.Renew(ctx, max(time.Until(deadline), time.Millisecond))
+}

@@ -1,0 +1,92 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/network/gateway"
+)
+
+// A visit is what one session asks of a sandbox for as long as it lasts.
+type visit struct {
+	stay  Stay
+	extra gateway.Settings
+	env   []string
+	lease time.Duration // a hard limit on its command, if not zero
+}
+
+// leaseMargin keeps a lease from ending before the session whose limit it covers.
+const leaseMargin = 10 * time.Second
+
+// limit gives s the visit's variables and deadline.
+func (v *visit) limit(ctx context.Context, s *Session) error {
+	s.Env = v.env
+	if v.lease == 0 {
+		return nil
+	}
+	if s.Deadline = time.Now().Add(v.lease); s.Renews || s.Info().Deadline.After(s.Deadline.Add(leaseMargin)) {
+		return nil
+	}
+	return s.Renew(ctx, v.lease+leaseMargin)
+}
+
+// openSession makes the change, and hands the running sandbox to the visit.
+func (u *update) openSession(ctx context.Context) (_ *Session, err error) {
+	var revoke func()
+	if u.client == nil {
+		revoke, err = u.start(ctx)
+	} else if err = u.checkNoBootNeeded(); err == nil {
+		revoke, err = u.grant(ctx, u.visit.extra)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if err = u.apply(ctx); err == nil && u.visit.stay == UntilStopped {
+		err = u.pin(ctx)
+	}
+	if err != nil {
+		revoke()
+		return nil, err
+	}
+	session := u.session(ctx, u.client, u.next)
+	session.onClose(func() error { revoke(); return nil })
+	u.client = nil // it is the session's
+	if err := u.visit.limit(ctx, session); err != nil {
+		return nil, errors.Join(err, session.Close())
+	}
+	return session, nil
+}
+
+// checkNoBootNeeded refuses what a visit cannot give a sandbox that is running.
+func (u *update) checkNoBootNeeded() error {
+	if u.next.Request.Limits != u.before.Request.Limits {
+		return fault.Hint(fault.Inputf("sandbox %s is running with other limits", u.Name), "`agentbox set "+u.Name+"` restarts it with new ones")
+	}
+	if u.selection != nil && u.selection.WithNewSecretArgs(u.before.Kits) != u.before.Kits {
+		u.store.notef("Sandbox %[1]s is running, so its kits get the new secret args only when it next starts. "+
+			"To restart it: agentbox stop %[1]s && agentbox start %[1]s", u.Name)
+	}
+	return nil
+}
+
+// grant puts extra in force in the running sandbox until revoke is called, or this process dies.
+func (k *Kept) grant(ctx context.Context, extra gateway.Settings) (revoke func(), err error) {
+	if extra.Empty() {
+		return func() {}, nil
+	}
+	control, err := gateway.Dial(k.store.Host.Dirs, k.Name)
+	if err != nil {
+		return nil, err
+	}
+	remove, err := control.AddExtra(ctx, extra)
+	if err != nil {
+		control.Close()
+		return nil, err
+	}
+	return func() {
+		remove()
+		control.Close()
+	}, nil
+}
