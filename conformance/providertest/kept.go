@@ -135,4 +135,5 @@ func keptChangesMove(b box) {
 	running = b.lease(request)
 	running.prints(own, describe)
 	running.prints("kit/edited own", read)
+	running.prints("edited\nemptied", "ls -A /kit")
 }

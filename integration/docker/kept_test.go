@@ -179,7 +179,7 @@ func movesBetweenLayers(t *testing.T) {
 	second.Mounts = []agentbox.Mount{{Source: dir, Target: "/copy", Access: agentbox.CopyOnWrite}}
 	visit(t, p, second, "a=2 b copy/file=host home/agent/rc=2 home/agent/edited=x home/agent/old", "large="+strings.Repeat("x", 8<<20))
 	second.Mounts = nil
-	visit(t, p, second, "a=2 copy/file", "kit") // which a deletion that showed would keep from being removed
+	visit(t, p, second, "a=2 copy/file")
 	visit(t, p, first, "a=2 b kit/deleted home/agent/rc=1 home/agent/old=1")
 
 	guest := must(os.Stat(testenv.Program(t, "cmd/agentbox-guest"))).Size()
