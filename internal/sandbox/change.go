@@ -129,6 +129,7 @@ func (c Change) applyFolders(r *record) error {
 		default:
 			r.Folders[i] = folder
 		}
+		r.SetFolders = append(without(r.SetFolders, []string{folder.Path}), folder.Path)
 	}
 	return nil
 }

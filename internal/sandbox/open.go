@@ -273,7 +273,7 @@ func (k *Kept) reuse(ctx context.Context, o *opening, stored *record) (*Session,
 func (o *opening) mismatch(stored *record) string {
 	packages := o.Request.Image.Packages
 	switch missing := slices.IndexFunc(packages, func(name string) bool { return !slices.Contains(stored.packages(), name) }); {
-	case !slices.Equal(stored.Folders, o.Folders):
+	case !stored.hasFolders(o.Folders):
 		return fmt.Sprintf("its folders are %v, not %v", stored.Folders, o.Folders)
 	case stored.Cloned != "" && o.cloned == "":
 		return "it was made with --clone"
@@ -286,5 +286,23 @@ func (o *opening) mismatch(stored *record) string {
 	case missing >= 0:
 		return "it was made without the package " + packages[missing]
 	}
-	return o.kits.Differs(stored.Kits)
+	return o.kits.Differs(stored.Kits, stored.SetKits...)
+}
+
+// hasFolders reports whether the sandbox has the folders wanted and no others. A
+// folder that was added to it later need not be named, and one that was made
+// read-only later may be named as writable.
+func (r *record) hasFolders(wanted []workspace.Folder) bool {
+	var has []workspace.Folder
+	for _, folder := range r.Folders {
+		i := slices.IndexFunc(wanted, func(w workspace.Folder) bool { return w.Path == folder.Path })
+		switch later := slices.Contains(r.SetFolders, folder.Path); {
+		case later && i < 0:
+		case later && folder.ReadOnly:
+			has = append(has, wanted[i])
+		default:
+			has = append(has, folder)
+		}
+	}
+	return slices.Equal(has, wanted)
 }

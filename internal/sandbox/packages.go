@@ -13,10 +13,6 @@ func (u *update) changePackages(ctx context.Context) error {
 	host := u.store.Host
 	store := image.NewStore(host.Dirs.Images, host.Steps())
 	defer store.Close()
-	var layers []image.Layer
-	for _, l := range u.next.Kits.Image.Layers {
-		layers = append(layers, image.Layer(l))
-	}
 	root := u.client.Runner().At("/", agentbox.Root)
 	shell := func(ctx context.Context, script string, stdin io.Reader, stdout io.Writer) error {
 		result, err := root.Run(ctx, agentbox.Command{Args: []string{"sh", "-c", script}, Streams: agentbox.Streams{Stdin: stdin, Stdout: stdout}})
@@ -25,5 +21,5 @@ func (u *update) changePackages(ctx context.Context) error {
 		}
 		return result.Err()
 	}
-	return store.ChangePackages(ctx, layers, shell, u.change.Packages, u.change.Withdraw.Packages)
+	return store.ChangePackages(ctx, u.next.layers(), shell, u.change.Packages, u.change.Withdraw.Packages)
 }

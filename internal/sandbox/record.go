@@ -37,6 +37,10 @@ type record struct {
 	Removed []string `json:"removed_packages,omitempty"`
 
 	Folders []workspace.Folder `json:"folders,omitempty"`
+	// SetFolders and SetKits are the paths and references that were added after the sandbox
+	// was made. An order need not name them to reuse it.
+	SetFolders []string `json:"set_folders,omitempty"`
+	SetKits    []string `json:"set_kits,omitempty"`
 	// Cloned is the top of the working tree of which the first folder is a clone, if it is.
 	Cloned string `json:"cloned,omitempty"`
 

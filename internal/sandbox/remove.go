@@ -186,5 +186,8 @@ func (k *Kept) erase(ctx context.Context, providers []string) error {
 			return err
 		}
 	}
+	if err := k.forgetOldLayers(); err != nil {
+		return err
+	}
 	return removeall.Tree(k.Dir())
 }

@@ -24,6 +24,8 @@ type bootOrder struct {
 	// Extra is in force until the starter has joined, and HookEnv is offered to the kits' hooks.
 	Extra   gateway.Settings
 	HookEnv []string
+	// Withheld are the secrets that the change withdraws. A kit that it adds must not have them.
+	Withheld []string
 }
 
 // boot starts a supervisor, and returns the bundle as the boot has left it, or nil
@@ -60,8 +62,9 @@ func (s *Store) Supervise(ctx context.Context, name string) error {
 
 func (k *Kept) bootIn(ctx context.Context, pool *agentbox.Pool, order bootOrder) (booted supervisor.Booted, err error) {
 	r := *order.Record
-	r.Request.Network.Secrets = slices.DeleteFunc(slices.Clone(r.Request.Network.Secrets), k.store.lacksSecret)
-	k.noteMissingSecrets(order.Record)
+	r.Request.Network.Secrets = without(r.Request.Network.Secrets, order.Withheld)
+	k.noteMissingSecrets(&r)
+	r.Request.Network.Secrets = slices.DeleteFunc(r.Request.Network.Secrets, k.store.lacksSecret)
 	plan := k.plan(&r)
 	plan.hookEnv = order.HookEnv
 	if _, err := plan.Request(); err != nil {
@@ -73,7 +76,7 @@ func (k *Kept) bootIn(ctx context.Context, pool *agentbox.Pool, order bootOrder)
 			return nil, err
 		}
 		// Nothing has run in the sandbox yet.
-		if err := k.catchUp(ctx, &r); err != nil {
+		if err := k.catchUp(ctx, &r, order.Withheld); err != nil {
 			return nil, err // closing the pool releases the lease
 		}
 		booted.OnJoin, err = k.grant(ctx, order.Extra)
@@ -91,7 +94,7 @@ func (k *Kept) bootIn(ctx context.Context, pool *agentbox.Pool, order bootOrder)
 
 // catchUp gives a new gateway the stored rules and secrets, if it was opened with others.
 // They may have been changed during the boot, when there was no gateway to tell.
-func (k *Kept) catchUp(ctx context.Context, booted *record) error {
+func (k *Kept) catchUp(ctx context.Context, booted *record, withheld []string) error {
 	lock, err := k.lock(ctx, recordLock)
 	if err != nil {
 		return err
@@ -101,6 +104,7 @@ func (k *Kept) catchUp(ctx context.Context, booted *record) error {
 	if err != nil {
 		return err
 	}
+	stored.Request.Network.Secrets = without(stored.Request.Network.Secrets, withheld)
 	if reflect.DeepEqual(stored.network(), booted.network()) && slices.Equal(stored.Unpublished, booted.Unpublished) {
 		return nil
 	}

@@ -84,6 +84,16 @@ func (u *update) run(ctx context.Context) (_ *Session, err error) {
 		return nil, err
 	}
 	defer release()
+	if u.changesImage() {
+		if err := u.keepOldLayers(); err != nil {
+			return nil, err
+		}
+		defer func() {
+			if err == nil {
+				_ = u.forgetOldLayers() // or else they stay until the sandbox is removed
+			}
+		}()
+	}
 	if u.client, err = supervisor.Dial(ctx, u.Dir(), WhileUsed); err != nil && !errors.Is(err, ErrStopped) {
 		return nil, err
 	}
@@ -144,7 +154,13 @@ func (u *update) buildKits(ctx context.Context) (release func(), err error) {
 		release()
 		return nil, err
 	}
-	u.next.Kits = kits.Hiding(selection.Hidden())
+	u.next.Kits, u.next.SetKits = kits.Hiding(selection.Hidden()), nil
+	for _, k := range kits.Kits {
+		had := slices.ContainsFunc(u.before.Kits.Kits, func(old workload.Kit) bool { return old.Ref == k.Ref })
+		if !had || slices.Contains(u.before.SetKits, k.Ref) {
+			u.next.SetKits = append(u.next.SetKits, k.Ref)
+		}
+	}
 	return release, nil
 }
 
@@ -156,16 +172,15 @@ func (u *update) needsBoot() bool {
 // needsTrial reports whether the change adds something that could keep the sandbox from booting.
 func (u *update) needsTrial() bool {
 	before, next := u.before, u.next
-	otherImage := !slices.Equal(next.Kits.Image.Layers, before.Kits.Image.Layers)
 	otherFolders := len(u.change.Folders) > 0 && !slices.Equal(next.Folders, before.Folders)
 	otherLimits := u.change.Limits.Or(before.Request.Limits) != before.Request.Limits
-	return len(next.Kits.Pending) > 0 || otherImage || otherFolders || otherLimits
+	return len(next.Kits.Pending) > 0 || u.changesImage() || otherFolders || otherLimits
 }
 
 // start boots the sandbox as it will be, and joins it. Unless the caller pins it, it stops at leave.
 // The result ends the visit's grants.
 func (u *update) start(ctx context.Context) (revoke func(), err error) {
-	order := bootOrder{Record: u.next, Extra: u.change.Network}
+	order := bootOrder{Record: u.next, Extra: u.change.Network, Withheld: u.change.Withdraw.Secrets}
 	var own gateway.Settings
 	if u.visit != nil {
 		own, order.HookEnv = u.visit.extra, u.visit.env

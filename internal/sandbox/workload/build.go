@@ -39,6 +39,10 @@ func (b builder) assemble(ctx context.Context, p *Bundle, extra agentbox.Image) 
 	if p.Image, err = b.pool.Prepare(ctx, p.Image); err != nil {
 		return image.Config{}, err
 	}
+	if kept := b.layersToKeep(len(p.Image.Layers)); kept != nil {
+		p.Image.Layers = kept
+	}
+	p.BaseLayers = len(p.Image.Layers)
 	installed := func() (map[string]string, error) { return b.loader.Store.Packages(fromPool(p.Image.Layers)) }
 	if err := kit.CheckPackages(b.kits(), installed); err != nil {
 		return image.Config{}, err

@@ -31,6 +31,8 @@ type Bundle struct {
 	// Kits starts with the workload.
 	Kits  []Kit          `json:"kits"`
 	Image agentbox.Image `json:"image"`
+	// BaseLayers is how many of the image's layers lie below the mixins'. It is 0 if that was not recorded.
+	BaseLayers int `json:"base_layers,omitempty"`
 	// Dir is the image's working folder, if it names one.
 	Dir string `json:"dir,omitempty"`
 	// Hidden are the args files, which the sandbox must not see.
@@ -159,8 +161,9 @@ func (s *Selection) givenArgs() map[string]string {
 }
 
 // Differs says how a kept sandbox's plan is not what was selected, or returns "".
-// Args that were not given again, and secret ones, make no difference.
-func (s *Selection) Differs(p *Bundle) string {
+// Args that were not given again, and secret ones, make no difference. Nor does
+// it if p also has kits whose references are in optional.
+func (s *Selection) Differs(p *Bundle, optional ...string) string {
 	wanted := s.pins()
 	if wanted[0].Ref != p.Kits[0].Ref {
 		return fmt.Sprintf("it runs %s, not %s", p.Kits[0].Ref, wanted[0].Ref)
@@ -170,7 +173,7 @@ func (s *Selection) Differs(p *Bundle) string {
 		switch had := slices.IndexFunc(p.Kits, same); {
 		case had < 0:
 			return "it lacks the kit " + k.Ref
-		case !slices.ContainsFunc(wanted, same):
+		case !slices.ContainsFunc(wanted, same) && !slices.Contains(optional, k.Ref):
 			return "it also has the kit " + k.Ref
 		case p.Kits[had].Pin != k.Pin:
 			return "the kit " + k.Ref + " has changed since it was made"

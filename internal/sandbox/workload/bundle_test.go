@@ -159,3 +159,23 @@ func TestStoredPlanOfFormat1StillBoots(t *testing.T) {
 		t.Error("a newer format was accepted")
 	}
 }
+
+func TestAChangeOfMixinsKeepsTheLayersBelowThem(t *testing.T) {
+	r := newUser(t)
+	withFile := func(name string) string {
+		return r.kit(name, mixin, name+".dockerfile", "FROM scratch\nCOPY file /"+name+"\n", "file", name)
+	}
+	// Its base is not what the same recipe builds today.
+	older := r.bundle(Choice{Kits: []string{withFile("marker")}})
+	base := older.Image.Layers[len(older.Image.Layers)-1:]
+	for _, recorded := range []int{len(base), 0} {
+		p := r.bundle(Choice{Kits: []string{withFile("first")}})
+		p.Image.Layers, p.BaseLayers = slices.Concat(base, p.Image.Layers[p.BaseLayers:]), recorded
+		s := must(p.Reselect(t.Context(), r.host, Choice{Kits: []string{withFile("second")}, Yes: true}, []string{"first"}))
+		defer s.Close()
+		next := must(s.Rebuild(t.Context(), r.pool, r.request))
+		if got := next.Image.Layers; len(got) != 2 || got[0] != base[0] || got[1] == p.Image.Layers[1] {
+			t.Errorf("with %d recorded: %v became %v", recorded, p.Image.Layers, got)
+		}
+	}
+}

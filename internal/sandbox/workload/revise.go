@@ -70,6 +70,24 @@ func (s *Selection) Rebuild(ctx context.Context, pool *agentbox.Pool, request ag
 	return p, nil
 }
 
+// layersToKeep returns the layers below the mixins of the sandbox that is being changed,
+// or nil if there is none or its workload has changed. Its own files, such as dpkg's
+// database, go with those layers, and a build of today may differ. Built is how many
+// that build has, which is taken for an older bundle that does not say.
+func (s *Selection) layersToKeep(built int) []agentbox.Layer {
+	if s.before == nil {
+		return nil
+	}
+	now := &Bundle{Args: s.givenArgs()}
+	for _, k := range s.pins()[:s.roots] {
+		if !slices.Contains(s.before.Kits, k) || !maps.Equal(now.argsOf(k.Name), s.before.argsOf(k.Name)) {
+			return nil
+		}
+	}
+	layers := s.before.Image.Layers
+	return slices.Clone(layers[:min(cmp.Or(s.before.BaseLayers, built), len(layers))])
+}
+
 // Hiding returns p with more files that the sandbox must not see, or p itself if it hides them all.
 func (p *Bundle) Hiding(files []string) *Bundle {
 	hidden := slices.Compact(slices.Sorted(slices.Values(slices.Concat(p.Hidden, files))))

@@ -11,7 +11,11 @@ trap 'rm -f "$disk/other"; agentbox rm --all --force' EXIT
 free_kib() { df -Pk "$disk" | awk 'NR == 2 { print $4 }'; }
 
 # leave has something else fill the disk until $1 KiB are free.
-leave() { head -c $((($(free_kib) - $1) * 1024)) /dev/zero >>"$disk/other"; }
+# A sandbox that starts to hold space back meanwhile may have left less already.
+leave() {
+	more=$(($(free_kib) - $1))
+	test $more -le 0 || head -c ${more}K /dev/zero >>"$disk/other"
+}
 
 stopped() {
 	status=0
