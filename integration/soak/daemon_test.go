@@ -46,7 +46,7 @@ func (w *world) launch(args ...string) *daemon {
 // await waits until the daemon answers, or says why it never will.
 func (d *daemon) await(ask func() error) error {
 	for began := time.Now(); ; {
-		if err := ask(); err == nil || time.Since(began) > patience {
+		if err := ask(); err == nil || time.Since(began) > waitLimit {
 			return err
 		}
 		select {
@@ -66,7 +66,7 @@ func (d *daemon) kill() {
 // stop shuts the daemon down, which must go well.
 func (d *daemon) stop() {
 	d.Helper()
-	defer time.AfterFunc(patience, func() { _ = d.cmd.Process.Signal(unix.SIGQUIT) }).Stop()
+	defer time.AfterFunc(waitLimit, func() { _ = d.cmd.Process.Signal(unix.SIGQUIT) }).Stop()
 	d.check(d.cmd.Process.Signal(unix.SIGTERM))
 	if <-d.exited; !d.cmd.ProcessState.Success() {
 		d.Fatalf("%v:\n%s", d.cmd.ProcessState, d.log.Bytes()[max(0, d.log.Len()-4000):])

@@ -41,7 +41,7 @@ func (c *cycler) batch() []error {
 
 // cycle may fail under a fault, but may neither hang nor be given a wrong answer.
 func (c *cycler) cycle(note string) (err error) {
-	ctx, cancel := context.WithTimeout(c.Context(), patience)
+	ctx, cancel := context.WithTimeout(c.Context(), waitLimit)
 	defer cancel()
 	defer func() {
 		if ctx.Err() != nil {

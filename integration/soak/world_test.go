@@ -22,8 +22,8 @@ import (
 	"github.com/agentbox/agentbox/internal/testenv"
 )
 
-// patience is how long anything may take before it counts as hung or leaked.
-const patience = time.Minute
+// waitLimit is how long anything may take before it counts as hung or leaked.
+const waitLimit = time.Minute
 
 // roomy is the size of a disk that is not full.
 const roomy = "size=64m,nr_inodes=10000"
@@ -99,7 +99,7 @@ func (w *world) eventually(check func() error) {
 	for began := time.Now(); ; time.Sleep(5 * time.Millisecond) {
 		if err := check(); err == nil {
 			return
-		} else if time.Since(began) > patience {
+		} else if time.Since(began) > waitLimit {
 			w.Fatal(err)
 		}
 	}
@@ -119,12 +119,12 @@ var crash = regexp.MustCompile(`(?m)^(panic: |fatal error: |goroutine \d+ )`)
 // try runs agentbox, which may fail but may neither hang nor crash.
 func (w *world) try(stdin string, args ...string) outcome {
 	w.Helper()
-	ctx, cancel := context.WithTimeout(w.Context(), 2*patience)
+	ctx, cancel := context.WithTimeout(w.Context(), 2*waitLimit)
 	defer cancel()
 	var stdout, stderr bytes.Buffer
 	cmd := exec.CommandContext(ctx, program("agentbox"), args...)
 	cmd.Dir, cmd.Stdin, cmd.Stdout, cmd.Stderr = w.work, strings.NewReader(stdin), &stdout, &stderr
-	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(unix.SIGQUIT) }, patience // which says where it hangs
+	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(unix.SIGQUIT) }, waitLimit // which says where it hangs
 	err := cmd.Run()
 	o := outcome{stdout.String(), stderr.String(), cmd.ProcessState.ExitCode()}
 	if cmd.ProcessState == nil || ctx.Err() != nil || crash.MatchString(o.stderr) || o.status > 0 && o.stdout+o.stderr == "" && o.status != 128+int(unix.SIGKILL) {

@@ -21,7 +21,7 @@ import (
 	"github.com/agentbox/agentbox/internal/testenv"
 )
 
-const patience = time.Minute
+const waitLimit = time.Minute
 
 // A tab is a page in a browser of its own. An exception in it, or a breach of
 // its content security policy, fails the test.
@@ -61,7 +61,7 @@ func (p *tab) do(steps ...chromedp.Action[chromedp.Void]) {
 
 func get[T any](p *tab, action chromedp.Action[T]) T {
 	p.t.Helper()
-	ctx, cancel := context.WithTimeout(p.ctx, patience)
+	ctx, cancel := context.WithTimeout(p.ctx, waitLimit)
 	defer cancel()
 	value, err := chromedp.Run(ctx, action)
 	if err != nil {
@@ -100,7 +100,7 @@ func (p *tab) until(condition string) {
 	script := fmt.Sprintf(`new Promise((done) => {
 		const end = Date.now() + %d, look = () => (%s) ? done("") : Date.now() > end ? done("page: " + document.body.innerText) : requestAnimationFrame(look);
 		look();
-	})`, patience.Milliseconds()/2, condition)
+	})`, waitLimit.Milliseconds()/2, condition)
 	if text := get(p, chromedp.Evaluate[string](script, chromedp.EvalAwaitPromise)); text != "" {
 		p.t.Fatalf("never true: %s\n%.2000s", condition, text)
 	}
@@ -162,7 +162,7 @@ func (p *tab) sees(x, y, width int, want color.RGBA) {
 // eventually waits for a condition on the picture. Each look waits for a frame.
 func (p *tab) eventually(what string, condition func() bool) {
 	p.t.Helper()
-	for end := time.Now().Add(patience); !condition(); {
+	for end := time.Now().Add(waitLimit); !condition(); {
 		if time.Now().After(end) {
 			p.t.Fatalf("never true: %s", what)
 		}

@@ -5,20 +5,14 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"fmt"
-	"os"
-	"slices"
 	"strings"
-	"time"
 
-	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/home"
 	"github.com/agentbox/agentbox/internal/network/gateway"
 	"github.com/agentbox/agentbox/internal/sandbox/workload"
 	"github.com/agentbox/agentbox/internal/sandbox/workspace"
 	"github.com/agentbox/agentbox/internal/sys/gitrepo"
-	"github.com/agentbox/agentbox/internal/sys/removeall"
 )
 
 // An Order asks a store for a sandbox of this machine's user.
@@ -169,140 +163,4 @@ func (s *Store) startUnnamed(ctx context.Context, o *opening) (_ *Session, err e
 	session := &Session{Lease: instance.Lease, Kits: instance.Kits, Renews: !o.FixedLease}
 	session.onClose(pool.Close)
 	return session, nil
-}
-
-// create makes the sandbox and boots it, or leaves nothing of it. The caller holds the life lock.
-func (k *Kept) create(ctx context.Context, o *opening) (_ *Session, err error) {
-	if k.everBooted() {
-		return nil, fault.Hint(fault.Inputf("sandbox %s has lost its record, but may still have files", k.Name), "remove it: agentbox rm "+k.Name)
-	}
-	var owned []string // the provider, once the name is known to be free there
-	defer func() {
-		if err != nil {
-			err = errors.Join(err, k.erase(context.WithoutCancel(ctx), owned))
-		}
-	}()
-	creator, err := k.lock(ctx, creatorLock)
-	if err != nil {
-		return nil, err
-	}
-	defer func() {
-		if err != nil || !o.Remove {
-			os.Remove(creator.Name())
-			creator.Close()
-		}
-	}()
-	pool, provider, err := k.store.OpenPool(ctx, o.Provider)
-	if err != nil {
-		return nil, err
-	}
-	defer pool.Close()
-	r, err := k.firstRecord(ctx, pool, o)
-	if err != nil {
-		return nil, err
-	}
-	r.Provider, owned = provider, []string{provider}
-	if err := k.save(r); err != nil {
-		return nil, err
-	}
-	u := &update{Kept: k, visit: &o.visit, keep: !o.Remove}
-	session, err := u.run(ctx)
-	if err == nil && o.Remove {
-		remove := func() error { return k.removeTemporary(context.WithoutCancel(ctx), creator, o.Force) }
-		session.closers = slices.Insert(session.closers, 0, remove) // to be called last
-	}
-	return session, err
-}
-
-// firstRecord builds and clones what a new sandbox needs.
-func (k *Kept) firstRecord(ctx context.Context, pool *agentbox.Pool, o *opening) (*record, error) {
-	kept := o.Spec
-	kept.Request.Keep = k.Name
-	if err := checkCapabilities(pool, kept); err != nil {
-		return nil, err
-	}
-	if taken, err := pool.Keeps(ctx, k.Name); err != nil {
-		return nil, err
-	} else if taken {
-		return nil, fault.Hint(fault.Inputf("the name %s belongs to a sandbox that a program keeps through the Go package", k.Name),
-			"choose another --name, or have that program call Pool.Remove")
-	}
-	change := o.lasting()
-	if err := k.store.checkSecrets(slices.Concat(change.Network.Secrets, o.visit.extra.Secrets)); err != nil {
-		return nil, err
-	}
-	r := &record{Created: time.Now().UTC(), Request: o.Request, Folders: o.Folders, Cloned: o.cloned, Temporary: true}
-	r.Request.Keep, r.Request.Duration, r.FixedLease, r.Env = k.Name, change.Lease, change.FixedLease, change.Env
-	r.setNetwork(change.Network)
-	var err error
-	if r.Kits, err = o.kits.Build(ctx, pool, o.Request); err != nil || r.Cloned == "" {
-		return r, err
-	}
-	defer k.store.Host.Step("Cloning " + r.Cloned)()
-	if err := removeall.Tree(k.path(cloneDir)); err != nil { // one that a crash left unfinished
-		return nil, err
-	}
-	return r, workspace.NewClone(ctx, pool, r.Folders[0].Path, k.path(cloneDir), r.Kits.Hidden)
-}
-
-// reuse joins a kept sandbox that is of the kind ordered. The caller holds the life lock.
-func (k *Kept) reuse(ctx context.Context, o *opening, stored *record) (*Session, error) {
-	if difference := o.mismatch(stored); difference != "" {
-		return nil, fault.Hint(fault.Inputf("sandbox %s cannot be reused: %s", k.Name, difference),
-			fmt.Sprintf("give this one another --name, change that one with `agentbox set %[1]s`, or remove it with `agentbox rm %[1]s`", k.Name))
-	}
-	if stored.Cloned != "" {
-		k.store.notef("Sandbox %s has the clone of %s, without your later changes. For a new one, give another --name.",
-			k.Name, stored.Created.Local().Format("2006-01-02 15:04"))
-	}
-	u := &update{Kept: k, change: o.lasting(), visit: &o.visit, selection: o.kits}
-	session, err := u.run(ctx)
-	if err != nil || !o.perRun {
-		return session, err
-	}
-	if len(without(u.change.Network.Deny, stored.Request.Network.Deny)) > 0 {
-		k.store.notef("Sandbox %[1]s keeps this run's --deny rules, until `agentbox policy rm --sandbox %[1]s RULE`.", k.Name)
-	}
-	if u.next.Request.Limits != stored.Request.Limits {
-		k.store.notef("Sandbox %[1]s keeps this run's limits, until `agentbox set %[1]s` changes them.", k.Name)
-	}
-	return session, nil
-}
-
-// mismatch says how a stored sandbox is not the one ordered, or returns "".
-func (o *opening) mismatch(stored *record) string {
-	packages := o.Request.Image.Packages
-	switch missing := slices.IndexFunc(packages, func(name string) bool { return !slices.Contains(stored.packages(), name) }); {
-	case !stored.hasFolders(o.Folders):
-		return fmt.Sprintf("its folders are %v, not %v", stored.Folders, o.Folders)
-	case stored.Cloned != "" && o.cloned == "":
-		return "it was made with --clone"
-	case stored.Cloned != o.cloned:
-		return "it was made without --clone"
-	case o.Provider != "" && o.Provider != "auto" && o.Provider != stored.Provider:
-		return fmt.Sprintf("its provider is %s, not %s", stored.Provider, o.Provider)
-	case o.Request.Image.Desktop && !stored.Request.Image.Desktop:
-		return "it was made without --desktop"
-	case missing >= 0:
-		return "it was made without the package " + packages[missing]
-	}
-	return o.kits.Differs(stored.Kits, stored.SetKits...)
-}
-
-// hasFolders reports whether the sandbox has the folders wanted and no others. A
-// folder that was added to it later need not be named, and one that was made
-// read-only later may be named as writable.
-func (r *record) hasFolders(wanted []workspace.Folder) bool {
-	var has []workspace.Folder
-	for _, folder := range r.Folders {
-		i := slices.IndexFunc(wanted, func(w workspace.Folder) bool { return w.Path == folder.Path })
-		switch later := slices.Contains(r.SetFolders, folder.Path); {
-		case later && i < 0:
-		case later && folder.ReadOnly:
-			has = append(has, wanted[i])
-		default:
-			has = append(has, folder)
-		}
-	}
-	return slices.Equal(has, wanted)
 }

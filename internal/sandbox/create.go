@@ -1,0 +1,88 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/agentbox/agentbox"
+	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/sandbox/workspace"
+	"github.com/agentbox/agentbox/internal/sys/removeall"
+)
+
+// create makes the sandbox and boots it, or leaves nothing of it. The caller holds the life lock.
+func (k *Kept) create(ctx context.Context, o *opening) (_ *Session, err error) {
+	if k.everBooted() {
+		return nil, fault.Hint(fault.Inputf("sandbox %s has lost its record, but may still have files", k.Name), "remove it: agentbox rm "+k.Name)
+	}
+	var owned []string // the provider, once the name is known to be free there
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, k.erase(context.WithoutCancel(ctx), owned))
+		}
+	}()
+	creator, err := k.lock(ctx, creatorLock)
+	if err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil || !o.Remove {
+			os.Remove(creator.Name())
+			creator.Close()
+		}
+	}()
+	pool, provider, err := k.store.OpenPool(ctx, o.Provider)
+	if err != nil {
+		return nil, err
+	}
+	defer pool.Close()
+	r, err := k.firstRecord(ctx, pool, o)
+	if err != nil {
+		return nil, err
+	}
+	r.Provider, owned = provider, []string{provider}
+	if err := k.save(r); err != nil {
+		return nil, err
+	}
+	u := &update{Kept: k, visit: &o.visit, keep: !o.Remove}
+	session, err := u.run(ctx)
+	if err == nil && o.Remove {
+		remove := func() error { return k.removeTemporary(context.WithoutCancel(ctx), creator, o.Force) }
+		session.closers = slices.Insert(session.closers, 0, remove) // to be called last
+	}
+	return session, err
+}
+
+// firstRecord builds and clones what a new sandbox needs.
+func (k *Kept) firstRecord(ctx context.Context, pool *agentbox.Pool, o *opening) (*record, error) {
+	kept := o.Spec
+	kept.Request.Keep = k.Name
+	if err := checkCapabilities(pool, kept); err != nil {
+		return nil, err
+	}
+	if taken, err := pool.Keeps(ctx, k.Name); err != nil {
+		return nil, err
+	} else if taken {
+		return nil, fault.Hint(fault.Inputf("the name %s belongs to a sandbox that a program keeps through the Go package", k.Name),
+			"choose another --name, or have that program call Pool.Remove")
+	}
+	change := o.lasting()
+	if err := k.store.checkSecrets(slices.Concat(change.Network.Secrets, o.visit.extra.Secrets)); err != nil {
+		return nil, err
+	}
+	r := &record{Created: time.Now().UTC(), Request: o.Request, Folders: o.Folders, Cloned: o.cloned, Temporary: true}
+	r.Request.Keep, r.Request.Duration, r.FixedLease, r.Env = k.Name, change.Lease, change.FixedLease, change.Env
+	r.setNetwork(change.Network)
+	var err error
+	if r.Kits, err = o.kits.Build(ctx, pool, o.Request); err != nil || r.Cloned == "" {
+		return r, err
+	}
+	defer k.store.Host.Step("Cloning " + r.Cloned)()
+	if err := removeall.Tree(k.path(cloneDir)); err != nil { // one that a crash left unfinished
+		return nil, err
+	}
+	return r, workspace.NewClone(ctx, pool, r.Folders[0].Path, k.path(cloneDir), r.Kits.Hidden)
+}

@@ -1,0 +1,72 @@
+package sandbox
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/sandbox/workspace"
+)
+
+// reuse joins a kept sandbox that is of the kind ordered. The caller holds the life lock.
+func (k *Kept) reuse(ctx context.Context, o *opening, stored *record) (*Session, error) {
+	if difference := o.mismatch(stored); difference != "" {
+		return nil, fault.Hint(fault.Inputf("sandbox %s cannot be reused: %s", k.Name, difference),
+			fmt.Sprintf("give this one another --name, change that one with `agentbox set %[1]s`, or remove it with `agentbox rm %[1]s`", k.Name))
+	}
+	if stored.Cloned != "" {
+		k.store.notef("Sandbox %s has the clone of %s, without your later changes. For a new one, give another --name.",
+			k.Name, stored.Created.Local().Format("2006-01-02 15:04"))
+	}
+	u := &update{Kept: k, change: o.lasting(), visit: &o.visit, selection: o.kits}
+	session, err := u.run(ctx)
+	if err != nil || !o.perRun {
+		return session, err
+	}
+	if len(without(u.change.Network.Deny, stored.Request.Network.Deny)) > 0 {
+		k.store.notef("Sandbox %[1]s keeps this run's --deny rules, until `agentbox policy rm --sandbox %[1]s RULE`.", k.Name)
+	}
+	if u.next.Request.Limits != stored.Request.Limits {
+		k.store.notef("Sandbox %[1]s keeps this run's limits, until `agentbox set %[1]s` changes them.", k.Name)
+	}
+	return session, nil
+}
+
+// mismatch says how a stored sandbox is not the one ordered, or returns "".
+func (o *opening) mismatch(stored *record) string {
+	packages := o.Request.Image.Packages
+	switch missing := slices.IndexFunc(packages, func(name string) bool { return !slices.Contains(stored.packages(), name) }); {
+	case !stored.hasFolders(o.Folders):
+		return fmt.Sprintf("its folders are %v, not %v", stored.Folders, o.Folders)
+	case stored.Cloned != "" && o.cloned == "":
+		return "it was made with --clone"
+	case stored.Cloned != o.cloned:
+		return "it was made without --clone"
+	case o.Provider != "" && o.Provider != "auto" && o.Provider != stored.Provider:
+		return fmt.Sprintf("its provider is %s, not %s", stored.Provider, o.Provider)
+	case o.Request.Image.Desktop && !stored.Request.Image.Desktop:
+		return "it was made without --desktop"
+	case missing >= 0:
+		return "it was made without the package " + packages[missing]
+	}
+	return o.kits.Differs(stored.Kits, stored.SetKits...)
+}
+
+// hasFolders reports whether the sandbox has the folders wanted and no others. A
+// folder that was added to it later need not be named, and one that was made
+// read-only later may be named as writable.
+func (r *record) hasFolders(wanted []workspace.Folder) bool {
+	var has []workspace.Folder
+	for _, folder := range r.Folders {
+		i := slices.IndexFunc(wanted, func(w workspace.Folder) bool { return w.Path == folder.Path })
+		switch later := slices.Contains(r.SetFolders, folder.Path); {
+		case later && i < 0:
+		case later && folder.ReadOnly:
+			has = append(has, wanted[i])
+		default:
+			has = append(has, folder)
+		}
+	}
+	return slices.Equal(has, wanted)
+}
