@@ -52,23 +52,25 @@ func TestASandboxKeepsItsIdentityAndNeverItsToken(t *testing.T) {
 	u.contains(said, "revoked")
 
 	// A fresh token brings it back under a new id, whether it is running or stopped.
-	for _, give := range [][]string{{"set", "box", "--kit-args-file", "agentmesh-kit-args"}, create} {
+	set := []string{"set", "box", "--kit-args-file", "agentmesh-kit-args"}
+	for round, commands := range [][][]string{{set}, {create, set}, {{"stop", "box"}, create}} {
 		u.kitFlags(o, "agentmesh", o.Token("agent"))
-		u.ok(give...)
+		for _, command := range commands {
+			u.ok(command...)
+		}
 		fresh := u.ok(call...)
 		if u.contains(fresh, " agent site=laptop,team=ml"); fresh == identity {
-			t.Errorf("after %s it has its old identity", give[0])
+			t.Errorf("in round %d it has its old identity", round)
 		}
 		identity = fresh
 		o.Revoke(strings.Fields(identity)[0])
-		u.ok("stop", "box")
 	}
 
 	u.ok("rm", "--force", "box")
 	said, status := u.run(create...)
 	u.contains(said, "needs a fresh token")
 	u.contains(u.ok("exec", "box", "--", "sh", "-c", "cat ~/.agentmesh/agentmesh-node.log"), "already used")
-	if status != 0 || len(o.service.Log()) != 4 {
+	if status != 0 || len(o.service.Log()) != 5 {
 		t.Errorf("creating again ended with %d, and the service had %d calls", status, len(o.service.Log()))
 	}
 }

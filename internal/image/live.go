@@ -2,7 +2,6 @@ package image
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -19,9 +18,22 @@ const maxPackageList = 4 << 20
 type Shell func(ctx context.Context, script string, stdin io.Reader, stdout io.Writer) error
 
 const (
-	dpkg = "export DEBIAN_FRONTEND=noninteractive LC_ALL=C PATH=/usr/sbin:/usr/bin:/sbin:/bin\n"
+	dpkg = `export DEBIAN_FRONTEND=noninteractive LC_ALL=C PATH=/usr/sbin:/usr/bin:/sbin:/bin
+work=/var/cache/agentbox-build
+`
+	// notePackages prints the packages that there are, and notes them for takeBack.
+	notePackages = dpkg + `mkdir -p $work && dpkg-query -W -f '${Package}\n' >$work/before && cat $work/before`
 	// dropWork cleans up after an install. The logs are the user's, and stay.
-	dropWork = "\ncd /\nrm -rf /var/cache/agentbox-build"
+	dropWork = "\ncd /\nrm -rf $work"
+	// takeBack purges the packages that an unfinished install has added, and leaves dpkg in order.
+	takeBack = `
+if [ -s $work/before ]; then
+	added=$(find $work -name '*.deb' -exec dpkg-deb -f {} Package \; | grep -vxFf $work/before)
+	[ -z "$added" ] || dpkg --purge --force-remove-reinstreq $added || exit
+	dpkg --configure --pending || exit
+fi`
+	// repair is takeBack for an install that was killed, unless the user has put dpkg in order since.
+	repair = dpkg + `if [ -n "$(dpkg --audit; ls /var/lib/dpkg/updates)" ]; then` + takeBack + "\nfi" + dropWork
 )
 
 // ChangePackages installs and removes packages in a running sandbox that was made
@@ -31,13 +43,17 @@ const (
 // apt, its copy of dpkg's database hides the image's.
 //
 // Nothing is removed that another package needs. If the install fails, the packages
-// that it added are removed again; those that it upgraded stay so.
+// that it added are removed again, at the latest by the next call. Those that it
+// upgraded stay so.
 func (s *Store) ChangePackages(ctx context.Context, layers []Layer, run Shell, install, remove []string) (err error) {
 	if install, err = checkPackages(install); err != nil {
 		return err
 	}
 	if remove, err = checkPackages(remove); err != nil {
 		return err
+	}
+	if err := run(ctx, repair, nil, io.Discard); err != nil {
+		return fmt.Errorf("undo an install that was cut short: %w", err)
 	}
 	removal := " --remove " + strings.Join(remove, " ")
 	if len(remove) > 0 {
@@ -74,28 +90,15 @@ func (s *Store) installLive(ctx context.Context, layers []Layer, run Shell, name
 	}
 	if err = b.install(ctx, run, "packages", names, before, whole, dropWork); err != nil {
 		// Independent: takeBack undoes the failed install.
-		return errors.Join(err, takeBack(context.WithoutCancel(ctx), run, before))
+		_ = run(context.WithoutCancel(ctx), dpkg+takeBack+dropWork, nil, io.Discard) // or else the next call does it
 	}
-	return nil
-}
-
-// takeBack purges the packages that are not among those from before, and leaves dpkg in order.
-func takeBack(ctx context.Context, run Shell, before []string) error {
-	now, err := packagesIn(ctx, run)
-	if err != nil {
-		return err
-	}
-	script := dpkg + dropWork + "\n"
-	if added := slices.DeleteFunc(now, func(name string) bool { return slices.Contains(before, name) }); len(added) > 0 {
-		script += "dpkg --purge --force-remove-reinstreq " + strings.Join(added, " ") + " && dpkg --configure --pending"
-	}
-	return run(ctx, script, nil, io.Discard)
+	return err
 }
 
 // packagesIn lists the packages that dpkg knows in a sandbox. The answer is not trusted.
 func packagesIn(ctx context.Context, run Shell) ([]string, error) {
 	var list strings.Builder
-	if err := run(ctx, dpkg+`dpkg-query -W -f '${Package}\n'`, nil, capture.AtMost(&list, maxPackageList)); err != nil {
+	if err := run(ctx, notePackages, nil, capture.AtMost(&list, maxPackageList)); err != nil {
 		return nil, err
 	}
 	return slices.DeleteFunc(strings.Fields(list.String()), func(name string) bool { return !isName(name) }), nil

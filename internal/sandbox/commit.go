@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +12,9 @@ import (
 	"github.com/agentbox/agentbox/internal/network/gateway"
 	"github.com/agentbox/agentbox/internal/private"
 )
+
+// defaultLease is a pool's, for a request that names no duration.
+const defaultLease = time.Hour
 
 // apply makes the change in the sandbox, if that is running, and then commits it.
 // If a step fails, it takes back those before.
@@ -36,8 +40,8 @@ func (u *update) apply(ctx context.Context) (err error) {
 			}
 			undo = append(undo, func(ctx context.Context) error { return u.setEnv(ctx, u.next.Env, u.before.Env) })
 		}
-		if deadline := u.client.Info().Deadline; u.change.FixedLease {
-			if err := private.Of(u.client.Lease).EndIn(ctx, u.change.Lease); err != nil {
+		if deadline := u.client.Info().Deadline; u.change.FixedLease || u.before.FixedLease && !u.next.FixedLease {
+			if err := private.Of(u.client.Lease).EndIn(ctx, cmp.Or(u.next.Request.Duration, defaultLease)); err != nil {
 				return err
 			}
 			undo = append(undo, func(ctx context.Context) error {

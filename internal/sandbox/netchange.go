@@ -121,7 +121,26 @@ func (e *networkEdit) add(more gateway.Settings) error {
 	e.own.Allow, e.own.Deny = merge(e.own.Allow, more.Allow, rule), merge(e.own.Deny, more.Deny, rule)
 	e.own.Hosts, e.own.Ports = merge(e.own.Hosts, more.Hosts, hostName), merge(e.own.Ports, more.Ports, port)
 	e.own.Secrets = merge(e.own.Secrets, more.Secrets, strings.Clone)
-	return e.own.Check()
+	if err := e.own.Check(); err != nil {
+		return err
+	}
+	return checkPortsApart(more.Ports, e.own.Ports)
+}
+
+// checkPortsApart finds, among the ports to add, one that needs the same port of the host as another.
+func checkPortsApart(added, all []string) error {
+	for _, text := range added {
+		p, _ := gateway.ParsePort(text) // the settings were checked
+		for _, text := range all {
+			q, _ := gateway.ParsePort(text)
+			a, b := p.Host.Addr(), q.Host.Addr()
+			if p != q && p.Host.Port() != 0 && p.Host.Port() == q.Host.Port() && (a == b || a.IsUnspecified() || b.IsUnspecified()) {
+				return fault.Hint(fault.Inputf("publish port %d: the host's port %d is already in use for port %d", p.Sandbox, p.Host.Port(), q.Sandbox),
+					"choose another, or withdraw that one with `agentbox ports NAME --unpublish "+q.String()+"`")
+			}
+		}
+	}
+	return nil
 }
 
 // merge returns list with the items of more, each in the place of one with the same key.

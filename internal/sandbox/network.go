@@ -71,10 +71,10 @@ func (g *liveGateway) edit(ctx context.Context, r *record, revoke gateway.Settin
 
 // A Network is what a sandbox may reach, and what it publishes.
 type Network struct {
-	// Settings are those in force, or for a stopped sandbox those of its next boot.
-	Settings gateway.Settings
-	Running  bool
-	Ports    []gateway.Port // that are open
+	// Settings are the sandbox's own, and Extras what the runs in progress were granted.
+	Settings, Extras gateway.Settings
+	Running          bool
+	Ports            []gateway.Port // that are open
 }
 
 // Network describes the sandbox's network. It also works for a lease that is not in the store, by its ID.
@@ -82,7 +82,7 @@ func (k *Kept) Network(ctx context.Context) (Network, error) {
 	live, err := k.dialGateway(ctx)
 	if err == nil {
 		defer live.close()
-		return Network{live.Settings.With(live.Extras), true, live.Ports}, nil
+		return Network{live.Settings, live.Extras, true, live.Ports}, nil
 	} else if !errors.Is(err, gateway.ErrNotRunning) {
 		return Network{}, err
 	}

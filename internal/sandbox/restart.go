@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/sandbox/supervisor"
 	"github.com/agentbox/agentbox/internal/sys/filelock"
@@ -23,7 +24,7 @@ func (u *update) restart(ctx context.Context) error {
 	}
 	trial := u.needsTrial() || u.change.changesPackages()
 	if trial {
-		if _, err := u.plan(u.next).Request(); err != nil {
+		if err := u.checkBoot(ctx); err != nil {
 			return err
 		}
 	}
@@ -43,6 +44,9 @@ func (u *update) restart(ctx context.Context) error {
 	if err != nil {
 		u.leave()
 	}
+	if errors.Is(err, supervisor.ErrStoppedEarly) {
+		return err // someone wants it stopped
+	}
 	// What was running goes on running, as it is stored now, even if the user gave up.
 	switch failed := u.resume(context.WithoutCancel(ctx), deadline, err == nil && u.change.FixedLease); {
 	case err != nil && failed != nil:
@@ -54,6 +58,26 @@ func (u *update) restart(ctx context.Context) error {
 		u.store.notef("The change is made, but sandbox %s is now stopped: %v", u.Name, failed)
 	}
 	return err
+}
+
+// checkBoot finds what it can that would keep the sandbox from booting, before its processes are ended.
+func (u *update) checkBoot(ctx context.Context) error {
+	request, err := u.plan(u.next).Request()
+	if err != nil {
+		return err
+	}
+	return u.store.withPool(ctx, u.next.Provider, func(pool *agentbox.Pool) error {
+		if err := pool.Check(request); err != nil || u.next.Request.Limits == u.before.Request.Limits {
+			return err
+		}
+		// Only a sandbox shows whether this machine can enforce them. A disk limit needs nothing of it.
+		request.Limits.Disk = 0
+		probe, err := pool.Acquire(ctx, agentbox.Request{Task: "try the limits", Image: request.Image, Limits: request.Limits})
+		if err != nil {
+			return err
+		}
+		return probe.Release(ctx)
+	})
 }
 
 // resume leaves the sandbox running. A restart does not move a fixed lease's deadline, unless it is a new lease.

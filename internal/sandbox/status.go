@@ -61,12 +61,14 @@ type Status struct {
 }
 
 // Active reports whether the sandbox is running, or a command is creating, booting or changing it.
-func (k *Kept) Active() bool { return supervisor.Running(k.Dir()) || filelock.Held(k.path(lifeLock)) }
+func (k *Kept) Active() bool { return supervisor.Running(k.Dir()) || k.busy() }
+
+func (k *Kept) busy() bool { return filelock.Held(k.path(lifeLock)) }
 
 // Status describes the sandbox. It returns [ErrNotFound] if there is none.
 func (k *Kept) Status(ctx context.Context) (Status, error) {
 	s := Status{Name: k.Name, State: Stopped, Folders: []workspace.Folder{}, Kits: []workload.Kit{}}
-	busy := filelock.Held(k.path(lifeLock))
+	busy := k.busy()
 	r, err := k.load()
 	switch missing := errors.Is(err, ErrNotFound); {
 	case missing && !k.Exists():
@@ -92,6 +94,8 @@ func (k *Kept) Status(ctx context.Context) (Status, error) {
 		if client, err := supervisor.Dial(ctx, k.Dir(), WhileUsed); err == nil {
 			s.State, s.Lease = Running, new(client.Info())
 			client.Close()
+		} else if errors.Is(err, ErrStopped) && !busy && !k.busy() {
+			s.State = Stopped // its supervisor is on its way out
 		}
 	case r.Temporary && !r.Kits.Installed:
 		s.State = Starting

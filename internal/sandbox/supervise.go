@@ -6,6 +6,7 @@ import (
 	"os"
 	"reflect"
 	"slices"
+	"syscall"
 
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/fault"
@@ -72,7 +73,9 @@ func (k *Kept) bootIn(ctx context.Context, pool *agentbox.Pool, order bootOrder)
 	}
 	instance, err := plan.Start(ctx, func(ctx context.Context, request agentbox.Request) (*agentbox.Lease, error) {
 		lease, err := pool.Acquire(ctx, request)
-		if err != nil {
+		if errors.Is(err, syscall.EADDRINUSE) && !r.Temporary {
+			return nil, fault.Hint(fault.Inputf("%v", err), "free that port, or withdraw it with `agentbox ports "+k.Name+" --unpublish PORT`")
+		} else if err != nil {
 			return nil, err
 		}
 		// Nothing has run in the sandbox yet.

@@ -8,6 +8,7 @@ import (
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/network/gateway"
 	"github.com/agentbox/agentbox/internal/network/policy"
+	"github.com/agentbox/agentbox/internal/sandbox/kit"
 	"github.com/agentbox/agentbox/internal/sandbox/supervisor"
 	"github.com/agentbox/agentbox/internal/sandbox/workload"
 	"github.com/agentbox/agentbox/internal/wire"
@@ -166,7 +167,9 @@ func (u *update) buildKits(ctx context.Context) (release func(), err error) {
 
 // needsBoot reports whether the change reaches a sandbox only when that boots.
 func (u *update) needsBoot() bool {
-	return u.next.Kits != u.before.Kits || u.next.Request.Limits != u.before.Request.Limits || !slices.Equal(u.next.Folders, u.before.Folders)
+	// The args may be stored already, by a run that could not restart the sandbox.
+	undelivered := u.change.changesKits() && slices.ContainsFunc(u.next.Kits.Setup.Secrets, func(s kit.SecretArg) bool { return s.SpentWhen != "" })
+	return undelivered || u.next.Kits != u.before.Kits || u.next.Request.Limits != u.before.Request.Limits || !slices.Equal(u.next.Folders, u.before.Folders)
 }
 
 // needsTrial reports whether the change adds something that could keep the sandbox from booting.

@@ -20,16 +20,22 @@ type visit struct {
 // leaseMargin keeps a lease from ending before the session whose limit it covers.
 const leaseMargin = 10 * time.Second
 
-// limit gives s the visit's variables and deadline.
-func (v *visit) limit(ctx context.Context, s *Session) error {
-	s.Env = v.env
-	if v.lease == 0 {
+// limit gives s the visit's variables and deadline. A fixed lease is lengthened for
+// that only if the sandbox was booted for this visit.
+func (u *update) limit(ctx context.Context, s *Session) error {
+	if s.Env = u.visit.env; u.visit.lease == 0 {
 		return nil
 	}
-	if s.Deadline = time.Now().Add(v.lease); s.Renews || s.Info().Deadline.After(s.Deadline.Add(leaseMargin)) {
-		return nil
+	s.Deadline = time.Now().Add(u.visit.lease)
+	switch own := s.Info().Deadline; {
+	case s.Renews:
+	case u.booted && own.Before(s.Deadline.Add(leaseMargin)):
+		return s.Renew(ctx, u.visit.lease+leaseMargin)
+	case own.Before(s.Deadline):
+		u.store.notef("The lease of sandbox %[1]s ends in %[2]v, before this run's. To extend it: agentbox set %[1]s --lease DURATION",
+			u.Name, time.Until(own).Round(time.Second))
 	}
-	return s.Renew(ctx, v.lease+leaseMargin)
+	return nil
 }
 
 // openSession makes the change, and hands the running sandbox to the visit.
@@ -53,7 +59,7 @@ func (u *update) openSession(ctx context.Context) (_ *Session, err error) {
 	session := u.session(ctx, u.client, u.next)
 	session.onClose(func() error { revoke(); return nil })
 	u.client = nil // it is the session's
-	if err := u.visit.limit(ctx, session); err != nil {
+	if err := u.limit(ctx, session); err != nil {
 		return nil, errors.Join(err, session.Close())
 	}
 	return session, nil
@@ -66,7 +72,7 @@ func (u *update) checkNoBootNeeded() error {
 	}
 	if u.selection != nil && u.selection.WithNewSecretArgs(u.before.Kits) != u.before.Kits {
 		u.store.notef("Sandbox %[1]s is running, so its kits get the new secret args only when it next starts. "+
-			"To restart it: agentbox stop %[1]s && agentbox start %[1]s", u.Name)
+			"To restart it with them: agentbox set %[1]s --kit-args-file FILE", u.Name)
 	}
 	return nil
 }

@@ -26,14 +26,19 @@ func listCommand(con *console.Console) *cobra.Command {
 		Example: "  agentbox policy ls\n  agentbox policy ls --sandbox claude-app --json",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			settings, global, err := options.RulesInForce(cmd.Context(), con, sandbox)
+			network, global, err := options.RulesInForce(cmd.Context(), con, sandbox)
 			if err != nil {
 				return err
 			}
-			rules, err := settings.Rules(global, false)
+			rules, err := network.Settings.Rules(global, false)
 			if err != nil {
 				return err
 			}
+			granted, err := policy.ParseAll(policy.Allow, "run", network.Extras.Allow)
+			if err != nil {
+				return err
+			}
+			rules = append(rules, granted...)
 			type listed struct {
 				Effect policy.Effect `json:"effect"`
 				Rule   string        `json:"rule"`
@@ -80,11 +85,11 @@ unless given. The name is not resolved, so the gateway may still refuse its addr
 		Example: "  agentbox policy check example.com\n  agentbox policy check --sandbox claude-app --method DELETE https://api.example.com/repos/a",
 		Args:    func(cmd *cobra.Command, args []string) error { return cobra.ExactArgs(1)(cmd, operands(args)) },
 		RunE: func(cmd *cobra.Command, args []string) error {
-			settings, global, err := options.RulesInForce(cmd.Context(), con, flags.sandbox)
+			network, global, err := options.RulesInForce(cmd.Context(), con, flags.sandbox)
 			if err != nil {
 				return err
 			}
-			p, err := settings.Policy(global, false)
+			p, err := network.Settings.With(network.Extras).Policy(global, false)
 			if err != nil {
 				return err
 			}

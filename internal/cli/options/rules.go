@@ -8,6 +8,7 @@ import (
 	"github.com/agentbox/agentbox/internal/home"
 	"github.com/agentbox/agentbox/internal/network/gateway"
 	"github.com/agentbox/agentbox/internal/network/policy"
+	"github.com/agentbox/agentbox/internal/sandbox"
 )
 
 // maxCompared is how many of the rules that one command adds are compared with all the others.
@@ -24,8 +25,11 @@ func NotePointlessRules(ctx context.Context, con *console.Console, name string, 
 		source = policy.Global
 	}
 	// The change itself has worked, so whatever fails here only costs the note.
-	settings, global, _ := RulesInForce(ctx, con, name)
-	all, _ := settings.Rules(global, false)
+	network, global, _ := RulesInForce(ctx, con, name)
+	if name != "" { // another run's rules will not last, so they make nothing pointless
+		network.Settings = network.Settings.With(gateway.Settings{Allow: allow})
+	}
+	all, _ := network.Settings.Rules(global, false)
 	allows, _ := policy.ParseAll(policy.Allow, source, allow)
 	denies, _ := policy.ParseAll(policy.Deny, source, deny)
 	added := slices.Concat(allows, denies)
@@ -52,22 +56,21 @@ func NotePointlessRules(ctx context.Context, con *console.Console, name string, 
 	}
 }
 
-// RulesInForce returns the network settings of a sandbox, or for "" of a new one, and the global rules.
-func RulesInForce(ctx context.Context, con *console.Console, name string) (settings gateway.Settings, global []policy.Rule, err error) {
+// RulesInForce returns the network of a sandbox, or for "" of a new one, and the global rules.
+func RulesInForce(ctx context.Context, con *console.Console, name string) (network sandbox.Network, global []policy.Rule, err error) {
 	dirs, err := home.Find()
 	if err != nil {
-		return settings, nil, err
+		return network, nil, err
 	}
-	if settings.Inherit = true; name != "" {
+	if network.Settings.Inherit = true; name != "" {
 		kept, err := Kept(ctx, con, name)
 		if err != nil {
-			return settings, nil, err
+			return network, nil, err
 		}
-		network, err := kept.Network(ctx)
-		if settings = network.Settings; err != nil {
-			return settings, nil, err
+		if network, err = kept.Network(ctx); err != nil {
+			return network, nil, err
 		}
 	}
 	global, err = policy.FileIn(dirs.Config).Load()
-	return settings, global, err
+	return network, global, err
 }

@@ -107,7 +107,7 @@ func (a attachment) run(ctx context.Context, command agentbox.Command) error {
 	return fault.Exit(result.ExitCode, nil)
 }
 
-// notice returns how long before the end of a lease of that length its command gets SIGTERM.
+// notice returns how long before the end of a lease with that much left its command gets SIGTERM.
 func notice(length time.Duration) time.Duration { return min(longestNotice, length/4) }
 
 // terminate sets sent and sends SIGTERM, unless the process has ended. It asks
@@ -124,7 +124,7 @@ func (a attachment) terminate(ctx context.Context, process *agentbox.Process, se
 // process outlives the signal and the lease is extended, it clears sent again.
 func (a attachment) warnOfExpiry(running context.Context, process *agentbox.Process, sent *atomic.Bool) {
 	info := a.lease.Info()
-	ahead := notice(info.Deadline.Sub(info.Created))
+	ahead := notice(time.Until(info.Deadline))
 	for private.Of(a.lease).WaitExpiring(running, ahead) == nil {
 		a.terminate(running, process, sent)
 		select {

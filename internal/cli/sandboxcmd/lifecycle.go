@@ -3,6 +3,7 @@ package sandboxcmd
 import (
 	"context"
 	"errors"
+	"os"
 
 	"github.com/spf13/cobra"
 
@@ -57,6 +58,9 @@ func forEach(con *console.Console, cmd *cobra.Command, do func(context.Context, 
 		for _, k := range chosen {
 			// Independent: a failure with one sandbox does not stop the others.
 			err = errors.Join(err, do(cmd.Context(), k))
+		}
+		if errors.Is(err, sandbox.ErrNotFound) && os.Getenv("AGENTBOX_SERVER") != "" {
+			return fault.Hint(err, "this is for this machine's sandboxes: a server keeps no stopped one, and `agentbox rm` ends one there")
 		}
 		return err
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/sandbox"
 	"github.com/agentbox/agentbox/internal/sandbox/workload"
+	"github.com/agentbox/agentbox/internal/sandbox/workspace"
 )
 
 // Run is the half of the run command that runs a workload.
@@ -45,7 +46,9 @@ func (r *Run) Run(ctx context.Context, con *console.Console, common *options.Fla
 		return err
 	}
 	order, err := r.order(con, store.Host.Dirs, common, named, true)
-	if err != nil {
+	if errors.Is(err, workspace.ErrNoFolder) {
+		return fault.Hint(err, "a command's own arguments go after --")
+	} else if err != nil {
 		return err
 	}
 	order.Remove, order.Force = r.remove, r.force

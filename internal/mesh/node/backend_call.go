@@ -69,8 +69,11 @@ func (b *mcpBackend) callTool(ctx context.Context, session *mcp.ClientSession, c
 	for again := false; ; again = true {
 		try := &attempt{caller: caller}
 		result, err := session.CallTool(context.WithValue(ctx, attemptKey{}, try), params)
-		if err == nil || ctx.Err() != nil {
-			return result, err
+		if err == nil {
+			return result, nil
+		}
+		if ctx.Err() != nil { // as when the node is stopping
+			return nil, mesh.Errorf(mesh.Interrupted, "the call was cut short, and may have run")
 		}
 		if b.TargetURL == "" || try.reached() {
 			return nil, b.explain(err)

@@ -15,6 +15,7 @@ import (
 	"strconv"
 	"sync"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -23,7 +24,8 @@ import (
 	"github.com/agentbox/agentbox/internal/sys/unixsock"
 )
 
-var errStoppedEarly = errors.New("the sandbox was stopped while it was starting")
+// ErrStoppedEarly means that [Stop] ended a boot.
+var ErrStoppedEarly = errors.New("the sandbox was stopped while it was starting")
 
 // What a supervisor inherits. Its stdin has one JSON order, and ends when its starter
 // gives up. Its stdout takes one JSON outcome. Until then its stderr is the starter's to show.
@@ -31,6 +33,9 @@ const (
 	lockFD   = 3 // held for as long as it lives, with its pid inside
 	clientFD = 4 // the starter's connection
 )
+
+// lastWordTimeout is how long a client that is suspended may delay a supervisor's end.
+const lastWordTimeout = time.Second
 
 // A Stay is a client's first byte.
 type Stay byte
@@ -71,7 +76,7 @@ func Serve[Order any](ctx context.Context, dir string, boot func(context.Context
 	}
 	booted, listener, err := start(ctx, dir, boot)
 	if err != nil && ctx.Err() != nil {
-		err = errStoppedEarly
+		err = ErrStoppedEarly
 	}
 	lease, report := booted.Lease, outcome{Hints: fault.Hints(err), Result: booted.Result}
 	if err != nil {
@@ -84,9 +89,12 @@ func Serve[Order any](ctx context.Context, dir string, boot func(context.Context
 	}
 	debug.FreeOSMemory() // it may now be idle for hours
 
+	// Sharing outlasts a stop for a moment, so that the clients are told why the sandbox has ended.
+	sharing, endSharing := context.WithCancel(context.WithoutCancel(ctx))
+	defer endSharing()
 	s := &server{lease: lease}
 	joined := make(chan struct{})
-	s.admit(ctx, starter, func() {
+	s.admit(sharing, starter, func() {
 		booted.OnJoin()
 		close(joined)
 	})
@@ -97,7 +105,7 @@ func Serve[Order any](ctx context.Context, dir string, boot func(context.Context
 			if err != nil {
 				return
 			}
-			s.admit(ctx, conn, func() {})
+			s.admit(sharing, conn, func() {})
 		}
 	}()
 	select {
@@ -107,6 +115,7 @@ func Serve[Order any](ctx context.Context, dir string, boot func(context.Context
 	logStopReason(lease.Err())
 	listener.Close()
 	err = lease.Release(context.WithoutCancel(ctx))
+	time.AfterFunc(lastWordTimeout, endSharing)
 	s.close()
 	return err
 }

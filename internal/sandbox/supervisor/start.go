@@ -26,7 +26,7 @@ func (s *Started) Join(ctx context.Context, stay Stay) (*Client, error) {
 	s.conn = nil
 	client, err := join(ctx, conn, stay)
 	if errors.Is(err, ErrStopped) {
-		err = errStoppedEarly
+		err = ErrStoppedEarly
 	}
 	return client, err
 }
@@ -91,8 +91,8 @@ func boot(ctx context.Context, cmd *exec.Cmd, order, result any, notify func(str
 	switch status, _ := cmd.ProcessState.Sys().(syscall.WaitStatus); {
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
-	case err != nil && status.Signaled() && status.Signal() == syscall.SIGTERM:
-		return errStoppedEarly
+	case report.Error == ErrStoppedEarly.Error(), err != nil && status.Signaled() && status.Signal() == syscall.SIGTERM:
+		return ErrStoppedEarly
 	case err != nil:
 		return fmt.Errorf("the sandbox's supervisor died: %w", exit)
 	}

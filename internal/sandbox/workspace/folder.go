@@ -25,6 +25,9 @@ type Folder struct {
 	ReadOnly bool   `json:"read_only,omitempty"`
 }
 
+// ErrNoFolder means that nothing has the path.
+var ErrNoFolder = errors.New("there is no folder")
+
 // ParseFolder reads DIR, DIR:ro or DIR:rw, and refuses a folder that no sandbox may see.
 func ParseFolder(arg string, dirs home.Dirs) (Folder, error) {
 	name, readOnly := strings.CutSuffix(arg, ":ro")
@@ -36,7 +39,7 @@ func ParseFolder(arg string, dirs home.Dirs) (Folder, error) {
 		path, err = filepath.EvalSymlinks(path)
 	}
 	if errors.Is(err, fs.ErrNotExist) {
-		return Folder{}, fault.Hint(fault.Inputf("there is no folder %s", name), "a command's own arguments go after --")
+		return Folder{}, fault.Inputf("%w %s", ErrNoFolder, name)
 	}
 	if err == nil {
 		err = mountable(path, dirs)
