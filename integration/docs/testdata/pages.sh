@@ -22,6 +22,11 @@ after:README.md() {
 	agentbox secret ls | grep anthropic
 }
 
+before:applications.md() {
+	mkdir theme
+	printf 'schemaVersion: "3"\nkind: mixin\nargs: {colors: {default: light}, licence: {required: true}}\n' >theme/theme.yaml
+	echo licence=0123456789 >secrets.args
+}
 after:applications.md() { saw 'to the right' '^Status +succeeded'; }
 
 after:e2b.md() { curl -fsS -H "X-API-Key: $E2B_API_KEY" "$E2B_API_URL/v2/sandboxes"; }
@@ -74,8 +79,9 @@ before:replay.yml() {
 }
 after:replay.yml() { grep 'failures="0"' replays/junit.xml; }
 
+before:sandboxes.md() { mkdir ../library; }
 after:sandboxes.md() {
-	saw ^Linux
+	saw ^Linux '^memory +4GiB'
 	grep -x hi note
 }
 

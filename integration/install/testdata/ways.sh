@@ -56,7 +56,7 @@ way_cgo() {
 	grep -F 'CGO_ENABLED=0 go install' said
 	fails 'agentbox-guest was built with cgo' env DOCKER_HOST="unix://$PWD/no-engine" agentbox run shell --rm --provider docker -- true
 	fails 'agentbox-guest was built with cgo' env AGENTBOX_CLOUDFLARE_URL=http://127.0.0.1:1 AGENTBOX_CLOUDFLARE_TOKEN=0123456789abcdef0123456789abcdef \
-		agentbox run shell --rm --provider cloudflare -- true
+		agentbox run shell .:ro --rm --provider cloudflare -- true
 	fails 'agentbox-node was built with cgo' agentbox run shell --rm --yes --kit agentmesh --kit-arg controlPlane=mesh.test --kit-arg token=none -- true
 }
 
