@@ -14,7 +14,6 @@ import (
 
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/testenv"
-	"github.com/agentbox/agentbox/provider/local"
 )
 
 // abreast is how many lease cycles run at once.
@@ -100,9 +99,7 @@ func TestOnePoolGoesThroughManyLeases(t *testing.T) {
 	}
 	round := func(f fault) {
 		if pool == nil {
-			provider, err := local.New(local.Config{Home: w.home}) // testenv.Local would build, which cannot be done in here
-			w.check(err)
-			pool = testenv.Pool(t, agentbox.Config{Home: w.home, Provider: bladed{provider, &blade}})
+			pool = testenv.Pool(t, agentbox.Config{Home: w.home, Provider: bladed{w.provider(), &blade}})
 			c.acquire = pool.Acquire
 			batch(fault{})
 			held = takeCensus(descriptors(os.Getpid()), goroutines)

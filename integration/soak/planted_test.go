@@ -46,7 +46,7 @@ func TestEachCheckFindsALeakThatIsPlanted(t *testing.T) {
 	})
 
 	// The likeliest leak of all is a lease that nobody releases.
-	pool := testenv.Pool(t, agentbox.Config{Home: w.home})
+	pool := testenv.Pool(t, agentbox.Config{Home: w.home, Provider: w.provider()})
 	forget := func() func() error {
 		lease := testenv.Acquire(t, pool, agentbox.Request{})
 		return func() error { return lease.Release(t.Context()) }

@@ -19,7 +19,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/testenv"
+	"github.com/agentbox/agentbox/provider/local"
 )
 
 // waitLimit is how long anything may take before it counts as hung or leaked.
@@ -70,6 +72,13 @@ func newWorld(t *testing.T) *world {
 		t.Setenv(name, value)
 	}
 	return w
+}
+
+// provider stands in for testenv.Local, which builds the guest. Nothing can be built in here.
+func (w *world) provider() agentbox.Provider {
+	provider, err := local.New(local.Config{Home: w.home})
+	w.check(err)
+	return provider
 }
 
 // borrowImages makes a store of links to the layers that all tests share, so
