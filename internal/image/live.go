@@ -89,7 +89,6 @@ func (s *Store) installLive(ctx context.Context, layers []Layer, run Shell, name
 		return err
 	}
 	if err = b.install(ctx, run, "packages", names, before, whole, dropWork); err != nil {
-		// Independent: takeBack undoes the failed install.
 		_ = run(context.WithoutCancel(ctx), dpkg+takeBack+dropWork, nil, io.Discard) // or else the next call does it
 	}
 	return err
