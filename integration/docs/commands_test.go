@@ -70,6 +70,12 @@ func TestCommandsWork(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
+	shop := filepath.Join(testenv.Root(), "examples/shop") // its browser's packages are agentbox's choice
+	first := exec.CommandContext(t.Context(), testenv.Program(t, "cmd/agentbox"), "run", shop, "--script", shop+"/script.jsonl")
+	first.Dir, first.Env = t.TempDir(), append(os.Environ(), "AGENTBOX_HOME="+testenv.Home(t))
+	if out, err := first.CombinedOutput(); err != nil {
+		t.Fatalf("build the image of %s: %v\n%s", shop, err, out)
+	}
 	for _, p := range pages(t) {
 		session := p.session(t)
 		if session == "" {
