@@ -12,6 +12,7 @@ import (
 	"github.com/agentbox/agentbox/internal/network/policy"
 	"github.com/agentbox/agentbox/internal/sandbox/workload"
 	"github.com/agentbox/agentbox/internal/sandbox/workspace"
+	"github.com/agentbox/agentbox/internal/sys/sets"
 )
 
 // A Change says what to add to a kept sandbox, and what to withdraw. What it adds
@@ -129,14 +130,14 @@ func (c Change) applyFolders(r *record) error {
 		default:
 			r.Folders[i] = folder
 		}
-		r.SetFolders = append(without(r.SetFolders, []string{folder.Path}), folder.Path)
+		r.SetFolders = append(sets.Without(r.SetFolders, []string{folder.Path}), folder.Path)
 	}
 	return nil
 }
 
 // packages returns those that the user has asked for.
 func (r *record) packages() []string {
-	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(without(r.Request.Image.Packages, r.Removed), r.Added))))
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(sets.Without(r.Request.Image.Packages, r.Removed), r.Added))))
 }
 
 func (c Change) applyPackages(r *record) error {
@@ -145,8 +146,8 @@ func (c Change) applyPackages(r *record) error {
 			return fault.Hint(fault.Inputf("the sandbox was given no package %.80q", name), "remove any other inside, with apt-get")
 		}
 	}
-	r.Added = append(without(r.Added, slices.Concat(c.Withdraw.Packages, c.Packages)), c.Packages...)
-	r.Removed = without(slices.Concat(without(r.Removed, c.Withdraw.Packages), c.Withdraw.Packages), c.Packages)
+	r.Added = append(sets.Without(r.Added, slices.Concat(c.Withdraw.Packages, c.Packages)), c.Packages...)
+	r.Removed = sets.Without(slices.Concat(sets.Without(r.Removed, c.Withdraw.Packages), c.Withdraw.Packages), c.Packages)
 	return nil
 }
 
@@ -186,8 +187,4 @@ func names(assignments []string) (all []string) {
 		all = append(all, nameOf(assignment))
 	}
 	return all
-}
-
-func without(list, unwanted []string) []string {
-	return slices.DeleteFunc(slices.Clone(list), func(item string) bool { return slices.Contains(unwanted, item) })
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/agentbox/agentbox/internal/network/gateway"
 	"github.com/agentbox/agentbox/internal/private"
+	"github.com/agentbox/agentbox/internal/sys/sets"
 )
 
 // defaultLease is a pool's, for a request that names no duration.
@@ -58,7 +59,7 @@ func (u *update) setEnv(ctx context.Context, from, to []string) error {
 	if err := runner.Setenv(ctx, to...); err != nil { // first, since only this can be refused
 		return err
 	}
-	if gone := without(names(from), names(to)); len(gone) > 0 {
+	if gone := sets.Without(names(from), names(to)); len(gone) > 0 {
 		return runner.Unsetenv(ctx, gone...)
 	}
 	return nil
@@ -85,18 +86,18 @@ func (u *update) editNetwork(r *record, live *liveGateway) (*networkEdit, error)
 	if err != nil {
 		return nil, err
 	}
-	kitPorts := without(settings.Ports, r.Request.Network.Ports)
+	kitPorts := sets.Without(settings.Ports, r.Request.Network.Ports)
 	edit, err := u.checkedEdit(settings, live)
 	if err != nil {
 		return nil, err
 	}
 	// A kit's ports are not the record's own, but their withdrawal is.
 	r.Unpublished = slices.Clone(r.Unpublished)
-	for _, text := range without(kitPorts, edit.own.Ports) {
+	for _, text := range sets.Without(kitPorts, edit.own.Ports) {
 		port, _ := gateway.ParsePort(text) // a kit's port is a number
 		r.Unpublished = append(r.Unpublished, port.Sandbox)
 	}
-	r.setNetwork(edit.own.Without(gateway.Settings{Ports: without(kitPorts, u.change.Network.Ports)}))
+	r.setNetwork(edit.own.Without(gateway.Settings{Ports: sets.Without(kitPorts, u.change.Network.Ports)}))
 	return edit, nil
 }
 

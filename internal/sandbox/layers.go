@@ -13,16 +13,9 @@ func (u *update) changesImage() bool {
 // keepOldLayers saves the stored image from pruning. A pool keeps only the layers of
 // a sandbox's latest boot, which may be that of a change that fails.
 func (u *update) keepOldLayers() error {
-	return image.NewStore(u.store.Host.Dirs.Images, nil).Keep(u.Dir(), u.before.layers())
+	return image.NewStore(u.store.Host.Dirs.Images, nil).Keep(u.Dir(), u.before.Kits.Layers())
 }
 
 func (k *Kept) forgetOldLayers() error {
 	return image.NewStore(k.store.Host.Dirs.Images, nil).Forget(k.Dir())
-}
-
-func (r *record) layers() (layers []image.Layer) {
-	for _, l := range r.Kits.Image.Layers {
-		layers = append(layers, image.Layer(l))
-	}
-	return layers
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/sandbox/workspace"
+	"github.com/agentbox/agentbox/internal/sys/sets"
 )
 
 // reuse joins a kept sandbox that is of the kind ordered. The caller holds the life lock.
@@ -24,7 +25,7 @@ func (k *Kept) reuse(ctx context.Context, o *opening, stored *record) (*Session,
 	if err != nil || !o.perRun {
 		return session, err
 	}
-	if len(without(u.change.Network.Deny, stored.Request.Network.Deny)) > 0 {
+	if len(sets.Without(u.change.Network.Deny, stored.Request.Network.Deny)) > 0 {
 		k.store.notef("Sandbox %[1]s keeps this run's --deny rules, until `agentbox policy rm --sandbox %[1]s RULE`.", k.Name)
 	}
 	if u.next.Request.Limits != stored.Request.Limits {

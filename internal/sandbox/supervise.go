@@ -14,6 +14,7 @@ import (
 	"github.com/agentbox/agentbox/internal/network/gateway"
 	"github.com/agentbox/agentbox/internal/sandbox/supervisor"
 	"github.com/agentbox/agentbox/internal/sandbox/workload"
+	"github.com/agentbox/agentbox/internal/sys/sets"
 )
 
 // SuperviseCommand is the hidden subcommand of agentbox that must call [Store.Supervise] with its argument.
@@ -63,7 +64,7 @@ func (s *Store) Supervise(ctx context.Context, name string) error {
 
 func (k *Kept) bootIn(ctx context.Context, pool *agentbox.Pool, order bootOrder) (booted supervisor.Booted, err error) {
 	r := *order.Record
-	r.Request.Network.Secrets = without(r.Request.Network.Secrets, order.Withheld)
+	r.Request.Network.Secrets = sets.Without(r.Request.Network.Secrets, order.Withheld)
 	k.noteMissingSecrets(&r)
 	r.Request.Network.Secrets = slices.DeleteFunc(r.Request.Network.Secrets, k.store.lacksSecret)
 	plan := k.plan(&r)
@@ -107,7 +108,7 @@ func (k *Kept) catchUp(ctx context.Context, booted *record, withheld []string) e
 	if err != nil {
 		return err
 	}
-	stored.Request.Network.Secrets = without(stored.Request.Network.Secrets, withheld)
+	stored.Request.Network.Secrets = sets.Without(stored.Request.Network.Secrets, withheld)
 	if reflect.DeepEqual(stored.network(), booted.network()) && slices.Equal(stored.Unpublished, booted.Unpublished) {
 		return nil
 	}

@@ -43,8 +43,8 @@ func (s server) use(do func(*client.Client) error) error {
 }
 
 // reach calls use with the named sandbox, here or on the server, and with a
-// function that says whether its lease is to be renewed for a person.
-func (s server) reach(ctx context.Context, con *console.Console, name string, stay sandbox.Stay, use func(*agentbox.Lease, func() bool) error) error {
+// flag that says whether its lease lasts as long as the command.
+func (s server) reach(ctx context.Context, con *console.Console, name string, stay sandbox.Stay, use func(*agentbox.Lease, bool) error) error {
 	if s == "" {
 		kept, err := options.Kept(ctx, con, name)
 		if err != nil {
@@ -55,7 +55,7 @@ func (s server) reach(ctx context.Context, con *console.Console, name string, st
 			return err
 		}
 		defer session.Close()
-		return use(session.Lease, func() bool { return session.Renews })
+		return use(session.Lease, session.Renews)
 	}
 	return s.use(func(c *client.Client) error {
 		record, err := find(ctx, c, name)
@@ -66,7 +66,7 @@ func (s server) reach(ctx context.Context, con *console.Console, name string, st
 		if err != nil {
 			return err
 		}
-		return use(lease, func() bool { return record.Metadata["lease"] != "fixed" })
+		return use(lease, record.Metadata["lease"] != "fixed")
 	})
 }
 

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/sys/sets"
 	"github.com/agentbox/agentbox/internal/wire"
 )
 
@@ -14,7 +15,7 @@ func (s Settings) With(more Settings) Settings {
 	theirs := more.lists()
 	for i, list := range s.lists() {
 		if len(*theirs[i]) > 0 {
-			*list = append(without(*list, *theirs[i]), *theirs[i]...)
+			*list = append(sets.Without(*list, *theirs[i]), *theirs[i]...)
 		}
 	}
 	return s
@@ -24,7 +25,7 @@ func (s Settings) With(more Settings) Settings {
 func (s Settings) Without(less Settings) Settings {
 	theirs := less.lists()
 	for i, list := range s.lists() {
-		*list = without(*list, *theirs[i])
+		*list = sets.Without(*list, *theirs[i])
 	}
 	return s
 }
@@ -36,14 +37,6 @@ func (s Settings) Empty() bool {
 
 func (s *Settings) lists() []*[]string {
 	return []*[]string{&s.Allow, &s.Deny, &s.Hosts, &s.Secrets, &s.Ports}
-}
-
-func without(list, unwanted []string) []string {
-	drop := map[string]bool{}
-	for _, item := range unwanted {
-		drop[item] = true
-	}
-	return slices.DeleteFunc(slices.Clone(list), func(item string) bool { return drop[item] })
 }
 
 // An Edit is a change of settings. The caller has checked that the secrets it adds exist.

@@ -43,7 +43,7 @@ func (b builder) assemble(ctx context.Context, p *Bundle, extra agentbox.Image) 
 		p.Image.Layers = kept
 	}
 	p.BaseLayers = len(p.Image.Layers)
-	installed := func() (map[string]string, error) { return b.loader.Store.Packages(fromPool(p.Image.Layers)) }
+	installed := func() (map[string]string, error) { return b.loader.Store.Packages(p.Layers()) }
 	if err := kit.CheckPackages(b.kits(), installed); err != nil {
 		return image.Config{}, err
 	}

@@ -59,6 +59,9 @@ type Kit struct {
 	Pin string `json:"pin,omitempty"`
 }
 
+// Layers returns the image's layers as the image store names them.
+func (p *Bundle) Layers() []image.Layer { return fromPool(p.Image.Layers) }
+
 // Skipped lists the optional things that the sandbox goes without.
 func (p *Bundle) Skipped() []kit.Skipped { return p.Setup.Skipped }
 
