@@ -12,6 +12,7 @@ import (
 
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/sandbox/gitbox"
 	"github.com/agentbox/agentbox/internal/sys/atomicfile"
 	"github.com/agentbox/agentbox/internal/sys/capture"
 	"github.com/agentbox/agentbox/internal/sys/gitrepo"
@@ -61,10 +62,10 @@ func (c *Clone) Branch(ctx context.Context, pool *agentbox.Pool, r Review, branc
 	if err != nil {
 		return nil, fmt.Errorf("read the clone's commits: %w", err)
 	}
-	if err := withGit(ctx, pool, c.Top(), sourceMounts(user, agentbox.ReadWrite), func(g git) error {
-		command := g.command(".", branchScript, branch, tip)
+	if err := withGit(ctx, pool, c.Top(), sourceMounts(user, agentbox.ReadWrite), func(g gitbox.Git) error {
+		command := g.Command(".", branchScript, branch, tip)
 		command.Stdin = io.NewSectionReader(pack, 0, maxFile)
-		result, err := g.runner.Run(ctx, command)
+		result, err := g.Runner.Run(ctx, command)
 		return cmp.Or(err, fault.Input(result.Err()))
 	}); err != nil {
 		return nil, fmt.Errorf("make branch %s: %w", branch, err)
@@ -87,15 +88,15 @@ func (c *Clone) Branch(ctx context.Context, pool *agentbox.Pool, r Review, branc
 
 // export writes a pack of what the user lacks of the clone's work, and returns the commit at its tip.
 func (c *Clone) export(ctx context.Context, pool *agentbox.Pool, message string, pack io.Writer) (tip string, err error) {
-	err = withGit(ctx, pool, c.Top(), CloneMounts(c.dir, c.Top(), agentbox.CopyOnWrite), func(g git) error {
-		tips, err := g.hashes(ctx, nil, tipScript, message)
+	err = withGit(ctx, pool, c.Top(), CloneMounts(c.dir, c.Top(), agentbox.CopyOnWrite), func(g gitbox.Git) error {
+		tips, err := g.Hashes(ctx, nil, tipScript, message)
 		if err != nil || len(tips) != 1 {
 			return cmp.Or(err, errors.New("there is no commit"))
 		}
 		tip = tips[0]
-		command := g.command(".", `{ echo "$1"; sed 's/^/^/'; } | git rev-list --ignore-missing --objects --stdin | git pack-objects --quiet --stdout`, tip)
+		command := g.Command(".", `{ echo "$1"; sed 's/^/^/'; } | git rev-list --ignore-missing --objects --stdin | git pack-objects --quiet --stdout`, tip)
 		command.Stdin, command.Stdout = strings.NewReader(strings.Join(c.state.Origin, "\n")), capture.AtMost(pack, maxFile)
-		result, err := g.runner.Run(ctx, command)
+		result, err := g.Runner.Run(ctx, command)
 		return cmp.Or(err, result.Err())
 	})
 	return tip, err

@@ -19,6 +19,7 @@ import (
 
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/sandbox/gitbox"
 	"github.com/agentbox/agentbox/internal/sys/archive"
 	"github.com/agentbox/agentbox/internal/sys/gitrepo"
 )
@@ -41,7 +42,7 @@ func NewClone(ctx context.Context, pool *agentbox.Pool, folder, dir string, hidd
 	}
 	const into = "/mnt/agentbox-clone"
 	mounts := append(sourceMounts(source, agentbox.ReadOnly), agentbox.Mount{Source: c.path("tree"), Target: into, Access: agentbox.ReadWrite})
-	err = withGit(ctx, pool, source.Top, mounts, func(g git) error { return c.fill(ctx, g, source, into, hidden) })
+	err = withGit(ctx, pool, source.Top, mounts, func(g gitbox.Git) error { return c.fill(ctx, g, source, into, hidden) })
 	if err == nil {
 		// Make the user's folder, which git does not track if it is empty or all ignored.
 		err = withRoot(c.path("tree"), func(tree *os.Root) error {
@@ -72,17 +73,17 @@ func withRoot(dir string, do func(*os.Root) error) error {
 	return do(root)
 }
 
-func (c *Clone) fill(ctx context.Context, g git, source gitrepo.Repo, into string, hidden []string) error {
-	if _, err := g.run(ctx, "/", globalIgnores(ctx), `mkdir -p ~/.config/git; cat >~/.config/git/ignore`); err != nil {
+func (c *Clone) fill(ctx context.Context, g gitbox.Git, source gitrepo.Repo, into string, hidden []string) error {
+	if _, err := g.Run(ctx, "/", globalIgnores(ctx), `mkdir -p ~/.config/git; cat >~/.config/git/ignore`); err != nil {
 		return err
 	}
 	return withRoot(source.Top, func(user *os.Root) error {
-		files, repositories, err := g.list(ctx, user)
+		files, repositories, err := list(ctx, g, user)
 		if err != nil {
 			return err
 		}
 		files = slices.DeleteFunc(files, func(name string) bool { return slices.Contains(hidden, filepath.Join(source.Top, name)) })
-		if c.state.Origin, err = g.hashes(ctx, nil, `for dir; do git -C "$dir" rev-list --no-walk --all; done`, repositories...); err != nil {
+		if c.state.Origin, err = g.Hashes(ctx, nil, `for dir; do git -C "$dir" rev-list --no-walk --all; done`, repositories...); err != nil {
 			return err
 		}
 		group, ctx := errgroup.WithContext(ctx)
@@ -105,7 +106,7 @@ func (c *Clone) fill(ctx context.Context, g git, source gitrepo.Repo, into strin
 }
 
 // copyGitDir gives the repository in dir a git folder in the clone, and stores its history under name.
-func (c *Clone) copyGitDir(ctx context.Context, g git, source gitrepo.Repo, dir, into, name string) error {
+func (c *Clone) copyGitDir(ctx context.Context, g gitbox.Git, source gitrepo.Repo, dir, into, name string) error {
 	nested, err := gitrepo.At(filepath.Join(source.Top, dir))
 	if err != nil {
 		return err
@@ -116,7 +117,7 @@ func (c *Clone) copyGitDir(ctx context.Context, g git, source gitrepo.Repo, dir,
 	if err := linkObjects(nested, filepath.Join(c.path("objects"), name)); err != nil {
 		return err
 	}
-	_, err = g.run(ctx, dir, nil, cloneScript, into, path.Join(objectsTarget, name))
+	_, err = g.Run(ctx, dir, nil, cloneScript, into, path.Join(objectsTarget, name))
 	return err
 }
 

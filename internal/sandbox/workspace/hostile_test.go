@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/agentbox/agentbox/internal/sandbox/gitbox"
+
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/testenv"
 	"github.com/agentbox/agentbox/internal/wire"
@@ -68,7 +70,7 @@ func TestGitsAnswersAreBounded(t *testing.T) {
 	for want, answers := range map[string][2]string{
 		fmt.Sprint("more than ", maxFiles, " files"): {strings.Repeat("\ta\x00", maxFiles+1), "0 0 0"},
 		"MiB of names":   {"\tone/\x00\ttwo/\x00" + long, "0 0 0"}, // once for each repository
-		"over the limit": {"", strings.Repeat("0 ", maxAnswer)},
+		"over the limit": {"", strings.Repeat("0 ", gitbox.MaxAnswer)},
 	} {
 		if _, err := c.Review(t.Context(), lyingGit(t, answers[0], answers[1])); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/agentbox/agentbox"
+	"github.com/agentbox/agentbox/internal/sandbox/gitbox"
 	"github.com/agentbox/agentbox/internal/sys/gitrepo"
 	"github.com/agentbox/agentbox/internal/sys/plural"
 )
@@ -66,8 +67,8 @@ func (c *Clone) Review(ctx context.Context, pool *agentbox.Pool) (r Review, err 
 	var now versions
 	err = withRoot(c.path("tree"), func(tree *os.Root) error {
 		var files []string
-		if err := withGit(ctx, pool, c.Top(), CloneMounts(c.dir, c.Top(), agentbox.ReadOnly), func(g git) (err error) {
-			if files, r.repositories, err = g.list(ctx, tree); err != nil {
+		if err := withGit(ctx, pool, c.Top(), CloneMounts(c.dir, c.Top(), agentbox.ReadOnly), func(g gitbox.Git) (err error) {
+			if files, r.repositories, err = list(ctx, g, tree); err != nil {
 				return err
 			}
 			return c.history(ctx, g, &r)
@@ -102,8 +103,8 @@ const historyScript = `
 	git worktree list --porcelain | sed -n '/^prunable/p' | wc -l
 	echo "$head"`
 
-func (c *Clone) history(ctx context.Context, g git, r *Review) error {
-	out, err := g.run(ctx, ".", slices.Concat(c.state.Origin, c.state.Taken), historyScript, r.repositories[1:]...)
+func (c *Clone) history(ctx context.Context, g gitbox.Git, r *Review) error {
+	out, err := g.Run(ctx, ".", slices.Concat(c.state.Origin, c.state.Taken), historyScript, r.repositories[1:]...)
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,6 @@
-// Package gitrepo finds the parts of a git repository on the host, and fetches
-// remote ones. It never runs git on a repository that it did not just make,
-// since a repository's hooks and settings can run any program.
+// Package gitrepo finds and reads the parts of a git repository on the host, and
+// fetches remote ones. A repository's hooks and settings can run any program, so on
+// one that it did not just make it runs only the commands that [Query] allows.
 package gitrepo
 
 import (
