@@ -13,6 +13,8 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+
+	"github.com/agentbox/agentbox/internal/sandbox/filetree"
 )
 
 // files describes a tree: a link's content starts with "->".
@@ -75,9 +77,9 @@ func reopen(t *testing.T, old *Clone) *Clone {
 	return c
 }
 
-func scanAll(t *testing.T, dir string) (found versions) {
-	if err := withRoot(dir, func(root *os.Root) (err error) {
-		found, err = scan(t.Context(), root, slices.Collect(maps.Keys(readFiles(dir))), nil)
+func scanAll(t *testing.T, dir string) (found filetree.Versions) {
+	if err := filetree.WithRoot(dir, func(root *os.Root) (err error) {
+		found, err = filetree.Scan(t.Context(), root, slices.Collect(maps.Keys(readFiles(dir))), nil)
 		return err
 	}); err != nil {
 		t.Fatal(err)
@@ -99,8 +101,8 @@ var (
 
 // crashAt applies, and stops dead before the nth step. It reports whether there was one.
 func crashAt(t *testing.T, c *Clone, n int) (crashed bool) {
-	defer func() { interrupt, crashed = func() {}, recover() != nil }()
-	interrupt = func() {
+	defer func() { filetree.Interrupt, crashed = func() {}, recover() != nil }()
+	filetree.Interrupt = func() {
 		if n--; n < 0 {
 			panic("crash")
 		}
@@ -158,7 +160,7 @@ func TestTheUsersEditsAreNeverOverwritten(t *testing.T) {
 				r = reviewed(t, c)
 			}
 			want := readFiles(c.Top())
-			if err := c.Apply(t.Context(), r); !errors.Is(err, errConflict) {
+			if err := c.Apply(t.Context(), r); !errors.Is(err, filetree.ErrConflict) {
 				t.Errorf("%s (after the review: %v): got %v", name, late, err)
 			}
 			if diff := cmp.Diff(want, readFiles(c.Top())); diff != "" {
@@ -197,17 +199,17 @@ func TestAFileThatChangesAfterTheReviewIsNotApplied(t *testing.T) {
 }
 
 func checkName(t *testing.T, name string) {
-	if !isWorkingFile(name) {
+	if !filetree.IsWorkingFile(name) {
 		return
 	}
 	if full := strings.ToLower(filepath.Join("/top", name)) + "/"; !strings.HasPrefix(full, "/top/") || strings.Contains(full, "/.git/") {
 		t.Errorf("%q passes for a working file", name)
 	}
-	var back versions
-	if data, _ := json.Marshal(versions{name: "v"}); json.Unmarshal(data, &back) != nil || back[name] != "v" {
+	var back filetree.Versions
+	if data, _ := json.Marshal(filetree.Versions{name: "v"}); json.Unmarshal(data, &back) != nil || back[name] != "v" {
 		t.Errorf("%q is stored as %s", name, data)
 	}
-	if runBy(name) != "" && runBy("a/"+name) == "" {
+	if RunBy(name) != "" && RunBy("a/"+name) == "" {
 		t.Errorf("%q is flagged only at the top", name)
 	}
 }
@@ -221,7 +223,7 @@ func TestNoNameLeadsOutOrIntoGit(t *testing.T) {
 		}
 		checkName(t, name)
 	}
-	if isWorkingFile(".g\u200cit/config") || !isWorkingFile("a/.gitignore") || runBy("web/.github/workflows/ci.yml") != "CI" || runBy("workflows/ci.yml") != "" {
+	if filetree.IsWorkingFile(".g\u200cit/config") || !filetree.IsWorkingFile("a/.gitignore") || RunBy("web/.github/workflows/ci.yml") != "CI" || RunBy("workflows/ci.yml") != "" {
 		t.Error("a known name is misjudged")
 	}
 }

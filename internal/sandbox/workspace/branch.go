@@ -12,6 +12,7 @@ import (
 
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/sandbox/filetree"
 	"github.com/agentbox/agentbox/internal/sandbox/gitbox"
 	"github.com/agentbox/agentbox/internal/sys/atomicfile"
 	"github.com/agentbox/agentbox/internal/sys/capture"
@@ -64,7 +65,7 @@ func (c *Clone) Branch(ctx context.Context, pool *agentbox.Pool, r Review, branc
 	}
 	if err := withGit(ctx, pool, c.Top(), sourceMounts(user, agentbox.ReadWrite), func(g gitbox.Git) error {
 		command := g.Command(".", branchScript, branch, tip)
-		command.Stdin = io.NewSectionReader(pack, 0, maxFile)
+		command.Stdin = io.NewSectionReader(pack, 0, filetree.MaxFile)
 		result, err := g.Runner.Run(ctx, command)
 		return cmp.Or(err, fault.Input(result.Err()))
 	}); err != nil {
@@ -75,7 +76,7 @@ func (c *Clone) Branch(ctx context.Context, pool *agentbox.Pool, r Review, branc
 		return nil, fmt.Errorf("make branch %s: %w", branch, err)
 	}
 
-	c.state.Taken, c.state.Branched = append(c.state.Taken, r.head...), versions{}
+	c.state.Taken, c.state.Branched = append(c.state.Taken, r.head...), filetree.Versions{}
 	for _, change := range r.Changes {
 		if slices.ContainsFunc(r.repositories[1:], func(dir string) bool { return inside(dir, change.Path) }) {
 			left = append(left, change)
@@ -95,7 +96,7 @@ func (c *Clone) export(ctx context.Context, pool *agentbox.Pool, message string,
 		}
 		tip = tips[0]
 		command := g.Command(".", `{ echo "$1"; sed 's/^/^/'; } | git rev-list --ignore-missing --objects --stdin | git pack-objects --quiet --stdout`, tip)
-		command.Stdin, command.Stdout = strings.NewReader(strings.Join(c.state.Origin, "\n")), capture.AtMost(pack, maxFile)
+		command.Stdin, command.Stdout = strings.NewReader(strings.Join(c.state.Origin, "\n")), capture.AtMost(pack, filetree.MaxFile)
 		result, err := g.Runner.Run(ctx, command)
 		return cmp.Or(err, result.Err())
 	})

@@ -6,11 +6,10 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strconv"
-	"unicode/utf8"
 
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/sandbox/filetree"
 	"github.com/agentbox/agentbox/internal/sys/atomicfile"
 	"github.com/agentbox/agentbox/internal/sys/filelock"
 )
@@ -38,15 +37,15 @@ type state struct {
 	Version int    `json:"version"`
 	Top     string `json:"top"` // of the user's working tree
 	// Base is what the clone and the user's tree last had in common.
-	Base versions `json:"base"`
+	Base filetree.Versions `json:"base"`
 	// Branched are the changes that have been saved on a branch of the user's.
-	Branched versions `json:"branched,omitempty"`
+	Branched filetree.Versions `json:"branched,omitempty"`
 	// Origin are the commits that the user had when the clone was made. Taken are those whose
 	// work has been applied or branched since.
 	Origin []string `json:"origin,omitempty"`
 	Taken  []string `json:"taken,omitempty"`
 	// Applying is set while the user's tree may be half changed.
-	Applying *journal `json:"applying,omitempty"`
+	Applying *filetree.Journal `json:"applying,omitempty"`
 }
 
 // OpenClone opens the clone in dir, and first undoes an apply that a crash cut short.
@@ -100,30 +99,4 @@ func (c *Clone) save() error {
 		return err
 	}
 	return atomicfile.Write(c.path("clone.json"), data, 0o600)
-}
-
-// MarshalJSON quotes the names that are not valid UTF-8, and those that start with a quote.
-func (v versions) MarshalJSON() ([]byte, error) {
-	safe := make(map[string]version, len(v))
-	for name, version := range v {
-		if !utf8.ValidString(name) || name[0] == '"' {
-			name = strconv.Quote(name)
-		}
-		safe[name] = version
-	}
-	return json.Marshal(safe)
-}
-
-// UnmarshalJSON undoes MarshalJSON.
-func (v *versions) UnmarshalJSON(data []byte) error {
-	var safe map[string]version
-	err := json.Unmarshal(data, &safe)
-	*v = make(versions, len(safe))
-	for name, version := range safe {
-		if unquoted, err := strconv.Unquote(name); err == nil && name[0] == '"' {
-			name = unquoted
-		}
-		(*v)[name] = version
-	}
-	return err
 }

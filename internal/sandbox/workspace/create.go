@@ -19,6 +19,7 @@ import (
 
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/sandbox/filetree"
 	"github.com/agentbox/agentbox/internal/sandbox/gitbox"
 	"github.com/agentbox/agentbox/internal/sys/archive"
 	"github.com/agentbox/agentbox/internal/sys/gitrepo"
@@ -45,7 +46,7 @@ func NewClone(ctx context.Context, pool *agentbox.Pool, folder, dir string, hidd
 	err = withGit(ctx, pool, source.Top, mounts, func(g gitbox.Git) error { return c.fill(ctx, g, source, into, hidden) })
 	if err == nil {
 		// Make the user's folder, which git does not track if it is empty or all ignored.
-		err = withRoot(c.path("tree"), func(tree *os.Root) error {
+		err = filetree.WithRoot(c.path("tree"), func(tree *os.Root) error {
 			return tree.MkdirAll("."+strings.TrimPrefix(folder, source.Top), 0o755)
 		})
 	}
@@ -64,20 +65,11 @@ func sourceMounts(source gitrepo.Repo, access agentbox.Access) []agentbox.Mount 
 	return []agentbox.Mount{live(source.Top, agentbox.ReadOnly), live(source.Common, access)}
 }
 
-func withRoot(dir string, do func(*os.Root) error) error {
-	root, err := os.OpenRoot(dir)
-	if err != nil {
-		return err
-	}
-	defer root.Close()
-	return do(root)
-}
-
 func (c *Clone) fill(ctx context.Context, g gitbox.Git, source gitrepo.Repo, into string, hidden []string) error {
 	if _, err := g.Run(ctx, "/", globalIgnores(ctx), `mkdir -p ~/.config/git; cat >~/.config/git/ignore`); err != nil {
 		return err
 	}
-	return withRoot(source.Top, func(user *os.Root) error {
+	return filetree.WithRoot(source.Top, func(user *os.Root) error {
 		files, repositories, err := list(ctx, g, user)
 		if err != nil {
 			return err
@@ -88,8 +80,8 @@ func (c *Clone) fill(ctx context.Context, g gitbox.Git, source gitrepo.Repo, int
 		}
 		group, ctx := errgroup.WithContext(ctx)
 		group.Go(func() error {
-			return withRoot(c.path("tree"), func(tree *os.Root) (err error) {
-				c.state.Base, err = scan(ctx, user, files, tree)
+			return filetree.WithRoot(c.path("tree"), func(tree *os.Root) (err error) {
+				c.state.Base, err = filetree.Scan(ctx, user, files, tree)
 				return err
 			})
 		})
@@ -135,8 +127,8 @@ func linkObjects(source gitrepo.Repo, to string) error {
 	if err := os.Mkdir(to, 0o755); err != nil {
 		return err
 	}
-	return withRoot(from, func(objects *os.Root) error {
-		return withRoot(to, func(copies *os.Root) error {
+	return filetree.WithRoot(from, func(objects *os.Root) error {
+		return filetree.WithRoot(to, func(copies *os.Root) error {
 			return archive.Walk(objects, func(parent *os.Root, name string, info fs.FileInfo) error {
 				switch {
 				case name == "info":
@@ -150,7 +142,7 @@ func linkObjects(source gitrepo.Repo, to string) error {
 				if readable && hardLink(info, filepath.Join(from, name), filepath.Join(to, name)) {
 					return nil
 				}
-				_, err := copyEntry(parent, info.Name(), copies, name)
+				_, err := filetree.CopyEntry(parent, info.Name(), copies, name)
 				return err
 			})
 		})

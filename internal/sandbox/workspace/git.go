@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/agentbox/agentbox"
+	"github.com/agentbox/agentbox/internal/sandbox/filetree"
 	"github.com/agentbox/agentbox/internal/sandbox/gitbox"
 )
 
@@ -39,7 +40,7 @@ func list(ctx context.Context, g gitbox.Git, root *os.Root) (files, repositories
 		for record := range strings.SplitSeq(out, "\x00") {
 			stage, name, _ := strings.Cut(record, "\t")
 			name, nested := strings.CutSuffix(name, "/")
-			if !isWorkingFile(name) {
+			if !filetree.IsWorkingFile(name) {
 				continue
 			}
 			name, size = path.Join(dir, name), size+len(dir)

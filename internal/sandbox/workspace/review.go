@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/agentbox/agentbox"
+	"github.com/agentbox/agentbox/internal/sandbox/filetree"
 	"github.com/agentbox/agentbox/internal/sandbox/gitbox"
 	"github.com/agentbox/agentbox/internal/sys/gitrepo"
 	"github.com/agentbox/agentbox/internal/sys/plural"
@@ -25,7 +26,7 @@ type Change struct {
 	// Branched is set if the change is already on a branch of the user's.
 	Branched bool `json:"branched,omitempty"`
 
-	from, to version // the user's and the clone's
+	from, to filetree.Version // the user's and the clone's
 }
 
 // A Review is the work in a clone that the user does not have.
@@ -41,7 +42,7 @@ type Review struct {
 
 	head         []string // the clone's HEAD, unless it has no commit
 	repositories []string
-	agreed       versions // changes that the user's tree has too
+	agreed       filetree.Versions // changes that the user's tree has too
 }
 
 // Unapplied describes what would be lost with the clone, or returns "".
@@ -64,8 +65,8 @@ func (r Review) Unapplied() string {
 // Git, in a sandbox, only says which new files count: what is compared, shown
 // and applied are the bytes that the host reads.
 func (c *Clone) Review(ctx context.Context, pool *agentbox.Pool) (r Review, err error) {
-	var now versions
-	err = withRoot(c.path("tree"), func(tree *os.Root) error {
+	var now filetree.Versions
+	err = filetree.WithRoot(c.path("tree"), func(tree *os.Root) error {
 		var files []string
 		if err := withGit(ctx, pool, c.Top(), CloneMounts(c.dir, c.Top(), agentbox.ReadOnly), func(g gitbox.Git) (err error) {
 			if files, r.repositories, err = list(ctx, g, tree); err != nil {
@@ -76,7 +77,7 @@ func (c *Clone) Review(ctx context.Context, pool *agentbox.Pool) (r Review, err 
 			return err
 		}
 		files = slices.AppendSeq(slices.DeleteFunc(files, c.inBase), maps.Keys(c.state.Base))
-		now, err = scan(ctx, tree, files, nil)
+		now, err = filetree.Scan(ctx, tree, files, nil)
 		return err
 	})
 	if err == nil {
@@ -120,19 +121,19 @@ func (c *Clone) history(ctx context.Context, g gitbox.Git, r *Review) error {
 
 func (c *Clone) inBase(name string) bool { return c.state.Base[name] != "" }
 
-func (c *Clone) compare(ctx context.Context, now versions, r *Review) error {
+func (c *Clone) compare(ctx context.Context, now filetree.Versions, r *Review) error {
 	names := slices.Concat(slices.Collect(maps.Keys(now)), slices.Collect(maps.Keys(c.state.Base)))
 	names = slices.DeleteFunc(names, func(name string) bool { return now[name] == c.state.Base[name] })
 	slices.Sort(names)
 	names = slices.Compact(names)
-	r.Changes, r.agreed = []Change{}, versions{}
+	r.Changes, r.agreed = []Change{}, filetree.Versions{}
 	if len(names) == 0 {
 		return nil
 	}
-	return withRoot(c.Top(), func(user *os.Root) error {
-		theirs, err := scan(ctx, user, names, nil)
+	return filetree.WithRoot(c.Top(), func(user *os.Root) error {
+		theirs, err := filetree.Scan(ctx, user, names, nil)
 		for _, name := range names {
-			change := Change{Path: name, Status: "modified", RunBy: runBy(name), from: theirs[name], to: now[name]}
+			change := Change{Path: name, Status: "modified", RunBy: RunBy(name), from: theirs[name], to: now[name]}
 			switch {
 			case change.from == change.to:
 				r.agreed[name] = change.to

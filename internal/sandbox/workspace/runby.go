@@ -27,8 +27,8 @@ var runners = []struct{ tool, patterns string }{
 // configures CI or says who must review.
 func SteersCI(name string) bool { return matchesAny(steersCI, name) }
 
-// runBy returns the tool that runs the named file by itself, or "".
-func runBy(name string) string {
+// RunBy returns the tool that runs the named file by itself, or "".
+func RunBy(name string) string {
 	for _, runner := range runners {
 		if matchesAny(runner.patterns, name) {
 			return runner.tool

@@ -7,7 +7,7 @@ func TestWhatSteersCIIsFlagged(t *testing.T) {
 		".gitlab/ci/test.yml": "CI", ".ci": "CI", ".ci/run": "CI", "docs/CODEOWNERS": "CI", ".github/dependabot.yml": "CI",
 		".woodpecker.yaml": "CI", ".github/copilot-instructions.md": "coding agents", "ci/run": "", ".cid": "",
 	} {
-		if got := runBy(name); got != want {
+		if got := RunBy(name); got != want {
 			t.Errorf("%s is run by %q, want %q", name, got, want)
 		}
 	}

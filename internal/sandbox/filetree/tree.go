@@ -1,9 +1,12 @@
-package workspace
+// Package filetree reads, compares and changes the files of a tree that a sandbox can write.
+// It follows no link, and changes a tree whole or not at all.
+package filetree
 
 import (
 	"context"
 	"crypto/sha256"
 	"encoding/base64"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -14,35 +17,39 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"syscall"
+	"unicode/utf8"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/agentbox/agentbox/internal/sys/archive"
 )
 
-const maxFile = 16 << 30
+// MaxFile is the size of the largest file that is read.
+const MaxFile = 16 << 30
 
-// A version identifies what git would record of a file: a letter for its kind,
+// A Version identifies what git would record of a file: a letter for its kind,
 // and the hash of its content. It is empty if there is no such file.
-type version string
+type Version string
 
+// The first letter of a Version.
 const (
-	plain      = 'f'
-	executable = 'x'
-	link       = 'l'
+	Plain      = 'f'
+	Executable = 'x'
+	Link       = 'l'
 )
 
-// versions maps slash-separated names to versions.
-type versions map[string]version
+// Versions maps slash-separated names to versions.
+type Versions map[string]Version
 
 var buffers = sync.Pool{New: func() any { return new([64 << 10]byte) }}
 
-// read returns the version of an entry of dir. A nil dir stands for a folder that does not
+// Read returns the version of an entry of dir. A nil dir stands for a folder that does not
 // exist. If to is not nil, the content is also copied to the writer that it returns.
-func read(dir *os.Root, base string, to func(fs.FileInfo) (io.Writer, error)) (version, error) {
+func Read(dir *os.Root, base string, to func(fs.FileInfo) (io.Writer, error)) (Version, error) {
 	if dir == nil {
 		return "", nil
 	}
@@ -62,19 +69,19 @@ func read(dir *os.Root, base string, to func(fs.FileInfo) (io.Writer, error)) (v
 		if err != nil {
 			return "", err
 		}
-		kind, content = link, strings.NewReader(target)
+		kind, content = Link, strings.NewReader(target)
 	case !info.Mode().IsRegular():
 		return "", nil
-	case info.Size() > maxFile:
-		return "", fmt.Errorf("%q is over the limit of %d GiB", base, maxFile>>30)
+	case info.Size() > MaxFile:
+		return "", fmt.Errorf("%q is over the limit of %d GiB", base, MaxFile>>30)
 	default:
 		file, err := archive.OpenRegular(dir, base, os.O_RDONLY, 0)
 		if err != nil {
 			return "", err
 		}
 		defer file.Close()
-		if kind, content = plain, io.LimitReader(file, info.Size()); info.Mode()&0o100 != 0 {
-			kind = executable
+		if kind, content = Plain, io.LimitReader(file, info.Size()); info.Mode()&0o100 != 0 {
+			kind = Executable
 		}
 	}
 	hash := sha256.New()
@@ -89,17 +96,22 @@ func read(dir *os.Root, base string, to func(fs.FileInfo) (io.Writer, error)) (v
 	buffer := buffers.Get().(*[64 << 10]byte)
 	defer buffers.Put(buffer)
 	_, err = io.CopyBuffer(w, content, buffer[:])
-	return version(base64.RawURLEncoding.AppendEncode([]byte{kind}, hash.Sum(nil))), err
+	return NewVersion(kind, hash.Sum(nil)), err
 }
 
-// copyEntry copies a file or a link under a new name, and returns its version.
-func copyEntry(from *os.Root, base string, to *os.Root, name string) (version, error) {
+// NewVersion returns the version of a file of that kind, whose content has that SHA-256 hash.
+func NewVersion(kind byte, hash []byte) Version {
+	return Version(base64.RawURLEncoding.AppendEncode([]byte{kind}, hash))
+}
+
+// CopyEntry copies a file or a link under a new name, and returns its version.
+func CopyEntry(from *os.Root, base string, to *os.Root, name string) (Version, error) {
 	var (
 		source fs.FileInfo
 		file   *os.File
 		target strings.Builder
 	)
-	v, err := read(from, base, func(info fs.FileInfo) (_ io.Writer, err error) {
+	v, err := Read(from, base, func(info fs.FileInfo) (_ io.Writer, err error) {
 		if source = info; !info.Mode().IsRegular() {
 			return &target, nil
 		}
@@ -121,9 +133,9 @@ func copyEntry(from *os.Root, base string, to *os.Root, name string) (version, e
 	return v, err
 }
 
-// enter opens a folder below root. It returns nil if a link or a file is in the way, or a part
+// Enter opens a folder below root. It returns nil if a link or a file is in the way, or a part
 // is missing. If made is not nil, it creates missing parts instead, and calls made for each.
-func enter(root *os.Root, name string, made func(parent *os.Root, base string) error) (*os.Root, error) {
+func Enter(root *os.Root, name string, made func(parent *os.Root, base string) error) (*os.Root, error) {
 	dir, err := root.OpenRoot(".")
 	for base := range strings.SplitSeq(name, "/") {
 		if err != nil || base == "." {
@@ -156,9 +168,9 @@ func enterOne(parent *os.Root, base string, made func(*os.Root, string) error) (
 	return parent.OpenRoot(base)
 }
 
-// inFolder calls do with the folder that holds name, as enter returns it.
-func inFolder(root *os.Root, name string, do func(dir *os.Root, base string) error) error {
-	dir, err := enter(root, path.Dir(name), nil)
+// InFolder calls do with the folder that holds name, as Enter returns it.
+func InFolder(root *os.Root, name string, do func(dir *os.Root, base string) error) error {
+	dir, err := Enter(root, path.Dir(name), nil)
 	if err != nil {
 		return err
 	}
@@ -168,29 +180,29 @@ func inFolder(root *os.Root, name string, do func(dir *os.Root, base string) err
 	return do(dir, path.Base(name))
 }
 
-// versionOf returns the version of one file below root.
-func versionOf(root *os.Root, name string) (v version, err error) {
-	err = inFolder(root, name, func(dir *os.Root, base string) error {
-		v, err = read(dir, base, nil)
+// VersionOf returns the version of one file below root.
+func VersionOf(root *os.Root, name string) (v Version, err error) {
+	err = InFolder(root, name, func(dir *os.Root, base string) error {
+		v, err = Read(dir, base, nil)
 		return err
 	})
 	return v, err
 }
 
-// scan returns the versions of those of names that are below root, a folder at
+// Scan returns the versions of those of names that are below root, a folder at
 // a time on every CPU. If into is not nil, it also copies them there.
-func scan(ctx context.Context, root *os.Root, names []string, into *os.Root) (versions, error) {
+func Scan(ctx context.Context, root *os.Root, names []string, into *os.Root) (Versions, error) {
 	folders := map[string][]string{}
 	for _, name := range names {
 		folders[path.Dir(name)] = append(folders[path.Dir(name)], name)
 	}
 	var mu sync.Mutex
-	found := make(versions, len(names))
+	found := make(Versions, len(names))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(runtime.GOMAXPROCS(0))
 	for _, folder := range slices.Sorted(maps.Keys(folders)) { // in order, since neighbouring folders share disk blocks
 		group.Go(func() error {
-			return scanFolder(ctx, root, folder, folders[folder], into, func(name string, v version) {
+			return scanFolder(ctx, root, folder, folders[folder], into, func(name string, v Version) {
 				mu.Lock()
 				defer mu.Unlock()
 				found[name] = v
@@ -200,20 +212,20 @@ func scan(ctx context.Context, root *os.Root, names []string, into *os.Root) (ve
 	return found, group.Wait()
 }
 
-func scanFolder(ctx context.Context, root *os.Root, folder string, names []string, into *os.Root, note func(string, version)) error {
-	from, err := enter(root, folder, nil)
+func scanFolder(ctx context.Context, root *os.Root, folder string, names []string, into *os.Root, note func(string, Version)) error {
+	from, err := Enter(root, folder, nil)
 	if from == nil {
 		return err
 	}
 	defer from.Close()
-	visit := func(base string) (version, error) { return read(from, base, nil) }
+	visit := func(base string) (Version, error) { return Read(from, base, nil) }
 	if into != nil {
-		to, err := enter(into, folder, func(*os.Root, string) error { return nil })
+		to, err := Enter(into, folder, func(*os.Root, string) error { return nil })
 		if to == nil {
 			return errors.Join(fmt.Errorf("make folder %q", folder), err)
 		}
 		defer to.Close()
-		visit = func(base string) (version, error) { return copyEntry(from, base, to, base) }
+		visit = func(base string) (Version, error) { return CopyEntry(from, base, to, base) }
 	}
 	for _, name := range names {
 		v, err := visit(path.Base(name))
@@ -230,9 +242,9 @@ func scanFolder(ctx context.Context, root *os.Root, folder string, names []strin
 	return nil
 }
 
-// isWorkingFile reports whether a name that came from a sandbox is safe to use for a working
+// IsWorkingFile reports whether a name that came from a sandbox is safe to use for a working
 // file: it is below the top, and not in a git folder under any spelling.
-func isWorkingFile(name string) bool {
+func IsWorkingFile(name string) bool {
 	if !filepath.IsLocal(name) || path.Clean(name) != name || name == "." {
 		return false
 	}
@@ -249,4 +261,40 @@ func isWorkingFile(name string) bool {
 		}
 	}
 	return true
+}
+
+// MarshalJSON quotes the names that are not valid UTF-8, and those that start with a quote.
+func (v Versions) MarshalJSON() ([]byte, error) {
+	safe := make(map[string]Version, len(v))
+	for name, version := range v {
+		if !utf8.ValidString(name) || name[0] == '"' {
+			name = strconv.Quote(name)
+		}
+		safe[name] = version
+	}
+	return json.Marshal(safe)
+}
+
+// UnmarshalJSON undoes MarshalJSON.
+func (v *Versions) UnmarshalJSON(data []byte) error {
+	var safe map[string]Version
+	err := json.Unmarshal(data, &safe)
+	*v = make(Versions, len(safe))
+	for name, version := range safe {
+		if unquoted, err := strconv.Unquote(name); err == nil && name[0] == '"' {
+			name = unquoted
+		}
+		(*v)[name] = version
+	}
+	return err
+}
+
+// WithRoot calls do with dir open.
+func WithRoot(dir string, do func(*os.Root) error) error {
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	return do(root)
 }

@@ -1,4 +1,4 @@
-package workspace
+package filetree
 
 import (
 	"strconv"
@@ -13,7 +13,7 @@ func FuzzAQuotedNameReadsBack(f *testing.F) {
 		f.Add(name)
 	}
 	f.Fuzz(func(t *testing.T, name string) {
-		quoted := quote(name)
+		quoted := Quote(name)
 		read := quoted
 		if strings.HasPrefix(quoted, `"`) {
 			read, _ = strconv.Unquote(quoted)

@@ -1,0 +1,52 @@
+package sandboxcmd
+
+import (
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/agentbox/agentbox"
+	"github.com/agentbox/agentbox/internal/cli/console"
+	"github.com/agentbox/agentbox/internal/cli/options"
+	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/sandbox/workspace"
+)
+
+func diffCommand(con *console.Console) *cobra.Command {
+	var asJSON, names bool
+	cmd := &cobra.Command{
+		Use: "diff NAME", Short: "Show what apply would change in your working tree",
+		Example: "  agentbox diff claude-api\n  agentbox diff claude-api --name-status",
+		Args:    cobra.ExactArgs(1), ValidArgsFunction: completeNames(con),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			kept, err := options.Kept(cmd.Context(), con, args[0])
+			if err != nil {
+				return err
+			}
+			return kept.Review(cmd.Context(), func(_ *agentbox.Pool, clone *workspace.Clone, r workspace.Review) error {
+				if asJSON {
+					return con.JSON(r)
+				}
+				defer warnRiskyChanges(con, r)
+				if names {
+					return listChanges(con, r.Changes)
+				}
+				if console.IsTerminal(con.Out) {
+					return clone.Diff(printable{con.Out}, r.Changes)
+				}
+				return clone.Diff(con.Out, r.Changes)
+			})
+		},
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "list the changes as JSON")
+	cmd.Flags().BoolVar(&names, "name-status", false, "list the changed files only")
+	return cmd
+}
+
+// printable keeps a patch from steering the terminal.
+type printable struct{ to io.Writer }
+
+func (p printable) Write(text []byte) (int, error) {
+	_, err := io.WriteString(p.to, fault.Printable(string(text)))
+	return len(text), err
+}
