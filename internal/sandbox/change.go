@@ -103,31 +103,23 @@ func (c Change) applyFolders(r *record) error {
 	index := func(path string) int {
 		return slices.IndexFunc(r.Folders, func(f workspace.Folder) bool { return f.Path == path })
 	}
-	cloneStays := func(path string) error {
-		return fault.Hint(fault.Inputf("%s is the sandbox's clone, which stays as it is", path), "take its work with `agentbox apply`, and make another sandbox")
-	}
 	for _, name := range c.Withdraw.Folders {
 		// The folder may be gone, or have become a link.
 		path, _ := filepath.Abs(strings.TrimSuffix(name, ":ro"))
 		if real, err := filepath.EvalSymlinks(path); err == nil && index(path) < 0 {
 			path = real
 		}
-		switch i := index(path); {
-		case i < 0:
+		i := index(path)
+		if i < 0 {
 			return fault.Inputf("the sandbox has no folder %s: it has %v", path, r.Folders)
-		case i == 0 && r.Cloned != "":
-			return cloneStays(path)
-		default:
-			r.Folders = slices.Delete(r.Folders, i, i+1)
 		}
+		r.Folders = slices.Delete(r.Folders, i, i+1)
 	}
 	for _, folder := range c.Folders {
 		switch i := index(folder.Path); {
-		case r.Cloned != "" && strings.HasPrefix(folder.Path+"/", r.Cloned+"/"):
-			return cloneStays(r.Cloned)
 		case i < 0:
 			r.Folders = append(r.Folders, folder)
-		default:
+		case r.Folders[i].ReadOnly != folder.ReadOnly: // a clone that is named again stays one
 			r.Folders[i] = folder
 		}
 		r.SetFolders = append(sets.Without(r.SetFolders, []string{folder.Path}), folder.Path)

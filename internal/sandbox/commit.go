@@ -28,6 +28,11 @@ func (u *update) apply(ctx context.Context) (err error) {
 			}
 		}
 	}()
+	if u.outcome.Restarted { // only a stopped sandbox's work is final
+		if err := u.checkWithdrawnClones(ctx); err != nil {
+			return err
+		}
+	}
 	if u.client != nil && u.change.changesPackages() {
 		if err := u.changePackages(ctx); err != nil {
 			return err

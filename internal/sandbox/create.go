@@ -9,8 +9,6 @@ import (
 
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/fault"
-	"github.com/agentbox/agentbox/internal/sandbox/workspace"
-	"github.com/agentbox/agentbox/internal/sys/removeall"
 )
 
 // create makes the sandbox and boots it, or leaves nothing of it. The caller holds the life lock.
@@ -73,16 +71,12 @@ func (k *Kept) firstRecord(ctx context.Context, pool *agentbox.Pool, o *opening)
 	if err := k.store.checkSecrets(slices.Concat(change.Network.Secrets, o.visit.extra.Secrets)); err != nil {
 		return nil, err
 	}
-	r := &record{Created: time.Now().UTC(), Request: o.Request, Folders: o.Folders, Cloned: o.cloned, Temporary: true}
+	r := &record{Created: time.Now().UTC(), Request: o.Request, Folders: o.Folders, CloneAll: o.Clone, Temporary: true}
 	r.Request.Keep, r.Request.Duration, r.FixedLease, r.Env = k.Name, change.Lease, change.FixedLease, change.Env
 	r.setNetwork(change.Network)
 	var err error
-	if r.Kits, err = o.kits.Build(ctx, pool, o.Request); err != nil || r.Cloned == "" {
-		return r, err
-	}
-	defer k.store.Host.Step("Cloning " + r.Cloned)()
-	if err := removeall.Tree(k.path(cloneDir)); err != nil { // one that a crash left unfinished
+	if r.Kits, err = o.kits.Build(ctx, pool, o.Request); err != nil {
 		return nil, err
 	}
-	return r, workspace.NewClone(ctx, pool, r.Folders[0].Path, k.path(cloneDir), r.Kits.Hidden)
+	return r, k.makeClones(ctx, pool, r, nil)
 }

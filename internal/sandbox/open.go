@@ -12,7 +12,6 @@ import (
 	"github.com/agentbox/agentbox/internal/network/gateway"
 	"github.com/agentbox/agentbox/internal/sandbox/workload"
 	"github.com/agentbox/agentbox/internal/sandbox/workspace"
-	"github.com/agentbox/agentbox/internal/sys/gitrepo"
 )
 
 // An Order asks a store for a sandbox of this machine's user.
@@ -22,7 +21,7 @@ type Order struct {
 	Name string
 	// Provider is the default one if empty, or that of the sandbox that is reused.
 	Provider string
-	// Clone puts a private copy of its repository in the place of the first folder.
+	// Clone puts a private copy of its repository in the place of each writable folder.
 	Clone bool
 	// FixedLease says that the user chose the request's Duration, which is then not renewed.
 	FixedLease bool
@@ -51,13 +50,12 @@ type opening struct {
 	visit  visit
 	perRun bool // the order's grants are the visit's, and not the sandbox's
 
-	kits   *workload.Selection
-	cloned string // the top of the working tree to clone
+	kits *workload.Selection
 }
 
 func (s *Store) open(ctx context.Context, o *opening) (_ *Session, err error) {
 	o.Spec = o.personal(o.FixedLease)
-	if err := o.check(s.Host); err != nil {
+	if err := o.check(ctx, s.Host); err != nil {
 		return nil, err
 	}
 	if o.kits, err = workload.Select(ctx, s.Host, o.choice()); err != nil {
@@ -66,7 +64,7 @@ func (s *Store) open(ctx context.Context, o *opening) (_ *Session, err error) {
 	defer o.kits.Close()
 	name := cmp.Or(o.Name, defaultName(o.kits.Name(), o.Folders))
 	if o.Remove && o.Name == "" {
-		if !o.Clone {
+		if len(cloneTops(o.Folders)) == 0 {
 			return s.startUnnamed(ctx, o)
 		}
 		name = name[:min(len(name), 56)] + "-" + strings.ToLower(rand.Text()[:6])
@@ -95,32 +93,25 @@ func (s *Store) open(ctx context.Context, o *opening) (_ *Session, err error) {
 	}
 }
 
-func (o *opening) check(host Host) error {
+func (o *opening) check(ctx context.Context, host Host) (err error) {
 	if o.Name != "" {
 		if err := home.CheckName(o.Name); err != nil {
 			return err
 		}
 	}
-	if err := checkFolders(o.Folders); err != nil || !o.Clone {
+	if err := checkFolders(o.Folders); err != nil {
 		return err
 	}
-	if len(o.Folders) == 0 {
-		return fault.Inputf("there is no folder to clone")
+	if o.Folders, err = assignClones(ctx, host.Dirs, o.Folders, func(workspace.Folder) bool { return o.Clone }); err != nil {
+		return err
 	}
-	first := o.Folders[0]
-	source, err := gitrepo.Find(first.Path)
 	switch {
-	case errors.Is(err, gitrepo.ErrNone) || err == nil && source.Top == "":
-		return fault.Hint(fault.Inputf("clone %s: it is not in a git repository's working tree", first.Path),
-			"run `git init` there, or leave out --clone")
-	case err != nil:
-		return err
-	case first.ReadOnly:
+	case o.Clone && len(o.Folders) == 0:
+		return fault.Inputf("there is no folder to clone")
+	case o.Clone && len(cloneTops(o.Folders)) == 0:
 		return fault.Inputf("a clone cannot be read-only: leave out :ro, since the original is never changed anyway")
 	}
-	o.cloned = source.Top
-	_, err = workspace.ParseFolder(source.Top, host.Dirs)
-	return err
+	return nil
 }
 
 // lasting returns what the order changes for good, and gives the rest to the visit.

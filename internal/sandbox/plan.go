@@ -20,8 +20,8 @@ type Plan struct {
 
 	selection   *workload.Selection // holds the kits' layers; nil if they are kept by other means
 	gitIdentity func() []byte       // nil unless the spec asks for it
-	// cloned is the top of the working tree that the clone in cloneDir stands in for.
-	cloned, cloneDir string
+	// cloneDir returns where the clone of a working tree is. Only a kept sandbox has it, and clones.
+	cloneDir func(top string) string
 	// hookEnv is offered to the kits' hooks besides the spec's variables, but is not set.
 	hookEnv []string
 }
@@ -114,8 +114,10 @@ func (p *Plan) Request() (agentbox.Request, error) {
 		if i == 0 {
 			request.Dir = cmp.Or(request.Dir, workspace.Target(folder.Path))
 		}
-		if i == 0 && p.cloned != "" {
-			request.Mounts = append(request.Mounts, workspace.CloneMounts(p.cloneDir, p.cloned, agentbox.ReadWrite)...)
+		if top := folder.Clone; top != "" {
+			if !slices.Contains(cloneTops(p.spec.Folders[:i]), top) {
+				request.Mounts = append(request.Mounts, workspace.CloneMounts(p.cloneDir(top), top, agentbox.ReadWrite)...)
+			}
 			continue
 		}
 		mounts, err := folder.Mounts()

@@ -16,7 +16,8 @@ import (
 	"github.com/agentbox/agentbox/internal/sys/atomicfile"
 )
 
-const recordFormat = 1
+// recordFormat 1 has at most one clone, which is that of the first folder.
+const recordFormat = 2
 
 // A record is all that is needed to boot a kept sandbox. It may hold private
 // values, in Env and Kits, so it is stored for its owner alone and never printed.
@@ -41,8 +42,10 @@ type record struct {
 	// was made. An order need not name them to reuse it.
 	SetFolders []string `json:"set_folders,omitempty"`
 	SetKits    []string `json:"set_kits,omitempty"`
-	// Cloned is the top of the working tree of which the first folder is a clone, if it is.
-	Cloned string `json:"cloned,omitempty"`
+	// CloneAll says that the sandbox was made with --clone, so a writable folder that is added to it is cloned.
+	CloneAll bool `json:"clone_all,omitempty"`
+	// FirstClone is the top of the working tree whose clone is, or was, in firstCloneDir.
+	FirstClone string `json:"cloned,omitempty"`
 
 	// Temporary makes the sandbox last only as long as the command that is creating it.
 	Temporary bool `json:"temporary,omitempty"`
@@ -66,6 +69,9 @@ func (k *Kept) load() (*record, error) {
 	case err == nil && (r.Kits == nil || len(r.Kits.Kits) == 0):
 		err = errors.New("it names no workload")
 	case err == nil:
+		if r.Version < 2 && r.FirstClone != "" && len(r.Folders) > 0 {
+			r.CloneAll, r.Folders[0].Clone = true, r.FirstClone
+		}
 		return &r, nil
 	}
 	return nil, fault.Hint(fmt.Errorf("read %s: %w", path, err), "remove the sandbox: agentbox rm "+k.Name)
@@ -98,6 +104,6 @@ func (k *Kept) amend(ctx context.Context, change func(*record)) (*record, error)
 // plan returns the plan that boots the sandbox as r describes it.
 func (k *Kept) plan(r *record) *Plan {
 	p := newPlan(k.store.Host, Spec{Request: r.Request, Folders: r.Folders, Env: r.Env}.personal(r.FixedLease), r.Kits.WithoutPorts(r.Unpublished))
-	p.cloned, p.cloneDir = r.Cloned, k.path(cloneDir)
+	p.cloneDir = func(top string) string { return k.path(r.cloneName(top)) }
 	return p
 }

@@ -34,7 +34,7 @@ func TestARecordOfFormat1GivesItsRequest(t *testing.T) {
 }
 
 func TestARecordOfANewerFormatIsRefused(t *testing.T) {
-	k := stored(t, func(record string) string { return strings.Replace(record, `"version": 1`, `"version": 2`, 1) })
+	k := stored(t, func(record string) string { return strings.Replace(record, `"version": 1`, `"version": 3`, 1) })
 	if _, err := k.load(); err == nil || !strings.Contains(err.Error(), "newer") {
 		t.Errorf("got %v", err)
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/fault"
@@ -76,8 +77,11 @@ func (k *Kept) removeStopped(ctx context.Context, force bool) error {
 		if err := k.checkApplied(ctx); err != nil {
 			return err
 		}
-	} else if clone, err := workspace.OpenClone(ctx, k.path(cloneDir)); err == nil {
-		clone.Close() // having undone an unfinished apply
+	}
+	for _, name := range clonesIn(k.Dir()) {
+		if clone, err := workspace.OpenClone(ctx, k.path(name)); err == nil {
+			clone.Close() // having undone an unfinished apply
+		}
 	}
 	var providers []string
 	// On a full disk the mark may not be stored, and removing is how to make room.
@@ -158,22 +162,28 @@ func (k *Kept) removeIfAbandoned(ctx context.Context) {
 // checkApplied returns ErrUnapplied if the sandbox has, or may have, work that the user does not.
 func (k *Kept) checkApplied(ctx context.Context) error {
 	r, err := k.load()
-	if !k.has(cloneDir) || !k.everBooted() || err == nil && r.Removing {
+	if len(clonesIn(k.Dir())) == 0 || !k.everBooted() || err == nil && r.Removing {
 		return nil
 	}
-	var unapplied string
-	if err := k.Review(ctx, func(_ *agentbox.Pool, _ *workspace.Clone, r workspace.Review) error {
-		unapplied = r.Unapplied()
-		return nil
-	}); ctx.Err() != nil {
-		return context.Cause(ctx)
-	} else if err != nil {
-		unapplied = fmt.Sprintf("it cannot be told how much (%v)", err)
+	var unapplied []string
+	if err != nil {
+		unapplied, r = []string{unknownWork(err)}, &record{}
 	}
-	if unapplied == "" {
+	tops := cloneTops(r.Folders)
+	for _, top := range tops {
+		switch work, err := k.unapplied(ctx, r, top); {
+		case err != nil:
+			return err
+		case work != "" && len(tops) > 1:
+			unapplied = append(unapplied, work+" in "+top)
+		case work != "":
+			unapplied = append(unapplied, work)
+		}
+	}
+	if len(unapplied) == 0 {
 		return nil
 	}
-	return fault.Hint(fmt.Errorf("sandbox %s is kept, for its %w: %s", k.Name, ErrUnapplied, unapplied),
+	return fault.Hint(fmt.Errorf("sandbox %s is kept, for its %w: %s", k.Name, ErrUnapplied, strings.Join(unapplied, ", ")),
 		fmt.Sprintf("see it with `agentbox diff %[1]s`, take it with `agentbox apply %[1]s`, or drop it with `agentbox rm --force %[1]s`", k.Name))
 }
 

@@ -16,7 +16,7 @@ func (k *Kept) reuse(ctx context.Context, o *opening, stored *record) (*Session,
 		return nil, fault.Hint(fault.Inputf("sandbox %s cannot be reused: %s", k.Name, difference),
 			fmt.Sprintf("give this one another --name, change that one with `agentbox set %[1]s`, or remove it with `agentbox rm %[1]s`", k.Name))
 	}
-	if stored.Cloned != "" {
+	if tops := cloneTops(stored.Folders); len(tops) > 0 {
 		k.store.notef("Sandbox %s has the clone of %s, without your later changes. For a new one, give another --name.",
 			k.Name, stored.Created.Local().Format("2006-01-02 15:04"))
 	}
@@ -37,13 +37,18 @@ func (k *Kept) reuse(ctx context.Context, o *opening, stored *record) (*Session,
 // mismatch says how a stored sandbox is not the one ordered, or returns "".
 func (o *opening) mismatch(stored *record) string {
 	packages := o.Request.Image.Packages
+	live := slices.IndexFunc(stored.Folders, func(has workspace.Folder) bool {
+		return has.Clone == "" && !has.ReadOnly && slices.ContainsFunc(o.Folders, func(f workspace.Folder) bool { return f.Path == has.Path && f.Clone != "" })
+	})
 	switch missing := slices.IndexFunc(packages, func(name string) bool { return !slices.Contains(stored.packages(), name) }); {
 	case !stored.hasFolders(o.Folders):
 		return fmt.Sprintf("its folders are %v, not %v", stored.Folders, o.Folders)
-	case stored.Cloned != "" && o.cloned == "":
+	case stored.CloneAll && !o.Clone:
 		return "it was made with --clone"
-	case stored.Cloned != o.cloned:
+	case o.Clone && !stored.CloneAll:
 		return "it was made without --clone"
+	case live >= 0:
+		return fmt.Sprintf("its folder %s is live, and not a clone", stored.Folders[live].Path)
 	case o.Provider != "" && o.Provider != "auto" && o.Provider != stored.Provider:
 		return fmt.Sprintf("its provider is %s, not %s", stored.Provider, o.Provider)
 	case o.Request.Image.Desktop && !stored.Request.Image.Desktop:
@@ -69,5 +74,5 @@ func (r *record) hasFolders(wanted []workspace.Folder) bool {
 			has = append(has, folder)
 		}
 	}
-	return slices.Equal(has, wanted)
+	return slices.EqualFunc(has, wanted, func(a, b workspace.Folder) bool { return a.Path == b.Path && a.ReadOnly == b.ReadOnly })
 }

@@ -2,32 +2,64 @@ package sandbox
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/sandbox/workspace"
 )
 
-// Review calls use with the work in the sandbox's clone.
+// Review calls use with the work in each of the sandbox's clones, in the order of
+// [Kept.Clones], until that fails. Every clone stays open until Review returns.
 func (k *Kept) Review(ctx context.Context, use func(*agentbox.Pool, *workspace.Clone, workspace.Review) error) error {
 	r, err := k.load()
 	if err != nil {
 		return err
 	}
-	if r.Cloned == "" {
+	tops := cloneTops(r.Folders)
+	if len(tops) == 0 {
 		return fault.Hint(fault.Inputf("sandbox %s was made without --clone", k.Name), "what it changes is in your folder at once")
 	}
-	clone, err := workspace.OpenClone(ctx, k.path(cloneDir))
-	if err != nil {
-		return err
-	}
-	defer clone.Close()
+	return k.review(ctx, r, tops, use)
+}
+
+func (k *Kept) review(ctx context.Context, r *record, tops []string, use func(*agentbox.Pool, *workspace.Clone, workspace.Review) error) error {
 	return k.store.withPool(ctx, r.Provider, func(pool *agentbox.Pool) error {
-		done := k.store.Host.Step("Reading the work in " + k.Name)
-		review, err := clone.Review(ctx, pool)
-		if done(); err != nil {
-			return err
+		for _, top := range tops {
+			clone, err := workspace.OpenClone(ctx, k.path(r.cloneName(top)))
+			if err != nil {
+				return err
+			}
+			defer clone.Close()
+			done := k.store.Host.Step("Reading the work in " + k.Name)
+			review, err := clone.Review(ctx, pool)
+			if done(); err != nil {
+				return err
+			}
+			if err := use(pool, clone, review); err != nil {
+				return err
+			}
 		}
-		return use(pool, clone, review)
+		return nil
 	})
 }
+
+// unapplied describes the work that the clone of top has, or may have, and the user does not.
+// It returns "" if there is none.
+func (k *Kept) unapplied(ctx context.Context, r *record, top string) (work string, _ error) {
+	if !k.has(r.cloneName(top)) {
+		return "", nil
+	}
+	err := k.review(ctx, r, []string{top}, func(_ *agentbox.Pool, _ *workspace.Clone, review workspace.Review) error {
+		work = review.Unapplied()
+		return nil
+	})
+	if ctx.Err() != nil {
+		return "", context.Cause(ctx)
+	} else if err != nil {
+		work = unknownWork(err)
+	}
+	return work, nil
+}
+
+func unknownWork(cause error) string { return fmt.Sprintf("it cannot be told how much (%v)", cause) }

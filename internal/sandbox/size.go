@@ -22,10 +22,14 @@ func (s *Store) Measure(ctx context.Context, provider string, pool *agentbox.Poo
 			continue
 		}
 		group.Go(func() error {
-			own, known, _ := pool.DiskUsage(ctx, status.Name)
-			clone, err := diskusage.Of(ctx, (&Kept{status.Name, s}).path(cloneDir))
-			if known && (err == nil || errors.Is(err, fs.ErrNotExist)) {
-				statuses[i].Size = new(own + clone)
+			k := &Kept{status.Name, s}
+			size, known, _ := pool.DiskUsage(ctx, status.Name)
+			for _, name := range clonesIn(k.Dir()) {
+				clone, err := diskusage.Of(ctx, k.path(name))
+				size, known = size+clone, known && (err == nil || errors.Is(err, fs.ErrNotExist))
+			}
+			if known {
+				statuses[i].Size = &size
 			}
 			return nil
 		})

@@ -31,7 +31,7 @@ type Spec struct {
 	Loaded *LoadedKits
 	// Hidden are files of the host that look empty wherever they are mounted, as the kits' args files do.
 	Hidden []string
-	// Folders of the host are shown live.
+	// Folders of the host are shown live. Only a store makes clones of them.
 	Folders []workspace.Folder
 	// Env is NAME=value for every command. A kit's hook gets only those that it lists.
 	Env []string

@@ -51,7 +51,7 @@ type Status struct {
 	// FixedLease is the length of each lease, if the user chose one.
 	FixedLease time.Duration `json:"fixed_lease,omitempty"`
 
-	// Size is the bytes of its own files and its clone, where [Store.Measure] has found that.
+	// Size is the bytes of its own files and its clones, where [Store.Measure] has found that.
 	Size *int64 `json:"size,omitempty"`
 	// StopReason says that it was stopped for what it wrote, until it next boots.
 	StopReason string `json:"stop_reason,omitempty"`
@@ -124,7 +124,7 @@ func (s *Store) Statuses(ctx context.Context) ([]Status, error) {
 }
 
 func (s *Status) describe(r *record) {
-	s.Workload, s.Provider, s.Clone, s.Created = r.Kits.Kits[0].Name, r.Provider, r.Cloned != "", r.Created
+	s.Workload, s.Provider, s.Clone, s.Created = r.Kits.Kits[0].Name, r.Provider, len(cloneTops(r.Folders)) > 0, r.Created
 	s.Folders, s.Kits = append(s.Folders, r.Folders...), append(s.Kits, r.Kits.Kits...)
 	for _, skipped := range r.Kits.Skipped() {
 		s.Skipped = append(s.Skipped, skipped.String())

@@ -17,7 +17,8 @@ import (
 // What a kept sandbox's folder holds, besides its supervisor's files.
 const (
 	recordFile = "sandbox.json"
-	cloneDir   = "clone"
+	// firstCloneDir holds a clone, and so does each folder whose name is this, a dash and more.
+	firstCloneDir = "clone"
 
 	// lifeLock is held, maybe for minutes, to create, boot, rebuild or remove the sandbox.
 	lifeLock = "lock"

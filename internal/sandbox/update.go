@@ -85,6 +85,12 @@ func (u *update) run(ctx context.Context) (_ *Session, err error) {
 		return nil, err
 	}
 	defer release()
+	if !slices.Equal(u.next.Folders, u.before.Folders) {
+		defer u.dropUnusedClones()
+		if err := u.addClones(ctx); err != nil {
+			return nil, err
+		}
+	}
 	if u.changesImage() {
 		if err := u.keepOldLayers(); err != nil {
 			return nil, err
@@ -116,6 +122,9 @@ func (u *update) run(ctx context.Context) (_ *Session, err error) {
 // check finds what is wrong with the change before anything slow is done, and makes it to u.next.
 func (u *update) check(ctx context.Context) error {
 	if err := u.change.applyTo(u.next); err != nil {
+		return err
+	}
+	if err := u.planClones(ctx); err != nil {
 		return err
 	}
 	if u.visit != nil {

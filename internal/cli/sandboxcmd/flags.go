@@ -27,7 +27,7 @@ type sandboxFlags struct {
 
 func (o *sandboxFlags) addFlags(set *pflag.FlagSet) {
 	set.StringVar(&o.name, "name", "", "the sandbox's `NAME` (default: WORKLOAD-FOLDER)")
-	set.BoolVar(&o.clone, "clone", false, "work on a private copy of the first folder's repository; see diff and apply")
+	set.BoolVar(&o.clone, "clone", false, "work on a private copy of each writable folder's repository; see diff and apply")
 	set.BoolVar(&o.image.Desktop, "desktop", false, "add a desktop, which view shows")
 	set.StringSliceVar(&o.image.Packages, "package", nil, "add a Debian `PACKAGE`")
 	options.AddKitFlags(set, &o.choice)

@@ -109,10 +109,11 @@ func stateText(s sandbox.Status) string {
 
 func folderTexts(s sandbox.Status) (texts []string) {
 	for _, folder := range s.Folders {
-		texts = append(texts, folder.String())
-	}
-	if s.Clone {
-		texts[0] += " (clone)"
+		if folder.Clone != "" {
+			texts = append(texts, folder.String()+" (clone)")
+		} else {
+			texts = append(texts, folder.String())
+		}
 	}
 	return texts
 }

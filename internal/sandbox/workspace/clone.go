@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/fault"
@@ -83,8 +84,24 @@ func (c *Clone) Top() string { return c.state.Top }
 func CloneMounts(dir, top string, access agentbox.Access) []agentbox.Mount {
 	return []agentbox.Mount{
 		{Source: filepath.Join(dir, "tree"), Target: Target(top), Access: access},
-		{Source: filepath.Join(dir, "objects"), Target: objectsTarget, Access: agentbox.ReadOnly},
+		{Source: filepath.Join(dir, "objects"), Target: historyTarget(dir), Access: agentbox.ReadOnly},
 	}
+}
+
+// historyTarget returns where the objects of the clone in dir are mounted. The clones of one
+// sandbox are in folders named clone and clone-SUFFIX, and the suffix tells their mounts apart.
+func historyTarget(dir string) string {
+	if suffix, ok := strings.CutPrefix(filepath.Base(dir), "clone-"); ok {
+		return objectsTarget + "-" + suffix
+	}
+	return objectsTarget
+}
+
+// AddToClone makes sure that the clone in dir has the folder, which git does not track if it is empty or all ignored.
+func AddToClone(dir string, f Folder) error {
+	return filetree.WithRoot(filepath.Join(dir, "tree"), func(tree *os.Root) error {
+		return tree.MkdirAll("."+strings.TrimPrefix(f.Path, f.Clone), 0o755)
+	})
 }
 
 func (c *Clone) path(name string) string { return filepath.Join(c.dir, name) }

@@ -45,12 +45,6 @@ func NewClone(ctx context.Context, pool *agentbox.Pool, folder, dir string, hidd
 	mounts := append(sourceMounts(source, agentbox.ReadOnly), agentbox.Mount{Source: c.path("tree"), Target: into, Access: agentbox.ReadWrite})
 	err = withGit(ctx, pool, source.Top, mounts, func(g gitbox.Git) error { return c.fill(ctx, g, source, into, hidden) })
 	if err == nil {
-		// Make the user's folder, which git does not track if it is empty or all ignored.
-		err = filetree.WithRoot(c.path("tree"), func(tree *os.Root) error {
-			return tree.MkdirAll("."+strings.TrimPrefix(folder, source.Top), 0o755)
-		})
-	}
-	if err == nil {
 		err = c.syncTree()
 	}
 	if err != nil {
@@ -109,7 +103,7 @@ func (c *Clone) copyGitDir(ctx context.Context, g gitbox.Git, source gitrepo.Rep
 	if err := linkObjects(nested, filepath.Join(c.path("objects"), name)); err != nil {
 		return err
 	}
-	_, err = g.Run(ctx, dir, nil, cloneScript, into, path.Join(objectsTarget, name))
+	_, err = g.Run(ctx, dir, nil, cloneScript, into, path.Join(historyTarget(c.dir), name))
 	return err
 }
 

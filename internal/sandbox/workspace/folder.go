@@ -23,6 +23,8 @@ import (
 type Folder struct {
 	Path     string `json:"path"`
 	ReadOnly bool   `json:"read_only,omitempty"`
+	// Clone is the top of the working tree whose private copy takes the folder's place, or "" if the folder is live.
+	Clone string `json:"clone,omitempty"`
 }
 
 // ErrNoFolder means that nothing has the path.
@@ -47,7 +49,7 @@ func ParseFolder(arg string, dirs home.Dirs) (Folder, error) {
 	if err != nil {
 		return Folder{}, fault.Input(fmt.Errorf("mount %s: %w", name, err))
 	}
-	return Folder{path, readOnly}, nil
+	return Folder{Path: path, ReadOnly: readOnly}, nil
 }
 
 func mountable(path string, dirs home.Dirs) error {
