@@ -69,6 +69,12 @@ func (p privateLease) Installing(ctx context.Context, install func() error) erro
 	return cmp.Or(failure, err)
 }
 
+// Idle reports whether no process of any command is left in the sandbox.
+func (p privateLease) Idle(ctx context.Context) (idle bool, err error) {
+	err = p.lease.Runner().session().Do(ctx, wire.OpIdle, struct{}{}, &idle)
+	return idle, err
+}
+
 // EndIn is [Lease.Renew] for a hard deadline: it also ends the holds that there are.
 func (p privateLease) EndIn(ctx context.Context, length time.Duration) error {
 	return p.lease.renew(ctx, wire.Renew{Remaining: length, EndHolds: true})

@@ -29,6 +29,8 @@ const (
 	OpKill Op = "process.kill"
 	// OpProcesses answers with a list of Process.
 	OpProcesses Op = "process.list"
+	// OpIdle answers whether no process of any command is left.
+	OpIdle Op = "process.idle"
 	// OpSetenv takes an Env that later commands get, with an empty reply.
 	OpSetenv Op = "process.setenv"
 	// OpUnsetenv takes the names of variables that OpSetenv gave, with an empty reply.

@@ -27,6 +27,7 @@ func (t *Table) Handlers() wire.Handlers {
 			return none{}, t.kill(target.ID)
 		}),
 		wire.OpProcesses: wire.Unary(func(context.Context, none) ([]wire.Process, error) { return t.list(), nil }),
+		wire.OpIdle:      wire.Unary(func(context.Context, none) (bool, error) { return t.idle() }),
 		wire.OpSetenv: wire.Unary(func(_ context.Context, env wire.Env) (none, error) {
 			err := checkEnv(env)
 			if err == nil {

@@ -59,12 +59,24 @@ func (t *Table) kill(id int) error {
 
 // killAll signals the processes with a tag, and reports whether there may have been any.
 func (t *Table) killAll(tag uint64) (found bool, err error) {
-	visit := func(pid int) {
-		if readTag(pid) == tag {
-			found = true
-			_ = unix.Kill(pid, unix.SIGKILL)
+	return t.findProcesses(func(pid int) bool {
+		if readTag(pid) != tag {
+			return false
 		}
-	}
+		_ = unix.Kill(pid, unix.SIGKILL)
+		return true
+	})
+}
+
+// idle reports whether no process of any command is left.
+func (t *Table) idle() (bool, error) {
+	found, err := t.findProcesses(func(pid int) bool { return readTag(pid)>>60 == tagOf(0)>>60 })
+	return !found, err
+}
+
+// findProcesses calls match for every process, and reports whether one may have matched.
+func (t *Table) findProcesses(match func(pid int) bool) (found bool, err error) {
+	visit := func(pid int) { found = match(pid) || found }
 	last := t.newestPID()
 	dir, err := t.openProc(".")
 	if err != nil {
