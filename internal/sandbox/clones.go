@@ -13,6 +13,7 @@ import (
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/home"
+	"github.com/agentbox/agentbox/internal/sandbox/clone"
 	"github.com/agentbox/agentbox/internal/sandbox/workspace"
 	"github.com/agentbox/agentbox/internal/sys/gitrepo"
 	"github.com/agentbox/agentbox/internal/sys/removeall"
@@ -137,7 +138,7 @@ func (k *Kept) makeClones(ctx context.Context, pool *agentbox.Pool, r *record, h
 				return err
 			}
 		}
-		if err := workspace.AddToClone(dir, folder); err != nil {
+		if err := clone.AddFolder(dir, folder); err != nil {
 			return err
 		}
 	}
@@ -149,7 +150,7 @@ func (k *Kept) makeClone(ctx context.Context, pool *agentbox.Pool, r *record, to
 	if err := removeall.Tree(dir); err != nil { // one that a crash left unfinished
 		return err
 	}
-	return workspace.NewClone(ctx, pool, top, dir, r.Kits.Hidden)
+	return clone.New(ctx, pool, top, dir, r.Kits.Hidden)
 }
 
 // planClones decides which of the change's folders are clones, and refuses to withdraw a clone with unapplied work.

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/agentbox/agentbox"
+	"github.com/agentbox/agentbox/internal/sandbox/clone"
 	"github.com/agentbox/agentbox/internal/sandbox/workload"
 	"github.com/agentbox/agentbox/internal/sandbox/workspace"
 )
@@ -116,7 +117,7 @@ func (p *Plan) Request() (agentbox.Request, error) {
 		}
 		if top := folder.Clone; top != "" {
 			if !slices.Contains(cloneTops(p.spec.Folders[:i]), top) {
-				request.Mounts = append(request.Mounts, workspace.CloneMounts(p.cloneDir(top), top, agentbox.ReadWrite)...)
+				request.Mounts = append(request.Mounts, clone.Mounts(p.cloneDir(top), top, agentbox.ReadWrite)...)
 			}
 			continue
 		}

@@ -9,8 +9,8 @@ import (
 
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/sandbox/clone"
 	"github.com/agentbox/agentbox/internal/sandbox/supervisor"
-	"github.com/agentbox/agentbox/internal/sandbox/workspace"
 	"github.com/agentbox/agentbox/internal/sys/filelock"
 	"github.com/agentbox/agentbox/internal/sys/removeall"
 )
@@ -79,7 +79,7 @@ func (k *Kept) removeStopped(ctx context.Context, force bool) error {
 		}
 	}
 	for _, name := range clonesIn(k.Dir()) {
-		if clone, err := workspace.OpenClone(ctx, k.path(name)); err == nil {
+		if clone, err := clone.Open(ctx, k.path(name)); err == nil {
 			clone.Close() // having undone an unfinished apply
 		}
 	}

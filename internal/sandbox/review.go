@@ -6,12 +6,12 @@ import (
 
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/fault"
-	"github.com/agentbox/agentbox/internal/sandbox/workspace"
+	"github.com/agentbox/agentbox/internal/sandbox/clone"
 )
 
 // Review calls use with the work in each of the sandbox's clones, in the order of
 // [Kept.Clones], until that fails. Every clone stays open until Review returns.
-func (k *Kept) Review(ctx context.Context, use func(*agentbox.Pool, *workspace.Clone, workspace.Review) error) error {
+func (k *Kept) Review(ctx context.Context, use func(*agentbox.Pool, *clone.Clone, clone.Review) error) error {
 	r, err := k.load()
 	if err != nil {
 		return err
@@ -23,10 +23,10 @@ func (k *Kept) Review(ctx context.Context, use func(*agentbox.Pool, *workspace.C
 	return k.review(ctx, r, tops, use)
 }
 
-func (k *Kept) review(ctx context.Context, r *record, tops []string, use func(*agentbox.Pool, *workspace.Clone, workspace.Review) error) error {
+func (k *Kept) review(ctx context.Context, r *record, tops []string, use func(*agentbox.Pool, *clone.Clone, clone.Review) error) error {
 	return k.store.withPool(ctx, r.Provider, func(pool *agentbox.Pool) error {
 		for _, top := range tops {
-			clone, err := workspace.OpenClone(ctx, k.path(r.cloneName(top)))
+			clone, err := clone.Open(ctx, k.path(r.cloneName(top)))
 			if err != nil {
 				return err
 			}
@@ -50,7 +50,7 @@ func (k *Kept) unapplied(ctx context.Context, r *record, top string) (work strin
 	if !k.has(r.cloneName(top)) {
 		return "", nil
 	}
-	err := k.review(ctx, r, []string{top}, func(_ *agentbox.Pool, _ *workspace.Clone, review workspace.Review) error {
+	err := k.review(ctx, r, []string{top}, func(_ *agentbox.Pool, _ *clone.Clone, review clone.Review) error {
 		work = review.Unapplied()
 		return nil
 	})

@@ -9,7 +9,7 @@ import (
 	"github.com/agentbox/agentbox/internal/cli/console"
 	"github.com/agentbox/agentbox/internal/cli/options"
 	"github.com/agentbox/agentbox/internal/fault"
-	"github.com/agentbox/agentbox/internal/sandbox/workspace"
+	"github.com/agentbox/agentbox/internal/sandbox/clone"
 )
 
 func diffCommand(con *console.Console) *cobra.Command {
@@ -23,7 +23,7 @@ func diffCommand(con *console.Console) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return kept.Review(cmd.Context(), func(_ *agentbox.Pool, clone *workspace.Clone, r workspace.Review) error {
+			return kept.Review(cmd.Context(), func(_ *agentbox.Pool, clone *clone.Clone, r clone.Review) error {
 				if asJSON {
 					return con.JSON(r)
 				}

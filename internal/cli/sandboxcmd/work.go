@@ -9,6 +9,7 @@ import (
 	"github.com/agentbox/agentbox/internal/cli/console"
 	"github.com/agentbox/agentbox/internal/cli/options"
 	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/sandbox/clone"
 	"github.com/agentbox/agentbox/internal/sandbox/workspace"
 	"github.com/agentbox/agentbox/internal/sys/plural"
 )
@@ -31,7 +32,7 @@ func applyCommand(con *console.Console) *cobra.Command {
 			if branch == "" && cmd.Flags().Changed("branch") {
 				return fault.Inputf("--branch needs a name")
 			}
-			return kept.Review(ctx, func(pool *agentbox.Pool, clone *workspace.Clone, r workspace.Review) error {
+			return kept.Review(ctx, func(pool *agentbox.Pool, clone *clone.Clone, r clone.Review) error {
 				if branch != "" {
 					left, err := clone.Branch(ctx, pool, r, branch, "Uncommitted work from sandbox "+kept.Name)
 					if err != nil {
@@ -71,7 +72,7 @@ func listChanges(con *console.Console, changes []workspace.Change) error {
 }
 
 // warnRiskyChanges points out what deserves a second look.
-func warnRiskyChanges(con *console.Console, r workspace.Review) {
+func warnRiskyChanges(con *console.Console, r clone.Review) {
 	for _, change := range r.Changes {
 		if change.RunBy != "" {
 			con.Warn(fmt.Errorf("review %q: it is run or obeyed unasked, by %s", change.Path, change.RunBy))

@@ -1,7 +1,6 @@
-// Package workspace gives a sandbox the user's folders: live, or as a private
-// clone whose changes the user reviews and applies.
+// Package workspace says which of the user's folders a sandbox gets, and where.
 //
-// A sandbox may have written anything in either, so the host runs no git there,
+// A sandbox may have written anything in one, so the host runs no git there,
 // follows no link, and takes every name and byte as data.
 package workspace
 

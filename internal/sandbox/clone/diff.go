@@ -1,4 +1,4 @@
-package workspace
+package clone
 
 import (
 	"errors"
@@ -7,10 +7,11 @@ import (
 	"os"
 
 	"github.com/agentbox/agentbox/internal/sandbox/filetree"
+	"github.com/agentbox/agentbox/internal/sandbox/workspace"
 )
 
 // Diff writes, in git's format, what applying changes would do to the user's tree.
-func (c *Clone) Diff(w io.Writer, changes []Change) error {
+func (c *Clone) Diff(w io.Writer, changes []workspace.Change) error {
 	return filetree.WithRoot(c.Top(), func(user *os.Root) error {
 		return filetree.WithRoot(c.path("tree"), func(tree *os.Root) error {
 			for _, change := range changes {

@@ -1,4 +1,4 @@
-package workspace
+package clone
 
 import (
 	"cmp"
@@ -14,6 +14,7 @@ import (
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/sandbox/filetree"
 	"github.com/agentbox/agentbox/internal/sandbox/gitbox"
+	"github.com/agentbox/agentbox/internal/sandbox/workspace"
 	"github.com/agentbox/agentbox/internal/sys/atomicfile"
 	"github.com/agentbox/agentbox/internal/sys/capture"
 	"github.com/agentbox/agentbox/internal/sys/gitrepo"
@@ -48,7 +49,7 @@ const branchScript = `
 //
 // The commits pass from a sandbox that has only the clone to one that has only
 // the user's repository, so the clone's settings never get to run on that.
-func (c *Clone) Branch(ctx context.Context, pool *agentbox.Pool, r Review, branch, message string) (left []Change, err error) {
+func (c *Clone) Branch(ctx context.Context, pool *agentbox.Pool, r Review, branch, message string) (left []workspace.Change, err error) {
 	user, err := gitrepo.At(c.Top())
 	if err != nil {
 		return nil, err
@@ -81,7 +82,7 @@ func (c *Clone) Branch(ctx context.Context, pool *agentbox.Pool, r Review, branc
 		if slices.ContainsFunc(r.repositories[1:], func(dir string) bool { return inside(dir, change.Path) }) {
 			left = append(left, change)
 		} else {
-			c.state.Branched[change.Path] = change.to
+			c.state.Branched[change.Path] = r.to[change.Path]
 		}
 	}
 	return left, c.save()
@@ -89,7 +90,7 @@ func (c *Clone) Branch(ctx context.Context, pool *agentbox.Pool, r Review, branc
 
 // export writes a pack of what the user lacks of the clone's work, and returns the commit at its tip.
 func (c *Clone) export(ctx context.Context, pool *agentbox.Pool, message string, pack io.Writer) (tip string, err error) {
-	err = withGit(ctx, pool, c.Top(), CloneMounts(c.dir, c.Top(), agentbox.CopyOnWrite), func(g gitbox.Git) error {
+	err = withGit(ctx, pool, c.Top(), Mounts(c.dir, c.Top(), agentbox.CopyOnWrite), func(g gitbox.Git) error {
 		tips, err := g.Hashes(ctx, nil, tipScript, message)
 		if err != nil || len(tips) != 1 {
 			return cmp.Or(err, errors.New("there is no commit"))

@@ -1,4 +1,4 @@
-package workspace
+package clone
 
 import (
 	"context"
@@ -13,6 +13,7 @@ import (
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/sandbox/filetree"
 	"github.com/agentbox/agentbox/internal/sandbox/gitbox"
+	"github.com/agentbox/agentbox/internal/sandbox/workspace"
 )
 
 const maxRepositories = 1000
@@ -22,7 +23,7 @@ var maxFiles, maxListing = 2_000_000, 256 << 20
 
 // withGit calls work with a throwaway sandbox whose commands start in the working tree at top.
 func withGit(ctx context.Context, pool *agentbox.Pool, top string, mounts []agentbox.Mount, work func(gitbox.Git) error) error {
-	return gitbox.With(ctx, pool, Target(top), mounts, work)
+	return gitbox.With(ctx, pool, workspace.Target(top), mounts, work)
 }
 
 // list returns the files that git does not ignore, in the repository and those
@@ -60,3 +61,6 @@ func list(ctx context.Context, g gitbox.Git, root *os.Root) (files, repositories
 	slices.Sort(files)
 	return slices.Compact(files), repositories, nil
 }
+
+// inside reports whether the clean path is dir or lies below it.
+func inside(dir, path string) bool { return path == dir || strings.HasPrefix(path, dir+"/") }

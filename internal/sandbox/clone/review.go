@@ -1,4 +1,4 @@
-package workspace
+package clone
 
 import (
 	"context"
@@ -11,27 +11,14 @@ import (
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/sandbox/filetree"
 	"github.com/agentbox/agentbox/internal/sandbox/gitbox"
+	"github.com/agentbox/agentbox/internal/sandbox/workspace"
 	"github.com/agentbox/agentbox/internal/sys/gitrepo"
 	"github.com/agentbox/agentbox/internal/sys/plural"
 )
 
-// A Change is a file that the sandbox has changed, and that differs from the user's.
-type Change struct {
-	Path   string `json:"path"`
-	Status string `json:"status"` // added, modified or deleted
-	// Conflict is set if the user has changed the file too.
-	Conflict bool `json:"conflict,omitempty"`
-	// RunBy names the tool that runs the file automatically, such as "direnv", if any does.
-	RunBy string `json:"run_by,omitempty"`
-	// Branched is set if the change is already on a branch of the user's.
-	Branched bool `json:"branched,omitempty"`
-
-	from, to filetree.Version // the user's and the clone's
-}
-
 // A Review is the work in a clone that the user does not have.
 type Review struct {
-	Changes []Change `json:"changes"`
+	Changes []workspace.Change `json:"changes"`
 	// Commits counts the new commits that the clone's HEAD leads to, and
 	// OtherCommits those of its other branches, tags and worktrees, and its stash.
 	Commits      int `json:"commits"`
@@ -42,12 +29,13 @@ type Review struct {
 
 	head         []string // the clone's HEAD, unless it has no commit
 	repositories []string
+	from, to     filetree.Versions // the user's files, and the clone's
 	agreed       filetree.Versions // changes that the user's tree has too
 }
 
 // Unapplied describes what would be lost with the clone, or returns "".
 func (r Review) Unapplied() string {
-	if n := len(slices.DeleteFunc(slices.Clone(r.Changes), func(c Change) bool { return c.Branched })); n > 0 {
+	if n := len(slices.DeleteFunc(slices.Clone(r.Changes), func(c workspace.Change) bool { return c.Branched })); n > 0 {
 		return plural.Count(n, "changed file")
 	}
 	switch {
@@ -68,7 +56,7 @@ func (c *Clone) Review(ctx context.Context, pool *agentbox.Pool) (r Review, err 
 	var now filetree.Versions
 	err = filetree.WithRoot(c.path("tree"), func(tree *os.Root) error {
 		var files []string
-		if err := withGit(ctx, pool, c.Top(), CloneMounts(c.dir, c.Top(), agentbox.ReadOnly), func(g gitbox.Git) (err error) {
+		if err := withGit(ctx, pool, c.Top(), Mounts(c.dir, c.Top(), agentbox.ReadOnly), func(g gitbox.Git) (err error) {
 			if files, r.repositories, err = list(ctx, g, tree); err != nil {
 				return err
 			}
@@ -126,25 +114,26 @@ func (c *Clone) compare(ctx context.Context, now filetree.Versions, r *Review) e
 	names = slices.DeleteFunc(names, func(name string) bool { return now[name] == c.state.Base[name] })
 	slices.Sort(names)
 	names = slices.Compact(names)
-	r.Changes, r.agreed = []Change{}, filetree.Versions{}
+	r.Changes, r.agreed = []workspace.Change{}, filetree.Versions{}
 	if len(names) == 0 {
 		return nil
 	}
 	return filetree.WithRoot(c.Top(), func(user *os.Root) error {
 		theirs, err := filetree.Scan(ctx, user, names, nil)
+		r.from, r.to = theirs, now
 		for _, name := range names {
-			change := Change{Path: name, Status: "modified", RunBy: RunBy(name), from: theirs[name], to: now[name]}
+			change := workspace.Change{Path: name, Status: "modified", RunBy: workspace.RunBy(name)}
 			switch {
-			case change.from == change.to:
-				r.agreed[name] = change.to
+			case r.from[name] == r.to[name]:
+				r.agreed[name] = r.to[name]
 				continue
-			case change.to == "":
+			case r.to[name] == "":
 				change.Status, change.RunBy = "deleted", ""
 			case !c.inBase(name):
 				change.Status = "added"
 			}
 			branched, known := c.state.Branched[name]
-			change.Conflict, change.Branched = change.from != c.state.Base[name], known && branched == change.to
+			change.Conflict, change.Branched = r.from[name] != c.state.Base[name], known && branched == r.to[name]
 			r.Changes = append(r.Changes, change)
 		}
 		return err

@@ -1,4 +1,4 @@
-package workspace
+package clone
 
 import (
 	"cmp"
@@ -21,6 +21,7 @@ import (
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/sandbox/filetree"
 	"github.com/agentbox/agentbox/internal/sandbox/gitbox"
+	"github.com/agentbox/agentbox/internal/sandbox/workspace"
 	"github.com/agentbox/agentbox/internal/sys/archive"
 	"github.com/agentbox/agentbox/internal/sys/gitrepo"
 )
@@ -28,9 +29,9 @@ import (
 //go:embed clone.sh
 var cloneScript string
 
-// NewClone copies the working tree that contains folder to the new folder dir. The copy has
+// New copies the working tree that contains folder to the new folder dir. The copy has
 // the uncommitted work, but not the files that git ignores or that are listed in hidden.
-func NewClone(ctx context.Context, pool *agentbox.Pool, folder, dir string, hidden []string) error {
+func New(ctx context.Context, pool *agentbox.Pool, folder, dir string, hidden []string) error {
 	source, err := gitrepo.Find(folder)
 	if err != nil {
 		return err
@@ -56,7 +57,10 @@ func NewClone(ctx context.Context, pool *agentbox.Pool, folder, dir string, hidd
 // sourceMounts returns the mounts of the user's repository: the working tree read-only, and
 // the git folder with that access.
 func sourceMounts(source gitrepo.Repo, access agentbox.Access) []agentbox.Mount {
-	return []agentbox.Mount{live(source.Top, agentbox.ReadOnly), live(source.Common, access)}
+	return []agentbox.Mount{
+		{Source: source.Top, Target: workspace.Target(source.Top), Access: agentbox.ReadOnly},
+		{Source: source.Common, Target: workspace.Target(source.Common), Access: access},
+	}
 }
 
 func (c *Clone) fill(ctx context.Context, g gitbox.Git, source gitrepo.Repo, into string, hidden []string) error {

@@ -1,10 +1,9 @@
-package workspace
+package clone
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"os"
 	"path"
@@ -18,7 +17,7 @@ func (c *Clone) Apply(ctx context.Context, r Review) error {
 	j, from := filetree.NewJournal(), filetree.Versions{}
 	var conflicts []string
 	for _, change := range r.Changes {
-		if from[change.Path], j.Files[change.Path] = change.from, change.to; change.Conflict {
+		if from[change.Path], j.Files[change.Path] = r.from[change.Path], r.to[change.Path]; change.Conflict {
 			conflicts = append(conflicts, filetree.Quote(change.Path))
 		}
 	}
@@ -87,7 +86,7 @@ func (c *Clone) cleanUpApply() error {
 		}
 		return a.RemoveStaging()
 	})
-	if err != nil && kindOf(c.Top()) == fs.ModeDir {
+	if top, gone := os.Lstat(c.Top()); err != nil && gone == nil && top.IsDir() {
 		return fmt.Errorf("undo an unfinished apply, whose files are in %s: %w", path.Join(c.Top(), j.Staging), err)
 	}
 	c.state.Applying = nil

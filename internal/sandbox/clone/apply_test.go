@@ -1,4 +1,4 @@
-package workspace
+package clone
 
 import (
 	"encoding/json"
@@ -15,6 +15,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/agentbox/agentbox/internal/sandbox/filetree"
+	"github.com/agentbox/agentbox/internal/sandbox/workspace"
 )
 
 // files describes a tree: a link's content starts with "->".
@@ -69,7 +70,7 @@ func worked(t *testing.T, before, after files) *Clone {
 func reopen(t *testing.T, old *Clone) *Clone {
 	t.Helper()
 	old.Close()
-	c, err := OpenClone(t.Context(), old.dir)
+	c, err := Open(t.Context(), old.dir)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -209,7 +210,7 @@ func checkName(t *testing.T, name string) {
 	if data, _ := json.Marshal(filetree.Versions{name: "v"}); json.Unmarshal(data, &back) != nil || back[name] != "v" {
 		t.Errorf("%q is stored as %s", name, data)
 	}
-	if RunBy(name) != "" && RunBy("a/"+name) == "" {
+	if workspace.RunBy(name) != "" && workspace.RunBy("a/"+name) == "" {
 		t.Errorf("%q is flagged only at the top", name)
 	}
 }
@@ -223,7 +224,7 @@ func TestNoNameLeadsOutOrIntoGit(t *testing.T) {
 		}
 		checkName(t, name)
 	}
-	if filetree.IsWorkingFile(".g\u200cit/config") || !filetree.IsWorkingFile("a/.gitignore") || RunBy("web/.github/workflows/ci.yml") != "CI" || RunBy("workflows/ci.yml") != "" {
+	if filetree.IsWorkingFile(".g\u200cit/config") || !filetree.IsWorkingFile("a/.gitignore") || workspace.RunBy("web/.github/workflows/ci.yml") != "CI" || workspace.RunBy("workflows/ci.yml") != "" {
 		t.Error("a known name is misjudged")
 	}
 }

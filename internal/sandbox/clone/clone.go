@@ -1,4 +1,9 @@
-package workspace
+// Package clone keeps a private copy of a repository for a sandbox, and carries work between
+// it and the user's.
+//
+// A sandbox may have written anything in a clone, so the host runs no git there, follows no
+// link, and takes every name and byte as data.
+package clone
 
 import (
 	"context"
@@ -11,6 +16,7 @@ import (
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/sandbox/filetree"
+	"github.com/agentbox/agentbox/internal/sandbox/workspace"
 	"github.com/agentbox/agentbox/internal/sys/atomicfile"
 	"github.com/agentbox/agentbox/internal/sys/filelock"
 )
@@ -49,8 +55,8 @@ type state struct {
 	Applying *filetree.Journal `json:"applying,omitempty"`
 }
 
-// OpenClone opens the clone in dir, and first undoes an apply that a crash cut short.
-func OpenClone(ctx context.Context, dir string) (*Clone, error) {
+// Open opens the clone in dir, and first undoes an apply that a crash cut short.
+func Open(ctx context.Context, dir string) (*Clone, error) {
 	lock, err := filelock.Lock(ctx, filepath.Join(dir, "lock"))
 	if err != nil {
 		return nil, fmt.Errorf("open clone: %w", err)
@@ -79,11 +85,11 @@ func (c *Clone) Close() { c.lock.Close() }
 // Top returns the user's working tree.
 func (c *Clone) Top() string { return c.state.Top }
 
-// CloneMounts returns the mounts that show the clone in dir where the working tree at top
+// Mounts returns the mounts that show the clone in dir where the working tree at top
 // would be.
-func CloneMounts(dir, top string, access agentbox.Access) []agentbox.Mount {
+func Mounts(dir, top string, access agentbox.Access) []agentbox.Mount {
 	return []agentbox.Mount{
-		{Source: filepath.Join(dir, "tree"), Target: Target(top), Access: access},
+		{Source: filepath.Join(dir, "tree"), Target: workspace.Target(top), Access: access},
 		{Source: filepath.Join(dir, "objects"), Target: historyTarget(dir), Access: agentbox.ReadOnly},
 	}
 }
@@ -97,8 +103,8 @@ func historyTarget(dir string) string {
 	return objectsTarget
 }
 
-// AddToClone makes sure that the clone in dir has the folder, which git does not track if it is empty or all ignored.
-func AddToClone(dir string, f Folder) error {
+// AddFolder makes sure that the clone in dir has the folder, which git does not track if it is empty or all ignored.
+func AddFolder(dir string, f workspace.Folder) error {
 	return filetree.WithRoot(filepath.Join(dir, "tree"), func(tree *os.Root) error {
 		return tree.MkdirAll("."+strings.TrimPrefix(f.Path, f.Clone), 0o755)
 	})
