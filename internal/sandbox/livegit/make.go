@@ -1,0 +1,224 @@
+package livegit
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/sys/gitrepo"
+)
+
+// ErrUnsupported means that a repository is stored in a way that cannot be copied.
+var ErrUnsupported = errors.New("agentbox cannot give a sandbox this kind of repository")
+
+// globalAttributes is the copy of the user's own attributes. They cannot go in
+// info/attributes, which would put them above the project's.
+const globalAttributes = "info/global-attributes"
+
+// Make writes a private git folder for repo at dir: its refs, its index, a merge or rebase
+// that is under way, its ignore rules, and the settings that hold no credential and name no
+// program. objects is where the repository's objects are in the sandbox.
+func Make(repo gitrepo.Repo, config gitrepo.Config, dir, objects string) error {
+	if err := checkSupported(config); err != nil {
+		return err
+	}
+	if err := makeAt(repo, config, dir, objects); err != nil {
+		return fmt.Errorf("copy the git folder %s: %w", repo.GitDir, err)
+	}
+	return nil
+}
+
+func makeAt(repo gitrepo.Repo, config gitrepo.Config, dir, objects string) error {
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return err
+	}
+	f, err := openFolders(repo, dir)
+	if err != nil {
+		return err
+	}
+	defer f.close()
+	refs, err := readUserRefs(repo)
+	if err != nil {
+		return err
+	}
+	for _, entry := range f.own.list(".") {
+		if name := entry.Name(); name == "index" || strings.HasPrefix(name, "sharedindex.") {
+			if err := f.own.copyTo(f.private, name); err != nil {
+				return err
+			}
+		}
+	}
+	files := f.rules(repo, config)
+	files["objects/info/alternates"] = objects + "\n"
+	files["config"] = settingsFor(config).format()
+	return f.fill(refs, files)
+}
+
+func checkSupported(config gitrepo.Config) error {
+	if format := config.Get("extensions.refstorage"); format != "" && format != "files" {
+		return fault.Hint(fault.Inputf("%w: its refs are in the format %s", ErrUnsupported, fault.Printable(format)),
+			"run `git refs migrate --ref-format=files` there")
+	}
+	return nil
+}
+
+// folders are the git folders of both sides.
+type folders struct {
+	own, common folder // the user's GitDir and Common
+	private     folder
+}
+
+func openFolders(repo gitrepo.Repo, private string) (f folders, err error) {
+	if f.own, err = openFolder(repo.GitDir); err != nil {
+		return f, err
+	}
+	if f.common, err = openFolder(repo.Common); err != nil {
+		f.own.Close()
+		return f, err
+	}
+	if f.private, err = openFolder(private); err != nil {
+		f.own.Close()
+		f.common.Close()
+	}
+	return f, err
+}
+
+func (f folders) close() {
+	f.own.Close()
+	f.common.Close()
+	f.private.Close()
+}
+
+// readUserRefs returns HEAD and the refs that a sandbox is shown.
+func readUserRefs(repo gitrepo.Repo) (gitrepo.Refs, error) {
+	refs, err := gitrepo.ReadRefs(repo)
+	if err == nil && refs["HEAD"] == "" {
+		err = fault.Inputf("%s names no branch or commit", filepath.Join(repo.GitDir, "HEAD"))
+	}
+	maps.DeleteFunc(refs, func(name, _ string) bool { return !isShared(name) })
+	return refs, err
+}
+
+// isShared is false for the refs that each side has to itself.
+func isShared(name string) bool {
+	return name != "refs/stash" && !hasAnyPrefix(name, "refs/bisect/", "refs/worktree/", "refs/rewritten/")
+}
+
+func hasAnyPrefix(s string, prefixes ...string) bool {
+	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(s, prefix) })
+}
+
+// fill writes all of a private folder but its index. HEAD comes last, since git takes a
+// folder that has one for a repository.
+func (f folders) fill(refs gitrepo.Refs, files map[string]string) error {
+	for _, name := range []string{"hooks", "objects/pack", "refs/heads", "refs/tags"} {
+		if err := f.private.MkdirAll(name, 0o755); err != nil {
+			return err
+		}
+	}
+	var packed strings.Builder
+	packed.WriteString("# pack-refs with: sorted \n")
+	for _, name := range slices.Sorted(maps.Keys(refs)) {
+		switch value := refs[name]; {
+		case name == "HEAD":
+		case gitrepo.IsHash(value):
+			packed.WriteString(value + " " + name + "\n")
+		default:
+			files[name] = value + "\n"
+		}
+	}
+	files["packed-refs"] = packed.String()
+	for name, content := range files {
+		if err := f.private.write(name, content); err != nil {
+			return err
+		}
+	}
+	if err := f.common.copyTo(f.private, "shallow"); err != nil {
+		return err
+	}
+	if err := f.copyOperation(); err != nil {
+		return err
+	}
+	return f.private.write("HEAD", refs["HEAD"]+"\n")
+}
+
+// operationFiles are what git keeps of a merge, pick or rebase that is under way.
+var operationFiles = []string{"MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply", "sequencer"}
+
+// copyOperation gives the private folder the user's operation in the place of its own.
+func (f folders) copyOperation() error {
+	for _, name := range slices.Concat(operationFiles, []string{"MERGE_MODE", "MERGE_MSG", "MERGE_AUTOSTASH", "REBASE_HEAD", "ORIG_HEAD"}) {
+		if err := f.private.RemoveAll(name); err != nil {
+			return err
+		}
+		if err := f.own.copyTo(f.private, name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// rules returns the files of patterns that a private folder has, by name.
+func (f folders) rules(repo gitrepo.Repo, config gitrepo.Config) map[string]string {
+	files := map[string]string{
+		// A later pattern wins, as the repository's do over the user's own.
+		"info/exclude":   userFile(repo, config, "core.excludesfile", "ignore") + "\n" + f.common.text("info/exclude") + "\n",
+		globalAttributes: userFile(repo, config, "core.attributesfile", "attributes"),
+	}
+	for name, from := range map[string]folder{"info/attributes": f.common, "info/sparse-checkout": f.own} {
+		if from.has(name) {
+			files[name] = from.text(name)
+		}
+	}
+	return files
+}
+
+// userFile returns the content of the file that a setting names, or else of git's default for it.
+func userFile(repo gitrepo.Repo, config gitrepo.Config, key, usual string) string {
+	home, _ := os.UserHomeDir()
+	name := filepath.Join(cmp.Or(os.Getenv("XDG_CONFIG_HOME"), filepath.Join(home, ".config")), "git", usual)
+	if slices.ContainsFunc(config, func(s gitrepo.Setting) bool { return s.Key == key }) {
+		name = settingPath(repo, config.Get(key))
+	}
+	// A link is usual in a home folder. In the working tree, a sandbox may have made it.
+	dir := repo.Top
+	if !within(repo.Top, name) {
+		name, _ = filepath.EvalSymlinks(name)
+		dir = filepath.Dir(name)
+	}
+	f, err := openFolder(dir)
+	if err != nil {
+		return ""
+	}
+	defer f.Close()
+	return f.text(relative(dir, name))
+}
+
+// settingPath returns the absolute form of a setting that is a path.
+func settingPath(repo gitrepo.Repo, value string) string {
+	if rest, ok := strings.CutPrefix(value, "~/"); ok {
+		home, _ := os.UserHomeDir()
+		return filepath.Join(home, rest)
+	}
+	if filepath.IsAbs(value) {
+		return filepath.Clean(value)
+	}
+	return filepath.Join(repo.Top, value)
+}
+
+// within reports whether the clean path is dir or lies below it.
+func within(dir, path string) bool {
+	rest, ok := strings.CutPrefix(path, dir)
+	return ok && dir != "" && (rest == "" || rest[0] == '/')
+}
+
+// relative returns the rest of a path that is within dir: "" for dir itself.
+func relative(dir, path string) string {
+	return strings.TrimPrefix(strings.TrimPrefix(path, dir), "/")
+}
