@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/fault"
@@ -188,12 +189,23 @@ func (u *update) addClones(ctx context.Context) error {
 	return u.store.withPool(ctx, u.next.Provider, func(pool *agentbox.Pool) error { return u.makeClones(ctx, pool, u.next, u.before.Folders) })
 }
 
-// dropUnusedClones deletes the clones that the stored record does not have: those that were
-// withdrawn, and those of a change that failed. What it cannot delete goes with the sandbox.
-func (k *Kept) dropUnusedClones() {
-	if r, err := k.load(); err == nil {
-		for _, name := range sets.Without(clonesIn(k.Dir()), r.cloneNames()) {
-			_ = removeall.Tree(k.path(name))
+// dropUnusedClones disposes of the clones that the stored record does not have. Those that were
+// withdrawn are kept for a while, as a removed sandbox's are. Those of a change that failed
+// are deleted. What is left goes with the sandbox.
+func (u *update) dropUnusedClones(ctx context.Context) {
+	stored, err := u.load()
+	if err != nil {
+		return
+	}
+	if tops := sets.Without(cloneTops(u.before.Folders), cloneTops(stored.Folders)); len(tops) > 0 {
+		id, err := u.setAside(context.WithoutCancel(ctx), u.before, tops, time.Now())
+		if err != nil {
+			u.store.notef("The clone of %s could not be kept: %v", strings.Join(tops, ", "), err)
+		} else if u.store.makeRoom(id) {
+			u.store.notef("For %d days, `agentbox undo %s` brings back the clone of %s, in a sandbox of its own.", removedDays, id, strings.Join(tops, ", "))
 		}
+	}
+	for _, name := range sets.Without(clonesIn(u.Dir()), stored.cloneNames()) {
+		_ = removeall.Tree(u.path(name))
 	}
 }

@@ -16,6 +16,7 @@ func (k *Kept) create(ctx context.Context, o *opening) (_ *Session, err error) {
 	if k.everBooted() {
 		return nil, fault.Hint(fault.Inputf("sandbox %s has lost its record, but may still have files", k.Name), "remove it: agentbox rm "+k.Name)
 	}
+	k.store.expireRemoved()
 	var owned []string // the provider, once the name is known to be free there
 	defer func() {
 		if err != nil {

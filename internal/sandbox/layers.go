@@ -6,6 +6,8 @@ import (
 	"github.com/agentbox/agentbox/internal/image"
 )
 
+func (s *Store) images() *image.Store { return image.NewStore(s.Host.Dirs.Images, nil) }
+
 func (u *update) changesImage() bool {
 	return !slices.Equal(u.next.Kits.Image.Layers, u.before.Kits.Image.Layers)
 }
@@ -13,9 +15,9 @@ func (u *update) changesImage() bool {
 // keepOldLayers saves the stored image from pruning. A pool keeps only the layers of
 // a sandbox's latest boot, which may be that of a change that fails.
 func (u *update) keepOldLayers() error {
-	return image.NewStore(u.store.Host.Dirs.Images, nil).Keep(u.Dir(), u.before.Kits.Layers())
+	return u.store.images().Keep(u.Dir(), u.before.Kits.Layers())
 }
 
 func (k *Kept) forgetOldLayers() error {
-	return image.NewStore(k.store.Host.Dirs.Images, nil).Forget(k.Dir())
+	return k.store.images().Forget(k.Dir())
 }

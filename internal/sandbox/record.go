@@ -53,34 +53,51 @@ type record struct {
 	Removing bool `json:"removing,omitempty"`
 }
 
-func (k *Kept) load() (*record, error) {
-	path := k.path(recordFile)
+// errNewerFormat means that a record was stored by a later release.
+var errNewerFormat = errors.New("newer than this program")
+
+func readRecord(path string) (*record, error) {
 	data, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, k.notFound()
+	if err != nil {
+		return nil, err
 	}
 	var r record
-	if err == nil {
-		err = json.Unmarshal(data, &r)
-	}
-	switch {
+	switch err := json.Unmarshal(data, &r); {
 	case r.Version > recordFormat:
-		return nil, fault.Hint(fmt.Errorf("read sandbox %s: format %d is newer than this program", k.Name, r.Version), "upgrade agentbox")
-	case err == nil && (r.Kits == nil || len(r.Kits.Kits) == 0):
-		err = errors.New("it names no workload")
-	case err == nil:
-		if r.Version < 2 && r.FirstClone != "" && len(r.Folders) > 0 {
-			r.CloneAll, r.Folders[0].Clone = true, r.FirstClone
-		}
-		return &r, nil
+		return nil, fault.Hint(fmt.Errorf("format %d is %w", r.Version, errNewerFormat), "upgrade agentbox")
+	case err != nil:
+		return nil, err
+	case r.Kits == nil || len(r.Kits.Kits) == 0:
+		return nil, errors.New("it names no workload")
 	}
-	return nil, fault.Hint(fmt.Errorf("read %s: %w", path, err), "remove the sandbox: agentbox rm "+k.Name)
+	if r.Version < 2 && r.FirstClone != "" && len(r.Folders) > 0 {
+		r.CloneAll, r.Folders[0].Clone = true, r.FirstClone
+	}
+	return &r, nil
+}
+
+func writeRecord(path string, r *record) error {
+	r.Version = recordFormat
+	return atomicfile.WriteJSON(path, r, 0o600)
+}
+
+func (k *Kept) load() (*record, error) {
+	path := k.path(recordFile)
+	switch r, err := readRecord(path); {
+	case err == nil:
+		return r, nil
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, k.notFound()
+	case errors.Is(err, errNewerFormat):
+		return nil, fmt.Errorf("read sandbox %s: %w", k.Name, err)
+	default:
+		return nil, fault.Hint(fmt.Errorf("read %s: %w", path, err), "remove the sandbox: agentbox rm "+k.Name)
+	}
 }
 
 // save replaces the record. The caller holds the record's lock.
 func (k *Kept) save(r *record) error {
-	r.Version = recordFormat
-	if err := atomicfile.WriteJSON(k.path(recordFile), r, 0o600); err != nil {
+	if err := writeRecord(k.path(recordFile), r); err != nil {
 		return fmt.Errorf("store sandbox %s: %w", k.Name, err)
 	}
 	return nil

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/agentbox/agentbox"
@@ -53,10 +54,18 @@ func (k *Kept) stopAndLock(ctx context.Context) (*os.File, error) {
 	return lock, nil
 }
 
-// Remove deletes the sandbox. Without force, it refuses to drop unapplied work.
-func (k *Kept) Remove(ctx context.Context, force bool) error {
+// A Removal says how to remove a sandbox.
+type Removal struct {
+	// Force removes one with unapplied work too.
+	Force bool
+	// Purge deletes its clones at once.
+	Purge bool
+}
+
+// Remove deletes the sandbox. Its clones are kept for a while, for [Store.Unremove].
+func (k *Kept) Remove(ctx context.Context, how Removal) error {
 	// A refusal should leave a sandbox running, but only a stopped one's work is final.
-	if !force && supervisor.Running(k.Dir()) {
+	if !how.Force && supervisor.Running(k.Dir()) {
 		if err := k.checkApplied(ctx); err != nil {
 			return err
 		}
@@ -68,12 +77,12 @@ func (k *Kept) Remove(ctx context.Context, force bool) error {
 		return err
 	}
 	defer lock.Close()
-	return k.removeStopped(ctx, force)
+	return k.removeStopped(ctx, how)
 }
 
 // removeStopped is Remove for a caller that holds the life lock.
-func (k *Kept) removeStopped(ctx context.Context, force bool) error {
-	if !force {
+func (k *Kept) removeStopped(ctx context.Context, how Removal) error {
+	if !how.Force {
 		if err := k.checkApplied(ctx); err != nil {
 			return err
 		}
@@ -85,13 +94,29 @@ func (k *Kept) removeStopped(ctx context.Context, force bool) error {
 	}
 	var providers []string
 	// On a full disk the mark may not be stored, and removing is how to make room.
-	switch r, _ := k.amend(ctx, func(r *record) { r.Removing = true }); {
+	r, _ := k.amend(ctx, func(r *record) { r.Removing = true })
+	switch {
 	case r != nil:
 		providers = []string{r.Provider}
 	case k.everBooted():
 		providers = k.store.Providers(ctx)
 	}
-	return k.erase(ctx, providers)
+	var id string
+	if used := r != nil && (!r.Temporary || r.Kits.Installed); used && !how.Purge && slices.ContainsFunc(r.cloneNames(), k.has) {
+		var err error
+		if id, err = k.setAside(ctx, r, cloneTops(r.Folders), r.Created); noSpace(err) {
+			k.store.notef("The disk is full, so the clones of sandbox %s are deleted for good.", k.Name)
+		} else if err != nil {
+			return fault.Hint(fmt.Errorf("keep the clones of sandbox %s: %w", k.Name, err), "to delete them for good: agentbox rm --purge "+k.Name)
+		}
+	}
+	if err := k.erase(ctx, providers); err != nil {
+		return err
+	}
+	if left := k.store.makeRoom(id); left && id != "" {
+		k.store.notef("Removed %[1]s. For %[2]d days, `agentbox undo %[1]s` brings it back with all that was in its clones.", k.Name, removedDays)
+	}
+	return nil
 }
 
 // everBooted reports whether a provider may hold files of this sandbox. If not,
@@ -106,7 +131,7 @@ func (k *Kept) removeTemporary(ctx context.Context, creator *os.File, force bool
 	if named, err := os.Stat(creator.Name()); err != nil || !os.SameFile(held, named) {
 		return nil // it has been removed already, and the name may be another's by now
 	}
-	return k.keepIfUnapplied(ctx, k.Remove(ctx, force))
+	return k.keepIfUnapplied(ctx, k.Remove(ctx, Removal{Force: force}))
 }
 
 func (k *Kept) keepIfUnapplied(ctx context.Context, removal error) error {
@@ -152,7 +177,7 @@ func (k *Kept) removeIfAbandoned(ctx context.Context) {
 		return
 	}
 	if err = supervisor.Stop(ctx, k.Dir()); err == nil {
-		err = k.keepIfUnapplied(ctx, k.removeStopped(ctx, false))
+		err = k.keepIfUnapplied(ctx, k.removeStopped(ctx, Removal{}))
 	}
 	if err != nil && ctx.Err() == nil {
 		k.store.notef("A command that was killed left the sandbox %s behind: %v", k.Name, err)
@@ -184,7 +209,7 @@ func (k *Kept) checkApplied(ctx context.Context) error {
 		return nil
 	}
 	return fault.Hint(fmt.Errorf("sandbox %s is kept, for its %w: %s", k.Name, ErrUnapplied, strings.Join(unapplied, ", ")),
-		fmt.Sprintf("see it with `agentbox diff %[1]s`, take it with `agentbox apply %[1]s`, or drop it with `agentbox rm --force %[1]s`", k.Name))
+		fmt.Sprintf("see it with `agentbox diff %[1]s`, take it with `agentbox apply %[1]s`, or remove it anyway with `agentbox rm --force %[1]s`", k.Name))
 }
 
 // erase deletes all there is of a sandbox that has no supervisor. If it is not

@@ -86,7 +86,7 @@ func (u *update) run(ctx context.Context) (_ *Session, err error) {
 	}
 	defer release()
 	if !slices.Equal(u.next.Folders, u.before.Folders) {
-		defer u.dropUnusedClones()
+		defer u.dropUnusedClones(ctx)
 		if err := u.addClones(ctx); err != nil {
 			return nil, err
 		}

@@ -22,17 +22,20 @@ import (
 const measureTimeout = 20 * time.Second
 
 func lsCommand(con *console.Console) *cobra.Command {
-	var asJSON, quiet bool
+	var asJSON, quiet, removed bool
 	var where server
 	cmd := &cobra.Command{
 		Use: "ls", Aliases: []string{"list"}, Short: "List the kept sandboxes", Example: "  agentbox ls --json", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if where != "" {
+			if where != "" && !removed {
 				return where.list(cmd.Context(), con, asJSON, quiet)
 			}
 			store, err := options.Store(con)
 			if err != nil {
 				return err
+			}
+			if removed {
+				return listRemoved(con, store, asJSON, quiet)
 			}
 			listings, err := store.Statuses(cmd.Context())
 			if err != nil {
@@ -68,8 +71,30 @@ func lsCommand(con *console.Console) *cobra.Command {
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	cmd.Flags().BoolVarP(&quiet, "quiet", "q", false, "print only the names")
+	cmd.Flags().BoolVar(&removed, "removed", false, "list the removed sandboxes that undo can bring back")
 	where.addFlag(cmd.Flags())
 	return cmd
+}
+
+func listRemoved(con *console.Console, store *sandbox.Store, asJSON, quiet bool) error {
+	all, err := store.AllRemoved()
+	if err != nil {
+		return err
+	} else if asJSON {
+		return con.JSON(append([]sandbox.Removed{}, all...))
+	}
+	rows := [][]string{{"ID", "NAME", "KEPT UNTIL", "SIZE", "CLONES"}}
+	if quiet {
+		rows = nil
+	}
+	for _, r := range all {
+		row := []string{r.ID, r.Name, r.Expires().Local().Format("2006-01-02 15:04"), units.BytesSize(float64(r.Size)), strings.Join(r.Clones, ", ")}
+		if quiet {
+			row = row[:1]
+		}
+		rows = append(rows, row)
+	}
+	return con.Table(rows)
 }
 
 // measure finds the sizes of the sandboxes on this machine. Listing contacts no

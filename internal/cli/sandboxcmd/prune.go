@@ -24,8 +24,9 @@ import (
 const staleLayer = 14 * 24 * time.Hour
 
 type pruning struct {
-	con                   *console.Console
-	yes, force, allUnused bool
+	con            *console.Console
+	how            sandbox.Removal
+	yes, allUnused bool
 }
 
 func pruneCommand(con *console.Console) *cobra.Command {
@@ -34,23 +35,38 @@ func pruneCommand(con *console.Console) *cobra.Command {
 		Use:   "prune",
 		Short: "Clear away what crashes left, stopped sandboxes and unused images",
 		Long: `Ends the sandboxes whose owner has died, and deletes the image layers that
-nothing has used for 14 days. Stopped sandboxes are deleted if you agree.`,
+nothing has used for 14 days. If you agree, it deletes the clones that are kept of
+sandboxes removed earlier, and then removes the stopped sandboxes as rm does.`,
 		Example: "  agentbox prune\n  agentbox prune --yes --images",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			var result struct {
 				Sandboxes []string `json:"sandboxes"`
+				// Purged are the IDs of the sandboxes that had been removed, and are now deleted for good.
+				Purged []string `json:"purged"`
 				image.Pruned
 			}
-			var errs [3]error
+			var errs [4]error
 			var freed int64
-			result.Sandboxes, errs[0] = p.sandboxes(cmd.Context())
+			store, err := options.Store(con)
+			if err != nil {
+				return err
+			}
+			var purged []sandbox.Removed
+			purged, errs[3] = p.purge(cmd.Context(), store)
+			result.Sandboxes, errs[0] = p.sandboxes(cmd.Context(), store)
 			if cmd.Context().Err() != nil {
 				return context.Cause(cmd.Context())
 			}
 			freed, errs[1] = p.sweep(cmd.Context())
 			result.Pruned, errs[2] = p.layers()
-			result.Bytes += freed
+			result.Bytes, result.Purged = result.Bytes+freed, []string{}
+			for _, r := range purged {
+				result.Purged = append(result.Purged, r.ID)
+			}
+			if len(purged) > 0 {
+				con.Notef("Deleted for good the clones of %s.", strings.Join(result.Purged, ", "))
+			}
 			if asJSON {
 				return errors.Join(append(errs[:], con.JSON(result))...)
 			}
@@ -60,7 +76,8 @@ nothing has used for 14 days. Stopped sandboxes are deleted if you agree.`,
 		},
 	}
 	cmd.Flags().BoolVarP(&p.yes, "yes", "y", false, "delete stopped sandboxes without asking")
-	cmd.Flags().BoolVarP(&p.force, "force", "f", false, "like --yes, and drop clones' unapplied work too")
+	cmd.Flags().BoolVarP(&p.how.Force, "force", "f", false, "like --yes, and remove those whose clones have unapplied work too")
+	cmd.Flags().BoolVar(&p.how.Purge, "purge", false, "delete the stopped sandboxes' clones for good")
 	cmd.Flags().BoolVar(&p.allUnused, "images", false, "delete every layer that no sandbox uses, however recent")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd
@@ -99,25 +116,44 @@ func (p pruning) sweepProvider(ctx context.Context, provider agentbox.Provider) 
 	return errors.Join(err, pool.Close())
 }
 
-func (p pruning) sandboxes(ctx context.Context) (removed []string, errs error) {
-	removed = []string{}
-	store, err := options.Store(p.con)
+// purge deletes the removed sandboxes: all of them if the user agrees, and otherwise those that have expired.
+func (p pruning) purge(ctx context.Context, store *sandbox.Store) ([]sandbox.Removed, error) {
+	all, err := store.AllRemoved()
 	if err != nil {
-		return removed, err
+		return nil, err
 	}
+	var ids []string
+	for _, r := range all {
+		if time.Now().Before(r.Expires()) {
+			ids = append(ids, r.ID)
+		}
+	}
+	agreed, err := p.ask(ctx, "removed sandboxes", ids)
+	if err != nil {
+		return nil, err
+	}
+	return store.Purge(func(r sandbox.Removed) bool { return agreed && slices.Contains(ids, r.ID) })
+}
+
+func (p pruning) sandboxes(ctx context.Context, store *sandbox.Store) (removed []string, errs error) {
+	removed = []string{}
 	all, err := store.List(ctx)
 	stopped := slices.DeleteFunc(all, (*sandbox.Kept).Active)
 	if len(stopped) == 0 {
 		return removed, err
 	}
-	if agreed, err := p.ask(ctx, stopped); !agreed {
+	var names []string
+	for _, k := range stopped {
+		names = append(names, k.Name)
+	}
+	if agreed, err := p.ask(ctx, "stopped sandboxes", names); !agreed {
 		return removed, err
 	}
 	for _, k := range stopped {
 		if k.Active() { // started while the question stood
 			continue
 		}
-		switch err := k.Remove(ctx, p.force); {
+		switch err := k.Remove(ctx, p.how); {
 		case err == nil:
 			removed = append(removed, k.Name)
 		case errors.Is(err, sandbox.ErrUnapplied):
@@ -129,18 +165,14 @@ func (p pruning) sandboxes(ctx context.Context) (removed []string, errs error) {
 	return removed, errs
 }
 
-func (p pruning) ask(ctx context.Context, stopped []*sandbox.Kept) (bool, error) {
-	var names []string
-	for _, k := range stopped {
-		names = append(names, k.Name)
-	}
+func (p pruning) ask(ctx context.Context, what string, names []string) (bool, error) {
 	switch list := strings.Join(names, ", "); {
-	case p.yes || p.force:
+	case p.yes || p.how.Force || len(names) == 0:
 		return true, nil
 	case p.con.Interactive():
-		return p.con.Confirm(ctx, "Delete these stopped sandboxes, with their files: "+list+"?")
+		return p.con.Confirm(ctx, "Delete these "+what+", with their files: "+list+"?")
 	default:
-		p.con.Notef("These stopped sandboxes are kept, unless you give --yes: %s.", list)
+		p.con.Notef("These %s are kept, unless you give --yes: %s.", what, list)
 		return false, nil
 	}
 }
