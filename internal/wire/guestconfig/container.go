@@ -6,6 +6,9 @@ import (
 	"io"
 )
 
+// Program is where the workload finds the guest's program, on every provider.
+const Program = "/dev/agentbox/guest"
+
 // ContainerProgram is the path of the guest's program in a container.
 const ContainerProgram = "/.agentbox-guest"
 
