@@ -25,6 +25,7 @@ import (
 	"github.com/agentbox/agentbox/internal/guest/network"
 	"github.com/agentbox/agentbox/internal/guest/process"
 	"github.com/agentbox/agentbox/internal/guest/sudo"
+	"github.com/agentbox/agentbox/internal/guest/turn"
 	"github.com/agentbox/agentbox/internal/wire"
 )
 
@@ -62,6 +63,7 @@ func newGuest(place process.Enclosure) (*guest, error) {
 			}
 		}
 	}
+	g.handlers[wire.OpTurns] = turn.Serve // it lasts as long as the sandbox, and writes nothing
 	return g, sudo.Listen(table)
 }
 

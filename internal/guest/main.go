@@ -14,8 +14,10 @@ import (
 
 	"github.com/agentbox/agentbox/internal/backend/localstate"
 	"github.com/agentbox/agentbox/internal/guest/clock/scheduler"
+	"github.com/agentbox/agentbox/internal/guest/gitfilter"
 	"github.com/agentbox/agentbox/internal/guest/setup/namespaces"
 	"github.com/agentbox/agentbox/internal/guest/sudo"
+	"github.com/agentbox/agentbox/internal/guest/turn"
 	"github.com/agentbox/agentbox/internal/sys/unixsock"
 	"github.com/agentbox/agentbox/internal/wire/guestconfig"
 )
@@ -39,6 +41,10 @@ func Main(args []string) int {
 		err = scheduler.Serve()
 	case "join":
 		err = join()
+	case "git-filter":
+		err = gitfilter.Main(args[2], args[3])
+	case "turn":
+		turn.Ask()
 	case "wait": // does nothing, to keep a namespace alive
 		_, err = io.Copy(io.Discard, os.Stdin)
 	case "stop":

@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -74,10 +75,22 @@ func Build(config *guestconfig.Container) (place process.Enclosure, err error) {
 	if err := namespaces.AddBaseFiles(config.Hostname, guestconfig.ContainerProgram, uid, gid); err != nil {
 		return place, err
 	}
+	if err := linkProgram(); err != nil {
+		return place, fmt.Errorf("add the guest's program: %w", err)
+	}
 	u.giveHome(config.Targets)
 	// The guest shares the workload's limit on processes, and dies if it is refused a thread.
 	spawn.ReserveThreads(guestconfig.GuestThreads)
 	return place, nil
+}
+
+// linkProgram gives the guest's program the path that it has in a local sandbox. The runtime
+// makes /dev anew at each start.
+func linkProgram() error {
+	if err := os.MkdirAll(path.Dir(guestconfig.Program), 0o755); err != nil {
+		return err
+	}
+	return os.Symlink(guestconfig.ContainerProgram, guestconfig.Program)
 }
 
 // TakeGuestID puts this process out of the workload's reach. The effective uid stays

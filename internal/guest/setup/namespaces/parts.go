@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	programPath = "/dev/agentbox/guest"
+	programPath = guestconfig.Program
 	initPath    = "/dev/agentbox/init"
 
 	inert = unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NODEV | unix.MOUNT_ATTR_NOEXEC
