@@ -86,6 +86,12 @@ func (p privateLease) WaitExpiring(ctx context.Context, notice time.Duration) er
 	return p.lease.backend.waitExpiring(ctx, notice)
 }
 
+// Cover mounts a stand-in over a path in the sandbox. The error matches
+// [errors.ErrUnsupported] where the guest cannot mount.
+func (p privateLease) Cover(ctx context.Context, cover wire.Cover) error {
+	return p.lease.session.Load().Do(ctx, wire.OpCover, cover, nil)
+}
+
 // Perform is [Desktop.Act], and in virtual time also returns the instant at which the action began.
 func (p privateDesktop) Perform(ctx context.Context, a action.Action) (began time.Duration, err error) {
 	return p.desktop.perform(ctx, a)

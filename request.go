@@ -20,7 +20,7 @@ const DefaultDir = "/home/agent/workspace"
 const (
 	defaultDuration = time.Hour
 	maxTask         = 1 << 20
-	maxMounts       = 200
+	maxMounts       = 1000
 )
 
 // A Request describes a sandbox. It has no field for a credential and refuses

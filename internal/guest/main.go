@@ -19,6 +19,7 @@ import (
 	"github.com/agentbox/agentbox/internal/guest/sudo"
 	"github.com/agentbox/agentbox/internal/guest/turn"
 	"github.com/agentbox/agentbox/internal/sys/unixsock"
+	"github.com/agentbox/agentbox/internal/wire"
 	"github.com/agentbox/agentbox/internal/wire/guestconfig"
 )
 
@@ -86,6 +87,7 @@ func runLocal() error {
 	if err := guestconfig.Answer(stream, err); err != nil {
 		return err
 	}
+	g.handlers[wire.OpCover] = wire.Unary(namespaces.Cover)
 	streams := make(chan io.ReadWriteCloser, 1)
 	streams <- stream
 	g.serve(streams, collapsed)

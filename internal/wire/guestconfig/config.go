@@ -98,7 +98,7 @@ func (c *Config) Send(conn *net.UnixConn) error {
 // Receive is the guest's side of Send.
 func Receive(conn *net.UnixConn) (_ *Config, err error) {
 	var c Config
-	if c.files, err = unixsock.Receive(conn, &c, 1024); err != nil {
+	if c.files, err = unixsock.Receive(conn, &c, 2048); err != nil {
 		return nil, fmt.Errorf("read the boot config: %w", err)
 	}
 	return &c, nil

@@ -103,7 +103,7 @@ func newMount(kind string, attributes int) (*os.File, error) {
 	return os.NewFile(uintptr(fd), kind), nil
 }
 
-// devices returns a read-only /dev that has only harmless devices, terminals
+// devices returns a /dev that has only harmless devices, terminals
 // and shared memory of its own, and the guest's programs.
 func (b *builder) devices() (*os.File, error) {
 	shm := "mode=1777"
@@ -129,7 +129,7 @@ func (b *builder) devices() (*os.File, error) {
 	if err == nil {
 		err = part{program, "." + programPath}.attach()
 	}
-	if err := errors.Join(append(errs, err, restrict(unix.AT_FDCWD, "dev", 0, unix.MOUNT_ATTR_RDONLY))...); err != nil {
+	if err := errors.Join(append(errs, err)...); err != nil {
 		return nil, err
 	}
 	return guestconfig.Clone("dev", unix.AT_RECURSIVE)

@@ -63,6 +63,10 @@ func buildRoot(config *guestconfig.Config) (proc, scratch *os.File, err error) {
 			return nil, nil, fmt.Errorf("mount on %s: %w", p.target, err)
 		}
 	}
+	// Not before now, since the stand-ins' mount points are made in it.
+	if err := restrict(unix.AT_FDCWD, "/dev", 0, unix.MOUNT_ATTR_RDONLY); err != nil {
+		return nil, nil, fmt.Errorf("make /dev read-only: %w", err)
+	}
 	proc, err = os.Open("/proc")
 	return proc, scratch, err
 }

@@ -1,0 +1,129 @@
+package hide
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/home"
+	"github.com/agentbox/agentbox/internal/sandbox/userconfig"
+	"github.com/agentbox/agentbox/internal/sys/glob"
+)
+
+// A source is where a rule comes from. A later one overrules an earlier one.
+type source int
+
+const (
+	allFolders source = iota
+	oneFolder
+	flag
+)
+
+// A rule is one glob that shows or hides.
+type rule struct {
+	glob    glob.Glob
+	text    string
+	base    string // the folder that the glob is relative to
+	include bool
+	source  source
+}
+
+// rank orders the rules that name the same path. The highest decides.
+func (r *rule) rank() int {
+	rank := 2 * int(r.source)
+	if r.glob.Literal() {
+		rank += 100
+	}
+	if r.include {
+		rank++
+	}
+	return rank
+}
+
+func (r *rule) matches(path string, isDir bool) bool {
+	return path != r.base && inside(r.base, path) && r.glob.Match(relative(r.base, path), isDir)
+}
+
+func (r *rule) mayMatchBelow(dir string) bool {
+	return inside(dir, r.base) || inside(r.base, dir) && r.glob.MayMatchBelow(relative(r.base, dir))
+}
+
+type rules struct {
+	globs  []*rule // highest rank first
+	always []string
+}
+
+func gatherRules(dirs home.Dirs, folder string, asked Rules) (all rules, _ error) {
+	config, err := userconfig.Load(dirs)
+	if err != nil {
+		return all, err
+	}
+	folders, err := config.Resolved()
+	if err != nil {
+		return all, err
+	}
+	if err := all.add(allFolders, folder, config.Settings); err != nil {
+		return all, err
+	}
+	for _, other := range folders {
+		if inside(other.Path, folder) || inside(folder, other.Path) {
+			if err := all.add(oneFolder, other.Path, other.Settings); err != nil {
+				return all, err
+			}
+		}
+	}
+	if err := all.add(flag, folder, userconfig.Settings{Include: asked.Include, Hide: asked.Hide}); err != nil {
+		return all, err
+	}
+	slices.SortStableFunc(all.globs, func(a, b *rule) int { return b.rank() - a.rank() })
+	for _, path := range asked.Always {
+		if resolved, err := filepath.EvalSymlinks(path); err == nil && resolved != path {
+			all.always = append(all.always, resolved)
+		}
+		all.always = append(all.always, path)
+	}
+	return all, nil
+}
+
+func (all *rules) add(from source, base string, globs userconfig.Settings) error {
+	if count := max(len(globs.Include), len(globs.Hide)); count > userconfig.MaxGlobs {
+		return fault.Inputf("%d globs are over the limit of %d", count, userconfig.MaxGlobs)
+	}
+	for i, text := range slices.Concat(globs.Include, globs.Hide) {
+		pattern := text
+		if strings.HasPrefix(text, base+"/") { // an absolute path, as a shell completes it
+			pattern = text[len(base):]
+		}
+		parsed, err := glob.Parse(pattern)
+		if err != nil {
+			return fault.Hint(fault.Input(err), "--include and --hide take a line of a .gitignore, such as '*.log' or config/local.json")
+		}
+		all.globs = append(all.globs, &rule{parsed, text, base, i < len(globs.Include), from})
+	}
+	return nil
+}
+
+// deciding returns the rule that decides about path itself, or nil. It adds all that match to matched.
+func (all rules) deciding(path string, isDir bool, matched map[*rule]bool) (first *rule) {
+	for _, r := range all.globs {
+		if r.matches(path, isDir) {
+			if matched[r] = true; first == nil {
+				first = r
+			}
+		}
+	}
+	return first
+}
+
+// mayMatchBelow reports whether a glob that shows, or one that hides, could name something in dir.
+func (all rules) mayMatchBelow(dir string, include bool) bool {
+	return slices.ContainsFunc(all.globs, func(r *rule) bool { return r.include == include && r.mayMatchBelow(dir) })
+}
+
+// inForce reports whether what a rule of that text once hid is still to be hidden.
+// The empty text stands for git's ignore files.
+func (all rules) inForce(text string) bool {
+	return text == "" || slices.Contains(all.always, text) ||
+		slices.ContainsFunc(all.globs, func(r *rule) bool { return !r.include && r.text == text })
+}

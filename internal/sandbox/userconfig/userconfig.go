@@ -1,0 +1,114 @@
+// Package userconfig reads config.yaml, the user's lasting settings for sandboxes.
+// The file is in agentbox's config folder, which no sandbox can mount.
+package userconfig
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/home"
+	"github.com/agentbox/agentbox/internal/sys/glob"
+	"github.com/agentbox/agentbox/internal/sys/yamlfile"
+)
+
+// MaxGlobs is the most globs that one list may have.
+const MaxGlobs = 200
+
+// Settings hold for every folder, or for one.
+type Settings struct {
+	Include []string `yaml:"include"`
+	Hide    []string `yaml:"hide"`
+}
+
+// A File is the content of config.yaml.
+type File struct {
+	Version  int `yaml:"version"`
+	Settings `yaml:",inline"`
+	// Folders are named by an absolute path, or by one that starts with "~/".
+	Folders map[string]Settings `yaml:"folders"`
+}
+
+// Path returns where the file is.
+func Path(dirs home.Dirs) string { return filepath.Join(dirs.Config, "config.yaml") }
+
+// Load reads the file. A missing one has no settings.
+func Load(dirs home.Dirs) (*File, error) {
+	var f File
+	if _, err := os.Lstat(Path(dirs)); errors.Is(err, fs.ErrNotExist) {
+		return &f, nil
+	}
+	if err := yamlfile.Read(Path(dirs), &f); err != nil {
+		return nil, err
+	}
+	return &f, nil
+}
+
+// Check implements [yamlfile.Document].
+func (f *File) Check() error {
+	if f.Version > 1 {
+		return yamlfile.At(fault.ErrNewer, "version")
+	}
+	if err := f.Settings.check(); err != nil {
+		return err
+	}
+	for _, folder := range slices.Sorted(maps.Keys(f.Folders)) {
+		if !filepath.IsAbs(folder) && !strings.HasPrefix(folder, "~/") {
+			return yamlfile.At(errors.New("want a folder's absolute path, or one that starts with ~/"), "folders", folder)
+		}
+		if err := f.Folders[folder].check(); err != nil {
+			return yamlfile.At(err, "folders", folder)
+		}
+	}
+	return nil
+}
+
+func (s Settings) check() error {
+	if err := checkGlobs(s.Include); err != nil {
+		return yamlfile.At(err, "include")
+	}
+	return yamlfile.At(checkGlobs(s.Hide), "hide")
+}
+
+func checkGlobs(globs []string) error {
+	if len(globs) > MaxGlobs {
+		return fmt.Errorf("%d globs are over the limit of %d", len(globs), MaxGlobs)
+	}
+	for i, text := range globs {
+		if _, err := glob.Parse(text); err != nil {
+			return yamlfile.At(err, i)
+		}
+	}
+	return nil
+}
+
+// A Folder is one folder's settings, with its absolute path without links.
+type Folder struct {
+	Path string
+	Settings
+}
+
+// Resolved returns the settings of the folders that exist.
+func (f *File) Resolved() ([]Folder, error) {
+	var folders []Folder
+	for _, name := range slices.Sorted(maps.Keys(f.Folders)) {
+		path := name
+		if rest, ok := strings.CutPrefix(name, "~/"); ok {
+			user, err := os.UserHomeDir()
+			if err != nil {
+				return nil, fault.Inputf("find the folder %s of config.yaml: %w", name, err)
+			}
+			path = filepath.Join(user, rest)
+		}
+		if path, err := filepath.EvalSymlinks(path); err == nil {
+			folders = append(folders, Folder{path, f.Folders[name]})
+		}
+	}
+	return folders, nil
+}
