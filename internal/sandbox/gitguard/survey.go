@@ -1,81 +1,279 @@
-// Package gitguard keeps the host's git from running what a sandbox writes in a live folder.
 package gitguard
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"errors"
+	"io/fs"
+	"os"
+	"os/exec"
 	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/agentbox/agentbox/internal/sys/gitrepo"
 )
 
-// A Repo is a repository of the user's, with the settings that the user's git has in it.
-type Repo struct {
-	gitrepo.Repo
-	Config gitrepo.Config
+// maxBare limits the mounts spent on bare repositories. A project's tests may have hundreds.
+const maxBare = 30
+
+type survey struct {
+	Layout
+	folder   string
+	global   gitrepo.Config
+	readers  []Repo   // all whose settings count: Repos, those further up, and bare ones
+	gitlinks []string // the submodules of all of them that are in the folder
+	gitDirs  []string // what the sandbox will not see of the repositories
+	seen     map[string]bool
+	included map[string]gitrepo.Config
+	needs    []need
 }
-
-// A Layout says what must be mounted over a live folder. Its paths are absolute and have no links.
-type Layout struct {
-	// Repos get a private git folder each: the one that holds the folder, if any, then
-	// nested working trees and submodules.
-	Repos []Repo
-	// Private are folders that get a stand-in, which starts as a copy. One may not exist yet.
-	Private []string
-	// ReadOnly are folders that the sandbox may read but not change.
-	ReadOnly []string
-	// Empty are folders that get an empty stand-in: git folders, whose settings may hold tokens.
-	Empty []string
-	// Pinned are paths that must not be renamed or replaced, nor the folders above them.
-	Pinned []string
-}
-
-// An UnsafeError says why a folder cannot be both writable and safe.
-type UnsafeError struct{ Reason string }
-
-func (e *UnsafeError) Error() string { return e.Reason }
 
 // Survey finds what the host's git reads and runs in folder. marks are the entries named
-// .git or HEAD below it, as absolute paths.
+// .git or HEAD below it, as absolute paths. It changes nothing, and returns an
+// [UnsafeError] if no mounts can make the folder safe.
 func Survey(ctx context.Context, folder string, marks []string) (*Layout, error) {
-	var repos []gitrepo.Repo
-	if r, err := gitrepo.Find(folder); err == nil && r.Top != "" {
-		repos = append(repos, r)
+	s := &survey{folder: folder, seen: map[string]bool{}, included: map[string]gitrepo.Config{}}
+	marks = sorted(slices.Clone(marks))
+	if err := s.findWorkingTrees(ctx, marks); err != nil {
+		return nil, err
 	}
+	s.findGitDirs(ctx, marks)
+	if err := s.readGlobal(ctx); err != nil {
+		return nil, err
+	}
+	s.protectSettings(ctx)
+	if err := s.meetNeeds(); err != nil {
+		return nil, err
+	}
+	return &s.Layout, context.Cause(ctx)
+}
+
+// A found working tree has yet to be read.
+type found struct {
+	Repo
+	holder, outer bool
+	gitlinks      []string
+	err           error
+}
+
+func (s *survey) findWorkingTrees(ctx context.Context, marks []string) error {
+	next, err := s.findAbove()
+	if err != nil {
+		return err
+	}
+	var tops []string
 	for _, mark := range marks {
-		if top := filepath.Dir(mark); filepath.Base(mark) == ".git" && top != folder {
-			if r, err := gitrepo.At(top); err == nil {
-				repos = append(repos, r)
+		if filepath.Base(mark) == ".git" {
+			tops = append(tops, filepath.Dir(mark))
+		}
+	}
+	for next = append(next, s.reposAt(tops)...); len(next) > 0; next = s.reposAt(tops) {
+		var group errgroup.Group
+		group.SetLimit(8)
+		for _, f := range next {
+			group.Go(func() error {
+				if f.Config, f.err = gitrepo.ReadConfig(ctx, f.Repo.Repo); f.err == nil {
+					f.gitlinks, f.err = readGitlinks(ctx, f.Repo.Repo)
+				}
+				return nil
+			})
+		}
+		_ = group.Wait() // each has its own error
+		tops = nil
+		for _, f := range next {
+			if f.err != nil && (f.holder || ctx.Err() != nil) {
+				return f.err
 			}
+			tops = append(tops, s.add(f)...)
 		}
 	}
-	layout := &Layout{}
-	for _, r := range repos {
-		config, err := gitrepo.ReadConfig(ctx, r)
-		if err != nil {
-			return nil, err
+	return nil
+}
+
+// findAbove returns the repository that holds the folder, and those that hold that one:
+// their hooks and submodules can be in the folder too.
+func (s *survey) findAbove() (all []*found, _ error) {
+	for at := s.folder; ; at = filepath.Dir(at) {
+		r, err := gitrepo.At(at)
+		holder := len(all) == 0
+		switch {
+		case holder && (filepath.Base(at) == ".git" || isBare(at) && kindOf(at+"/.git") == missing):
+			return nil, unsafef("%s is part of the git folder %s", s.folder, at)
+		case kindOf(at+"/.git") == missing || err != nil:
+		case holder && within(r.Common, s.folder) && !below(r.Common, r.Top):
+			return nil, unsafef("%s is part of the git folder %s", s.folder, r.Common)
+		case at == s.folder && kindOf(at+"/.git") == fs.ModeSymlink:
+			return nil, unsafef("its .git is a link, which a sandbox could replace")
+		default:
+			s.seen[at] = true
+			all = append(all, &found{Repo: Repo{Repo: r}, holder: holder, outer: !holder})
 		}
-		layout.Repos = append(layout.Repos, Repo{r, config})
+		if at == "/" {
+			return all, nil
+		}
 	}
-	return layout, nil
 }
 
-// ErrHostile means that the sandbox must be stopped.
-var ErrHostile = errors.New("the sandbox keeps writing settings or hooks that your git would run")
-
-// A Guard disarms the repositories that a sandbox can write to.
-type Guard struct{}
-
-// Open starts to guard folder, and keeps its state in dir.
-func Open(dir, folder string, layout *Layout) (*Guard, error) { return &Guard{}, nil }
-
-// Load returns the guard whose state is in dir.
-func Load(dir string) (*Guard, error) { return &Guard{}, nil }
-
-// Changed takes the absolute paths that have changed, or nil if any may have.
-func (g *Guard) Changed(ctx context.Context, paths []string, busy bool) (cover, notes []string, err error) {
-	return nil, nil, nil
+func (s *survey) reposAt(tops []string) (all []*found) {
+	for _, top := range tops {
+		dotGit := top + "/.git"
+		if s.seen[top] || !within(s.folder, top) || kindOf(dotGit) == missing || follow(top).end != top {
+			continue
+		}
+		s.seen[top] = true
+		r, err := gitrepo.At(top)
+		if err == nil && kindOf(dotGit) != fs.ModeSymlink {
+			all = append(all, &found{Repo: Repo{Repo: r}})
+			continue
+		}
+		s.uncovered = append(s.uncovered, dotGit)
+		if err == nil {
+			all = append(all, &found{Repo: Repo{Repo: r}, outer: true})
+		}
+	}
+	return all
 }
 
-// Recheck surveys the folder again, after one of the user's config files has changed.
-func (g *Guard) Recheck(ctx context.Context) (cover []string, err error) { return nil, nil }
+// add takes in a working tree, and returns where it has others.
+func (s *survey) add(f *found) (tops []string) {
+	dotGit := f.Top + "/.git"
+	if f.err != nil {
+		// Git cannot work in it either, until someone repairs it.
+		if kindOf(dotGit) == fs.ModeDir {
+			s.hideGitDir(dotGit)
+		} else if below(s.folder, dotGit) {
+			s.uncovered = append(s.uncovered, dotGit)
+		}
+		return nil
+	}
+	s.readers = append(s.readers, f.Repo)
+	if !f.outer {
+		s.Repos, s.gitDirs = append(s.Repos, f.Repo), append(s.gitDirs, dotGit)
+		s.pin(dotGit)
+	}
+	if f.Common != dotGit {
+		s.hideGitDir(f.Common)
+	}
+	for _, path := range f.gitlinks {
+		if within(s.folder, path) {
+			s.gitlinks, tops = append(s.gitlinks, path), append(tops, path)
+		}
+	}
+	linked, _ := os.ReadDir(f.Common + "/worktrees")
+	for _, entry := range linked {
+		if path := backlink(filepath.Join(f.Common, "worktrees", entry.Name())); path != "" {
+			tops = append(tops, filepath.Dir(path))
+		}
+	}
+	return tops
+}
+
+func (s *survey) hideGitDir(dir string) {
+	if below(s.folder, dir) {
+		s.Empty, s.gitDirs = append(s.Empty, dir), append(s.gitDirs, dir)
+	}
+}
+
+func (s *survey) pin(path string) {
+	if below(s.folder, path) {
+		s.Pinned = append(s.Pinned, path)
+	}
+}
+
+// credentials matches settings that may hold one.
+var credentials = regexp.MustCompile(`(?i)https?://[^/\s]*@|://[^/\s]*:[^/\s]*@|://\S*\?|header|credential|token|pass|secret|cookie`)
+
+// findGitDirs finds the git folders that belong to no working tree.
+func (s *survey) findGitDirs(ctx context.Context, marks []string) {
+	var dirs []string
+	for _, mark := range marks {
+		if dir := filepath.Dir(mark); filepath.Base(mark) == "HEAD" && below(s.folder, dir) && !withinAny(s.gitDirs, dir) && isBare(dir) {
+			dirs = append(dirs, dir)
+		}
+	}
+	for _, dir := range sorted(dirs) {
+		if withinAny(s.gitDirs, dir) {
+			continue
+		}
+		text := readSmall(dir+"/config", maxConfig)
+		settings, understood := parseConfig(text)
+		plain := understood && !slices.ContainsFunc(settings, func(s setting) bool { return !s.harmless() && !s.isURL() })
+		bare := Repo{Repo: gitrepo.Repo{GitDir: dir, Common: dir}}
+		if !plain {
+			bare.Config, _ = gitrepo.ReadConfig(ctx, bare.Repo) // what git cannot read, it does not obey
+		}
+		s.readers = append(s.readers, bare)
+		switch {
+		case credentials.MatchString(text) || kindOf(dir+"/modules") != missing:
+			s.hideGitDir(dir)
+		case len(s.ReadOnly) < maxBare:
+			s.ReadOnly, s.gitDirs = append(s.ReadOnly, dir), append(s.gitDirs, dir)
+		default:
+			s.uncovered, s.gitDirs = append(s.uncovered, dir), append(s.gitDirs, dir)
+		}
+	}
+}
+
+// readGlobal finds the settings that a new repository would have.
+func (s *survey) readGlobal(ctx context.Context) error {
+	if len(s.Repos) > 0 {
+		s.global = slices.DeleteFunc(slices.Clone(s.Repos[0].Config), func(s gitrepo.Setting) bool {
+			return s.Scope == "local" || s.Scope == "worktree"
+		})
+		return nil
+	}
+	var err error
+	if s.global, err = gitrepo.ReadConfig(ctx, gitrepo.Repo{}); errors.Is(err, exec.ErrNotFound) {
+		return nil
+	}
+	return err
+}
+
+// readGitlinks returns where the index has submodules, which git status enters.
+func readGitlinks(ctx context.Context, r gitrepo.Repo) (paths []string, _ error) {
+	index, err := os.ReadFile(r.GitDir + "/index")
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	size := 20
+	if r.ObjectFormat() == "sha256" {
+		size = 32
+	}
+	extensions, ok := scanIndex(index, size, func(name []byte, mode uint32) {
+		if mode == modeGitlink {
+			paths = append(paths, filepath.Join(r.Top, string(name)))
+		}
+	})
+	// A split index and a sparse one keep some of their entries elsewhere.
+	if ok && !bytes.HasPrefix(extensions, []byte("link")) && !bytes.Contains(extensions, []byte("sdir\x00\x00\x00\x00")) {
+		return paths, nil
+	}
+	out, err := gitrepo.Output(gitrepo.Query(ctx, r, "ls-files", "--stage", "-z"))
+	paths = nil
+	for line := range strings.SplitSeq(string(out), "\x00") {
+		if about, name, _ := strings.Cut(line, "\t"); strings.HasPrefix(about, "160000 ") {
+			paths = append(paths, filepath.Join(r.Top, name))
+		}
+	}
+	return paths, err
+}
+
+// backlink returns the .git file of the linked worktree whose git folder is dir, or "".
+func backlink(dir string) string {
+	if path := strings.TrimRight(readSmall(dir+"/gitdir", maxPath), "\r\n"); path != "" {
+		return follow(from(dir, path)).end
+	}
+	return ""
+}
+
+// base returns the folder in which git runs a repository's hooks and programs.
+func (r Repo) base() string { return cmp.Or(r.Top, r.GitDir) }
+
+func isBare(dir string) bool {
+	return kindOf(dir+"/HEAD") != missing && kindOf(dir+"/objects") != missing && kindOf(dir+"/refs") != missing
+}

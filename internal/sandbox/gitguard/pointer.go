@@ -1,0 +1,97 @@
+package gitguard
+
+import (
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/agentbox/agentbox/internal/sys/gitrepo"
+)
+
+// pointerTarget returns the path in a .git file.
+func pointerTarget(text string) (string, bool) {
+	return strings.CutPrefix(strings.TrimRight(text, "\r\n"), "gitdir: ")
+}
+
+// directWay resolves a path from base, and reports whether it has no links and nothing that
+// programs read differently. The watched path is examined again when the way changes.
+func (e *exam) directWay(watched, base, path string) (end string, direct bool) {
+	if path == "" || len(path) > maxPath || path != strings.TrimSpace(path) || strings.ContainsAny(path, "\x00\r\n") {
+		return "", false
+	}
+	way := follow(from(base, path))
+	for _, step := range way.steps {
+		e.dependsOn(watched, step.path)
+	}
+	return way.end, !slices.ContainsFunc(way.steps, func(s step) bool { return s.kind == fs.ModeSymlink })
+}
+
+// pointer examines a .git that is no folder.
+func (e *exam) pointer(name string) error {
+	path := e.path(name)
+	id, err := e.identify(name)
+	if err != nil || e.mounted[id] {
+		return err
+	}
+	e.watched[path] = &watched{}
+	status, err := e.stat(name)
+	if err != nil {
+		return err
+	}
+	text, err := e.content(e.dir, name, maxPath)
+	target, isPointer := pointerTarget(text)
+	if err != nil || !isPointer {
+		return err // git goes no further than a .git that it cannot read
+	}
+	end, direct := e.directWay(path, e.Name(), target)
+	switch common := e.usersGitDir(end); {
+	case !direct:
+	case common == "":
+		if within(e.Folder, end) {
+			e.add(end)
+			return nil
+		}
+	case kindOf(end) == missing:
+		// A worktree or submodule of the sandbox's private git folder. On the host it leads nowhere.
+		if rest := end[len(common):]; strings.Contains(rest, "/worktrees/") || strings.Contains(rest, "/modules/") {
+			return nil
+		}
+	case backlink(end) == path || strings.Contains(end[len(common):], "/modules/") && !strings.Contains(end[strings.LastIndex(end, "/modules/"):], "/worktrees/"):
+		// The user has added a worktree or a submodule, whose hooks may be in its tree.
+		if r, err := gitrepo.At(e.Name()); err == nil && r.GitDir == end && !slices.Contains(e.Repos, r) {
+			e.Repos, e.unsaved, e.stale = append(e.Repos, r), true, true
+		}
+		return nil
+	}
+	// One from before the start is the user's, unless it has come to lead somewhere else.
+	if direct && status.Ctim.Nano() < e.Opened && !withinAny(e.offside, end) && e.usersGitDir(end) == "" && (filepath.IsAbs(target) || backlink(end) == path) {
+		return nil
+	}
+	return e.reject(e.dir, name, text+"\x00"+end)
+}
+
+// usersGitDir returns the outermost git folder of the user's that has path in it, or "".
+func (g *Guard) usersGitDir(path string) (found string) {
+	consider := func(dir string) {
+		if within(dir, path) && (found == "" || len(dir) < len(found)) {
+			found = dir
+		}
+	}
+	for _, r := range g.Repos {
+		consider(r.Common)
+	}
+	for dir := range g.Mounted {
+		consider(dir)
+	}
+	return found
+}
+
+// adopt has a repository that the user has changed surveyed, since its settings and hooks may
+// lead into the working tree. It takes a git folder, or the folder that has a .git file.
+func (g *Guard) adopt(dir string) {
+	if filepath.Base(dir) == ".git" {
+		dir = filepath.Dir(dir)
+	}
+	g.adopted, g.stale = sorted(append(g.adopted, dir+"/.git", dir+"/HEAD")), true
+}

@@ -1,0 +1,109 @@
+package gitguard
+
+import (
+	"errors"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// config leaves only harmless settings, and the user's own, in a config file.
+func (e *exam) config(name string) error {
+	text, err := e.content(e.dir, name, maxConfig)
+	if errors.Is(err, fs.ErrNotExist) && name == "config" && len(e.Overrides) > 0 && !e.trusting && e.has("HEAD") && !e.has("commondir") {
+		// A repository needs no config file to obey the global one.
+		if err = e.create(name, ""); errors.Is(err, fs.ErrExist) {
+			text, err = e.content(e.dir, name, maxConfig)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	// Git may replace the file between the reading and the replacing. Then its version is the one to clean.
+	for inPlace, tries := text, 0; tries < 10; tries++ {
+		kept, dropped, armed := e.sift(name, text)
+		if tries == 0 && (len(dropped) == 0 || e.trust(e.path(name), text)) {
+			return nil
+		}
+		clean := formatConfig(kept)
+		aside, err := e.replace(name, clean)
+		if err != nil {
+			return e.reject(e.dir, name, text) // on a full disk, a file can still be renamed
+		}
+		e.record(e.Name(), armed, dropped...)
+		replaced, err := e.read(aside, maxConfig)
+		if err != nil || string(replaced) == inPlace {
+			break
+		}
+		text, inPlace = string(replaced), clean
+	}
+	return nil
+}
+
+// sift returns the settings that a config file should have, and names for how that differs from
+// what it has. armed says that git would have run something.
+func (e *exam) sift(name, text string) (kept []setting, dropped []string, armed bool) {
+	settings, understood := parseConfig(text)
+	if !understood {
+		dropped, armed = append(dropped, "lines of "+name+" in an unusual form"), true
+	}
+	for _, s := range settings {
+		overridden := slices.ContainsFunc(e.Overrides, func(o setting) bool { return o.Key == s.Key && o != s })
+		switch {
+		case slices.Contains(e.Overrides, s) || !overridden && e.allows(s, settings):
+			kept = append(kept, s)
+		case e.trust(e.path(name), "\x00"+s.Key+"\x00"+s.Value):
+			kept = append(kept, s)
+		default:
+			section, _, last := s.parts() // a subsection may be a URL with a token
+			dropped = append(dropped, section+"."+last)
+			armed = armed || programKeys.MatchString(s.Key) || isInclude(s.Key) || s.Key == "core.hookspath"
+		}
+	}
+	for _, o := range e.Overrides {
+		if name == "config" && !slices.ContainsFunc(kept, func(s setting) bool { return s.Key == o.Key }) {
+			kept, dropped = append(kept, o), append(dropped, "your global "+o.Key)
+		}
+	}
+	return kept, dropped, armed
+}
+
+// allows reports whether a setting is harmless in this repository, which has all.
+func (e *exam) allows(s setting, all []setting) bool {
+	section, subsection, name := s.parts()
+	switch {
+	case s.harmless():
+		return true
+	case s.isURL():
+		return networkURL.MatchString(s.Value) || e.isPlainPath(s.Value)
+	case section == "remote" && name == "promisor":
+		// Any command may fetch from such a remote, and a local one's own settings would count.
+		isURL := func(s setting) bool { return s.Key == "remote"+subsection+".url" }
+		return slices.ContainsFunc(all, isURL) &&
+			!slices.ContainsFunc(all, func(s setting) bool { return isURL(s) && !networkURL.MatchString(s.Value) })
+	case s.Key == "core.worktree":
+		// A submodule's working tree points back at it. Git would check files out into any other folder too.
+		tree, direct := e.directWay(e.Name(), e.Name(), s.Value)
+		e.dependsOn(e.Name(), tree+"/.git")
+		target, isPointer := pointerTarget(readSmall(tree+"/.git", maxPath))
+		return direct && within(e.Folder, tree) && (tree+"/.git" == e.Name() || isPointer && filepath.Clean(from(tree, target)) == e.Name())
+	}
+	return false
+}
+
+// isPlainPath reports whether a URL is a path that leads to no repository that a sandbox can write unwatched.
+func (e *exam) isPlainPath(url string) bool {
+	path, ok := localPath(url)
+	if !ok {
+		return false
+	}
+	for _, suffix := range []string{"", ".git"} {
+		for _, step := range follow(from(strings.TrimSuffix(e.Name(), "/.git"), path+suffix)).steps {
+			if e.dependsOn(e.Name(), step.path); withinAny(e.offside, step.path) {
+				return false
+			}
+		}
+	}
+	return true
+}
