@@ -20,8 +20,9 @@ const (
 
 // A Glob is a checked pattern.
 type Glob struct {
-	pattern  string // in doublestar's syntax
-	anchored bool   // it is about the whole path, and not only the last name
+	pattern  string   // in doublestar's syntax
+	names    []string // the pattern's parts
+	anchored bool     // it is about the whole path, and not only the last name
 	dirOnly  bool
 	literal  bool
 }
@@ -78,29 +79,32 @@ func parse(text string) (g Glob, _ error) {
 			return g, errors.New(`it has a [ that is not closed, or a \ that escapes nothing`)
 		}
 	}
-	g.pattern = strings.Join(names, "/")
+	g.pattern, g.names = strings.Join(names, "/"), names
 	return g, nil
 }
 
-// translate rewrites one name for doublestar, which gives braces a meaning, and
-// a run of stars next to other characters.
+// translate rewrites one name for doublestar. That gives a meaning to braces and to a run
+// of stars next to other characters, and lets a negated class match a slash.
 func translate(name string) string {
 	if len(name) > 1 && strings.Trim(name, "*") == "" {
 		return "**"
 	}
 	var out []byte
-	for i, afterStar := 0, false; i < len(name); i++ {
+	for i, afterStar, inClass := 0, false, false; i < len(name); i++ {
 		c := name[i]
 		switch {
 		case c == '\\' && i+1 < len(name):
 			i++
 			out = append(out, c, name[i])
+		case !inClass && (strings.HasPrefix(name[i:], "[!") || strings.HasPrefix(name[i:], "[^")):
+			i++
+			out = append(out, "[!/-/"...)
 		case c == '{' || c == '}':
 			out = append(out, '\\', c)
 		case c != '*' || !afterStar:
 			out = append(out, c)
 		}
-		afterStar = c == '*'
+		afterStar, inClass = c == '*', c == '[' || inClass && c != ']'
 	}
 	return string(out)
 }
@@ -122,16 +126,15 @@ func (g Glob) MayMatchBelow(dir string) bool {
 	if !g.anchored {
 		return true
 	}
-	rest := g.pattern
+	rest := g.names
 	for name := range strings.SplitSeq(dir, "/") {
-		first, after, more := strings.Cut(rest, "/")
-		if first == "**" {
+		if rest[0] == "**" {
 			return true
 		}
-		if !more || !doublestar.MatchUnvalidated(first, name) {
+		if len(rest) == 1 || !doublestar.MatchUnvalidated(rest[0], name) {
 			return false
 		}
-		rest = after
+		rest = rest[1:]
 	}
 	return true
 }
