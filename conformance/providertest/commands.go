@@ -8,8 +8,10 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/agentbox/agentbox"
+	"github.com/agentbox/agentbox/internal/private"
 )
 
 func commandClauses() []clause {
@@ -24,6 +26,7 @@ func commandClauses() []clause {
 		{"signals reach the command", signalsArrive},
 		{"a call returns when the process exits, not its pipes", returnsOnExit},
 		{"a background process can be reattached", backgroundReattaches},
+		{"a hook waits for the host before a turn", hookWaitsForTheHost},
 	}
 }
 
@@ -174,4 +177,32 @@ func backgroundReattaches(b box) {
 	if r := second.result(); r.ExitCode != 3 {
 		b.Errorf("got %+v, want exit status 3", r)
 	}
+}
+
+func hookWaitsForTheHost(b box) {
+	// Each asker prints how many turns the host had finished when it was let go.
+	const ask = `/dev/agentbox/guest turn 2>&1 && ls /tmp/turns | wc -l`
+	wantAsked := func(text, want string) {
+		b.Helper()
+		if result := b.run(script(text)); string(result.Stdout) != want || result.Err() != nil {
+			b.Fatalf("%s: got %q and %v, want %q", text, result.Stdout, result.Err(), want)
+		}
+	}
+	wantAsked(`mkdir /tmp/turns; `+ask, "0\n")
+	var turns, running atomic.Int32
+	stop, err := private.Of(b.held).OnTurn(b.ctx, func() {
+		defer running.Add(-1)
+		if running.Add(1) > 1 {
+			b.Error("two turns overlap")
+		}
+		if _, err := b.Output(b.ctx, "touch", "/tmp/turns/"+string('a'+turns.Add(1))); err != nil {
+			b.Error(err)
+		}
+	})
+	b.ok(err)
+	defer stop()
+	wantAsked(ask+"; "+ask, "1\n2\n")
+	wantAsked(`for i in 1 2 3 4; do /dev/agentbox/guest turn & done; wait; ls /tmp/turns | wc -l`, "6\n")
+	stop()
+	wantAsked(ask, "6\n")
 }
