@@ -14,6 +14,10 @@ build: |
   RUN npm install --global "@anthropic-ai/claude-code@$VERSION" && HOME=/tmp claude --version
   # Updates, telemetry and the plugin catalogue would only be refused by the gateway.
   ENV CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1 CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL=1
+  # Have agentbox take a checkpoint before each turn.
+  COPY <<END /etc/claude-code/managed-settings.d/agentbox.json
+  {"hooks": {"UserPromptSubmit": [{"hooks": [{"type": "command", "command": "cat >/dev/null; /dev/agentbox/guest turn", "timeout": 60}]}]}}
+  END
   USER agent
   ENTRYPOINT ["claude", "--dangerously-skip-permissions"]
 

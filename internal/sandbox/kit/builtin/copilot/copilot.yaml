@@ -37,6 +37,11 @@ capabilities:
         sentinels: {accessToken: gho_proxy-managed, refreshToken: ghr_proxy-managed}
   - type: com.docker.sandbox/lifecycle@1
     config:
+      files:
+        # Have agentbox take a checkpoint before each turn.
+        - path: /home/agent/.copilot/hooks/agentbox.json
+          content: |
+            {"version": 1, "hooks": {"userPromptSubmitted": [{"type": "command", "bash": "cat >/dev/null; /dev/agentbox/guest turn", "timeoutSec": 60}]}}
       install:
         - description: Trust the workspace
           user: agent

@@ -34,6 +34,14 @@ capabilities:
       oauth:
         tokenEndpoint: {host: api.workos.com, path: /user_management/authenticate}
         resourceHosts: [api.factory.ai, app.factory.ai]
+  - type: com.docker.sandbox/lifecycle@1
+    config:
+      files:
+        # Have agentbox take a checkpoint before each turn. System settings would replace an organisation's.
+        - path: /home/agent/.factory/hooks.json
+          overwrite: false
+          content: |
+            {"UserPromptSubmit": [{"hooks": [{"type": "command", "command": "cat >/dev/null; /dev/agentbox/guest turn", "timeout": 60}]}]}
   - type: com.docker.sandbox/agent-context@2
     config: {directory: /home/agent/.factory, filename: AGENTS.md}
   - type: com.docker.sandbox/agent-sessions@1

@@ -50,6 +50,8 @@ capabilities:
               write("trustedFolders.json", {[WORKSPACE_DIR]: "TRUST_FOLDER"})
               write("settings.json", {
                 general: {enableAutoUpdate: false, enableAutoUpdateNotification: false},
+                // A checkpoint before each turn. Gemini skips system settings that root does not own.
+                hooks: {BeforeAgent: [{hooks: [{name: "checkpoint", type: "command", command: "cat >/dev/null; /dev/agentbox/guest turn", timeout: 60000}]}]},
                 privacy: {usageStatisticsEnabled: false},
                 security: {auth: {selectedType: {apikey: "gemini-api-key", oauth: "oauth-personal"}[SBX_CRED_GOOGLE_MODE]}},
               })

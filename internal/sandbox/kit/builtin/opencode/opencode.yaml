@@ -16,6 +16,15 @@ build: |
    && npm install --global "$package@$VERSION" \
    && ln -sf "../lib/node_modules/$package/bin/opencode" /usr/local/bin/opencode && HOME=/tmp opencode --version
   ENV OPENCODE_DISABLE_AUTOUPDATE=true OPENCODE_PERMISSION='{"*": "allow"}'
+  # Have agentbox take a checkpoint before each turn.
+  COPY <<'END' /etc/opencode/agentbox.js
+  export const Checkpoint = async ({$}) => ({
+    "chat.message": async () => { await $`/dev/agentbox/guest turn`.quiet().nothrow() },
+  })
+  END
+  COPY <<END /etc/opencode/opencode.json
+  {"plugin": ["file:///etc/opencode/agentbox.js"]}
+  END
   USER agent
   ENTRYPOINT ["opencode"]
 
