@@ -25,13 +25,41 @@ type Capabilities struct {
 	// DiskUsage returns the bytes that a kept sandbox's own files take, whether
 	// it is running or not. That is 0 if there is no such sandbox.
 	DiskUsage func(ctx context.Context, id string) (int64, error)
+
+	// Checkpoints copies sandboxes' own files. Create then honours [Spec.Restore].
+	Checkpoints Checkpointer
+}
+
+// A Checkpointer is the part of a provider that keeps copies of sandboxes' own files:
+// all that a sandbox has changed in its layers and its copy-on-write mounts. A copy
+// is known by a sandbox's ID and a name of the same form. No sandbox can reach it,
+// and it outlasts Destroy. The pool makes one call at a time for each ID, and
+// decides which copies stay.
+type Checkpointer interface {
+	// Save copies the files of a sandbox that is stopped or whose processes the pool
+	// has paused, and returns once the copy would survive a power cut. Previous is
+	// "", or a copy with which it may share content. The error matches
+	// [io/fs.ErrNotExist] if there is no such sandbox.
+	Save(ctx context.Context, id, name, previous string) (Saved, error)
+	// Copy gives the sandbox to, which need not exist, a copy of id's under the same name.
+	Copy(ctx context.Context, id, name, to string) error
+	// Prune deletes a sandbox's copies but for those named, and whatever an interrupted call left.
+	Prune(ctx context.Context, id string, keep []string) error
+}
+
+// Saved describes a copy of a sandbox's files.
+type Saved struct {
+	// Size is the bytes of the files.
+	Size int64 `json:"size"`
+	// Parts are the bytes that it takes, under any names. Copies that share a part give it the same name.
+	Parts map[string]int64 `json:"parts"`
 }
 
 // Capabilities returns those of the pool's provider.
 func (p *Pool) Capabilities() Capabilities { return p.config.Provider.Capabilities() }
 
 // Check refuses a request that needs a capability which the pool's provider
-// lacks: a mount with [errors.ErrUnsupported], and all else with [ErrUnenforceable].
+// lacks: a mount or a checkpoint with [errors.ErrUnsupported], and all else with [ErrUnenforceable].
 // Acquire does this first. Call it to find out before preparing an image.
 func (p *Pool) Check(r Request) error {
 	can := p.Capabilities()
@@ -54,22 +82,23 @@ func (p *Pool) Check(r Request) error {
 		{readOnly != "", can.ReadOnlyMounts, "mount " + readOnly + " read-only", errors.ErrUnsupported, copyIn},
 		{writable != "", can.WritableMounts, "write to " + writable, errors.ErrUnsupported, "mount it as DIR:ro, and copy results out with `agentbox cp`"},
 		{r.Repository != "", can.ReadOnlyMounts, "check out a repository", errors.ErrUnsupported, "copy its files in with `agentbox cp`"},
+		{r.From != "", can.Checkpoints != nil, "start from a checkpoint", errors.ErrUnsupported, checkpointHint},
 		{r.Limits.Processes > 0, can.ProcessLimit, "limit a sandbox's processes", ErrUnenforceable, "leave out --pids, or use --provider local"},
 		{r.Limits.Disk > 0, can.DiskLimit, "limit a sandbox's disk", ErrUnenforceable, "leave out --disk, or use --provider local"},
 	} {
 		if need.needed && !need.present {
 			message := "the " + p.config.Provider.Name() + " provider cannot " + need.what
-			return fault.Hint(fault.Input(missingCapability{message, need.cause}), need.hint)
+			return fault.Hint(fault.Input(refusal{message, need.cause}), need.hint)
 		}
 	}
 	return nil
 }
 
-// A missingCapability matches its cause without repeating the cause's words.
-type missingCapability struct {
+// A refusal matches its cause without repeating the cause's words.
+type refusal struct {
 	message string
 	cause   error
 }
 
-func (m missingCapability) Error() string { return m.message }
-func (m missingCapability) Unwrap() error { return m.cause }
+func (r refusal) Error() string { return r.message }
+func (r refusal) Unwrap() error { return r.cause }

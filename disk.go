@@ -19,9 +19,9 @@ var (
 	ErrDiskLimit = wire.ErrDiskLimit
 )
 
-// DiskUsage returns the bytes that a kept sandbox takes, running or not: its own
-// files and its checkout, but not its image or its mounts. They are not known
-// if the provider cannot measure them.
+// DiskUsage returns the bytes that a kept sandbox takes, running or not: its own files, its
+// checkout and its checkpoints, but not its image or its mounts. What checkpoints share counts
+// once for each sandbox that has it. The bytes are not known if the provider cannot measure them.
 func (p *Pool) DiskUsage(ctx context.Context, name string) (bytes int64, known bool, err error) {
 	measure, id := p.Capabilities().DiskUsage, keptID(p.owner, name)
 	if measure == nil {
@@ -34,5 +34,9 @@ func (p *Pool) DiskUsage(ctx context.Context, name string) (bytes int64, known b
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return 0, false, fmt.Errorf("measure %s: %w", name, err)
 	}
-	return bytes + checkout, true, nil
+	h, err := p.readHistory(id)
+	if err != nil {
+		return 0, false, fmt.Errorf("measure %s: %w", name, err)
+	}
+	return bytes + checkout + h.bytes(), true, nil
 }

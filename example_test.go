@@ -50,3 +50,46 @@ func Example() {
 	// true
 	// over quota: the most leases at once is 1
 }
+
+func ExampleLease_Checkpoint() {
+	ctx := context.Background()
+	provider, err := local.New(local.Config{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	pool, err := agentbox.NewPool(agentbox.Config{Provider: provider})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer pool.Close()
+
+	// Prepare a sandbox once.
+	lease, err := pool.Acquire(ctx, agentbox.Request{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	if err := lease.Runner().WriteFile(ctx, "log", []byte("prepared"), 0o644); err != nil {
+		log.Fatal(err)
+	}
+	ready, err := lease.Checkpoint(ctx, "ready")
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	// Start it many times. Each fork has files of its own.
+	for _, name := range []string{"one", "two"} {
+		fork, err := pool.Acquire(ctx, agentbox.Request{From: ready.ID})
+		if err != nil {
+			log.Fatal(err)
+		}
+		out, err := fork.Runner().Output(ctx, "sh", "-c", "echo , then $0 >>log; cat log", name)
+		if err != nil {
+			log.Fatal(err)
+		}
+		os.Stdout.Write(out)
+	}
+
+	// Output:
+	// prepared, then one
+	// prepared, then two
+}

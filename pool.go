@@ -101,8 +101,11 @@ func NewPool(config Config) (*Pool, error) {
 // Acquire reserves room in the quota, makes the sandbox and leases it. The
 // context bounds only that; the lease then lasts until it is released or expires.
 func (p *Pool) Acquire(ctx context.Context, request Request) (*Lease, error) {
-	request, err := request.complete(p.dirs)
+	request, err := p.inherit(ctx, request)
 	if err != nil {
+		return nil, err
+	}
+	if request, err = request.complete(p.dirs); err != nil {
 		return nil, p.secrets.Error(err)
 	}
 	if err := p.Check(request); err != nil {
@@ -147,12 +150,15 @@ func (p *Pool) Leases(ctx context.Context) ([]LeaseInfo, error) {
 
 // Keeps reports whether the pool's provider has a kept sandbox of that name, running or not.
 func (p *Pool) Keeps(ctx context.Context, name string) (bool, error) {
-	sandboxes, err := p.config.Provider.List(ctx, p.owner)
 	id := keptID(p.owner, name)
+	if h, err := p.readHistory(id); err != nil || h.ours() && h.Pending {
+		return err == nil, err
+	}
+	sandboxes, err := p.config.Provider.List(ctx, p.owner)
 	return slices.ContainsFunc(sandboxes, func(s Listing) bool { return s.ID == id }), p.secrets.Error(err)
 }
 
-// Remove deletes the files of a kept sandbox, if there are any. It returns
+// Remove deletes the files and checkpoints of a kept sandbox, if there are any. It returns
 // [ErrInUse] while the sandbox is leased.
 func (p *Pool) Remove(ctx context.Context, name string) error {
 	id := keptID(p.owner, name)

@@ -70,6 +70,10 @@ type Spec struct {
 	Deadline time.Time
 	// Keep asks for files that outlast Stop.
 	Keep bool
+	// Restore, unless it is empty, names one of the sandbox's copies; see [Checkpointer].
+	// The sandbox starts with those files, and loses any that it had. With Keep, they
+	// must survive a power cut once Create has returned.
+	Restore string
 }
 
 // A Layer is an OCI layer on the host: a tar archive, plain or compressed with zstd.

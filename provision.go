@@ -25,6 +25,10 @@ type ownedLease struct {
 	network *gateway.Gateway
 	linger  time.Duration
 
+	// What a checkpoint must know of the start.
+	image    Image
+	overlaid bool // the checkout is a copy-on-write mount
+
 	deadline *deadline
 	attempt  chan error    // yields the result of an attempt to stop the sandbox
 	retry    chan struct{} // asks for the next attempt now
@@ -74,19 +78,21 @@ func (p *Pool) startLease(ctx context.Context, admit func(context.Context) (*own
 // admit prepares the request's image, which may take minutes that should not
 // be the lease's, and then stores the lease's record.
 func (p *Pool) admit(ctx context.Context, request *Request, auxiliary bool) (_ *ownedLease, err error) {
-	if request.Repository, err = canonicalRepository(request.Repository); err != nil {
+	if repository, err := canonicalRepository(request.Repository); err == nil {
+		request.Repository = repository
+	} else if request.From == "" { // a checkpoint has its checkout, and needs no source
 		return nil, err
 	}
 	if request.Image, err = p.Prepare(ctx, request.Image); err != nil {
 		return nil, err
 	}
 	info := LeaseInfo{
-		ID: newID(), Provider: p.config.Provider.Name(), State: Provisioning,
+		Provider: p.config.Provider.Name(), State: Provisioning,
 		Task: p.secrets.String(request.Task), Repository: request.Repository, Commit: request.Commit,
 		Mode: request.Mode, Dir: request.Dir, Keep: request.Keep, Auxiliary: auxiliary,
 	}
-	if request.Keep != "" {
-		info.ID = keptID(p.owner, request.Keep)
+	if info.ID, err = p.leaseID(ctx, *request); err != nil {
+		return nil, err
 	}
 	claim, err := p.claim(ctx, info.ID)
 	if err != nil {
@@ -128,10 +134,15 @@ func (t *ownedLease) start(ctx context.Context, request Request) (err error) {
 // boot makes the sandbox and greets its guest.
 func (t *ownedLease) boot(ctx context.Context, request Request) error {
 	p, info := t.pool, t.lease.Info()
+	pending, err := p.pendingFiles(ctx, info.ID, request)
+	if err != nil {
+		return err
+	}
 	mounts, err := p.checkout(ctx, request, &info)
 	if err != nil {
 		return err
 	}
+	t.image, t.overlaid = request.Image, len(mounts) > 0 && mounts[0].Access == CopyOnWrite
 	mounts = append(mounts, request.Mounts...)
 	slices.SortStableFunc(mounts, func(a, b Mount) int { return strings.Count(a.Target, "/") - strings.Count(b.Target, "/") })
 	if request.Keep != "" {
@@ -144,6 +155,9 @@ func (t *ownedLease) boot(ctx context.Context, request Request) error {
 		Layers: request.Image.Layers, Env: request.Image.Env, Mounts: mounts,
 		Limits: request.Limits, Defaults: p.config.Defaults, Deadline: info.Deadline, Keep: request.Keep != "",
 	}
+	if pending != nil {
+		spec.Restore = pending.Name
+	}
 	sandbox, err := p.config.Provider.Create(ctx, spec)
 	if err != nil {
 		return fmt.Errorf("create sandbox: %w", err)
@@ -151,6 +165,11 @@ func (t *ownedLease) boot(ctx context.Context, request Request) error {
 	t.linger = sandbox.Linger
 	if err := t.greet(ctx, wire.Client(sandbox.Stream)); err != nil {
 		return fmt.Errorf("start sandbox: %w", err)
+	}
+	if pending != nil {
+		if err := p.started(ctx, info.ID); err != nil {
+			return err
+		}
 	}
 
 	wanted := request.Limits.Or(p.config.Defaults)

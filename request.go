@@ -2,6 +2,7 @@ package agentbox
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"net/url"
 	"path"
@@ -52,6 +53,14 @@ type Request struct {
 	// Keep names a sandbox whose files outlast the lease. The next request with
 	// that name finds them again, until [Pool.Remove].
 	Keep string `json:"keep,omitempty"`
+
+	// From is the ID of a [Checkpoint] whose files the sandbox starts with. It cannot go
+	// with Keep: see [Pool.Fork], which also says what the caller must rewrite. If the
+	// checkpoint is from [Lease.Checkpoint], a zero Image, Dir, Repository or Mode is that lease's.
+	From string `json:"from,omitempty"`
+	// Resume gives the lease the ID, and so the placeholders, of the one that From was
+	// taken of, which was not kept. Acquire returns [ErrInUse] until that has ended.
+	Resume bool `json:"resume,omitempty"`
 
 	// Wait makes Acquire wait for room instead of returning a [QuotaError].
 	Wait bool `json:"wait,omitempty"`
@@ -133,6 +142,10 @@ func (r Request) check() error {
 	case holdsCredential(r.Repository):
 		return fault.Hint(fmt.Errorf("repository: the URL may hold a credential"),
 			"leave out the user, password and query; the host's git credential helper is used")
+	case r.From != "" && r.Keep != "":
+		return errors.New("from: a kept sandbox is made from a checkpoint by a fork")
+	case r.Resume && r.From == "":
+		return errors.New("resume: the request names no checkpoint")
 	case r.Keep != "":
 		if err := home.CheckName(r.Keep); err != nil {
 			return err

@@ -9,14 +9,16 @@ import (
 
 	"github.com/agentbox/agentbox/internal/network/gateway"
 	"github.com/agentbox/agentbox/internal/sys/backoff"
+	"github.com/agentbox/agentbox/internal/sys/filelock"
 )
 
 // Sweep stops the sandboxes that have expired or whose process has died, and
 // those that the provider lists as this pool's but that have no record.
 // Kept sandboxes keep their files. It touches nothing of another owner.
-// What it fails to stop stays on record for the next sweep.
+// What it fails to stop stays on record for the next sweep. It also deletes the
+// checkpoints that have expired.
 func (p *Pool) Sweep(ctx context.Context) error {
-	errs := []error{p.sweepRecords(ctx)}
+	errs := []error{p.sweepRecords(ctx), p.expireCheckpoints(ctx)}
 	if files, ok := p.config.Store.(fileStore); ok {
 		errs = append(errs, files.dropClaims(ctx))
 	}
@@ -65,13 +67,21 @@ func (p *Pool) sweep(ctx context.Context, id string, keep bool) error {
 	return p.dispose(ctx, claim, id, keep)
 }
 
-// claim takes a lease's claim, and outwaits a sweep that has it for a moment.
+const claimTimeout = time.Second / 2
+
+// claim takes a lease's claim, and outwaits a sweep that has it for a moment, or a checkpoint.
 func (p *Pool) claim(ctx context.Context, id string) (Claim, error) {
 	pauses := backoff.New(time.Millisecond, time.Second/4)
-	for {
+	for last := claimTimeout; ; {
 		claim, err := p.config.Store.Claim(ctx, id)
-		if !errors.Is(err, ErrInUse) || pauses.Total() > time.Second/2 || pauses.Wait(ctx) != nil {
+		if !errors.Is(err, ErrInUse) {
 			return claim, err
+		}
+		if filelock.Held(p.historyLock(id)) {
+			last = pauses.Total() + claimTimeout
+		}
+		if pauses.Total() > last || pauses.Wait(ctx) != nil {
+			return nil, err
 		}
 	}
 }
@@ -82,7 +92,7 @@ func (p *Pool) dispose(ctx context.Context, claim Claim, id string, keep bool) (
 		err = p.config.Provider.Stop(ctx, id)
 	} else if err = p.config.Provider.Destroy(ctx, id); err == nil {
 		gateway.Forget(p.dirs, id)
-		err = errors.Join(p.removeCheckout(id), p.images.Forget(id))
+		err = errors.Join(p.removeCheckout(id), p.images.Forget(id), p.forgetFiles(ctx, id))
 	}
 	if err != nil {
 		return p.secrets.Error(err)

@@ -23,7 +23,7 @@ const (
 // closed, and returns when they are ready. The context bounds only that wait.
 //
 // Acquire hands one out, and starts its replacement, if the request has the same
-// Image, Limits, Mode and Dir as like, and no Repository, Mounts or Keep. No
+// Image, Limits, Mode and Dir as like, and no Repository, Mounts, Keep or From. No
 // sandbox serves two leases. Those that wait are listed as Auxiliary, have no
 // network yet, and count towards the quota only once they are leased.
 func (p *Pool) Warm(ctx context.Context, like Request, count int) error {
@@ -32,7 +32,7 @@ func (p *Pool) Warm(ctx context.Context, like Request, count int) error {
 	case err != nil:
 		return p.secrets.Error(err)
 	case !like.warmable():
-		return fault.Inputf("warm pool: a sandbox with a repository, mounts or kept files cannot be started ahead")
+		return fault.Inputf("warm pool: a sandbox with a repository, mounts, kept files or a checkpoint cannot be started ahead")
 	case count < 1 || count > maxWarm:
 		return fault.Inputf("warm pool: %d sandboxes: want 1 to %d", count, maxWarm)
 	}
@@ -53,7 +53,9 @@ func (p *Pool) Warm(ctx context.Context, like Request, count int) error {
 	return nil
 }
 
-func (r Request) warmable() bool { return r.Repository == "" && len(r.Mounts) == 0 && r.Keep == "" }
+func (r Request) warmable() bool {
+	return r.Repository == "" && len(r.Mounts) == 0 && r.Keep == "" && r.From == ""
+}
 
 // A warmShelf offers the spares that were started for requests like one.
 type warmShelf struct {

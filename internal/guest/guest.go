@@ -55,6 +55,13 @@ func newGuest(place process.Enclosure) (*guest, error) {
 	} {
 		maps.Copy(g.handlers, more)
 	}
+	for _, op := range []wire.Op{wire.OpWrite, wire.OpRemove, wire.OpUnpack} {
+		serve := g.handlers[op]
+		g.handlers[op] = func(ctx context.Context, call *wire.Call) error {
+			table.WaitThawed()
+			return serve(ctx, call)
+		}
+	}
 	if place.Disk != nil {
 		for op, serve := range g.handlers {
 			g.handlers[op] = func(ctx context.Context, call *wire.Call) error {

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/agentbox/agentbox/internal/backend/localstate"
+	"github.com/agentbox/agentbox/internal/backend/snapshot"
 	"github.com/agentbox/agentbox/internal/guest/clock/scheduler"
 	"github.com/agentbox/agentbox/internal/guest/gitfilter"
 	"github.com/agentbox/agentbox/internal/guest/setup/namespaces"
@@ -48,6 +49,8 @@ func Main(args []string) int {
 		turn.Ask()
 	case "wait": // does nothing, to keep a namespace alive
 		_, err = io.Copy(io.Discard, os.Stdin)
+	case snapshot.HelperCommand:
+		err = snapshot.RunHelper()
 	case "stop":
 		err = localstate.Dir(args[2]).StopAsJanitor(context.Background())
 	case "destroy":
@@ -80,11 +83,11 @@ func runLocal() error {
 		return err
 	}
 	var g *guest
-	place, collapsed, err := namespaces.Build(config)
+	place, memory, collapsed, err := namespaces.Build(config)
 	if err == nil {
 		g, err = newGuest(place)
 	}
-	if err := guestconfig.Answer(stream, err); err != nil {
+	if err := guestconfig.Answer(stream, memory, err); err != nil {
 		return err
 	}
 	g.handlers[wire.OpCover] = wire.Unary(namespaces.Cover)

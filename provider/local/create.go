@@ -28,6 +28,7 @@ const namespaces = syscall.CLONE_NEWUSER | syscall.CLONE_NEWNS | syscall.CLONE_N
 type sandbox struct {
 	dir     localstate.Dir
 	janitor *janitor
+	memory  memoryFolder
 	guest   *os.Process // nil if it never started
 	// exited waits for the guest. That takes a thread, so it begins only with the kill.
 	exited func() <-chan struct{}
@@ -74,7 +75,12 @@ func (p *provider) prepare(ctx context.Context, spec agentbox.Spec) (*sandbox, e
 		return nil, err
 	}
 	p.started.Store(spec.ID, s)
-	if err := os.MkdirAll(dir.Files(), 0o700); err != nil {
+	if spec.Restore != "" {
+		err = checkpoints{p}.restore(ctx, spec, dir.Files())
+	} else {
+		err = os.MkdirAll(dir.Files(), 0o700)
+	}
+	if err != nil {
 		return nil, err
 	}
 	if spec.Keep {
@@ -145,7 +151,7 @@ func (p *provider) build(ctx context.Context, s *sandbox, spec agentbox.Spec, la
 	if err != nil {
 		return err
 	}
-	config := &guestconfig.Config{Hostname: spec.Hostname, Env: spec.Env, Keep: spec.Keep, Disk: made.Limits.Disk}
+	config := &guestconfig.Config{Hostname: spec.Hostname, Env: spec.Env, Keep: spec.Keep, Restored: spec.Restore != "", Disk: made.Limits.Disk}
 	files := group.Files()
 	for _, tasks := range files.Join {
 		config.Join = append(config.Join, config.Attach(tasks))
@@ -158,7 +164,8 @@ func (p *provider) build(ctx context.Context, s *sandbox, spec agentbox.Spec, la
 	if err := sources.add(layers, s.dir.Files(), program, spec.Mounts); err != nil {
 		return err
 	}
-	err = config.Send(made.Stream.(*net.UnixConn))
+	memory, err := config.Send(made.Stream.(*net.UnixConn))
+	s.memory.set(memory)
 	if failure, ok := errors.AsType[*guestconfig.Failure](err); ok && failure.Refused {
 		return unavailable(err)
 	} else if err != nil && !ok {

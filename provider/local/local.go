@@ -45,7 +45,10 @@ func New(config Config) (agentbox.Provider, error) {
 func (*provider) Name() string { return Name }
 
 func (p *provider) Capabilities() agentbox.Capabilities {
-	return agentbox.Capabilities{ReadOnlyMounts: true, WritableMounts: true, Keep: true, ProcessLimit: true, DiskLimit: true, DiskUsage: p.diskUsage}
+	return agentbox.Capabilities{
+		ReadOnlyMounts: true, WritableMounts: true, Keep: true, ProcessLimit: true, DiskLimit: true,
+		DiskUsage: p.diskUsage, Checkpoints: checkpoints{p},
+	}
 }
 
 func (p *provider) diskUsage(ctx context.Context, id string) (int64, error) {
@@ -83,6 +86,7 @@ func (p *provider) end(ctx context.Context, id string, how func(localstate.Dir, 
 	}
 	if s, ours := p.started.LoadAndDelete(id); ours {
 		s.(*sandbox).janitor.stop()
+		s.(*sandbox).memory.set(nil)
 	}
 	return nil
 }

@@ -21,6 +21,7 @@ func (t *Table) Handlers() wire.Handlers {
 		wire.OpStart:  t.serveStart,
 		wire.OpAttach: t.serveAttach,
 		wire.OpInput:  t.serveInput,
+		wire.OpFreeze: t.serveFreeze,
 		wire.OpSignal: wire.Unary(t.signal),
 		wire.OpResize: wire.Unary(t.resize),
 		wire.OpKill: wire.Unary(func(_ context.Context, target wire.Target) (none, error) {

@@ -78,12 +78,7 @@ func (t *Table) idle() (bool, error) {
 func (t *Table) findProcesses(match func(pid int) bool) (found bool, err error) {
 	visit := func(pid int) { found = match(pid) || found }
 	last := t.newestPID()
-	dir, err := t.openProc(".")
-	if err != nil {
-		return false, err
-	}
-	defer dir.Close()
-	names, err := dir.Readdirnames(0)
+	names, err := t.listProc(".")
 	for _, name := range names {
 		if pid, err := strconv.Atoi(name); err == nil {
 			visit(pid)

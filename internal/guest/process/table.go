@@ -51,8 +51,9 @@ type Enclosure struct {
 
 // A Table holds a sandbox's commands.
 type Table struct {
-	place Enclosure
-	clock atomic.Pointer[clock.Clock] // the latest
+	place  Enclosure
+	clock  atomic.Pointer[clock.Clock] // the latest
+	frozen sync.RWMutex                // read-held while a command starts
 
 	mu       sync.Mutex
 	env      variables
@@ -102,6 +103,8 @@ func (t *Table) newID() int {
 
 // start starts a command. The caller must then call supervise or register.
 func (t *Table) start(request wire.Command) (*command, error) {
+	t.frozen.RLock()
+	defer t.frozen.RUnlock()
 	program, err := t.program(request)
 	if err != nil {
 		return nil, err

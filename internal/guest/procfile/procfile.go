@@ -13,7 +13,8 @@ const Tick = 10 * time.Millisecond
 
 // A Stat is the part of a stat file that the guest uses.
 type Stat struct {
-	State    string        // such as "R" for running, "S" for asleep or "Z" for exited
+	State    string // such as "R" for running, "S" for asleep or "Z" for exited
+	Parent   int
 	Used     time.Duration // processor time
 	Children time.Duration // processor time of the children that it has waited for
 }
@@ -30,7 +31,8 @@ func ParseStat(text string) Stat {
 		ticks, _ := strconv.Atoi(fields[field])
 		return time.Duration(ticks) * Tick
 	}
-	return Stat{fields[0], duration(user) + duration(system), duration(childUser) + duration(childSystem)}
+	parent, _ := strconv.Atoi(fields[1])
+	return Stat{fields[0], parent, duration(user) + duration(system), duration(childUser) + duration(childSystem)}
 }
 
 // A Call is the system call that a thread is blocked in.

@@ -12,7 +12,7 @@ func TestProcIsReadWhateverAProgramCallsItself(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		name, user, system := rapid.String().Draw(t, "name"), rapid.IntRange(0, 1e9).Draw(t, "user"), rapid.IntRange(0, 1e9).Draw(t, "system")
 		stat := ParseStat(fmt.Sprintf("5 (%s) S 1 2 3 4 5 6 7 8 9 10 %d %d 3 4 20\n", name, user, system))
-		if stat != (Stat{"S", time.Duration(user+system) * Tick, 7 * Tick}) {
+		if stat != (Stat{"S", 1, time.Duration(user+system) * Tick, 7 * Tick}) {
 			t.Fatalf("read %+v", stat)
 		}
 		arg := rapid.Uint64().Draw(t, "argument")

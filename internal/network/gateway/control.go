@@ -18,6 +18,7 @@ const (
 	opReload      wire.Op = "gateway.reload"
 	opInstall     wire.Op = "gateway.install"
 	opCredentials wire.Op = "gateway.credentials"
+	opAttached    wire.Op = "gateway.attached"
 )
 
 // Status is the settings and ports that a running gateway is using.
@@ -44,7 +45,24 @@ func (g *Gateway) ControlHandlers() wire.Handlers {
 		opReload:      wire.Unary(func(ctx context.Context, _ nothing) (nothing, error) { return nothing{}, g.reload(ctx, 0) }),
 		opCredentials: wire.Unary(func(ctx context.Context, _ nothing) (map[string]Bound, error) { return g.Credentials(ctx) }),
 		opInstall:     g.install,
+		opAttached:    wire.Unary(func(context.Context, nothing) (bool, error) { return g.guestSession() != nil, nil }),
+		wire.OpFreeze: func(ctx context.Context, call *wire.Call) error {
+			if guest := g.guestSession(); guest != nil {
+				return guest.Forward(ctx, call)
+			}
+			return ErrNotRunning
+		},
 	}
+}
+
+// guestSession returns nil until the sandbox has started.
+func (g *Gateway) guestSession() *wire.Session {
+	g.guestMu.Lock()
+	defer g.guestMu.Unlock()
+	if g.guest == nil {
+		return nil
+	}
+	return g.guest()
 }
 
 // install keeps the gateway in the install phase from its first reply until the caller sends
@@ -80,6 +98,12 @@ type Control struct{ *wire.Session }
 func (c Control) Status(ctx context.Context) (status Status, err error) {
 	err = c.Do(ctx, opStatus, struct{}{}, &status)
 	return status, err
+}
+
+// Attached reports whether the sandbox has started. From then on, Frozen pauses it.
+func (c Control) Attached(ctx context.Context) (attached bool, err error) {
+	err = c.Do(ctx, opAttached, struct{}{}, &attached)
+	return attached, err
 }
 
 // Replace changes the settings, and returns when what they forbid has been cut.

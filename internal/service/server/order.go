@@ -45,6 +45,8 @@ func checkOrder(o Order) error {
 	switch image := o.Image; {
 	case o.Keep != "":
 		return fault.Inputf("keep: a server keeps no sandbox beyond its lease")
+	case o.From != "" || o.Resume:
+		return fault.Hint(fault.Inputf("from, resume: an order names no checkpoint"), "send it to /v1/checkpoints/ID/fork")
 	case len(o.Kits) > maxKits || len(o.KitArgs) > maxKitArgs:
 		return fault.Inputf("kits, kit_args: an order has at most %d kits and %d args", maxKits, maxKitArgs)
 	case hasKits(o) && (image.Base != "" || len(image.Layers)+len(image.Env) > 0):

@@ -29,8 +29,10 @@ type Config struct {
 	Scratch Source   // where the sandbox's writes go
 	Program Source   // the guest's own program
 	Mounts  []Mount
-	Disk    int64 // if not 0, bounds the writes: in Scratch with Keep, and else in a tmpfs
+	Disk    int64 // if not 0, bounds the writes: in Scratch with Keep or Restored, and else in a tmpfs
 	Keep    bool
+	// Restored means that Scratch has the files of a checkpoint.
+	Restored bool
 
 	// Join has the tasks file of each v1 cgroup, and Cgroup is a v2 one.
 	Join                                []File
@@ -82,17 +84,21 @@ type Failure struct {
 
 func (f *Failure) Error() string { return f.Message }
 
-// Send gives the guest its config, and returns once the sandbox is built.
-func (c *Config) Send(conn *net.UnixConn) error {
+// Send gives the guest its config, and returns once the sandbox is built. If its
+// writes go to a tmpfs instead of Scratch, the result is that folder.
+func (c *Config) Send(conn *net.UnixConn) (memory *os.File, err error) {
+	if err := unixsock.Send(conn, c, c.files); err != nil {
+		return nil, err
+	}
 	var failure Failure
-	err := unixsock.Send(conn, c, c.files)
-	if err == nil {
-		_, err = unixsock.Receive(conn, &failure, 0)
+	files, err := unixsock.Receive(conn, &failure, 1)
+	if len(files) > 0 {
+		memory = files[0]
 	}
 	if err == nil && failure.Message != "" {
-		return &failure
+		err = &failure
 	}
-	return err
+	return memory, err
 }
 
 // Receive is the guest's side of Send.
@@ -104,14 +110,19 @@ func Receive(conn *net.UnixConn) (_ *Config, err error) {
 	return &c, nil
 }
 
-// Answer tells the provider how building the sandbox went.
-func Answer(conn *net.UnixConn, err error) error {
+// Answer tells the provider how building the sandbox went, and hands over memory unless it is nil.
+func Answer(conn *net.UnixConn, memory *os.File, err error) error {
+	var files []*os.File
+	if memory != nil {
+		defer memory.Close()
+		files = append(files, memory)
+	}
 	failure, ok := errors.AsType[*Failure](err)
 	if !ok {
 		if failure = new(Failure); err != nil {
 			failure.Message = err.Error()
 		}
 	}
-	sendErr := unixsock.Send(conn, failure, nil)
+	sendErr := unixsock.Send(conn, failure, files)
 	return errors.Join(err, sendErr)
 }

@@ -21,41 +21,42 @@ import (
 	"github.com/agentbox/agentbox/internal/wire/guestconfig"
 )
 
-// Build returns the workload's enclosure, and a channel that is closed if the
-// workload's PID 1 dies and takes the rest along.
-func Build(config *guestconfig.Config) (place process.Enclosure, collapsed <-chan struct{}, err error) {
+// Build returns the workload's enclosure, the tmpfs that takes its writes if one does,
+// and a channel that is closed if the workload's PID 1 dies and takes the rest along.
+func Build(config *guestconfig.Config) (place process.Enclosure, memory *os.File, collapsed <-chan struct{}, err error) {
 	unix.Umask(0o022)
 	// Between fork and exec a child is a copy of the guest that the workload can
 	// see. This keeps it from being read or traced.
 	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
-		return place, nil, err
+		return place, nil, nil, err
 	}
 	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
 		refused := errors.Is(err, unix.EPERM) || errors.Is(err, unix.EACCES)
-		return place, nil, &guestconfig.Failure{Message: "use a mount namespace: " + err.Error(), Refused: refused}
+		return place, nil, nil, &guestconfig.Failure{Message: "use a mount namespace: " + err.Error(), Refused: refused}
 	}
 	if err := unix.Sethostname([]byte(config.Hostname)); err != nil {
-		return place, nil, fmt.Errorf("set the host name: %w", err)
+		return place, nil, nil, fmt.Errorf("set the host name: %w", err)
 	}
 	if err := RaiseLoopback(); err != nil {
-		return place, nil, fmt.Errorf("set up the network: %w", err)
+		return place, nil, nil, fmt.Errorf("set up the network: %w", err)
 	}
-	proc, scratch, err := buildRoot(config)
+	proc, scratch, memory, err := buildRoot(config)
 	if err != nil {
-		return place, nil, err
+		return place, nil, nil, err
 	}
 	if err := AddBaseFiles(config.Hostname, programPath, wire.AgentID, wire.AgentID); err != nil {
-		return place, nil, err
+		return place, nil, nil, err
 	}
 	for name, value := range map[string]string{
 		"user/max_user_namespaces":            "1", // the agent's; a second guard behind the filter
 		"net/ipv4/ip_unprivileged_port_start": "0",
 	} {
 		if err := os.WriteFile("/proc/sys/"+name, []byte(value), 0); err != nil && !errors.Is(err, unix.EROFS) {
-			return place, nil, err
+			return place, nil, nil, err
 		}
 	}
-	return startWorkload(config, proc, disk.Watch(disk.Config{Proc: proc, Own: scratch, Limit: config.Disk, Resident: 2}))
+	place, collapsed, err = startWorkload(config, proc, disk.Watch(disk.Config{Proc: proc, Own: scratch, Limit: config.Disk, Resident: 2}))
+	return place, memory, collapsed, err
 }
 
 // RaiseLoopback brings up the loopback of a new network namespace.

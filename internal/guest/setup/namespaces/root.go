@@ -30,45 +30,50 @@ type builder struct {
 
 // buildRoot makes the sandbox's file system the root, with nothing of the
 // host's left above it. It returns the guest's own /proc, which is mounted there
-// until the workload's covers it, and the folder of the host that takes the writes, if any.
-func buildRoot(config *guestconfig.Config) (proc, scratch *os.File, err error) {
+// until the workload's covers it, and the folder that takes the writes: the host's, or else a tmpfs.
+func buildRoot(config *guestconfig.Config) (proc, scratch, memory *os.File, err error) {
 	b := &builder{config: config}
 	if err := b.prepare(); err != nil {
-		return nil, nil, err
+		return nil, nil, nil, err
 	}
 	if err := b.mountImage(); err != nil {
-		return nil, nil, err
+		return nil, nil, nil, err
 	}
-	if scratch, err = b.openScratch(); err != nil {
-		return nil, nil, fmt.Errorf("open the folder of the sandbox's files: %w", err)
+	if b.writes == "memory" {
+		memory, err = guestconfig.Clone(b.writes, 0)
+	} else {
+		scratch, err = b.openScratch()
+	}
+	if err != nil {
+		return nil, nil, nil, fmt.Errorf("open the folder of the sandbox's files: %w", err)
 	}
 	// Mounts are attached only inside the new root, where a link in a target's
 	// name cannot lead to the host.
 	parts, err := b.kernelParts()
 	if err != nil {
-		return nil, nil, err
+		return nil, nil, nil, err
 	}
 	for i, m := range config.Mounts {
 		tree, err := b.mountTree(m, "mount"+strconv.Itoa(i))
 		if err != nil {
-			return nil, nil, fmt.Errorf("mount %s: %w", m.Path, err)
+			return nil, nil, nil, fmt.Errorf("mount %s: %w", m.Path, err)
 		}
 		parts = append(parts, part{tree, m.Target})
 	}
 	if err := pivot("root"); err != nil {
-		return nil, nil, fmt.Errorf("enter the sandbox's root: %w", err)
+		return nil, nil, nil, fmt.Errorf("enter the sandbox's root: %w", err)
 	}
 	for _, p := range parts {
 		if err := p.attach(); err != nil {
-			return nil, nil, fmt.Errorf("mount on %s: %w", p.target, err)
+			return nil, nil, nil, fmt.Errorf("mount on %s: %w", p.target, err)
 		}
 	}
 	// Not before now, since the stand-ins' mount points are made in it.
 	if err := restrict(unix.AT_FDCWD, "/dev", 0, unix.MOUNT_ATTR_RDONLY); err != nil {
-		return nil, nil, fmt.Errorf("make /dev read-only: %w", err)
+		return nil, nil, nil, fmt.Errorf("make /dev read-only: %w", err)
 	}
 	proc, err = os.Open("/proc")
-	return proc, scratch, err
+	return proc, scratch, memory, err
 }
 
 // prepare enters the stage, and puts there the folder that takes the writes.
@@ -79,19 +84,16 @@ func (b *builder) prepare() error {
 	if err := os.Chdir(stage); err != nil {
 		return err
 	}
-	if b.config.Disk > 0 && !b.config.Keep {
+	if b.config.Disk > 0 && !b.config.Keep && !b.config.Restored {
 		return b.writeToMemory("size=" + strconv.FormatInt(b.config.Disk, 10))
 	}
 	b.writes = "scratch"
 	return b.stage(b.config.Scratch, b.writes)
 }
 
-// openScratch returns a mount of its own, from which ".." leads nowhere. It is nil if the writes go to memory.
+// openScratch returns a mount of its own, from which ".." leads nowhere.
 func (b *builder) openScratch() (*os.File, error) {
-	switch {
-	case b.writes != "scratch":
-		return nil, nil
-	case b.config.Scratch.Tree == 0:
+	if b.config.Scratch.Tree == 0 {
 		return guestconfig.Clone(b.config.Scratch.Path, 0)
 	}
 	return guestconfig.Clone(b.writes, 0)
@@ -128,7 +130,7 @@ func (b *builder) mountImage() error {
 		}
 	}
 	err := b.overlay(layers, "root", "root")
-	if errors.Is(err, unix.EINVAL) && !b.config.Keep && b.config.Disk == 0 {
+	if errors.Is(err, unix.EINVAL) && !b.config.Keep && !b.config.Restored && b.config.Disk == 0 {
 		// The state folder is itself on an overlay or on NFS.
 		if err = b.writeToMemory(""); err == nil {
 			err = b.overlay(layers, "root", "root")

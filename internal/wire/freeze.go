@@ -1,0 +1,33 @@
+package wire
+
+import (
+	"context"
+	"fmt"
+)
+
+// OpFreeze stops every process of the workload, and then sends an empty reply. They
+// go on when the call ends, however it does. Before that, a second empty message
+// asks for a second reply, which confirms that they were stopped all the time.
+const OpFreeze Op = "workload.freeze"
+
+// Frozen calls work while the workload at the other end of s is stopped.
+func (s *Session) Frozen(ctx context.Context, work func() error) error {
+	call, err := s.Open(ctx, OpFreeze, nil)
+	if err != nil {
+		return fmt.Errorf("pause the sandbox: %w", err)
+	}
+	defer call.Close()
+	if err := call.Receive(nil); err != nil {
+		return fmt.Errorf("pause the sandbox: %w", err)
+	}
+	if err := work(); err != nil {
+		return err
+	}
+	if err = call.Send(nil); err == nil {
+		err = call.Receive(nil)
+	}
+	if err != nil {
+		return fmt.Errorf("keep the sandbox paused: %w", err)
+	}
+	return nil
+}
