@@ -13,7 +13,7 @@ import (
 
 // The limits on a file of a git folder.
 const (
-	maxIndex = 1 << 30
+	maxIndex = 512 << 20
 	maxFile  = 64 << 20
 )
 
@@ -131,11 +131,19 @@ func (f folder) copyTo(to folder, name string) error {
 
 // stamp returns a text that changes when the file does, or "" if there is no file.
 func (f folder) stamp(name string) string {
-	info, err := f.Stat(name)
+	file, err := f.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
 		return ""
 	}
-	return fmt.Sprint(info.Sys().(*syscall.Stat_t).Ino, info.Size(), info.ModTime().UnixNano())
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil {
+		return ""
+	}
+	// An index may be replaced by one with the same time. It ends with its checksum.
+	var end [20]byte
+	_, _ = file.ReadAt(end[:], max(0, info.Size()-int64(len(end))))
+	return fmt.Sprintf("%d %d %d %x", info.Sys().(*syscall.Stat_t).Ino, info.Size(), info.ModTime().UnixNano(), end)
 }
 
 // errLocked means that git is at work on a file, or has changed it since it was read.
@@ -146,7 +154,7 @@ var errLocked = errors.New("git is at work on it")
 func (f folder) lock(name, owner string) (unlock func(), err error) {
 	f.removeLock(name, owner)
 	if err := f.MkdirAll(path.Dir(name), 0o755); err != nil {
-		return nil, fmt.Errorf("lock %s: %w", name, errLocked) // another ref has a part of its name
+		return func() {}, nil // a file is in the way, so git cannot write it either
 	}
 	if err := f.Symlink(owner, name+".lock"); errors.Is(err, fs.ErrExist) || errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("lock %s: %w", name, errLocked)

@@ -118,22 +118,19 @@ func hasAnyPrefix(s string, prefixes ...string) bool {
 // folder that has one for a repository.
 func (f folders) fill(refs gitrepo.Refs, files map[string]string) error {
 	for _, name := range []string{"hooks", "objects/pack", "refs/heads", "refs/tags"} {
+		if f.private.has(name) {
+			continue
+		}
 		if err := f.private.MkdirAll(name, 0o755); err != nil {
 			return err
 		}
 	}
-	var packed strings.Builder
-	packed.WriteString("# pack-refs with: sorted \n")
-	for _, name := range slices.Sorted(maps.Keys(refs)) {
-		switch value := refs[name]; {
-		case name == "HEAD":
-		case gitrepo.IsHash(value):
-			packed.WriteString(value + " " + name + "\n")
-		default:
+	for name, value := range refs {
+		if name != "HEAD" && branchOf(value) != "" {
 			files[name] = value + "\n"
 		}
 	}
-	files["packed-refs"] = packed.String()
+	files["packed-refs"] = formatPacked(refs)
 	for name, content := range files {
 		if err := f.private.write(name, content); err != nil {
 			return err
@@ -146,6 +143,18 @@ func (f folders) fill(refs gitrepo.Refs, files map[string]string) error {
 		return err
 	}
 	return f.private.write("HEAD", refs["HEAD"]+"\n")
+}
+
+// formatPacked returns a packed-refs file of those refs that can be in one.
+func formatPacked(refs gitrepo.Refs) string {
+	var packed strings.Builder
+	packed.WriteString("# pack-refs with: sorted \n")
+	for _, name := range slices.Sorted(maps.Keys(refs)) {
+		if name != "HEAD" && gitrepo.IsHash(refs[name]) {
+			packed.WriteString(refs[name] + " " + name + "\n")
+		}
+	}
+	return packed.String()
 }
 
 // operationFiles are what git keeps of a merge, pick or rebase that is under way.

@@ -1,0 +1,326 @@
+package livegit
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/agentbox/agentbox"
+	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/sys/filelock"
+	"github.com/agentbox/agentbox/internal/sys/gitrepo"
+)
+
+// lockWait is how long git may hold a lock before a Sync goes on without that file. The lock's
+// removal calls for another Sync.
+const lockWait = 2 * time.Second
+
+// A pass is one Open, Sync or Finish, which has the Repo's lock.
+type pass struct {
+	*state
+	folders
+	store *store
+	book  folder // the Repo's own
+	dir   string
+	pool  *agentbox.Pool
+	lock  *os.File
+	isNew bool
+
+	config       gitrepo.Config // nil until it is needed
+	user, inside side
+	stopped      bool // the sandbox has stopped, and all must be handed over
+	lastTry      bool // a lock of git's is not waited for any more
+	blocked      bool // git has refused a write, so no ref is moved
+	handedOver   bool
+	unsettled    error // a lock that was given up on
+}
+
+// begin starts a pass. With a source, there need be no state yet.
+func begin(ctx context.Context, pool *agentbox.Pool, dir string, source *Source) (_ *pass, err error) {
+	p := &pass{store: &store{dir: dir}, dir: dir, pool: pool}
+	if p.lock, err = filelock.Lock(ctx, filepath.Join(dir, "lock")); err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			p.lock.Close()
+		}
+	}()
+	p.state, err = p.store.load()
+	if source != nil && isMissing(err) {
+		p.state, p.isNew = newState(), true
+		err = p.describe(*source, dir)
+	} else if source != nil && err == nil {
+		p.Top, p.GitDir, p.Common = source.Repo.Top, source.Repo.GitDir, source.Repo.Common
+	}
+	if err != nil {
+		return nil, err
+	}
+	private := filepath.Join(dir, "git")
+	if err := os.MkdirAll(private, 0o755); err != nil {
+		return nil, err
+	}
+	if info, err := os.Stat(private); err == nil && info.Mode().Perm()&0o700 != 0o700 {
+		_ = os.Chmod(private, 0o755) // the sandbox's doing; opening it says if this failed
+	}
+	if p.folders, err = openFolders(p.repo(), private); err != nil {
+		return nil, err
+	}
+	if p.book, err = openFolder(dir); err != nil {
+		p.folders.close()
+		return nil, err
+	}
+	return p, nil
+}
+
+func (p *pass) end() {
+	p.book.Close()
+	p.folders.close()
+	p.lock.Close()
+}
+
+func (p *pass) save() error { return p.store.save(p.state) }
+
+// owner is the target of the locks that this Repo takes.
+func (p *pass) owner() string { return "agentbox-" + digest(p.dir)[:8] }
+
+func (p *pass) note(format string, args ...any) {
+	text := "In " + p.Top + ", " + fmt.Sprintf(format, args...) + "."
+	p.Notes = append(p.Notes, strings.ReplaceAll(fault.Printable(text), "\n", `\n`))
+}
+
+// noteOnce is note, unless the same has been told in this boot.
+func (p *pass) noteOnce(format string, args ...any) {
+	if key := digest(fmt.Sprintf(format, args...)); !p.Told[key] {
+		p.Told[key] = true
+		p.note(format, args...)
+	}
+}
+
+func (p *pass) userConfig(ctx context.Context) (_ gitrepo.Config, err error) {
+	if p.config == nil {
+		p.config, err = gitrepo.ReadConfig(ctx, p.repo())
+	}
+	return p.config, err
+}
+
+func (p *pass) userIndex(ctx context.Context) (*index, error) {
+	x, err := p.own.readIndex("index", p.HashSize)
+	if err != nil {
+		return nil, err
+	}
+	return x, x.expand(ctx, p.repo())
+}
+
+// insideIndex returns the private index, or a copy of base if the sandbox has left none that can be merged.
+func (p *pass) insideIndex(base *index) *index {
+	x, err := p.private.readIndex("index", p.HashSize)
+	if err != nil || x.isSparse() || !p.private.has("index") {
+		return &index{entries: slices.Clone(base.entries), modified: base.modified}
+	}
+	return x
+}
+
+func (p *pass) sync(ctx context.Context) error {
+	if err := p.recover(ctx); err != nil {
+		return err
+	}
+	if !p.isIntact() {
+		if err := p.rebuild(ctx); err != nil {
+			return err
+		}
+	}
+	if !p.ReadOnly {
+		if err := p.retry(ctx, p.export); err != nil {
+			return err
+		}
+	}
+	if err := p.retry(ctx, p.carry); err != nil {
+		return err
+	}
+	if p.stopped {
+		return nil
+	}
+	if p.Stamps["config"] != p.common.stamp("config") {
+		if err := p.retry(ctx, p.updateSettings); err != nil {
+			return err
+		}
+	}
+	if p.FiltersSet {
+		return nil
+	}
+	_, err := p.installFilters(ctx)
+	return err
+}
+
+// retry looks at both sides and does a step, again while git is in its way.
+func (p *pass) retry(ctx context.Context, step func(context.Context) error) error {
+	deadline := time.Now().Add(lockWait)
+	for pause := 5 * time.Millisecond; ; pause = min(2*pause, 200*time.Millisecond) {
+		p.lastTry = time.Now().After(deadline) || p.hasOldLock()
+		err := p.look()
+		if err == nil {
+			err = step(ctx)
+		}
+		if !errors.Is(err, errLocked) {
+			return err
+		}
+		if p.lastTry {
+			p.unsettled = err
+			return nil
+		}
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}
+
+// hasOldLock reports whether an index has been locked for long, as it is while an editor is open.
+func (p *pass) hasOldLock() bool {
+	return slices.ContainsFunc([]folder{p.own, p.private}, func(f folder) bool {
+		info, err := f.Lstat("index.lock")
+		return err == nil && time.Since(info.ModTime()) > lockWait
+	})
+}
+
+// look reads both sides, and takes down where they agree.
+func (p *pass) look() error {
+	refs, err := readUserRefs(p.repo())
+	if err != nil {
+		return err
+	}
+	self := relative(p.Common, p.GitDir)
+	others := slices.DeleteFunc(p.common.worktrees(), func(dir string) bool { return dir == self })
+	if self != "" && !p.Bare {
+		others = append(others, ".")
+	}
+	p.user = readSide(refs, p.own, p.common, others)
+
+	refs, err = p.readInsideRefs()
+	if !p.isIntact() {
+		return fmt.Errorf("the private folder is being removed: %w", errLocked)
+	} else if err != nil {
+		return err
+	}
+	p.inside = readSide(refs, p.private, p.private, p.private.worktrees())
+
+	for _, name := range keysOf(p.Refs, p.user.refs, p.inside.refs) {
+		if p.user.refs[name] != p.Refs[name] {
+			delete(p.Own, name)
+		}
+		if p.user.refs[name] == p.inside.refs[name] {
+			p.agree(name, p.user.refs[name])
+		}
+	}
+	maps.DeleteFunc(p.Held, func(name string, _ hold) bool { return p.inside.refs[name] == p.Refs[name] })
+	if p.user.operation == p.inside.operation {
+		p.Operation = p.user.operation
+	}
+	if p.user.commit() == p.inside.commit() {
+		p.Commit = p.user.commit()
+	}
+	return nil
+}
+
+func (p *pass) readInsideRefs() (gitrepo.Refs, error) {
+	refs, err := gitrepo.ReadRefs(gitrepo.Repo{GitDir: p.private.Name(), Common: p.private.Name()})
+	maps.DeleteFunc(refs, func(name, value string) bool {
+		return !isShared(name) || branchOf(value) == "" && !p.isHash(value)
+	})
+	return refs, err
+}
+
+func (p *pass) isHash(s string) bool {
+	return len(s) == 2*p.HashSize && gitrepo.IsHash(s) && strings.Trim(s, "0") != ""
+}
+
+// agree records the value that both sides have for a ref.
+func (p *pass) agree(name, value string) {
+	setRef(p.Refs, name, value)
+	delete(p.Held, name)
+}
+
+// yield makes the sandbox's version of a ref count as unchanged, so that the user's replaces it.
+func (p *pass) yield(name string) { p.agree(name, p.inside.refs[name]) }
+
+// isIntact reports whether the private folder is still the repository that was made there.
+// Git itself never removes any of these.
+func (p *pass) isIntact() bool {
+	head := readHead(p.private, ".")
+	return (gitrepo.IsRefName(branchOf(head)) || p.isHash(head)) &&
+		p.private.list("refs") != nil && p.private.has("packed-refs") && p.private.has("config") &&
+		strings.Contains(p.private.text("objects/info/alternates"), p.home()+"/objects\n")
+}
+
+// rebuild replaces a private folder that the sandbox has destroyed, and first keeps the
+// commits that are left in it, as after `git init`.
+func (p *pass) rebuild(ctx context.Context) error {
+	left, _ := p.readInsideRefs()
+	var tips []string
+	for name, value := range left {
+		if p.isHash(value) && value != p.Refs[name] {
+			tips = append(tips, value)
+		}
+	}
+	var err error
+	if p.user.refs, err = readUserRefs(p.repo()); err != nil {
+		return err
+	}
+	if tips = append(tips, p.stashes()...); len(tips) > 0 && !p.ReadOnly {
+		if err := p.withBox(ctx, func(b *box) error { return b.keepUnreachable(ctx, tips) }); err != nil {
+			return err
+		}
+	}
+	p.noteSaved()
+	p.note("the sandbox destroyed its own .git and was given a new one; your repository is as it was")
+	return p.build(ctx)
+}
+
+// recover cleans up after a pass that was killed.
+func (p *pass) recover(ctx context.Context) error {
+	p.own.removeLock("index", p.owner())
+	if p.private.has(lockList) {
+		for name := range strings.SplitSeq(p.private.text(lockList), "\n") {
+			p.private.removeLock(name, p.owner())
+		}
+		p.private.Remove(lockList)
+	}
+	if p.Writing == nil {
+		return nil
+	}
+	// Git's own locks have no owner. One that appeared with the write and then stays is left from it.
+	stamps := map[string]string{}
+	for _, name := range p.Writing.Locks {
+		if info, err := p.common.Lstat(name + ".lock"); err == nil && info.ModTime().Sub(p.Writing.Started).Abs() < time.Minute {
+			stamps[name+".lock"] = p.common.stamp(name + ".lock")
+		}
+	}
+	if len(stamps) > 0 {
+		select {
+		case <-time.After(lockWait):
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+	for name, stamp := range stamps {
+		if p.common.stamp(name) == stamp {
+			p.common.Remove(name)
+		}
+	}
+	for _, suffix := range []string{"", ".lock", ".old"} {
+		p.own.Remove(p.draftIndex() + suffix)
+	}
+	if err := p.settleAhead(ctx); err != nil {
+		return err
+	}
+	p.Writing = nil
+	return nil
+}

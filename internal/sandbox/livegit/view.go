@@ -1,0 +1,82 @@
+package livegit
+
+import (
+	"maps"
+	"slices"
+	"strings"
+)
+
+// A view says which paths of the working tree the sandbox shares with the user.
+type view struct {
+	folder string // the part that is mounted; "" for all
+	hidden pathSet
+	// guarded are the hidden and the protected paths, and above are the folders that hold
+	// them. Both are in lower case, as a file system may ignore case.
+	guarded, above pathSet
+}
+
+func (s *state) view() view {
+	v := view{folder: relative(s.Top, s.Folder), hidden: pathSet{}, guarded: pathSet{}, above: pathSet{}}
+	for i, name := range slices.Concat(s.Hidden, s.Protected) {
+		if name == rawPath(s.Top) || !within(s.Top, string(name)) {
+			continue
+		}
+		name := relative(s.Top, string(name))
+		if i < len(s.Hidden) {
+			v.hidden[name] = true
+		}
+		v.guarded[strings.ToLower(name)] = true
+		v.above.addParents(strings.ToLower(name))
+	}
+	return v
+}
+
+func (v view) isOutside(name string) bool {
+	return v.folder != "" && !strings.HasPrefix(name, v.folder+"/")
+}
+
+func (v view) isGuarded(name string) bool {
+	name = strings.ToLower(name)
+	return v.guarded.holds(name) || v.above[name]
+}
+
+// mask tells git not to look at the files that the sandbox does not have, or has only as a
+// stand-in. It reports whether that changed the index.
+func (v view) mask(x *index) (changed bool) {
+	for i, e := range x.entries {
+		if e.more&skipWorktree == 0 && e.flags&flagStage == 0 && (v.isOutside(e.path) || v.hidden.holds(e.path)) {
+			x.entries[i].more |= skipWorktree
+			changed = true
+		}
+	}
+	return changed
+}
+
+// hiddenPatterns returns a line for each hidden path, which starts with prefix.
+func (v view) hiddenPatterns(prefix string) string {
+	var lines strings.Builder
+	for _, name := range slices.Sorted(maps.Keys(v.hidden)) {
+		lines.WriteString(prefix + pattern(name) + "\n")
+	}
+	return lines.String()
+}
+
+// sparsePatterns returns the user's patterns, if any, narrowed to the view. Git sets the
+// flags of [view.mask] from them whenever it changes the working tree.
+func (v view) sparsePatterns(users string) string {
+	patterns := users + "\n"
+	if v.folder != "" {
+		for i, c := range "/" + v.folder {
+			if c == '/' {
+				patterns += "!" + strings.TrimSuffix(pattern(v.folder[:max(0, i-1)]), "/") + "/*\n"
+			}
+		}
+		patterns += pattern(v.folder) + "/\n"
+	}
+	return patterns + v.hiddenPatterns("!")
+}
+
+// pattern returns a pattern for one path. No pattern can have a line break, so any character matches that.
+func pattern(name string) string { return "/" + patternEscapes.Replace(name) }
+
+var patternEscapes = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`, ` `, `\ `, "\n", "?", "\r", "?")
