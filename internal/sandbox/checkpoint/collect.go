@@ -212,6 +212,11 @@ func (o *objects) sizeOf(h hash) int64 {
 // are wasteful or too many. Latest may lose objects by that, which its Packs then tells.
 func (f *folderStore) repack(ctx context.Context, live map[hash]bool, overLimit bool) error {
 	os.Remove(filepath.Join(f.dir, draftName))
+	for _, name := range f.names {
+		if !f.isOpen(name) { // it is damaged
+			os.Remove(filepath.Join(f.dir, name))
+		}
+	}
 	_, small := packSizes(f.dir)
 	var old []*pack
 	for _, p := range f.packs {

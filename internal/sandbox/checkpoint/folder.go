@@ -38,6 +38,8 @@ type latest struct {
 	Packs string `json:"packs"`
 	// Logged is set if a session's log that is on the disk has the state.
 	Logged bool `json:"logged,omitempty"`
+	// Partial is set if more than the hidden files was skipped. Such a state is not saved.
+	Partial bool `json:"-"`
 }
 
 // A folderStore is one folder's part of the store. The lock is held from when objects are
@@ -99,7 +101,7 @@ func (f *folderStore) close() {
 
 func (f *folderStore) saveLatest(l latest) error {
 	l.Version, l.Packs = format, f.packed
-	if l == f.latest {
+	if l == f.latest || l.Partial {
 		return nil
 	}
 	data, err := json.Marshal(l)
@@ -144,7 +146,7 @@ type reading struct {
 	same *latest
 	// earlier are states whose skipped files are to be recognised, wherever they are now.
 	earlier []state
-	// lasting skips those even if Skip does not.
+	// lasting skips those that have been moved, even if Skip no longer names their origin.
 	lasting bool
 	// recheckSince has the files that changed since then read again. A write through a shared
 	// mapping may change no stamp.
@@ -160,7 +162,8 @@ func (f *folderStore) read(ctx context.Context, r reading) (now latest, added in
 		return now, 0, err
 	}
 	last := f.latest
-	if last.Packs != f.packed && f.visit(last.State, map[hash]bool{}, func(h hash) bool { return f.has(h) }) != nil {
+	whole := last.Packs == f.packed && len(f.packs) == len(f.names)
+	if !whole && f.visit(last.State, map[hash]bool{}, f.has) != nil {
 		last = latest{State: state{Skipped: last.State.Skipped}}
 	}
 	if r.same != nil && r.same.Packs == f.packed {

@@ -16,6 +16,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/agentbox/agentbox/internal/sandbox/hide"
 	"github.com/agentbox/agentbox/internal/sys/atomicfile"
 	"github.com/agentbox/agentbox/internal/sys/filelock"
 	"github.com/agentbox/agentbox/internal/sys/gitrepo"
@@ -62,6 +63,9 @@ type loggedFolder struct {
 	Path    text         `json:"path"`
 	Repos   []loggedRepo `json:"repos,omitempty"`
 	LeftOut []text       `json:"left_out,omitempty"`
+	Include []text       `json:"include,omitempty"`
+	Hide    []text       `json:"hide,omitempty"`
+	Always  []text       `json:"always,omitempty"`
 }
 
 type loggedRepo struct {
@@ -74,17 +78,34 @@ func (r loggedRepo) repo() gitrepo.Repo {
 	return gitrepo.Repo{Top: string(r.Top), GitDir: string(r.GitDir), Common: string(r.Common)}
 }
 
-func logRepo(r gitrepo.Repo) loggedRepo { return loggedRepo{text(r.Top), text(r.GitDir), text(r.Common)} }
+func logRepo(r gitrepo.Repo) loggedRepo {
+	return loggedRepo{text(r.Top), text(r.GitDir), text(r.Common)}
+}
 
 func logFolders(folders []Folder) (logged []loggedFolder) {
 	for _, f := range folders {
-		l := loggedFolder{Path: text(f.Path), LeftOut: convert[text](f.LeftOut)}
+		l := loggedFolder{
+			Path: text(f.Path), LeftOut: convert[text](f.LeftOut),
+			Include: convert[text](f.Rules.Include), Hide: convert[text](f.Rules.Hide), Always: convert[text](f.Rules.Always),
+		}
 		for _, repo := range f.Repos {
 			l.Repos = append(l.Repos, logRepo(repo))
 		}
 		logged = append(logged, l)
 	}
 	return logged
+}
+
+// folder returns all of the Folder but Skip.
+func (l loggedFolder) folder() Folder {
+	f := Folder{
+		Path: string(l.Path), LeftOut: convert[string](l.LeftOut),
+		Rules: hide.Rules{Include: convert[string](l.Include), Hide: convert[string](l.Hide), Always: convert[string](l.Always)},
+	}
+	for _, repo := range l.Repos {
+		f.Repos = append(f.Repos, repo.repo())
+	}
+	return f
 }
 
 func (h header) paths() (paths []string) {

@@ -24,7 +24,7 @@ type objects struct {
 // openPacks opens the packs with those names. A damaged one is as good as missing.
 func (o *objects) openPacks(names []string) error {
 	for _, name := range names {
-		if slices.ContainsFunc(o.packs, func(p *pack) bool { return filepath.Base(p.file.Name()) == name }) {
+		if o.isOpen(name) {
 			continue
 		}
 		p, err := openPack(filepath.Join(o.draft.dir, name))
@@ -37,6 +37,10 @@ func (o *objects) openPacks(names []string) error {
 	}
 	slices.SortFunc(o.packs, func(a, b *pack) int { return cmp.Compare(b.count(), a.count()) })
 	return nil
+}
+
+func (o *objects) isOpen(name string) bool {
+	return slices.ContainsFunc(o.packs, func(p *pack) bool { return strings.HasSuffix(p.file.Name(), name) })
 }
 
 func (o *objects) closePacks() {

@@ -101,6 +101,11 @@ func movedRefs(a, b gitrepo.Refs) []string {
 	if a == nil || b == nil {
 		return nil
 	}
+	return differing(a, b)
+}
+
+// differing returns the keys whose values differ, in order.
+func differing(a, b map[string]string) []string {
 	names := slices.AppendSeq(slices.Collect(maps.Keys(a)), maps.Keys(b))
 	names = slices.DeleteFunc(names, func(name string) bool { return a[name] == b[name] })
 	slices.Sort(names)

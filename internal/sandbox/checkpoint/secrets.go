@@ -29,7 +29,7 @@ type sighting struct {
 type secrets struct {
 	skip  func(path string, isDir bool) bool
 	known map[uint64][]sighting // by inode, from earlier checkpoints
-	// lasting keeps skipping what is known, whatever skip says.
+	// lasting skips what is known and has been moved, whatever skip says of its origin.
 	lasting bool
 
 	mu   sync.Mutex
@@ -54,7 +54,7 @@ func (s *secrets) hides(dir int, name, path string, stat *unix.Stat_t) bool {
 	}
 	found := sighting{identity: identity{text(name), stat.Ino, birthTime(dir, name)}, Path: text(path), Folder: isDir}
 	for _, known := range candidates {
-		if origin := cmp.Or(known.Origin, known.Path); !hidden && known.identity == found.identity && (s.lasting || s.skip(string(origin), isDir)) {
+		if origin := cmp.Or(known.Origin, known.Path); !hidden && known.identity == found.identity && (s.lasting && origin != found.Path || s.skip(string(origin), isDir)) {
 			if hidden = true; origin != found.Path {
 				found.Origin = origin
 			}

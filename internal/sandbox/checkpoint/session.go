@@ -38,11 +38,7 @@ func (s *Store) Begin(ctx context.Context, sandbox, command string, folders []Fo
 	if err != nil || len(folders) == 0 {
 		return session, nil, err
 	}
-	if notes, err = s.recover(ctx, session.header.paths()); err != nil {
-		return nil, notes, err
-	}
-	_, more, err := session.take(ctx, point{Kind: atStart}, unchanged && len(notes) == 0)
-	if notes = append(notes, more...); err != nil {
+	if _, notes, err = session.take(ctx, point{Kind: atStart}, unchanged); err != nil {
 		return nil, notes, err
 	}
 	return session, notes, nil
@@ -122,6 +118,10 @@ func (s *Session) take(ctx context.Context, p point, unchanged bool) (c comparis
 			err = s.store.withHint(fmt.Errorf("take a checkpoint: %w", err))
 		}
 	}()
+	if notes, err = s.store.recover(ctx, s.header.paths()); err != nil {
+		return c, nil, err
+	}
+	unchanged = unchanged && len(notes) == 0
 	stores, err := s.store.lockFolders(ctx, s.header.paths())
 	if err != nil {
 		return c, nil, err

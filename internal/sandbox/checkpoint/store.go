@@ -27,6 +27,7 @@ import (
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/home"
 	"github.com/agentbox/agentbox/internal/sandbox/filetree"
+	"github.com/agentbox/agentbox/internal/sandbox/hide"
 	"github.com/agentbox/agentbox/internal/sys/gitrepo"
 )
 
@@ -41,6 +42,8 @@ type Folder struct {
 	Skip func(path string, isDir bool) bool
 	// LeftOut are the dependency and build folders among those, which the user is told of.
 	LeftOut []string
+	// Rules are those behind Skip. They are stored, to tell later what is hidden then.
+	Rules hide.Rules
 }
 
 // A Store holds the checkpoints of one user. Several processes may use it at once.

@@ -35,7 +35,7 @@ func (c *Clone) Apply(ctx context.Context, r Review) error {
 				return c.save()
 			},
 			func() error {
-				return filetree.WithRoot(c.path("tree"), func(tree *os.Root) error { return a.Stage(ctx, filetree.From(tree)) })
+				return filetree.WithRoot(c.path("tree"), func(tree *os.Root) error { return a.Stage(ctx, filetree.From(tree), 0) })
 			},
 			func() error { j.Staged = true; return c.save() },
 			func() error { return a.Swap(from) },

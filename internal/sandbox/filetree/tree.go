@@ -165,7 +165,16 @@ func enterOne(parent *os.Root, base string, made func(*os.Root, string) error) (
 	} else if err != nil {
 		return nil, err
 	}
-	return parent.OpenRoot(base)
+	dir, err := parent.OpenRoot(base)
+	if err != nil {
+		return nil, err
+	}
+	// OpenRoot follows a link, which the folder may have been swapped for just now.
+	if opened, err := dir.Stat("."); err != nil || !os.SameFile(info, opened) {
+		dir.Close()
+		return nil, err
+	}
+	return dir, nil
 }
 
 // InFolder calls do with the folder that holds name, as Enter returns it.

@@ -1,0 +1,3 @@
+package checkpoint
+
+func (p *folderPlan) disarm() {}

@@ -1,0 +1,118 @@
+package checkpoint
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/agentbox/agentbox/internal/fault"
+)
+
+// A Scope chooses sessions: those of a sandbox, which may have been removed since, or else
+// those on a folder or on one above it.
+type Scope struct {
+	Sandbox string
+	Dir     string // absolute, without links
+}
+
+func (s Scope) has(l *log) bool {
+	if s.Sandbox != "" {
+		return l.Sandbox == s.Sandbox
+	}
+	return slices.ContainsFunc(l.paths(), func(path string) bool { return within(path, s.Dir) })
+}
+
+// ErrNone means that there is no such checkpoint or session.
+var ErrNone = errors.New("there is no checkpoint")
+
+func (s Scope) none(what string) error {
+	if s.Sandbox != "" {
+		return fault.Hint(fault.Inputf("%w%s of sandbox %s", ErrNone, what, s.Sandbox), "`agentbox history "+s.Sandbox+"` lists those there are")
+	}
+	return fault.Hint(fault.Inputf("%w%s of %s", ErrNone, what, s.Dir), "`agentbox history` lists those there are; one is taken before each command that has the folder live")
+}
+
+// A Checkpoint is the state of a session's folders at one time.
+type Checkpoint struct {
+	ID   string    `json:"id"`
+	Time time.Time `json:"time"`
+	// Kind is "start", "turn" or "end" of a session, or "mark" for one that the user asked for.
+	Kind    string `json:"kind"`
+	Label   string `json:"label,omitempty"`
+	Sandbox string `json:"sandbox,omitempty"`
+	Command string `json:"command,omitempty"`
+	// Changes counts, at the end of a session, the paths and refs that it changed.
+	Changes int      `json:"changes,omitempty"`
+	Folders []string `json:"folders"`
+	// LeftOut are dependency and build folders. NotCovered names what else is missing, and why.
+	LeftOut    []string `json:"left_out,omitempty"`
+	NotCovered []string `json:"not_covered,omitempty"`
+}
+
+func (l *log) describe(p point) Checkpoint {
+	c := Checkpoint{ID: p.ID, Time: p.Time, Kind: p.Kind, Label: p.Label, Sandbox: l.Sandbox, Command: l.Command, Changes: p.Changes, Folders: l.paths()}
+	for i, f := range l.Folders {
+		c.LeftOut = append(c.LeftOut, convert[string](f.LeftOut)...)
+		if p.States[i].Gaps != "" {
+			c.NotCovered = append(c.NotCovered, p.States[i].Gaps)
+		}
+	}
+	return c
+}
+
+// History returns the checkpoints in scope, the oldest first.
+func (s *Store) History(scope Scope) ([]Checkpoint, error) {
+	logs, err := s.logs(nil)
+	var all []Checkpoint
+	for _, l := range logs {
+		for _, p := range l.points {
+			if scope.has(l) {
+				all = append(all, l.describe(p))
+			}
+		}
+	}
+	slices.SortStableFunc(all, func(a, b Checkpoint) int { return a.Time.Compare(b.Time) })
+	return all, err
+}
+
+// find returns the checkpoint with that ID, or the newest with that label. An ID need not be
+// of the current folder.
+func find(logs []*log, scope Scope, name string) (*log, point, error) {
+	for _, l := range slices.Backward(logs) {
+		for _, p := range l.points {
+			if p.ID == name && (scope.Sandbox == "" || scope.has(l)) || p.Label == name && scope.has(l) {
+				return l, p, nil
+			}
+		}
+	}
+	return nil, point{}, scope.none(fmt.Sprintf(" %q", name))
+}
+
+// Mark takes a checkpoint of a sandbox's folders outside any session. It works out their Skip itself.
+func (s *Store) Mark(ctx context.Context, sandbox, label string, folders []Folder) (_ Checkpoint, notes []string, err error) {
+	h := header{Sandbox: sandbox, Folders: logFolders(folders)}
+	v, err := s.openView(ctx, &log{header: h})
+	if err != nil {
+		return Checkpoint{}, nil, err
+	}
+	defer v.close()
+	if err := v.readNow(ctx); err != nil {
+		return Checkpoint{}, nil, err
+	}
+	if v.blind != nil {
+		return Checkpoint{}, nil, fmt.Errorf("take a checkpoint: %w", v.blind)
+	}
+	session := &Session{store: s, header: h}
+	if _, err := session.record(v.stores, point{Kind: atMark, Label: label}, v.now); err != nil {
+		return Checkpoint{}, nil, s.withHint(fmt.Errorf("take a checkpoint: %w", err))
+	}
+	defer session.log.close()
+	for i, now := range v.now {
+		if now.State.Gaps != "" {
+			v.notes = append(v.notes, gapNote(folders[i].Path, now.State.Gaps))
+		}
+	}
+	return session.log.describe(session.log.first()), v.notes, nil
+}
