@@ -103,6 +103,7 @@ func Contract(t *testing.T, provider agentbox.Provider) {
 		{"writes", writeClauses()},
 		{"mounts", mountClauses()},
 		{"kept", keptClauses()},
+		{"checkpoints", checkpointClauses()},
 		{"isolation", isolationClauses()},
 	} {
 		for _, c := range group.clauses {

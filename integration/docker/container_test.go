@@ -181,6 +181,7 @@ func TestPodman(t *testing.T) {
 	}
 	works(t, pool(t, docker.Config{}))
 	movesBetweenLayers(t)
+	forksOntoOtherLayers(t)
 }
 
 func serveHello(t *testing.T) (port string) {

@@ -188,3 +188,22 @@ func movesBetweenLayers(t *testing.T) {
 	}
 	remove(t, p)
 }
+
+func TestAForkMovesToOtherLayersAndLeavesNoImage(t *testing.T) {
+	useDocker(t)
+	forksOntoOtherLayers(t)
+}
+
+func forksOntoOtherLayers(t *testing.T) {
+	p, origin := pool(t, docker.Config{}), tiny(t, "old=1", "deleted=1")
+	origin.Keep = "origin"
+	visit(t, p, origin, "", "own=1", "deleted")
+	if err := p.Fork(t.Context(), "origin", "", "kept"); err != nil {
+		t.Fatal(err)
+	}
+	if err := p.Remove(t.Context(), "origin"); err != nil {
+		t.Fatal(err)
+	}
+	visit(t, p, tiny(t, "deleted=2"), "own=1 old deleted")
+	remove(t, p)
+}

@@ -100,4 +100,5 @@ func TestProofs(t *testing.T) {
 func TestContract(t *testing.T) {
 	useDocker(t)
 	providertest.Contract(t, provider(docker.Config{}))
+	wantNoSavedImages(t)
 }

@@ -46,7 +46,13 @@ func (p *provider) Create(ctx context.Context, spec agentbox.Spec) (made agentbo
 			config.Targets = append(config.Targets, m.Target)
 		}
 	}
-	if spec.Keep {
+	addBaseLabels(options, root)
+	if spec.Restore != "" {
+		if err := (checkpoints{p}).restore(ctx, spec.ID, spec.Restore); err != nil {
+			return made, err
+		}
+	}
+	if spec.Keep || spec.Restore != "" {
 		err = p.revive(ctx, spec, options, root)
 	} else {
 		err = p.create(ctx, options, root)

@@ -78,7 +78,10 @@ func New(config Config) (agentbox.Provider, error) {
 func (*provider) Name() string { return Name }
 
 func (p *provider) Capabilities() agentbox.Capabilities {
-	return agentbox.Capabilities{ReadOnlyMounts: p.local, WritableMounts: p.local, Keep: true, ProcessLimit: true, DiskUsage: p.diskUsage}
+	return agentbox.Capabilities{
+		ReadOnlyMounts: p.local, WritableMounts: p.local, Keep: true, ProcessLimit: true,
+		DiskUsage: p.diskUsage, Checkpoints: checkpoints{p},
+	}
 }
 
 func (*provider) Connect(context.Context, string) (io.ReadWriteCloser, error) {
@@ -107,10 +110,18 @@ func (p *provider) Destroy(ctx context.Context, id string) error {
 	if err := p.remove(ctx, id); err != nil {
 		return err
 	}
-	if _, err := p.api.ImageRemove(ctx, savedImage(id), client.ImageRemoveOptions{PruneChildren: true}); err != nil && !errdefs.IsNotFound(err) {
-		return explain(ctx, "remove the container's image", err)
+	if err := p.removeImage(ctx, savedImage(id)); err != nil {
+		return err
 	}
 	return p.removeUnusedImages(ctx, id)
+}
+
+// removeImage removes a name, and with the last one the image. A missing one is no error.
+func (p *provider) removeImage(ctx context.Context, name string) error {
+	if _, err := p.api.ImageRemove(ctx, name, client.ImageRemoveOptions{PruneChildren: true}); !errdefs.IsNotFound(err) {
+		return explain(ctx, "remove the container's image", err)
+	}
+	return nil
 }
 
 // remove may find the container removing itself, which each engine reports differently.

@@ -20,7 +20,7 @@ import (
 	"github.com/agentbox/agentbox/internal/image/layer"
 )
 
-// The labels of a kept container, which its saved images have too.
+// The labels of a container, which its saved images have too.
 const (
 	layersLabel   = "agentbox.layers"
 	copiesLabel   = "agentbox.copies" // empty without copy-on-write mounts
@@ -44,8 +44,8 @@ func savedImage(id string) string { return "localhost/agentbox-kept:" + id }
 // engine may finish a cancelled call later, so no slow call writes to savedImage.
 func draftImage(id string) string { return savedImage(id) + "-" + rand.Text() }
 
-// revive leaves a kept sandbox's container ready to start, with the files that it had.
-func (p *provider) revive(ctx context.Context, spec agentbox.Spec, options client.ContainerCreateOptions, root rootFS) error {
+// addBaseLabels notes what lies below a container's own files, so that they can be moved to another.
+func addBaseLabels(options client.ContainerCreateOptions, root rootFS) {
 	settings, _ := json.Marshal(options.HostConfig) // of plain data
 	labels := options.Config.Labels
 	labels[layersLabel], labels[settingsLabel], labels[copiesLabel] = image.Key(root.digests()...), image.Key(string(settings)), ""
@@ -54,6 +54,11 @@ func (p *provider) revive(ctx context.Context, spec agentbox.Spec, options clien
 	if len(root.copies) > 0 {
 		labels[copiesLabel] = image.Key(fmt.Sprint(root.copies))
 	}
+}
+
+// revive leaves a sandbox's container ready to start, with the files that it had.
+func (p *provider) revive(ctx context.Context, spec agentbox.Spec, options client.ContainerCreateOptions, root rootFS) error {
+	labels := options.Config.Labels
 	defer p.removeUnusedImages(context.WithoutCancel(ctx), spec.ID) //nolint:errcheck // the next boot and Destroy try again
 
 	old, err := p.stoppedContainer(ctx, spec.ID)
@@ -103,10 +108,8 @@ func (p *provider) replace(ctx context.Context, id string, exists bool, options 
 	labels[savedBytesLabel] = fmt.Sprint(bytes)
 	if exists {
 		name = draftImage(id)
-		// The image inherits the container's labels. Podman adds none to them.
-		added := map[string]string{imageLabel: "kept", familyLabel: "kept", savedBytesLabel: labels[savedBytesLabel]}
-		if _, err := p.api.ContainerCommit(ctx, options.Name, client.ContainerCommitOptions{Reference: name, Config: &container.Config{Labels: added}}); err != nil {
-			return explain(ctx, "save the container's files", err)
+		if err := p.commit(ctx, id, name, bytes); err != nil {
+			return err
 		}
 	}
 	saved, err := p.api.ImageInspect(ctx, name)
@@ -126,14 +129,23 @@ func (p *provider) replace(ctx context.Context, id string, exists bool, options 
 		}
 	}
 	options.Image = savedImage(id)
-	if _, err := p.api.ImageTag(ctx, client.ImageTagOptions{Source: name, Target: options.Image}); err != nil {
-		return explain(ctx, "name the container's image", err)
+	if err := p.tag(ctx, name, options.Image); err != nil {
+		return err
 	}
 	if err := p.remove(ctx, id); err != nil {
 		return err
 	}
 	_, err = p.api.ContainerCreate(ctx, options)
 	return explain(ctx, "create the container", err)
+}
+
+// commit makes an image of a container that is stopped, or whose workload the guest has
+// paused. The engine's own pause needs cgroups. Bytes is the size of the sandbox's own files.
+func (p *provider) commit(ctx context.Context, id, name string, bytes int64) error {
+	// The image inherits the container's labels. Podman adds none to them.
+	added := map[string]string{imageLabel: "kept", familyLabel: "kept", savedBytesLabel: fmt.Sprint(bytes)}
+	_, err := p.api.ContainerCommit(ctx, containerName(id), client.ContainerCommitOptions{Reference: name, NoPause: true, Config: &container.Config{Labels: added}})
+	return explain(ctx, "save the container's files", err)
 }
 
 // removeUnusedImages removes a sandbox's drafts and the saved images that were replaced.
