@@ -75,6 +75,9 @@ func (e extent) options() string {
 
 // A builder makes the layers of one image, and reads the archive's lists only once for them all.
 type builder struct {
+	// writing, unless it is nil, is called once the packages to install have been fetched.
+	writing func() error
+
 	store  *Store
 	borrow Borrow
 
@@ -202,6 +205,11 @@ func (b *builder) install(ctx context.Context, run Shell, what string, names, pr
 	debs, err := b.download(ctx, what, chosen)
 	if err != nil {
 		return err
+	}
+	if b.writing != nil {
+		if err := b.writing(); err != nil {
+			return err
+		}
 	}
 	return b.runDpkg(ctx, run, what, "aptget install "+arguments+cleanUp, chosen, debs)
 }

@@ -44,8 +44,8 @@ fi`
 //
 // Nothing is removed that another package needs. If the install fails, the packages
 // that it added are removed again, at the latest by the next call. Those that it
-// upgraded stay so.
-func (s *Store) ChangePackages(ctx context.Context, layers []Layer, run Shell, install, remove []string) (err error) {
+// upgraded stay so. writing is called before each step that changes the packages.
+func (s *Store) ChangePackages(ctx context.Context, layers []Layer, run Shell, writing func() error, install, remove []string) (err error) {
 	if install, err = checkPackages(install); err != nil {
 		return err
 	}
@@ -62,11 +62,14 @@ func (s *Store) ChangePackages(ctx context.Context, layers []Layer, run Shell, i
 		}
 	}
 	if len(install) > 0 {
-		if err := s.installLive(ctx, layers, run, install); err != nil {
+		if err := s.installLive(ctx, layers, run, writing, install); err != nil {
 			return fmt.Errorf("install packages: %w", err)
 		}
 	}
 	if len(remove) > 0 {
+		if err := writing(); err != nil {
+			return err
+		}
 		if err := run(ctx, dpkg+"dpkg"+removal, nil, io.Discard); err != nil {
 			return fmt.Errorf("remove packages: %w", err)
 		}
@@ -74,9 +77,9 @@ func (s *Store) ChangePackages(ctx context.Context, layers []Layer, run Shell, i
 	return nil
 }
 
-func (s *Store) installLive(ctx context.Context, layers []Layer, run Shell, names []string) error {
+func (s *Store) installLive(ctx context.Context, layers []Layer, run Shell, writing func() error, names []string) error {
 	defer s.progress("", 0, 0)
-	b := &builder{store: s}
+	b := &builder{store: s, writing: writing}
 	defer b.close()
 	if _, err := b.examine(ctx, layers); err != nil {
 		return err

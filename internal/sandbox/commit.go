@@ -141,6 +141,9 @@ func (u *update) commit(ctx context.Context) error {
 	if u.next != nil {
 		*next = *u.next
 		next.Request.Network, next.Unpublished, next.Temporary = stored.Request.Network, stored.Unpublished, stored.Temporary && !u.keep
+		if u.booted {
+			next.Origin = nil
+		}
 	}
 	if !u.change.changesNetwork() {
 		return u.save(next)

@@ -62,11 +62,8 @@ func (k *Kept) firstRecord(ctx context.Context, pool *agentbox.Pool, o *opening)
 	if err := checkCapabilities(pool, kept); err != nil {
 		return nil, err
 	}
-	if taken, err := pool.Keeps(ctx, k.Name); err != nil {
+	if err := checkNameIsFree(ctx, pool, k.Name); err != nil {
 		return nil, err
-	} else if taken {
-		return nil, fault.Hint(fault.Inputf("the name %s belongs to a sandbox that a program keeps through the Go package", k.Name),
-			"choose another --name, or have that program call Pool.Remove")
 	}
 	change := o.lasting()
 	if err := k.store.checkSecrets(slices.Concat(change.Network.Secrets, o.visit.extra.Secrets)); err != nil {
@@ -80,4 +77,14 @@ func (k *Kept) firstRecord(ctx context.Context, pool *agentbox.Pool, o *opening)
 		return nil, err
 	}
 	return r, k.makeClones(ctx, pool, r, nil)
+}
+
+// checkNameIsFree refuses a name under which the pool has files that are not the store's.
+func checkNameIsFree(ctx context.Context, pool *agentbox.Pool, name string) error {
+	taken, err := pool.Keeps(ctx, name)
+	if err != nil || !taken {
+		return err
+	}
+	return fault.Hint(fault.Inputf("the name %s belongs to a sandbox that a program keeps through the Go package", name),
+		"choose another --name, or have that program call Pool.Remove")
 }

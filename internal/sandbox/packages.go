@@ -21,5 +21,5 @@ func (u *update) changePackages(ctx context.Context) error {
 		}
 		return result.Err()
 	}
-	return store.ChangePackages(ctx, u.next.Kits.Layers(), shell, u.change.Packages, u.change.Withdraw.Packages)
+	return store.ChangePackages(ctx, u.next.Kits.Layers(), shell, func() error { return u.checkpointOnce(ctx) }, u.change.Packages, u.change.Withdraw.Packages)
 }

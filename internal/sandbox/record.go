@@ -47,11 +47,16 @@ type record struct {
 	// FirstClone is the top of the working tree whose clone is, or was, in firstCloneDir.
 	FirstClone string `json:"cloned,omitempty"`
 
+	// Origin is set in a fork until its files have nothing left that identifies that sandbox.
+	Origin *origin `json:"origin,omitempty"`
 	// Temporary makes the sandbox last only as long as the command that is creating it.
 	Temporary bool `json:"temporary,omitempty"`
 	// Removing is set before the first of the sandbox's files is deleted.
 	Removing bool `json:"removing,omitempty"`
 }
+
+// unfinished reports whether the sandbox's first boot has yet to succeed.
+func (r *record) unfinished() bool { return r.Temporary && (!r.Kits.Installed || r.Origin != nil) }
 
 // errNewerFormat means that a record was stored by a later release.
 var errNewerFormat = errors.New("newer than this program")

@@ -82,6 +82,9 @@ func (k *Kept) Remove(ctx context.Context, how Removal) error {
 
 // removeStopped is Remove for a caller that holds the life lock.
 func (k *Kept) removeStopped(ctx context.Context, how Removal) error {
+	if err := k.finishRestore(ctx); err != nil && !how.Force {
+		return err
+	}
 	if !how.Force {
 		if err := k.checkApplied(ctx); err != nil {
 			return err
@@ -102,7 +105,7 @@ func (k *Kept) removeStopped(ctx context.Context, how Removal) error {
 		providers = k.store.Providers(ctx)
 	}
 	var id string
-	if used := r != nil && (!r.Temporary || r.Kits.Installed); used && !how.Purge && slices.ContainsFunc(r.cloneNames(), k.has) {
+	if r != nil && !r.unfinished() && !how.Purge && slices.ContainsFunc(r.cloneNames(), k.has) {
 		var err error
 		if id, err = k.setAside(ctx, r, cloneTops(r.Folders), r.Created); noSpace(err) {
 			k.store.notef("The disk is full, so the clones of sandbox %s are deleted for good.", k.Name)
@@ -117,6 +120,10 @@ func (k *Kept) removeStopped(ctx context.Context, how Removal) error {
 		k.store.notef("Removed %[1]s. For %[2]d days, `agentbox undo %[1]s` brings it back with all that was in its clones.", k.Name, removedDays)
 	}
 	return nil
+}
+
+func (k *Kept) halfRemoved() error {
+	return fault.Hint(fault.Inputf("sandbox %s is half removed", k.Name), "finish that: agentbox rm "+k.Name)
 }
 
 // everBooted reports whether a provider may hold files of this sandbox. If not,
@@ -187,7 +194,7 @@ func (k *Kept) removeIfAbandoned(ctx context.Context) {
 // checkApplied returns ErrUnapplied if the sandbox has, or may have, work that the user does not.
 func (k *Kept) checkApplied(ctx context.Context) error {
 	r, err := k.load()
-	if len(clonesIn(k.Dir())) == 0 || !k.everBooted() || err == nil && r.Removing {
+	if len(clonesIn(k.Dir())) == 0 || !k.everBooted() || err == nil && (r.Removing || r.Origin != nil) {
 		return nil
 	}
 	var unapplied []string

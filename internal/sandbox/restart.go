@@ -14,13 +14,9 @@ import (
 
 // restart makes the change by stopping the sandbox and booting it again. If that
 // fails, it boots the sandbox as it was.
-func (u *update) restart(ctx context.Context) error {
-	unused, err := filelock.TryLock(u.path(useLock))
-	if errors.Is(err, filelock.ErrHeld) {
-		return fault.Hint(fault.Inputf("sandbox %s must restart for this change, and a command is using it", u.Name),
-			"wait for that to end, or end it with `agentbox stop "+u.Name+"`")
-	} else if err == nil {
-		unused.Close()
+func (u *update) restart(ctx context.Context) (err error) {
+	if err := u.checkUnused(); err != nil {
+		return err
 	}
 	trial := u.needsTrial() || u.change.changesPackages()
 	if trial {
@@ -43,6 +39,7 @@ func (u *update) restart(ctx context.Context) error {
 	}
 	if err != nil {
 		u.leave()
+		u.rollBack(ctx)
 	}
 	if errors.Is(err, supervisor.ErrStoppedEarly) {
 		return err // someone wants it stopped
@@ -58,6 +55,18 @@ func (u *update) restart(ctx context.Context) error {
 		u.store.notef("The change is made, but sandbox %s is now stopped: %v", u.Name, failed)
 	}
 	return err
+}
+
+// checkUnused refuses to end the processes of a command that is using the sandbox.
+func (k *Kept) checkUnused() error {
+	unused, err := filelock.TryLock(k.path(useLock))
+	if errors.Is(err, filelock.ErrHeld) {
+		return fault.Hint(fault.Inputf("sandbox %s must restart for this change, and a command is using it", k.Name),
+			"wait for that to end, or end it with `agentbox stop "+k.Name+"`")
+	} else if err == nil {
+		unused.Close()
+	}
+	return nil
 }
 
 // checkBoot finds what it can that would keep the sandbox from booting, before its processes are ended.
@@ -81,8 +90,8 @@ func (u *update) checkBoot(ctx context.Context) error {
 }
 
 // resume leaves the sandbox running. A restart does not move a fixed lease's deadline, unless it is a new lease.
-func (u *update) resume(ctx context.Context, deadline time.Time, newLease bool) error {
-	again := &update{Kept: u.Kept, visit: &visit{stay: UntilStopped}}
+func (k *Kept) resume(ctx context.Context, deadline time.Time, newLease bool) error {
+	again := &update{Kept: k, visit: &visit{stay: UntilStopped}}
 	session, err := again.run(ctx)
 	if err != nil {
 		return err

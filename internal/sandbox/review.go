@@ -12,6 +12,9 @@ import (
 // Review calls use with the work in each of the sandbox's clones, in the order of
 // [Kept.Clones], until that fails. Every clone stays open until Review returns.
 func (k *Kept) Review(ctx context.Context, use func(*agentbox.Pool, *clone.Clone, clone.Review) error) error {
+	if err := k.awaitRestore(ctx); err != nil {
+		return err
+	}
 	r, err := k.load()
 	if err != nil {
 		return err

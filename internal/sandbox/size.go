@@ -24,7 +24,7 @@ func (s *Store) Measure(ctx context.Context, provider string, pool *agentbox.Poo
 		group.Go(func() error {
 			k := &Kept{status.Name, s}
 			size, known, _ := pool.DiskUsage(ctx, status.Name)
-			for _, name := range clonesIn(k.Dir()) {
+			for _, name := range append(clonesIn(k.Dir()), snapshotsDir) {
 				clone, err := diskusage.Of(ctx, k.path(name))
 				size, known = size+clone, known && (err == nil || errors.Is(err, fs.ErrNotExist))
 			}

@@ -97,7 +97,7 @@ func (k *Kept) Status(ctx context.Context) (Status, error) {
 		} else if errors.Is(err, ErrStopped) && !busy && !k.busy() {
 			s.State = Stopped // its supervisor is on its way out
 		}
-	case r.Temporary && !r.Kits.Installed:
+	case r.unfinished():
 		s.State = Starting
 	default:
 		s.StopReason = supervisor.StopReason(k.Dir())

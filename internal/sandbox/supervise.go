@@ -34,7 +34,7 @@ type bootOrder struct {
 // if that is unchanged. The caller holds the life lock.
 func (k *Kept) boot(ctx context.Context, order bootOrder) (*supervisor.Started, *workload.Bundle, error) {
 	if order.Record.Removing {
-		return nil, nil, fault.Hint(fault.Inputf("sandbox %s is half removed", k.Name), "finish that: agentbox rm "+k.Name)
+		return nil, nil, k.halfRemoved()
 	}
 	var kits *workload.Bundle
 	started, err := supervisor.Start(ctx, k.Dir(), []string{SuperviseCommand, k.Name}, order, &kits, k.store.Host.Notify)
@@ -82,6 +82,9 @@ func (k *Kept) bootIn(ctx context.Context, pool *agentbox.Pool, order bootOrder)
 		// Nothing has run in the sandbox yet.
 		if err := k.catchUp(ctx, &r, order.Withheld); err != nil {
 			return nil, err // closing the pool releases the lease
+		}
+		if err := k.forgetOrigin(ctx, lease, &r, request.Mounts); err != nil {
+			return nil, err
 		}
 		booted.OnJoin, err = k.grant(ctx, order.Extra)
 		return lease, err

@@ -23,7 +23,7 @@ type Outcome struct {
 }
 
 // Update checks a change, applies it, and only then stores it. If it fails, the
-// sandbox's settings are as they were.
+// sandbox's settings and files are as they were.
 //
 // Folders, kits and limits take effect at a boot. For those a running sandbox is
 // restarted, unless a command is using it, and a stopped one is booted once as a
@@ -68,11 +68,17 @@ type update struct {
 	booted       bool               // by this update
 	revokeAdded  func()             // ends the grants that stand in for the change between a boot and the commit
 	outcome      Outcome
+	// safe is what a failure returns to, once the change may write in the sandbox. unsafe says why there is none.
+	safe   *Checkpoint
+	unsafe error
 }
 
 // run makes the update, and returns the visit's session. The caller holds the life lock.
 func (u *update) run(ctx context.Context) (_ *Session, err error) {
 	defer func() { err = u.explainOldSupervisor(err) }()
+	if err := u.finishRestore(ctx); err != nil {
+		return nil, err
+	}
 	if u.before, err = u.load(); err != nil {
 		return nil, err
 	}
@@ -112,11 +118,16 @@ func (u *update) run(ctx context.Context) (_ *Session, err error) {
 	case running && u.needsBoot():
 		return nil, u.restart(ctx)
 	case !running && (u.needsTrial() || u.change.changesPackages()):
-		if _, err := u.start(ctx); err != nil {
-			return nil, err
-		}
+		_, err = u.start(ctx)
 	}
-	return nil, u.apply(ctx)
+	if err == nil {
+		err = u.apply(ctx)
+	}
+	if err != nil {
+		u.leave()
+		u.rollBackRunning(ctx)
+	}
+	return nil, err
 }
 
 // check finds what is wrong with the change before anything slow is done, and makes it to u.next.
@@ -192,6 +203,11 @@ func (u *update) needsTrial() bool {
 // start boots the sandbox as it will be, and joins it. Unless the caller pins it, it stops at leave.
 // The result ends the visit's grants.
 func (u *update) start(ctx context.Context) (revoke func(), err error) {
+	if len(u.next.Kits.Pending) > 0 {
+		if err := u.checkpointOnce(ctx); err != nil {
+			return nil, err
+		}
+	}
 	order := bootOrder{Record: u.next, Extra: u.change.Network, Withheld: u.change.Withdraw.Secrets}
 	var own gateway.Settings
 	if u.visit != nil {

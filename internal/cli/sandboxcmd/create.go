@@ -1,6 +1,7 @@
 package sandboxcmd
 
 import (
+	"context"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -40,23 +41,28 @@ func createCommand(con *console.Console) *cobra.Command {
 			}
 			defer session.Close()
 			showNetwork(ctx, con, session, order.Request.Network)
-			if !asJSON {
-				_, err = fmt.Fprintln(con.Out, session.Name)
-				return err
-			}
-			kept, err := store.Named(ctx, session.Name)
-			if err != nil {
-				return err
-			}
-			status, err := kept.Status(ctx)
-			if err != nil {
-				return err
-			}
-			return con.JSON(status)
+			return printNew(ctx, con, session.Name, asJSON)
 		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print its name and its lease as JSON")
 	o.addFlags(cmd.Flags())
 	common.Add(cmd.Flags())
 	return cmd
+}
+
+// printNew prints the name of a sandbox that was just made, or its status as JSON.
+func printNew(ctx context.Context, con *console.Console, name string, asJSON bool) error {
+	if !asJSON {
+		_, err := fmt.Fprintln(con.Out, name)
+		return err
+	}
+	kept, err := options.Kept(ctx, con, name)
+	if err != nil {
+		return err
+	}
+	status, err := kept.Status(ctx)
+	if err != nil {
+		return err
+	}
+	return con.JSON(status)
 }

@@ -33,7 +33,7 @@ func setCommand(con *console.Console) *cobra.Command {
 		Use:   "set NAME [DIR[:ro]...]",
 		Short: "Change a sandbox for good, and keep its files",
 		Long: `Adds or withdraws folders, packages, kits, secrets, variables and limits. With no
-change, it shows them. If it fails, the sandbox's settings stay as they were.
+change, it shows them. If it fails, the sandbox's settings and files stay as they were.
 
 Folders, kits, kit args and limits restart a sandbox that is running, which ends its
 processes. All else applies at once. --lease counts from now, and is the only change

@@ -45,8 +45,8 @@ func newLogin(sandboxID string, c Credential) (*login, error) {
 		l.hosts = append(l.hosts, pattern)
 	}
 	l.name = c.Service + "@" + l.endpoint.Host.String()
-	l.AccessSentinel = cmp.Or(l.AccessSentinel, secret.Placeholder(sandboxID, l.name+" access"))
-	l.RefreshSentinel = cmp.Or(l.RefreshSentinel, secret.Placeholder(sandboxID, l.name+" refresh"))
+	l.AccessSentinel = cmp.Or(l.AccessSentinel, secret.Placeholder(sandboxID, secret.AccessName(l.name)))
+	l.RefreshSentinel = cmp.Or(l.RefreshSentinel, secret.Placeholder(sandboxID, secret.RefreshName(l.name)))
 	l.AccessField, l.RefreshField = cmp.Or(l.AccessField, "access_token"), cmp.Or(l.RefreshField, "refresh_token")
 	l.ExpiresField, l.ScopeField = cmp.Or(l.ExpiresField, "expires_in"), cmp.Or(l.ScopeField, "scope")
 	return l, nil

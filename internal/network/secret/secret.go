@@ -50,8 +50,17 @@ type Secret struct {
 // the same on every boot, and means nothing to any other sandbox's gateway.
 func Placeholder(sandboxID, name string) string {
 	sum := sha256.Sum256([]byte(sandboxID + "\x00" + name))
-	return fmt.Sprintf("agentbox-placeholder-%x", sum[:16])
+	return fmt.Sprintf("%s%x", PlaceholderPrefix, sum[:16])
 }
+
+// PlaceholderPrefix starts every placeholder.
+const PlaceholderPrefix = "agentbox-placeholder-"
+
+// AccessName returns the name from which the placeholder of a login's access token derives.
+func AccessName(login string) string { return login + " access" }
+
+// RefreshName is [AccessName] for the refresh token.
+func RefreshName(login string) string { return login + " refresh" }
 
 // CheckName returns an error unless name is valid for a secret.
 func CheckName(name string) error {

@@ -45,3 +45,10 @@ func (p *Bundle) Uninstalled() *Bundle {
 	next.Setup.Files = slices.DeleteFunc(slices.Clone(p.Setup.Files), func(f kit.File) bool { return f.Once && !path.IsAbs(f.Path) })
 	return &next
 }
+
+// WithoutSingleUseArgs returns p without the secret args that only one sandbox can use.
+func (p *Bundle) WithoutSingleUseArgs() *Bundle {
+	next := *p
+	next.Setup.Secrets = slices.DeleteFunc(slices.Clone(p.Setup.Secrets), func(s kit.SecretArg) bool { return s.SpentWhen != "" })
+	return &next
+}
