@@ -1,8 +1,10 @@
 package hide
 
 import (
+	"os"
 	"strings"
 	"testing"
+	"time"
 )
 
 func TestAFileThatTheHostReplacesIsCoveredAgain(t *testing.T) {
@@ -66,6 +68,28 @@ func TestAFileOfTheUsersIsNotTakenForTheSandboxs(t *testing.T) {
 	p.same(s.Hidden(), "tmp/conf/key")
 	s.Close()
 	p.hides("", Rules{}, "data notes tmp/conf/key")
+}
+
+func TestABackupThatTheSandboxMakesIsNotCovered(t *testing.T) {
+	p := newProject(t, "put m; ignore '*.bak'; commit")
+	s := p.open("", Rules{})
+	s.lastIdle = s.lastIdle.Add(time.Hour) // m is older than the command
+	p.change(s, true, "sed -i.bak s/s/S/ m", "m m.bak", "")
+}
+
+func TestARepositoryThatTheSandboxMakesIsNotRead(t *testing.T) {
+	p := newProject(t, "ignore '*.log'; commit")
+	s := p.open("", Rules{})
+	p.change(s, true, "git init -q theirs; put theirs/f; echo damaged >theirs/.git/index", "theirs", "")
+	p.change(s, false, "put mine/tracked.log; cd mine; commit; ignore key; put key", "mine", "mine/key")
+}
+
+func TestAFileThatACheckoutIsWritingIsNotHidden(t *testing.T) {
+	// This git finishes the checkout just after it has listed the tracked files.
+	p := newProject(t, `ignore '*.log'; commit; put ../bin/git; chmod +x ../bin/git
+		printf '#!/bin/sh\n%s "$@"; if test -e a.log; then %s add -f a.log; fi' "$(command -v git)" "$(command -v git)" >../bin/git`)
+	t.Setenv("PATH", p.top+"/../bin:"+os.Getenv("PATH"))
+	p.change(p.open("", Rules{}), false, "put a.log", "a.log", "")
 }
 
 func TestAnIdleSandboxDoesNotHideABusyOnesOutput(t *testing.T) {

@@ -12,11 +12,15 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/sys/atomicfile"
 	"github.com/agentbox/agentbox/internal/sys/gitrepo"
 )
+
+// indexWait bounds how long a checkout on the host may delay the hiding of a new file.
+const indexWait = 2 * time.Second
 
 // A workTree answers what git tracks and ignores in one repository, or in a folder that is none.
 // That takes at most two processes, however many paths are asked about.
@@ -24,6 +28,7 @@ type workTree struct {
 	repo    gitrepo.Repo
 	plain   bool     // the folder is no repository, and repo.GitDir is an empty one of ours
 	tracked []string // sorted, and relative to the top
+	index   fileID   // of the index that tracked is from; git replaces it to change it
 
 	checker *exec.Cmd // check-ignore, once it is needed
 	queries io.WriteCloser
@@ -37,12 +42,24 @@ func openWorkTree(ctx context.Context, repo gitrepo.Repo, dir string) (*workTree
 	if dir != repo.Top {
 		args = append(args, "--", ":(literal)"+relative(repo.Top, dir))
 	}
+	index := idOf(repo.GitDir + "/index")
 	out, err := gitrepo.Output(gitrepo.Query(ctx, repo, args...))
 	if err != nil {
 		return nil, err
 	}
 	names := strings.Split(string(out), "\x00")
-	return &workTree{repo: repo, tracked: names[:len(names)-1]}, nil
+	return &workTree{repo: repo, tracked: names[:len(names)-1], index: index}, nil
+}
+
+// awaitIndex gives a git that has just begun to change the index a moment to finish.
+// It reports whether the index has changed since it was read.
+func (t *workTree) awaitIndex() bool {
+	for start := time.Now(); time.Since(start) < indexWait; time.Sleep(5 * time.Millisecond) {
+		if lock, err := os.Lstat(t.repo.GitDir + "/index.lock"); err != nil || time.Since(lock.ModTime()) > time.Minute {
+			break
+		}
+	}
+	return idOf(t.repo.GitDir+"/index") != t.index
 }
 
 func plainWorkTree(dir, emptyGitDir string) *workTree {

@@ -36,6 +36,9 @@ var ErrTooMany = errors.New("its hidden files cannot all be covered")
 type Rules struct {
 	Include, Hide []string // globs, relative to the folder
 	Always        []string // absolute paths of files to hide
+	// Folders are absolute paths in the folder that the user has named too. One that would be hidden is shown
+	// as the folder itself would be.
+	Folders []string
 }
 
 // A Set is what is hidden in one folder while a sandbox has it. It is safe for concurrent use.
@@ -47,13 +50,15 @@ type Set struct {
 	summary string
 	latest  atomic.Pointer[listing]
 
-	mu       sync.Mutex
-	covered  map[cover]bool
+	mu      sync.Mutex
+	covered map[cover]bool
+	// trusted says of each nested .git whether it was first seen while no sandbox was at work.
+	trusted  map[fileID]bool
 	lastIdle time.Time // what was made before this is not the running command's
 }
 
-// Find returns what is hidden in folder. The repositories are the one that holds the
-// folder, if any, and those nested in it. The caller closes the Set once the sandbox has stopped.
+// Find returns what is hidden in folder. Repos must have the repository that holds the
+// folder, if any; those nested in it are found here. The caller closes the Set once the sandbox has stopped.
 func Find(ctx context.Context, dirs home.Dirs, folder string, repos []gitrepo.Repo, asked Rules) (*Set, error) {
 	s, err := open(ctx, dirs, folder, repos, asked)
 	if err != nil {
@@ -68,7 +73,7 @@ func Find(ctx context.Context, dirs home.Dirs, folder string, repos []gitrepo.Re
 }
 
 func open(ctx context.Context, dirs home.Dirs, folder string, repos []gitrepo.Repo, asked Rules) (_ *Set, err error) {
-	s := &Set{folder: folder, repos: repos, lastIdle: time.Now()}
+	s := &Set{folder: folder, repos: repos, trusted: map[fileID]bool{}, lastIdle: time.Now()}
 	if s.rules, err = gatherRules(dirs, folder, asked); err != nil {
 		return nil, err
 	}

@@ -145,6 +145,12 @@ func TestAlwaysAndAbsoluteGlobs(t *testing.T) {
 	p.hides("", Rules{Always: []string{p.top + "/build/args", "/elsewhere"}, Hide: []string{p.top + "/a/b"}, Include: []string{p.top + "/c"}}, "a/b build/args")
 }
 
+func TestAnInnerFolderThatIsNamedIsShownButNotItsSecrets(t *testing.T) {
+	p := newProject(t, "ignore data .env; put src/m; commit; put src/.env data/x data/in/a data/in/b; echo b >data/in/.gitignore")
+	p.hides("", Rules{}, "data src/.env")
+	p.hides("", Rules{Folders: []string{p.top + "/src", p.top + "/data/in"}}, "data/in/b data/x src/.env")
+}
+
 func TestGitRunsAtMostTwiceAndNotForAnEmptyFolder(t *testing.T) {
 	p := newProject(t, `put ../bin/git; printf '#!/bin/sh\necho >>%s/../calls\nexec %s "$@"' "$PWD" "$(command -v git)" >../bin/git; chmod +x ../bin/git
 		mkdir empty; ignore .env; put a/m b/m; commit; put a/.env b/c/.env`)

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"maps"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"syscall"
@@ -62,7 +63,6 @@ type lister struct {
 	set    *Set
 	ctx    context.Context //nolint:containedctx // it lasts for one call
 	busy   bool
-	nested map[string]gitrepo.Repo
 	forced map[string]string // remembered and Always paths, with their rules
 	above  map[string]bool   // the folders that have a forced path in them
 	links  map[string]reason
@@ -72,11 +72,24 @@ func (s *Set) list(ctx context.Context, busy bool) (*listing, error) {
 	ctx, cancel := context.WithTimeout(ctx, listTimeout)
 	defer cancel()
 	for attempt := 1; ; attempt++ {
-		// Git gives up if a folder becomes a link while it is asked about it.
-		if found, err := s.listOnce(ctx, busy); err == nil || attempt == 3 || ctx.Err() != nil {
+		// Git gives up if a folder becomes a link while it is asked about it. And a checkout writes its files
+		// before the index, so that for a moment one that is tracked although ignored looks as if it were not.
+		found, err := s.listOnce(ctx, busy)
+		if attempt == 3 || ctx.Err() != nil || err == nil && !(s.hidesMore(found) && slices.ContainsFunc(found.trees, (*workTree).awaitIndex)) {
 			return found, err
 		}
 	}
+}
+
+// hidesMore reports whether found hides an ignored path that is not remembered.
+func (s *Set) hidesMore(found *listing) bool {
+	remembered := s.memory.recall(s.rules.inForce)
+	for path, why := range found.hidden {
+		if _, ok := remembered[path]; !ok && why.ignored {
+			return true
+		}
+	}
+	return false
 }
 
 func (s *Set) listOnce(ctx context.Context, busy bool) (*listing, error) {
@@ -87,7 +100,7 @@ func (s *Set) listOnce(ctx context.Context, busy bool) (*listing, error) {
 			folders: map[string]bool{}, matched: map[*rule]bool{},
 		},
 		set: s, ctx: ctx, busy: busy,
-		nested: map[string]gitrepo.Repo{}, forced: s.memory.recall(s.rules.inForce), above: map[string]bool{}, links: map[string]reason{},
+		forced: s.memory.recall(s.rules.inForce), above: map[string]bool{}, links: map[string]reason{},
 	}
 	defer func() {
 		for _, tree := range l.trees {
@@ -130,7 +143,6 @@ func (l *lister) topTree() (*workTree, error) {
 		if repo.Top != "" && inside(repo.Top, folder) && len(repo.Top) > len(holder.Top) {
 			holder = repo
 		}
-		l.nested[repo.Top] = repo
 	}
 	if holder.Top != "" {
 		tree, err := l.openTree(holder, folder)
@@ -142,9 +154,34 @@ func (l *lister) topTree() (*workTree, error) {
 			return tree, err
 		}
 	}
-	tree := plainWorkTree(folder, l.set.memory.emptyGitDir())
+	return l.plainTree(folder), nil
+}
+
+func (l *lister) plainTree(dir string) *workTree {
+	tree := plainWorkTree(dir, l.set.memory.emptyGitDir())
 	l.trees = append(l.trees, tree)
-	return tree, nil
+	return tree
+}
+
+// nestedTree returns the working tree whose top is dir, or else outer. Git is not asked about
+// a repository that the sandbox may have made, since it could be made to wait there for ever.
+func (l *lister) nestedTree(dir string, outer *workTree) (*workTree, error) {
+	id := idOf(dir + "/.git")
+	if _, seen := l.set.trusted[id]; !seen {
+		l.set.trusted[id] = !l.busy
+	}
+	if !l.set.trusted[id] {
+		return outer, nil
+	}
+	repo, err := gitrepo.At(dir)
+	if err != nil {
+		return outer, nil //nolint:nilerr // git takes it for a plain folder too
+	}
+	tree, err := l.openTree(repo, dir)
+	if errors.Is(err, exec.ErrNotFound) {
+		return outer, nil
+	}
+	return tree, err
 }
 
 func (l *lister) openTree(repo gitrepo.Repo, dir string) (*workTree, error) {
@@ -253,6 +290,9 @@ func (l *lister) visit(it item, in scope) (includes bool, _ error) {
 	case r != nil:
 		below.hidden = &reason{rule: r.text, ignored: it.ignored}
 	}
+	if below.hidden != nil && it.kind.IsDir() && slices.Contains(l.set.rules.folders, it.path) {
+		below, includes = scope{tree: l.plainTree(it.path)}, true
+	}
 	if below.hidden != nil {
 		return l.visitHidden(it, *below.hidden)
 	}
@@ -266,9 +306,8 @@ func (l *lister) visit(it item, in scope) (includes bool, _ error) {
 // byDefault decides about an untracked entry as if there were no rules. It returns
 // the tree to ask about what is in it, and the reason to hide it. Either may be nil.
 func (l *lister) byDefault(it item, tree *workTree, forced bool) (*workTree, *reason) {
-	_, isRepo := l.nested[it.path]
 	switch {
-	case it.kind.IsDir() && (it.ignored || !isRepo) && isGenerated(it.path, it.ignored):
+	case it.kind.IsDir() && isGenerated(it.path, it.ignored) && (it.ignored || !exists(it.path+"/.git")):
 		l.generated[it.path] = true
 	case !it.ignored:
 		if !it.kind.IsDir() {
@@ -283,8 +322,9 @@ func (l *lister) byDefault(it item, tree *workTree, forced bool) (*workTree, *re
 		l.compiled[it.path] = true
 	case !forced && l.set.isOwn(it.path, l.busy):
 		l.own[it.path] = true
-	case !forced && l.busy && l.set.wasShown(it.path):
-		// It has only become ignored, perhaps by the sandbox, which may be using it. The next start hides it.
+	case !forced && l.busy && !l.set.latest.Load().hides(it.path):
+		// It is older, and has been renamed or become ignored, perhaps by the sandbox, which
+		// may be using it. The next walk while the sandbox is idle hides it.
 		l.untracked[it.path] = true
 	default:
 		return nil, &reason{ignored: true}
@@ -299,7 +339,8 @@ func (l *lister) visitHidden(it item, why reason) (includes bool, err error) {
 		l.links[it.path] = why
 		return false, nil
 	}
-	if why.isDir && l.set.rules.mayMatchBelow(it.path, true) {
+	named := slices.ContainsFunc(l.set.rules.folders, func(dir string) bool { return inside(it.path, dir) })
+	if why.isDir && (named || l.set.rules.mayMatchBelow(it.path, true)) {
 		outer := l.hidden
 		l.hidden = map[string]reason{}
 		includes, err = l.descend(it.path, scope{hidden: &why, ignored: it.ignored})
@@ -315,11 +356,6 @@ func (l *lister) visitHidden(it item, why reason) (includes bool, err error) {
 }
 
 func (l *lister) descend(dir string, in scope) (includes bool, err error) {
-	if repo, ok := l.nested[dir]; ok && in.tree != nil && kindOf(dir+"/.git") != fs.ModeIrregular {
-		if in.tree, err = l.openTree(repo, dir); err != nil {
-			return false, err
-		}
-	}
 	if filepath.Base(dir) == ".git" {
 		in.tree = nil
 	}
@@ -335,6 +371,11 @@ func (l *lister) descend(dir string, in scope) (includes bool, err error) {
 		return false, nil
 	}
 	l.folders[dir] = in.tree != nil
+	if in.tree != nil && slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Name() == ".git" }) {
+		if in.tree, err = l.nestedTree(dir, in.tree); err != nil {
+			return false, err
+		}
+	}
 	return l.visitAll(dir, entries, in)
 }
 

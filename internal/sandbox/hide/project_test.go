@@ -58,14 +58,6 @@ func (p project) repos(folder string) (repos []gitrepo.Repo) {
 	if repo, err := gitrepo.Find(folder); err == nil {
 		repos = append(repos, repo)
 	}
-	_ = filepath.WalkDir(folder, func(path string, _ os.DirEntry, _ error) error {
-		if filepath.Base(path) == ".git" && filepath.Dir(path) != folder {
-			if repo, err := gitrepo.At(filepath.Dir(path)); err == nil {
-				repos = append(repos, repo)
-			}
-		}
-		return nil
-	})
 	return repos
 }
 

@@ -50,8 +50,8 @@ func (r *rule) mayMatchBelow(dir string) bool {
 }
 
 type rules struct {
-	globs  []*rule // highest rank first
-	always []string
+	globs           []*rule // highest rank first
+	always, folders []string
 }
 
 func gatherRules(dirs home.Dirs, folder string, asked Rules) (all rules, _ error) {
@@ -77,6 +77,7 @@ func gatherRules(dirs home.Dirs, folder string, asked Rules) (all rules, _ error
 		return all, err
 	}
 	slices.SortStableFunc(all.globs, func(a, b *rule) int { return b.rank() - a.rank() })
+	all.folders = asked.Folders
 	for _, path := range asked.Always {
 		if resolved, err := filepath.EvalSymlinks(path); err == nil && resolved != path {
 			all.always = append(all.always, resolved)

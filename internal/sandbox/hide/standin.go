@@ -71,6 +71,7 @@ func (s *StandIns) Mount() agentbox.Mount {
 func shortHash(text string) string { return fmt.Sprintf("%.12x", sha256.Sum256([]byte(text))) }
 
 // Empty returns a mount that covers path with a file or a folder, which is empty until the sandbox writes to it.
+// The error matches [fs.ErrNotExist] if the path has gone.
 func (s *StandIns) Empty(path string) (agentbox.Mount, error) { return s.mount(path, false) }
 
 // Copy returns a mount that covers the folder path with a copy of it, which is empty if there is no such folder.
@@ -101,7 +102,9 @@ func (s *StandIns) Cover(ctx context.Context, lease *agentbox.Lease, path string
 		return nil
 	}
 	if !kind.IsDir() || !exists(filepath.Join(s.files, name)) {
-		name, err = s.prepare(path, false)
+		if name, err = s.prepare(path, false); isGone(err) {
+			return nil
+		}
 	}
 	if err == nil {
 		// The guest reaches it through Mount, where only that folder's owner is the sandbox's user.
@@ -129,11 +132,11 @@ func (s *StandIns) prepare(path string, copied bool) (name string, err error) {
 		return "", errors.New("it is a link")
 	case err == nil && copied && !info.IsDir():
 		return "", errors.New("it is not a folder")
-	case err != nil && !isGone(err):
+	case err != nil && (!copied || !isGone(err)):
 		return "", err
 	case copied:
 		kind, mode = "copy", 0o755
-	case err == nil && info.IsDir():
+	case info.IsDir():
 		kind = "folder"
 	}
 	if err == nil {
