@@ -114,20 +114,22 @@ func (u *update) run(ctx context.Context) (_ *Session, err error) {
 	if u.visit != nil {
 		return u.openSession(ctx)
 	}
-	switch running := u.client != nil; {
-	case running && u.needsBoot():
+	running := u.client != nil
+	if running && u.needsBoot() {
 		return nil, u.restart(ctx)
-	case !running && (u.needsTrial() || u.change.changesPackages()):
-		_, err = u.start(ctx)
 	}
-	if err == nil {
-		err = u.apply(ctx)
+	defer func() {
+		if err != nil {
+			u.leave()
+			u.rollBackRunning(ctx)
+		}
+	}()
+	if !running && (u.needsTrial() || u.change.changesPackages()) {
+		if _, err := u.start(ctx); err != nil {
+			return nil, err
+		}
 	}
-	if err != nil {
-		u.leave()
-		u.rollBackRunning(ctx)
-	}
-	return nil, err
+	return nil, u.apply(ctx)
 }
 
 // check finds what is wrong with the change before anything slow is done, and makes it to u.next.
