@@ -21,7 +21,10 @@ type exam struct {
 	*pass
 	dir
 	trusting bool // what is there is the user's
+	old      bool // because it is from before the start
 }
+
+func (p *pass) exam(d dir) *exam { return &exam{pass: p, dir: d, trusting: !p.busy} }
 
 // examine takes the path of a .git, or of a folder that may be a git folder.
 func (p *pass) examine(path string) error {
@@ -34,7 +37,7 @@ func (p *pass) examine(path string) error {
 			return err
 		}
 		defer d.Close()
-		return (&exam{p, d, !p.busy}).pointer(name)
+		return p.exam(d).pointer(name)
 	}
 	if err != nil {
 		return err
@@ -53,9 +56,9 @@ func (p *pass) examine(path string) error {
 		known = &watched{identity: id, indexes: map[string]indexStamp{}}
 	}
 	p.watched[path] = known
-	e := &exam{p, d, !p.busy}
+	e := p.exam(d)
 	if isNew && e.predatesSandbox() {
-		e.trusting = true
+		e.trusting, e.old = true, true
 	}
 	steps := []func() error{
 		func() error { return e.config("config") },
@@ -64,9 +67,9 @@ func (p *pass) examine(path string) error {
 		func() error { return e.walk(d, "hooks", e.hook) },
 		func() error { return e.walk(d, "remotes", e.oldRemote) },
 		func() error { return e.walk(d, "branches", e.oldRemote) },
-		func() error { e.trusting = !p.busy; return e.indexes(known) },
+		func() error { e.trusting, e.old = !p.busy, false; return e.indexes(known) },
 	}
-	if isNew {
+	if isNew || p.searching {
 		steps = append(steps, e.allLinks)
 	}
 	if p.settling {
@@ -83,7 +86,7 @@ func (p *pass) examine(path string) error {
 
 // predatesSandbox reports whether this was a repository at the start, with the same settings and hooks.
 func (e *exam) predatesSandbox() bool {
-	old := e.has("HEAD")
+	old := e.has("HEAD") && (e.has("commondir") || e.has("objects") && e.has("refs"))
 	check := func(d dir, name string) error {
 		if status, err := d.stat(name); err == nil && status.Ctim.Nano() >= e.Opened {
 			old = false
@@ -137,9 +140,18 @@ func (e *exam) trust(path, content string) bool {
 	}
 	if e.trusting {
 		e.Trusted[path], e.unsaved = append(e.Trusted[path], sum), true
-		e.adopt(e.Name())
+		if !e.old {
+			e.adopt(e.Name())
+		}
 	}
 	return e.trusting
+}
+
+// mayLeadIntoTree is for a setting or a link that has been trusted.
+func (e *exam) mayLeadIntoTree() {
+	if top, ok := strings.CutSuffix(e.Name(), "/.git"); ok && e.old && e.untouched[top] == "" {
+		e.untouched[top], e.unsearched = e.Name(), append(e.unsearched, top)
+	}
 }
 
 // reject sets a file aside unless it is the user's.
@@ -170,9 +182,16 @@ func (e *exam) hook(d dir, name string) error {
 	if d.Name() == e.path("hooks") && strings.HasSuffix(name, ".sample") {
 		return nil
 	}
+	if _, isLink := d.readLink(name); isLink {
+		e.mayLeadIntoTree()
+	}
 	text, err := e.content(d, name, maxHook)
 	if err != nil || text == "" || lfsHook.MatchString(text) {
 		return err
+	}
+	// Git runs only what is executable, and whoever installs a hook sets its mode last.
+	if status, err := d.stat(name); err == nil && status.Mode&0o111 == 0 && !e.settling && !e.trusting {
+		return nil
 	}
 	// git init copies the user's templates, and may be in the middle of one.
 	if e.Templates != "" && strings.HasPrefix(readSmall(e.Templates+d.path(name)[len(e.Name()):], maxHook), text) {
@@ -301,7 +320,7 @@ func (p *pass) examineLink(gitDir, path string) error {
 		return err
 	}
 	defer top.Close()
-	e := &exam{p, top, !p.busy}
+	e := p.exam(top)
 	if first, _, nested := strings.Cut(path[len(gitDir)+1:], "/"); nested && !e.usesFolder(first) {
 		return nil
 	}

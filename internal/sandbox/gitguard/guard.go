@@ -42,6 +42,9 @@ type Guard struct {
 	unmounted map[string]bool                // those of Mounted that the host has removed
 	watched   map[string]*watched            // by the path of a git folder, or of a .git that is none
 	triggers  map[string]map[string]struct{} // for a path, the watched and covered paths that depend on it
+	// untouched maps a working tree to its git folder, for the user's repositories that were not surveyed and whose
+	// settings or hooks may lead into the tree. They are left alone until something there changes.
+	untouched map[string]string
 	armings   map[string][]time.Time
 	adopted   []string // the .git of each repository that the user has made since the start
 	stale     bool     // the layout has to be surveyed again
@@ -58,7 +61,7 @@ func newGuard(dir string) *Guard {
 		state: state{Version: stateVersion, Mounted: map[string]identity{}, Private: map[string]*private{}, Trusted: map[string][]string{}},
 		file:  filepath.Join(dir, stateFile), offside: []string{"/proc", "/dev"},
 		watched: map[string]*watched{}, triggers: map[string]map[string]struct{}{}, armings: map[string][]time.Time{}, said: map[string]bool{},
-		unmounted: map[string]bool{},
+		unmounted: map[string]bool{}, untouched: map[string]string{},
 	}
 	if dirs, err := home.Find(); err == nil {
 		g.offside = append(g.offside, follow(dirs.State).end)
@@ -118,7 +121,8 @@ func (g *Guard) Changed(ctx context.Context, paths []string, busy bool) (cover, 
 		p.addWatched()
 	}
 	if paths == nil {
-		p.search(ctx)
+		p.searching = true
+		p.search(p.Folder)
 	}
 	for _, path := range paths {
 		p.changed(path)
@@ -140,13 +144,14 @@ func (g *Guard) Settle(ctx context.Context, busy bool) (cover, notes []string, e
 // A pass deals with one report of changes.
 type pass struct {
 	*Guard
-	busy, settling bool
-	queue          []string // git folders and .git files to examine
-	queued         map[string]bool
-	links          [][2]string // a git folder, and a path in it that may be a link
-	covers         map[string]bool
-	disarmed       map[string][]string // by folder, what was set aside
-	hostile        error
+	busy, settling, searching bool
+	queue                     []string // git folders and .git files to examine
+	queued                    map[string]bool
+	links                     [][2]string // a git folder, and a path in it that may be a link
+	unsearched                []string    // working trees that were taken for untouched, but may have changed before they were watched
+	covers                    map[string]bool
+	disarmed                  map[string][]string // by folder, what was set aside
+	hostile                   error
 }
 
 func (g *Guard) newPass(busy bool) *pass {
@@ -209,6 +214,13 @@ func (p *pass) changed(path string) {
 		case at == parent && isAny(name, "hooks"):
 			p.addIfGitDir(above)
 		}
+		if gitDir := p.untouched[at]; gitDir != "" && p.busy && !within(gitDir, path) {
+			maps.DeleteFunc(p.Trusted, func(file string, _ []string) bool { return below(gitDir, file) })
+			delete(p.untouched, at)
+			delete(p.queued, gitDir)
+			p.add(gitDir)
+			p.unsaved = true
+		}
 		if c := p.Private[at]; c != nil && c.Exposed {
 			p.covers[at] = true
 		}
@@ -235,8 +247,8 @@ func (p *pass) addIfGitDir(path string) {
 	}
 }
 
-// search queues every git folder and .git file in the folder.
-func (p *pass) search(ctx context.Context) {
+// search queues every git folder and .git file in a folder.
+func (p *pass) search(path string) {
 	var walk func(d dir)
 	walk = func(d dir) {
 		defer d.Close()
@@ -248,7 +260,12 @@ func (p *pass) search(ctx context.Context) {
 			} else if isAny(name, "HEAD") {
 				p.add(d.Name())
 			}
-			if !entry.IsDir() || ctx.Err() != nil || len(d.Name()) > maxPath {
+			if len(p.untouched) > 0 {
+				if status, err := d.stat(name); err == nil && status.Ctim.Nano() >= p.Opened {
+					p.changed(d.path(name))
+				}
+			}
+			if !entry.IsDir() || len(d.Name()) > maxPath {
 				continue
 			}
 			if status, _ := d.stat(name); status.Mode&0o500 != 0o500 && status.Ctim.Nano() < p.Opened {
@@ -259,10 +276,7 @@ func (p *pass) search(ctx context.Context) {
 			}
 		}
 	}
-	for _, w := range p.watched {
-		w.identity = identity{} // links may have been missed
-	}
-	if top, err := p.open(p.Folder); err == nil {
+	if top, err := p.open(path); err == nil {
 		walk(top)
 	}
 }
@@ -314,6 +328,11 @@ func (p *pass) disarm() error {
 	}
 	for i := 0; i < len(p.queue); i++ { // it grows
 		failed(p.queue[i], p.examine(p.queue[i]))
+		for len(p.unsearched) > 0 {
+			top := p.unsearched[0]
+			p.unsearched = p.unsearched[1:]
+			p.search(top)
+		}
 	}
 	for _, link := range p.links {
 		failed(link[1], p.examineLink(link[0], link[1]))
@@ -371,7 +390,7 @@ func (p *pass) notes() (notes []string) {
 		if len(things) > maxNamed {
 			things = append(things[:maxNamed], fmt.Sprintf("%d more", len(things)-maxNamed))
 		}
-		note := oneLine(fmt.Sprintf("disarmed %s in %s, since your git would obey what the sandbox can write; what was there is kept as *.disarmed~*",
+		note := oneLine(fmt.Sprintf("Set aside %s in %s, so that your git runs nothing that the sandbox wrote (see *.disarmed~* there).",
 			strings.Join(things, ", "), path))
 		if !p.said[note] {
 			p.said[note], notes = true, append(notes, note)

@@ -60,6 +60,11 @@ func (s setting) harmless() bool {
 		!strings.Contains(s.Key, "=") && harmlessValues.MatchString(s.Key+"="+s.Value)
 }
 
+// arms reports whether a setting is known to make git run something.
+func (s setting) arms() bool {
+	return programKeys.MatchString(s.Key) || isInclude(s.Key) || s.Key == "core.hookspath"
+}
+
 var urlKeys = regexp.MustCompile(`^(remote\..*\.(url|pushurl)|submodule\..*\.url|branch\..*\.(remote|pushremote)|remote\.pushdefault)$`)
 
 // isURL reports whether git may take the value for the address of another repository.
@@ -77,4 +82,4 @@ func localPath(url string) (string, bool) {
 
 // lfsHook matches the hooks that Git LFS installs by itself, in the wordings that it has had.
 var lfsHook = regexp.MustCompile(`^#!/bin/sh\ncommand -v git-lfs >/dev/null 2>&1 \|\| \{ (echo >&2|printf >&2 "\\n%s\\n\\n") ` +
-	`"[\w\s\\'.,()/-]*[\w.]"; exit 2; \}\ngit lfs (pre-push|post-checkout|post-commit|post-merge) "\$@"\n?$`)
+	`"([\w '.,()/-]|\\n)*"; exit 2; \}\ngit lfs (pre-push|post-checkout|post-commit|post-merge) "\$@"\n?$`)

@@ -34,6 +34,8 @@ type Layout struct {
 	Empty []string
 	// Pinned are paths that must not be renamed or replaced, nor the folders above them.
 	Pinned []string
+	// Hidden is for the caller to fill in: the paths that it covers for other reasons. What is in them stays the user's.
+	Hidden []string
 
 	submodules []string  // those of Private that are there only to keep a .git out
 	uncovered  []string  // git folders and .git files of the user's that are watched instead

@@ -7,6 +7,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -39,6 +40,14 @@ func (g *Guard) noteMounts(layout *Layout) error {
 		if g.Repos = append(g.Repos, r.Repo); within(g.Folder, r.Top) {
 			mounted = append(mounted, r.Top+"/.git")
 		}
+		if below(g.Folder, r.Common) {
+			mounted = append(mounted, r.Common)
+		}
+	}
+	for _, path := range layout.Hidden {
+		if id, err := g.identify(path); err == nil && kindOf(path) == fs.ModeDir {
+			g.Hidden = append(g.Hidden, id)
+		}
 	}
 	for _, path := range mounted {
 		id, err := g.identify(path)
@@ -48,6 +57,9 @@ func (g *Guard) noteMounts(layout *Layout) error {
 		g.Mounted[path] = id
 	}
 	for _, path := range layout.Private {
+		if withinAny(layout.Hidden, filepath.Dir(path)) {
+			continue
+		}
 		c := &private{Submodule: slices.Contains(layout.submodules, path)}
 		d, err := g.descend(path, dir.make)
 		if err != nil {
@@ -78,7 +90,7 @@ func (g *Guard) identify(path string) (identity, error) {
 func (g *Guard) indexMounts() {
 	g.mounted = map[identity]bool{}
 	paths := slices.Collect(maps.Keys(g.Mounted))
-	for _, id := range g.Mounted {
+	for _, id := range slices.AppendSeq(slices.Clone(g.Hidden), maps.Values(g.Mounted)) {
 		g.mounted[id] = true
 	}
 	for path, c := range g.Private {
@@ -116,13 +128,13 @@ func (p *pass) checkMounts(ctx context.Context) (cover []string, _ error) {
 }
 
 func (p *pass) checkPrivate(ctx context.Context, path string, c *private) (lost bool, _ error) {
-	if now, _ := p.identify(path); now == c.Identity && !c.Exposed {
+	if now, err := p.identify(path); err == nil && now == c.Identity && !c.Exposed {
 		return false, nil
 	}
 	r := p.repoOf(path)
 	d, err := p.descend(path, func(d dir, name string) (dir, error) {
 		if _, isLink := d.readLink(name); isLink {
-			if err := (&exam{p, d, !p.busy}).reject(d, name, describe(d, name)); err != nil {
+			if err := p.exam(d).reject(d, name, describe(d, name)); err != nil {
 				return dir{}, err
 			}
 		}
@@ -155,6 +167,15 @@ func (p *pass) checkPrivate(ctx context.Context, path string, c *private) (lost 
 		p.learn(d, c)
 	}
 	return lost && !p.stopped, err
+}
+
+// isCovered reports whether a mount keeps the sandbox from a folder.
+func (g *Guard) isCovered(path string) bool {
+	d, err := g.open(path)
+	if err == nil {
+		d.Close()
+	}
+	return errors.Is(err, errMounted)
 }
 
 // repoOf returns the innermost repository of the user's that has path in its tree, or the zero Repo.
@@ -286,7 +307,7 @@ func (p *pass) resurvey(ctx context.Context) (cover []string, _ error) {
 		}
 	}
 	for _, path := range layout.Private {
-		if withinAny(slices.Collect(maps.Keys(p.Private)), path) {
+		if withinAny(slices.Collect(maps.Keys(p.Private)), path) || p.isCovered(filepath.Dir(path)) {
 			continue
 		}
 		c := &private{Submodule: slices.Contains(layout.submodules, path)}

@@ -9,6 +9,9 @@ import (
 	"github.com/agentbox/agentbox/internal/sys/gitrepo"
 )
 
+// sandboxOnly are the folders in which a sandbox has git folders under a name that the host does not use.
+var sandboxOnly = []string{"/mnt/agentbox-git", "/host"}
+
 // pointerTarget returns the path in a .git file.
 func pointerTarget(text string) (string, bool) {
 	return strings.CutPrefix(strings.TrimRight(text, "\r\n"), "gitdir: ")
@@ -52,6 +55,9 @@ func (e *exam) pointer(name string) error {
 			e.add(end)
 			return nil
 		}
+		if withinAny(sandboxOnly, end) && kindOf(end) == missing {
+			return nil
+		}
 	case kindOf(end) == missing:
 		// A worktree or submodule of the sandbox's private git folder. On the host it leads nowhere.
 		if rest := end[len(common):]; strings.Contains(rest, "/worktrees/") || strings.Contains(rest, "/modules/") {
@@ -65,7 +71,7 @@ func (e *exam) pointer(name string) error {
 		return nil
 	}
 	// One from before the start is the user's, unless it has come to lead somewhere else.
-	if direct && status.Ctim.Nano() < e.Opened && !withinAny(e.offside, end) && e.usersGitDir(end) == "" && (filepath.IsAbs(target) || backlink(end) == path) {
+	if direct && status.Ctim.Nano() < e.Opened && !withinAny(e.offside, end) && e.usersGitDir(end) == "" && (filepath.IsAbs(target) || backlink(end) == path || kindOf(end) == missing) {
 		return nil
 	}
 	return e.reject(e.dir, name, text+"\x00"+end)

@@ -249,7 +249,7 @@ func (s *survey) protectWay(way way, why string) {
 }
 
 // meetNeeds turns the needs into as few mounts as will do.
-func (s *survey) meetNeeds() error {
+func (s *survey) meetNeeds() {
 	slices.SortStableFunc(s.needs, func(a, b need) int { return cmp.Compare(a.dir, b.dir) })
 	for _, n := range s.needs {
 		if !n.submodule {
@@ -257,16 +257,16 @@ func (s *survey) meetNeeds() error {
 		}
 		switch {
 		case withinAny(s.Private, n.dir) || withinAny(s.gitDirs, n.dir):
-			continue
 		case n.dir == s.folder:
-			return unsafef("%s, which a sandbox could change", n.why)
+			s.refuse("%s, which a sandbox could change", n.why)
 		case !isSmall(n.dir):
-			return unsafef("%s, and %s is too large to keep from a sandbox", n.why, s.name(n.dir))
+			s.refuse("%s, and %s is too large to keep from a sandbox", n.why, s.name(n.dir))
 		case slices.ContainsFunc(s.gitDirs, func(dir string) bool { return below(n.dir, dir) && kindOf(dir) == fs.ModeDir }):
-			return unsafef("%s, and %s has a repository in it", n.why, s.name(n.dir))
-		}
-		if s.Private = append(s.Private, n.dir); n.submodule {
-			s.submodules = append(s.submodules, n.dir)
+			s.refuse("%s, and %s has a repository in it", n.why, s.name(n.dir))
+		default:
+			if s.Private = append(s.Private, n.dir); n.submodule {
+				s.submodules = append(s.submodules, n.dir)
+			}
 		}
 	}
 	s.Repos = slices.DeleteFunc(s.Repos, func(r Repo) bool { return withinAny(s.Private, r.Top) })
@@ -276,7 +276,9 @@ func (s *survey) meetNeeds() error {
 	}
 	s.ReadOnly, s.Empty = slices.DeleteFunc(sorted(s.ReadOnly), covered), slices.DeleteFunc(sorted(s.Empty), covered)
 	s.Pinned = slices.DeleteFunc(sorted(slices.Concat(s.Pinned, s.Private, s.Empty)), covered)
-	return nil
+	s.Empty = slices.DeleteFunc(s.Empty, func(dir string) bool {
+		return slices.ContainsFunc(s.Repos, func(r Repo) bool { return r.GitDir == dir }) // its private git folder goes there
+	})
 }
 
 func isSmall(dir string) bool {

@@ -47,23 +47,30 @@ func (e *exam) sift(name, text string) (kept []setting, dropped []string, armed 
 	settings, understood := parseConfig(text)
 	if !understood {
 		dropped, armed = append(dropped, "lines of "+name+" in an unusual form"), true
+		e.mayLeadIntoTree()
 	}
 	for _, s := range settings {
 		overridden := slices.ContainsFunc(e.Overrides, func(o setting) bool { return o.Key == s.Key && o != s })
+		if e.old && s.Key == "core.worktree" && !e.allows(s, settings) {
+			e.trusting = false // it was harmless where an earlier sandbox left it, but has been moved
+		}
 		switch {
 		case slices.Contains(e.Overrides, s) || !overridden && e.allows(s, settings):
 			kept = append(kept, s)
 		case e.trust(e.path(name), "\x00"+s.Key+"\x00"+s.Value):
-			kept = append(kept, s)
+			if kept = append(kept, s); s.arms() {
+				e.mayLeadIntoTree()
+			}
 		default:
 			section, _, last := s.parts() // a subsection may be a URL with a token
 			dropped = append(dropped, section+"."+last)
-			armed = armed || programKeys.MatchString(s.Key) || isInclude(s.Key) || s.Key == "core.hookspath"
+			armed = armed || s.arms()
 		}
 	}
 	for _, o := range e.Overrides {
 		if name == "config" && !slices.ContainsFunc(kept, func(s setting) bool { return s.Key == o.Key }) {
 			kept, dropped = append(kept, o), append(dropped, "your global "+o.Key)
+			e.mayLeadIntoTree()
 		}
 	}
 	return kept, dropped, armed

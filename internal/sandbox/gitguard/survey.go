@@ -31,11 +31,12 @@ type survey struct {
 	seen     map[string]bool
 	included map[string]gitrepo.Config
 	needs    []need
+	unsafe   error
 }
 
 // Survey finds what the host's git reads and runs in folder. marks are the entries named
-// .git or HEAD below it, as absolute paths. It changes nothing, and returns an
-// [UnsafeError] if no mounts can make the folder safe.
+// .git or HEAD below it, as absolute paths. It changes nothing. If no mounts can make the
+// folder safe, it returns an [UnsafeError], and a layout that is good for a read-only mount.
 func Survey(ctx context.Context, folder string, marks []string) (*Layout, error) {
 	s := &survey{folder: folder, seen: map[string]bool{}, included: map[string]gitrepo.Config{}}
 	marks = sorted(slices.Clone(marks))
@@ -47,10 +48,17 @@ func Survey(ctx context.Context, folder string, marks []string) (*Layout, error)
 		return nil, err
 	}
 	s.protectSettings(ctx)
-	if err := s.meetNeeds(); err != nil {
-		return nil, err
+	if s.meetNeeds(); ctx.Err() != nil {
+		return nil, context.Cause(ctx)
 	}
-	return &s.Layout, context.Cause(ctx)
+	return &s.Layout, s.unsafe
+}
+
+// refuse notes the first reason why the folder cannot be live.
+func (s *survey) refuse(format string, args ...any) {
+	if s.unsafe == nil {
+		s.unsafe = unsafef(format, args...)
+	}
 }
 
 // A found working tree has yet to be read.
@@ -62,10 +70,7 @@ type found struct {
 }
 
 func (s *survey) findWorkingTrees(ctx context.Context, marks []string) error {
-	next, err := s.findAbove()
-	if err != nil {
-		return err
-	}
+	next := s.findAbove()
 	var tops []string
 	for _, mark := range marks {
 		if filepath.Base(mark) == ".git" {
@@ -97,24 +102,27 @@ func (s *survey) findWorkingTrees(ctx context.Context, marks []string) error {
 
 // findAbove returns the repository that holds the folder, and those that hold that one:
 // their hooks and submodules can be in the folder too.
-func (s *survey) findAbove() (all []*found, _ error) {
+func (s *survey) findAbove() (all []*found) {
 	for at := s.folder; ; at = filepath.Dir(at) {
 		r, err := gitrepo.At(at)
 		holder := len(all) == 0
 		switch {
 		case holder && (filepath.Base(at) == ".git" || isBare(at) && kindOf(at+"/.git") == missing):
-			return nil, unsafef("%s is part of the git folder %s", s.folder, at)
+			s.refuse("it is part of the git folder %s", at)
+			return nil
 		case kindOf(at+"/.git") == missing || err != nil:
 		case holder && within(r.Common, s.folder) && !below(r.Common, r.Top):
-			return nil, unsafef("%s is part of the git folder %s", s.folder, r.Common)
+			s.refuse("it is part of the git folder %s", r.Common)
+			return nil
 		case at == s.folder && kindOf(at+"/.git") == fs.ModeSymlink:
-			return nil, unsafef("its .git is a link, which a sandbox could replace")
+			s.refuse("its .git is a link, which a sandbox could replace")
+			s.hideGitDir(r.Common)
 		default:
 			s.seen[at] = true
 			all = append(all, &found{Repo: Repo{Repo: r}, holder: holder, outer: !holder})
 		}
 		if at == "/" {
-			return all, nil
+			return all
 		}
 	}
 }
