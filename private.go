@@ -39,6 +39,9 @@ func (p privatePool) Adopt(ctx context.Context, id string, network Network) (*Le
 // KeptID returns the ID of every lease of the kept sandbox with that name.
 func (p privatePool) KeptID(name string) string { return keptID(p.pool.owner, name) }
 
+// Provider returns the name of the pool's provider.
+func (p privatePool) Provider() string { return p.pool.config.Provider.Name() }
+
 // Reaches reports whether a sandbox with that network would now reach anything,
 // or could be reached. One that does can have no virtual [Clock].
 func (p privatePool) Reaches(network Network) (bool, error) {

@@ -12,6 +12,7 @@ import (
 	"github.com/agentbox/agentbox/internal/network/policy"
 	"github.com/agentbox/agentbox/internal/sandbox/workload"
 	"github.com/agentbox/agentbox/internal/sandbox/workspace"
+	"github.com/agentbox/agentbox/internal/sys/glob"
 	"github.com/agentbox/agentbox/internal/sys/sets"
 )
 
@@ -19,10 +20,12 @@ import (
 // replaces a variable, host mapping, folder or limit of the same name.
 type Change struct {
 	// Network counts only with its rules, host mappings, secrets and ports.
-	Network  gateway.Settings
-	Env      []string
-	Folders  []workspace.Folder
-	Packages []string
+	Network gateway.Settings
+	Env     []string
+	Folders []workspace.Folder
+	// Include and Hide are globs, as in a [Spec].
+	Include, Hide []string
+	Packages      []string
 	// Kits has mixins to add, and new values for args.
 	Kits   workload.Choice
 	Limits agentbox.Limits
@@ -42,6 +45,8 @@ type Withdrawal struct {
 	Hosts, Secrets, Ports []string
 
 	Env, Folders, Packages, Kits []string
+	// Globs go whether they show or hide.
+	Globs []string
 	// Limits go back to their defaults: cpus, memory, pids, disk and lease.
 	Limits []string
 }
@@ -71,12 +76,12 @@ func (c Change) onlyTightens(removed []policy.Rule) bool {
 // onlyNetwork reports whether the gateway is all that the change concerns.
 func (c Change) onlyNetwork() bool {
 	return !c.changesKits() && !c.changesPackages() && !c.changesEnv() && c.Limits == agentbox.Limits{} && c.Lease == 0 &&
-		len(c.Folders)+len(c.Withdraw.Folders)+len(c.Withdraw.Limits) == 0
+		len(c.Folders)+len(c.Withdraw.Folders)+len(c.Withdraw.Limits)+len(c.Include)+len(c.Hide)+len(c.Withdraw.Globs) == 0
 }
 
 // applyTo makes all of the change to r but that to its kits and its network.
 func (c Change) applyTo(r *record) error {
-	for _, apply := range []func(*record) error{c.applyEnv, c.applyFolders, c.applyPackages, c.applyLimits} {
+	for _, apply := range []func(*record) error{c.applyEnv, c.applyFolders, c.applyGlobs, c.applyPackages, c.applyLimits} {
 		if err := apply(r); err != nil {
 			return err
 		}
@@ -125,6 +130,27 @@ func (c Change) applyFolders(r *record) error {
 		r.SetFolders = append(sets.Without(r.SetFolders, []string{folder.Path}), folder.Path)
 	}
 	return nil
+}
+
+func (c Change) applyGlobs(r *record) error {
+	for _, text := range c.Withdraw.Globs {
+		if !slices.Contains(slices.Concat(r.Include, r.Hide), text) {
+			return fault.Inputf("the sandbox was given no --include or --hide %.80q", text)
+		}
+	}
+	for _, text := range slices.Concat(c.Include, c.Hide) {
+		if _, err := glob.Parse(text); err != nil {
+			return fault.Input(err)
+		}
+	}
+	r.Include = withGlobs(sets.Without(r.Include, slices.Concat(c.Withdraw.Globs, c.Hide)), c.Include)
+	r.Hide = withGlobs(sets.Without(r.Hide, slices.Concat(c.Withdraw.Globs, c.Include)), c.Hide)
+	return nil
+}
+
+// withGlobs adds those that the list lacks. An empty list is nil, as it is when it has been stored.
+func withGlobs(list, more []string) []string {
+	return append([]string(nil), append(list, sets.Without(more, list)...)...)
 }
 
 // packages returns those that the user has asked for.

@@ -71,6 +71,7 @@ func (k *Kept) firstRecord(ctx context.Context, pool *agentbox.Pool, o *opening)
 	}
 	r := &record{Created: time.Now().UTC(), Request: o.Request, Folders: o.Folders, CloneAll: o.Clone, Temporary: true}
 	r.Request.Keep, r.Request.Duration, r.FixedLease, r.Env = k.Name, change.Lease, change.FixedLease, change.Env
+	r.Include, r.Hide, r.VisitInclude = change.Include, change.Hide, o.visit.include
 	r.setNetwork(change.Network)
 	var err error
 	if r.Kits, err = o.kits.Build(ctx, pool, o.Request); err != nil {

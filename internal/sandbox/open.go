@@ -10,6 +10,7 @@ import (
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/home"
 	"github.com/agentbox/agentbox/internal/network/gateway"
+	"github.com/agentbox/agentbox/internal/sandbox/live"
 	"github.com/agentbox/agentbox/internal/sandbox/workload"
 	"github.com/agentbox/agentbox/internal/sandbox/workspace"
 )
@@ -37,8 +38,8 @@ func (s *Store) Create(ctx context.Context, order Order) (*Session, error) {
 }
 
 // Run is Create for one command. The sandbox stops when nothing uses it any more.
-// What the order grants, its variables and its lease last only for the session.
-// Its denies and limits stay.
+// What the order grants or includes, its variables and its lease last only for the session.
+// Its denies, its limits and what it hides stay.
 func (s *Store) Run(ctx context.Context, order Order) (*Session, error) {
 	o := &opening{Order: order, visit: visit{stay: WhileUsed}, perRun: !order.Remove}
 	return s.open(ctx, o)
@@ -62,10 +63,20 @@ func (s *Store) open(ctx context.Context, o *opening) (_ *Session, err error) {
 		return nil, err
 	}
 	defer o.kits.Close()
+	if len(o.Folders) > 0 {
+		s.Recover(ctx)
+	}
 	name := cmp.Or(o.Name, defaultName(o.kits.Name(), o.Folders))
 	if o.Remove && o.Name == "" {
 		if len(cloneTops(o.Folders)) == 0 {
-			return s.startUnnamed(ctx, o)
+			session, err := s.startUnnamed(ctx, o)
+			unsafe, ok := errors.AsType[*live.UnsafeError](err)
+			if !ok {
+				return session, err
+			}
+			if o.Folders, err = s.cloneInstead(ctx, o.Folders, unsafe); err != nil {
+				return nil, err
+			}
 		}
 		name = name[:min(len(name), 56)] + "-" + strings.ToLower(rand.Text()[:6])
 		s.removeAbandoned(ctx) // nobody will ask for those of earlier runs by name
@@ -119,11 +130,13 @@ func (o *opening) lasting() Change {
 	n := o.Request.Network
 	change := Change{
 		Network: Lists(n), Env: o.Env, Limits: o.Request.Limits, Lease: o.Request.Duration, FixedLease: o.FixedLease,
+		Include: o.Include, Hide: o.Hide,
 	}
 	if !o.perRun {
 		return change
 	}
 	o.visit.extra, o.visit.env = change.Network, change.Env
+	o.visit.include, change.Include = change.Include, nil
 	o.visit.extra.Deny, change.Network, change.Env = nil, gateway.Settings{Deny: n.Deny}, nil
 	if o.FixedLease {
 		o.visit.lease, change.Lease, change.FixedLease = change.Lease, 0, false
@@ -153,5 +166,21 @@ func (s *Store) startUnnamed(ctx context.Context, o *opening) (_ *Session, err e
 	}
 	session := &Session{Lease: instance.Lease, Kits: instance.Kits, Renews: !o.FixedLease}
 	session.onClose(pool.Close)
+	if instance.Live == nil {
+		return session, nil
+	}
+	session.onClose(func() error {
+		err := instance.Release(context.WithoutCancel(ctx))
+		s.say(instance.Live.Notes())
+		return err
+	})
+	session.begin = func(ctx context.Context, program string) (*command, error) {
+		begun, err := instance.Live.Begin(ctx, program)
+		if s.say(instance.Live.Notes()); err != nil {
+			return nil, err
+		}
+		end := func(bool) ([]workspace.Change, error) { return begun.End(context.WithoutCancel(ctx)), nil }
+		return &command{hidden: instance.Live.Summary(), end: end}, nil
+	}
 	return session, nil
 }

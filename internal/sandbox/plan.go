@@ -8,6 +8,7 @@ import (
 
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/sandbox/clone"
+	"github.com/agentbox/agentbox/internal/sandbox/live"
 	"github.com/agentbox/agentbox/internal/sandbox/workload"
 	"github.com/agentbox/agentbox/internal/sandbox/workspace"
 )
@@ -16,6 +17,7 @@ import (
 // and can start any number of sandboxes, also at once.
 type Plan struct {
 	host Host
+	pool *agentbox.Pool // for the throwaway sandboxes of live folders
 	spec Spec
 	kits *workload.Bundle // nil without kits
 
@@ -23,6 +25,8 @@ type Plan struct {
 	gitIdentity func() []byte       // nil unless the spec asks for it
 	// cloneDir returns where the clone of a working tree is. Only a kept sandbox has it, and clones.
 	cloneDir func(top string) string
+	// liveDir is where a kept sandbox has the state of its live folders.
+	liveDir string
 	// hookEnv is offered to the kits' hooks besides the spec's variables, but is not set.
 	hookEnv []string
 }
@@ -38,10 +42,10 @@ func Prepare(ctx context.Context, host Host, pool *agentbox.Pool, spec Spec) (*P
 		if err != nil {
 			return nil, err
 		}
-		return newPlan(host, spec, kits), nil
+		return newPlan(host, pool, spec, kits), nil
 	}
 	if !spec.hasKits() {
-		return newPlan(host, spec, nil), nil
+		return newPlan(host, pool, spec, nil), nil
 	}
 	selection, err := workload.Select(ctx, host, spec.choice())
 	if err != nil {
@@ -61,7 +65,7 @@ func build(ctx context.Context, host Host, pool *agentbox.Pool, spec Spec, selec
 	if err := checkCapabilities(pool, spec); err != nil {
 		return nil, err
 	}
-	p := newPlan(host, spec, nil)
+	p := newPlan(host, pool, spec, nil)
 	if p.kits, err = selection.Build(ctx, pool, spec.Request); err != nil {
 		return nil, err
 	}
@@ -73,17 +77,13 @@ func checkCapabilities(pool *agentbox.Pool, spec Spec) error {
 	request := spec.Request
 	request.Mounts = slices.Clone(request.Mounts)
 	for _, folder := range spec.Folders {
-		mount := agentbox.Mount{Source: folder.Path, Access: agentbox.ReadWrite}
-		if folder.ReadOnly {
-			mount.Access = agentbox.ReadOnly
-		}
-		request.Mounts = append(request.Mounts, mount)
+		request.Mounts = append(request.Mounts, folder.Mount())
 	}
 	return pool.Check(request)
 }
 
-func newPlan(host Host, spec Spec, kits *workload.Bundle) *Plan {
-	p := &Plan{host: host, spec: spec, kits: kits}
+func newPlan(host Host, pool *agentbox.Pool, spec Spec, kits *workload.Bundle) *Plan {
+	p := &Plan{host: host, pool: pool, spec: spec, kits: kits}
 	if spec.GitIdentity && (kits == nil || !kits.Installed) {
 		p.gitIdentity = workload.ReadGitIdentity() // git runs while the sandbox starts
 	}
@@ -107,10 +107,12 @@ func (p *Plan) WithEnv(env ...string) *Plan {
 	return &other
 }
 
-// Request returns what Start asks of a pool.
-func (p *Plan) Request() (agentbox.Request, error) {
+// Request returns what Start asks of a pool, but for the mounts of live folders.
+func (p *Plan) Request() (agentbox.Request, error) { return p.request(nil) }
+
+func (p *Plan) request(liveMounts []agentbox.Mount) (agentbox.Request, error) {
 	request := p.spec.Request
-	request.Mounts = slices.Clone(request.Mounts)
+	request.Mounts = slices.Concat(request.Mounts, liveMounts)
 	for i, folder := range p.spec.Folders {
 		if i == 0 {
 			request.Dir = cmp.Or(request.Dir, workspace.Target(folder.Path))
@@ -121,18 +123,12 @@ func (p *Plan) Request() (agentbox.Request, error) {
 			}
 			continue
 		}
-		mounts, err := folder.Mounts()
-		if err != nil {
+		if err := folder.CheckInPlace(); err != nil {
 			return request, err
 		}
-		request.Mounts = append(request.Mounts, mounts...)
-	}
-	hidden := p.spec.Hidden
-	if p.kits != nil {
-		hidden = slices.Concat(hidden, p.kits.Hidden)
 	}
 	var err error
-	if request.Mounts, err = workspace.Hide(request.Mounts, hidden, p.host.Dirs); err != nil {
+	if request.Mounts, err = workspace.Hide(request.Mounts, p.hidden(), p.host.Dirs); err != nil {
 		return request, err
 	}
 	if p.kits == nil {
@@ -144,6 +140,13 @@ func (p *Plan) Request() (agentbox.Request, error) {
 	request.Dir = cmp.Or(request.Dir, p.kits.Dir, agentbox.DefaultDir)
 	err = p.kits.Apply(&request)
 	return request, err
+}
+
+func (p *Plan) hidden() []string {
+	if p.kits == nil {
+		return p.spec.Hidden
+	}
+	return slices.Concat(p.spec.Hidden, p.kits.Hidden)
 }
 
 func (p *Plan) hasVirtualClock() bool { return p.spec.Desktop != nil && p.spec.Desktop.Clock != nil }
@@ -159,29 +162,66 @@ type Instance struct {
 	Desktop *agentbox.Desktop
 	// Kits is the plan's bundle as this start has left it, or nil.
 	Kits *workload.Bundle
+	// Live is nil unless the spec has live folders.
+	Live *live.Folders
+}
+
+// Release ends the lease, and then finishes with the live folders.
+func (i *Instance) Release(ctx context.Context) (err error) {
+	if i.Lease != nil {
+		err = i.Lease.Release(ctx)
+	}
+	if i.Live != nil {
+		err = errors.Join(err, i.Live.Close(ctx))
+	}
+	return err
 }
 
 // Start leases a sandbox and readies it: first the desktop, then the kits, then
 // the variables, unless the spec puts the desktop last. If any step fails, it
 // releases the lease.
-func (p *Plan) Start(ctx context.Context, acquire Acquirer) (*Instance, error) {
-	request, err := p.Request()
+func (p *Plan) Start(ctx context.Context, acquire Acquirer) (_ *Instance, err error) {
+	instance := &Instance{}
+	if instance.Live, err = p.openLive(ctx); err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, instance.Release(context.WithoutCancel(ctx)))
+		}
+	}()
+	var liveMounts []agentbox.Mount
+	if instance.Live != nil {
+		liveMounts = instance.Live.Mounts()
+	}
+	request, err := p.request(liveMounts)
 	if err != nil {
 		return nil, err
 	}
-	lease, err := acquire(ctx, request)
-	if err != nil {
+	if instance.Lease, err = acquire(ctx, request); err != nil {
 		return nil, err
 	}
-	instance := &Instance{Lease: lease}
+	if instance.Live != nil {
+		if err := instance.Live.Attach(instance.Lease); err != nil {
+			return nil, err
+		}
+	}
 	if err := p.setUp(ctx, instance, request.Network); err != nil {
-		return nil, errors.Join(err, lease.Release(context.WithoutCancel(ctx)))
+		return nil, err
 	}
 	return instance, nil
 }
 
 func (p *Plan) setUp(ctx context.Context, instance *Instance, network agentbox.Network) (err error) {
-	if p.spec.HoldLease && p.kits != nil && len(p.kits.Setup.Install)+len(p.kits.Setup.Startup) > 0 {
+	hasHooks := p.kits != nil && len(p.kits.Setup.Install)+len(p.kits.Setup.Startup) > 0
+	if hasHooks && instance.Live != nil {
+		session, err := instance.Live.Begin(ctx, "the kits' hooks")
+		if err != nil {
+			return err
+		}
+		defer session.End(ctx)
+	}
+	if hasHooks && p.spec.HoldLease {
 		holding, letGo := context.WithCancel(ctx)
 		defer letGo()
 		if err := instance.Hold(holding); err != nil {
@@ -195,6 +235,7 @@ func (p *Plan) setUp(ctx context.Context, instance *Instance, network agentbox.N
 	}
 	if p.kits != nil {
 		options := workload.SetUpOptions{Env: slices.Concat(p.spec.Env, p.hookEnv), GitIdentity: p.gitIdentity, Notify: p.host.Notify}
+		options.Folders = folderGuidance(p.spec.Folders, instance.Live)
 		if instance.Kits, err = p.kits.SetUp(ctx, instance.Lease, options); err != nil {
 			return err
 		}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/agentbox/agentbox"
@@ -38,6 +39,11 @@ type record struct {
 	Removed []string `json:"removed_packages,omitempty"`
 
 	Folders []workspace.Folder `json:"folders,omitempty"`
+	// Include and Hide are the globs of the ignored files to show in them, and of the other files to hide.
+	Include []string `json:"include,omitempty"`
+	Hide    []string `json:"hide,omitempty"`
+	// VisitInclude are shown too, for one boot. It is never stored.
+	VisitInclude []string `json:"visit_include,omitempty"`
 	// SetFolders and SetKits are the paths and references that were added after the sandbox
 	// was made. An order need not name them to reuse it.
 	SetFolders []string `json:"set_folders,omitempty"`
@@ -102,7 +108,9 @@ func (k *Kept) load() (*record, error) {
 
 // save replaces the record. The caller holds the record's lock.
 func (k *Kept) save(r *record) error {
-	if err := writeRecord(k.path(recordFile), r); err != nil {
+	stored := *r
+	stored.VisitInclude = nil
+	if err := writeRecord(k.path(recordFile), &stored); err != nil {
 		return fmt.Errorf("store sandbox %s: %w", k.Name, err)
 	}
 	return nil
@@ -124,8 +132,10 @@ func (k *Kept) amend(ctx context.Context, change func(*record)) (*record, error)
 }
 
 // plan returns the plan that boots the sandbox as r describes it.
-func (k *Kept) plan(r *record) *Plan {
-	p := newPlan(k.store.Host, Spec{Request: r.Request, Folders: r.Folders, Env: r.Env}.personal(r.FixedLease), r.Kits.WithoutPorts(r.Unpublished))
+func (k *Kept) plan(pool *agentbox.Pool, r *record) *Plan {
+	spec := Spec{Request: r.Request, Folders: r.Folders, Include: slices.Concat(r.Include, r.VisitInclude), Hide: r.Hide, Env: r.Env}
+	p := newPlan(k.store.Host, pool, spec.personal(r.FixedLease), r.Kits.WithoutPorts(r.Unpublished))
+	p.liveDir = k.path(liveDir)
 	p.cloneDir = func(top string) string { return k.path(r.cloneName(top)) }
 	return p
 }

@@ -26,7 +26,7 @@ func TestARecordOfFormat1GivesItsRequest(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	r, err := k.plan(record).Request()
+	r, err := k.plan(nil, record).Request()
 	if err != nil || r.Keep != "dev" || r.Dir != "/srv/api/web" || r.Mounts[0].Target != "/srv/api" || r.Duration != 2*time.Hour ||
 		r.Limits.Memory != 1<<30 || !slices.Contains(r.Network.Allow, "example.com") || !slices.Equal(record.Env, []string{"A=1"}) {
 		t.Errorf("got %+v, %v", r, err)

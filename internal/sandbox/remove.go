@@ -35,7 +35,13 @@ func (k *Kept) Stop(ctx context.Context) error {
 		return err
 	}
 	// Its supervisor may have died before it could stop it.
-	return k.store.withPool(ctx, r.Provider, func(pool *agentbox.Pool) error { return pool.Sweep(ctx) })
+	if err := k.store.withPool(ctx, r.Provider, func(pool *agentbox.Pool) error { return pool.Sweep(ctx) }); err != nil {
+		return err
+	}
+	if err := k.finishLive(ctx); err != nil {
+		k.store.notef("Sandbox %s has stopped, but %v.", k.Name, err)
+	}
+	return nil
 }
 
 // stopAndLock returns the life lock of a sandbox that has no supervisor.
@@ -84,6 +90,10 @@ func (k *Kept) Remove(ctx context.Context, how Removal) error {
 func (k *Kept) removeStopped(ctx context.Context, how Removal) error {
 	if err := k.finishRestore(ctx); err != nil && !how.Force {
 		return err
+	}
+	if err := k.finishLive(ctx); err != nil && !how.Force {
+		return fault.Hint(fmt.Errorf("sandbox %s is kept, for its %w: %w", k.Name, ErrUnapplied, err),
+			fmt.Sprintf("look at it with `agentbox exec %[1]s`, or drop it with `agentbox rm --force %[1]s`", k.Name))
 	}
 	if !how.Force {
 		if err := k.checkApplied(ctx); err != nil {

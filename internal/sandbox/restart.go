@@ -71,12 +71,12 @@ func (k *Kept) checkUnused() error {
 
 // checkBoot finds what it can that would keep the sandbox from booting, before its processes are ended.
 func (u *update) checkBoot(ctx context.Context) error {
-	request, err := u.plan(u.next).Request()
-	if err != nil {
-		return err
-	}
 	return u.store.withPool(ctx, u.next.Provider, func(pool *agentbox.Pool) error {
-		if err := pool.Check(request); err != nil || u.next.Request.Limits == u.before.Request.Limits {
+		request, err := u.plan(pool, u.next).Request()
+		if err != nil {
+			return err
+		}
+		if err := checkCapabilities(pool, Spec{Request: request, Folders: u.next.Folders}); err != nil || u.next.Request.Limits == u.before.Request.Limits {
 			return err
 		}
 		// Only a sandbox shows whether this machine can enforce them. A disk limit needs nothing of it.

@@ -3,12 +3,15 @@ package sandbox
 import (
 	"context"
 	"errors"
+	"path"
 	"slices"
 	"time"
 
 	"github.com/agentbox/agentbox"
+	"github.com/agentbox/agentbox/internal/sandbox/live"
 	"github.com/agentbox/agentbox/internal/sandbox/supervisor"
 	"github.com/agentbox/agentbox/internal/sandbox/workload"
+	"github.com/agentbox/agentbox/internal/sandbox/workspace"
 	"github.com/agentbox/agentbox/internal/sys/filelock"
 )
 
@@ -31,6 +34,8 @@ type Session struct {
 	// Name is "" for a sandbox that is not kept.
 	Name string
 	Kits *workload.Bundle
+	// Cloned says that some of its folders are clones.
+	Cloned bool
 	// Env is for this session's commands, on top of the sandbox's variables.
 	Env []string
 	// Renews says that the lease should last as long as the session's command.
@@ -38,7 +43,38 @@ type Session struct {
 	// Deadline, unless it is zero, is when the session's command must end although the lease goes on.
 	Deadline time.Time
 
+	begin   func(ctx context.Context, program string) (*command, error) // nil if there is nothing to begin
+	command *command
 	closers []func() error
+}
+
+// A command is the part of a session from Begin to End.
+type command struct {
+	hidden []string
+	end    func(detached bool) ([]workspace.Change, error) // nil without live folders
+}
+
+// Begin must be called before the session runs a program or writes a file. It takes a
+// checkpoint of the live folders, and returns a line for each in which something is hidden.
+func (s *Session) Begin(ctx context.Context, program string) (hidden []string, err error) {
+	if s.begin == nil {
+		return nil, nil
+	}
+	if s.command, err = s.begin(ctx, path.Base(program)); err != nil {
+		return nil, err
+	}
+	return s.command.hidden, nil
+}
+
+// End returns what has changed in the live folders since Begin. By then the commits made
+// inside are the user's. Detached says that the program runs on, so that its changes are
+// still to come. Close calls End if need be.
+func (s *Session) End(detached bool) ([]workspace.Change, error) {
+	c := s.command
+	if s.command = nil; c == nil || c.end == nil {
+		return nil, nil
+	}
+	return c.end(detached)
 }
 
 func (s *Session) onClose(closer func() error) { s.closers = append(s.closers, closer) }
@@ -46,6 +82,7 @@ func (s *Session) onClose(closer func() error) { s.closers = append(s.closers, c
 // Close ends the session. When it returns, what the session was granted has been
 // withdrawn, and a sandbox that was there only for it has stopped or is gone.
 func (s *Session) Close() (err error) {
+	_, err = s.End(false)
 	for _, closeOne := range slices.Backward(s.closers) {
 		err = errors.Join(err, closeOne())
 	}
@@ -88,7 +125,13 @@ func (k *Kept) Start(ctx context.Context, stay Stay) (*Session, error) {
 }
 
 func (k *Kept) session(ctx context.Context, client *supervisor.Client, r *record) *Session {
-	s := &Session{Lease: client.Lease, Name: k.Name, Kits: r.Kits, Renews: !r.FixedLease}
+	s := &Session{Lease: client.Lease, Name: k.Name, Kits: r.Kits, Cloned: len(cloneTops(r.Folders)) > 0, Renews: !r.FixedLease}
+	s.begin = func(ctx context.Context, program string) (*command, error) {
+		begun, err := k.beginLive(ctx, r, program)
+		// These come last, when a sandbox that stops has handed everything over.
+		s.closers = slices.Insert(s.closers, 0, func() error { k.store.say(live.TakeNotes(k.path(liveDir))); return nil })
+		return begun, err
+	}
 	s.onClose(client.Close)
 	// Without the lock, as on a full disk, the session only loses its guard against a restart.
 	if use, err := filelock.Shared(ctx, k.path(useLock)); err == nil {

@@ -33,6 +33,10 @@ type Spec struct {
 	Hidden []string
 	// Folders of the host are shown live. Only a store makes clones of them.
 	Folders []workspace.Folder
+	// Include and Hide are globs: of ignored files to show in the folders, and of other files to hide there.
+	Include, Hide []string
+	// Protected are paths that the host goes on using by name. In a live folder they are read-only.
+	Protected []string
 	// Env is NAME=value for every command. A kit's hook gets only those that it lists.
 	Env []string
 	// Desktop, unless it is nil, starts the desktop, which the request's image must have.
@@ -64,6 +68,7 @@ func (s Spec) hasKits() bool {
 func (s Spec) choice() workload.Choice {
 	choice := s.Kits
 	choice.Workload, choice.Env = cmp.Or(choice.Workload, "shell"), s.Env
+	choice.Folders = describeFolders(s.Folders)
 	return choice
 }
 

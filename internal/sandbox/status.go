@@ -36,6 +36,8 @@ type Status struct {
 	Workload string             `json:"workload"`
 	Provider string             `json:"provider"`
 	Folders  []workspace.Folder `json:"folders"`
+	Include  []string           `json:"include,omitempty"`
+	Hide     []string           `json:"hide,omitempty"`
 	Clone    bool               `json:"clone"`
 	Kits     []workload.Kit     `json:"kits"`
 	Skipped  []string           `json:"skipped,omitempty"`
@@ -129,6 +131,7 @@ func (s *Status) describe(r *record) {
 	for _, skipped := range r.Kits.Skipped() {
 		s.Skipped = append(s.Skipped, skipped.String())
 	}
+	s.Include, s.Hide = r.Include, r.Hide
 	s.Desktop, s.Packages, s.Limits = r.Request.Image.Desktop, r.packages(), r.Request.Limits
 	s.Secrets, s.Hosts, s.Variables = r.Request.Network.Secrets, r.Request.Network.Hosts, names(r.Env)
 	if r.FixedLease {

@@ -12,6 +12,7 @@ import (
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/home"
 	"github.com/agentbox/agentbox/internal/network/gateway"
+	"github.com/agentbox/agentbox/internal/sandbox/live"
 	"github.com/agentbox/agentbox/internal/sandbox/supervisor"
 	"github.com/agentbox/agentbox/internal/sandbox/workload"
 	"github.com/agentbox/agentbox/internal/sys/sets"
@@ -30,15 +31,21 @@ type bootOrder struct {
 	Withheld []string
 }
 
-// boot starts a supervisor, and returns the bundle as the boot has left it, or nil
-// if that is unchanged. The caller holds the life lock.
-func (k *Kept) boot(ctx context.Context, order bootOrder) (*supervisor.Started, *workload.Bundle, error) {
+// A bootResult is what a supervisor tells its starter.
+type bootResult struct {
+	// Kits is the bundle as the boot has left it, or nil if that is unchanged.
+	Kits *workload.Bundle
+	// Unsafe is set if that is why the boot has failed.
+	Unsafe *live.UnsafeError
+}
+
+// boot starts a supervisor. The caller holds the life lock.
+func (k *Kept) boot(ctx context.Context, order bootOrder) (started *supervisor.Started, result bootResult, err error) {
 	if order.Record.Removing {
-		return nil, nil, k.halfRemoved()
+		return nil, result, k.halfRemoved()
 	}
-	var kits *workload.Bundle
-	started, err := supervisor.Start(ctx, k.Dir(), []string{SuperviseCommand, k.Name}, order, &kits, k.store.Host.Notify)
-	return started, kits, err
+	started, err = supervisor.Start(ctx, k.Dir(), []string{SuperviseCommand, k.Name}, order, &result, k.store.Host.Notify)
+	return started, result, err
 }
 
 // Supervise is the process that boots the named sandbox and holds its lease. It
@@ -67,7 +74,7 @@ func (k *Kept) bootIn(ctx context.Context, pool *agentbox.Pool, order bootOrder)
 	r.Request.Network.Secrets = sets.Without(r.Request.Network.Secrets, order.Withheld)
 	k.noteMissingSecrets(&r)
 	r.Request.Network.Secrets = slices.DeleteFunc(r.Request.Network.Secrets, k.store.lacksSecret)
-	plan := k.plan(&r)
+	plan := k.plan(pool, &r)
 	plan.hookEnv = order.HookEnv
 	if _, err := plan.Request(); err != nil {
 		return booted, fault.Hint(err, "to go without a folder: agentbox set "+k.Name+" --rm-folder DIR")
@@ -89,12 +96,30 @@ func (k *Kept) bootIn(ctx context.Context, pool *agentbox.Pool, order bootOrder)
 		booted.OnJoin, err = k.grant(ctx, order.Extra)
 		return lease, err
 	})
+	if unsafe, ok := errors.AsType[*live.UnsafeError](err); ok {
+		booted.Result = bootResult{Unsafe: unsafe}
+	}
 	if err != nil {
 		return booted, err
 	}
-	booted.Lease = instance.Lease
+	booted.Lease, booted.Release = instance.Lease, instance.Release
 	if instance.Kits != plan.kits {
-		booted.Result = instance.Kits
+		booted.Result = bootResult{Kits: instance.Kits}
+	}
+	if instance.Live == nil {
+		return booted, nil
+	}
+	revoke := booted.OnJoin
+	booted.OnJoin = func() {
+		revoke()
+		instance.Live.Leave() // the boot is over
+	}
+	booted.OnUse = func() func() {
+		instance.Live.Enter()
+		return instance.Live.Leave
+	}
+	if err := instance.Live.Serve(); err != nil {
+		return booted, errors.Join(err, instance.Release(context.WithoutCancel(ctx)))
 	}
 	return booted, nil
 }
@@ -115,11 +140,11 @@ func (k *Kept) catchUp(ctx context.Context, booted *record, withheld []string) e
 	if reflect.DeepEqual(stored.network(), booted.network()) && slices.Equal(stored.Unpublished, booted.Unpublished) {
 		return nil
 	}
-	live, err := k.dialGateway(ctx)
+	running, err := k.dialGateway(ctx)
 	if err != nil {
 		return err
 	}
-	defer live.close()
+	defer running.close()
 	stored.Kits = booted.Kits
-	return live.edit(ctx, stored, gateway.Settings{})
+	return running.edit(ctx, stored, gateway.Settings{})
 }

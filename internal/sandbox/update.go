@@ -191,7 +191,8 @@ func (u *update) buildKits(ctx context.Context) (release func(), err error) {
 func (u *update) needsBoot() bool {
 	// The args may be stored already, by a run that could not restart the sandbox.
 	undelivered := u.change.changesKits() && slices.ContainsFunc(u.next.Kits.Setup.Secrets, func(s kit.SecretArg) bool { return s.SpentWhen != "" })
-	return undelivered || u.next.Kits != u.before.Kits || u.next.Request.Limits != u.before.Request.Limits || !slices.Equal(u.next.Folders, u.before.Folders)
+	otherGlobs := !slices.Equal(u.next.Include, u.before.Include) || !slices.Equal(u.next.Hide, u.before.Hide)
+	return undelivered || otherGlobs || u.next.Kits != u.before.Kits || u.next.Request.Limits != u.before.Request.Limits || !slices.Equal(u.next.Folders, u.before.Folders)
 }
 
 // needsTrial reports whether the change adds something that could keep the sandbox from booting.
@@ -213,15 +214,22 @@ func (u *update) start(ctx context.Context) (revoke func(), err error) {
 	order := bootOrder{Record: u.next, Extra: u.change.Network, Withheld: u.change.Withdraw.Secrets}
 	var own gateway.Settings
 	if u.visit != nil {
-		own, order.HookEnv = u.visit.extra, u.visit.env
+		own, order.HookEnv, u.next.VisitInclude = u.visit.extra, u.visit.env, u.visit.include
+		defer func() { u.next.VisitInclude = nil }()
 	}
 	order.Extra = order.Extra.With(own)
-	started, kits, err := u.boot(ctx, order)
+	started, result, err := u.boot(ctx, order)
+	for result.Unsafe != nil {
+		if err := u.cloneInstead(ctx, result.Unsafe); err != nil {
+			return nil, err
+		}
+		started, result, err = u.boot(ctx, order)
+	}
 	if err != nil {
 		return nil, err
 	}
 	defer started.Abandon()
-	if kits != nil {
+	if kits := result.Kits; kits != nil {
 		kits.Setup.Ports = u.next.Kits.Setup.Ports // the boot went without those that are unpublished
 		u.next.Kits = kits
 	}

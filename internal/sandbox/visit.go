@@ -11,10 +11,11 @@ import (
 
 // A visit is what one session asks of a sandbox for as long as it lasts.
 type visit struct {
-	stay  Stay
-	extra gateway.Settings
-	env   []string
-	lease time.Duration // a hard limit on its command, if not zero
+	stay    Stay
+	extra   gateway.Settings
+	env     []string
+	include []string      // globs of ignored files to show, which takes a boot
+	lease   time.Duration // a hard limit on its command, if not zero
 }
 
 // leaseMargin keeps a lease from ending before the session whose limit it covers.
@@ -43,7 +44,7 @@ func (u *update) openSession(ctx context.Context) (_ *Session, err error) {
 	var revoke func()
 	if u.client == nil {
 		revoke, err = u.start(ctx)
-	} else if err = u.checkNoBootNeeded(); err == nil {
+	} else if err = u.checkNoBootNeeded(ctx); err == nil {
 		revoke, err = u.grant(ctx, u.visit.extra)
 	}
 	if err != nil {
@@ -66,7 +67,10 @@ func (u *update) openSession(ctx context.Context) (_ *Session, err error) {
 }
 
 // checkNoBootNeeded refuses what a visit cannot give a sandbox that is running.
-func (u *update) checkNoBootNeeded() error {
+func (u *update) checkNoBootNeeded(ctx context.Context) error {
+	if err := u.checkGlobs(ctx); err != nil {
+		return err
+	}
 	if u.next.Request.Limits != u.before.Request.Limits {
 		return fault.Hint(fault.Inputf("sandbox %s is running with other limits", u.Name), "`agentbox set "+u.Name+"` restarts it with new ones")
 	}

@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/apps/session"
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/sandbox/workspace"
@@ -28,32 +27,6 @@ func runsFolder(name string) (path string, err error) {
 func below(dir, path string) (rel string, ok bool) {
 	rel, err := filepath.Rel(dir, path)
 	return rel, err == nil && filepath.IsLocal(rel)
-}
-
-// mounts returns what shows the folders.
-//
-// The host goes on using them, the runs and the kits by name. If one lies in a writable
-// folder, the sandbox could put a link in its place and make the host read or write
-// anywhere. So they are pinned, and the runs and the kits are read-only.
-func (c Config) mounts() (list []agentbox.Mount, err error) {
-	for _, f := range c.Folders {
-		mounts, err := f.Mounts()
-		if err != nil {
-			return nil, err
-		}
-		list = append(list, mounts...)
-	}
-	for _, f := range c.Folders {
-		if list, err = workspace.Pin(list, f.Path); err != nil {
-			return nil, err
-		}
-	}
-	for _, path := range append(c.kitFiles(), c.Root) {
-		if list, err = workspace.Protect(list, path); err != nil {
-			return nil, err
-		}
-	}
-	return list, nil
 }
 
 // kitFiles returns where the kits on this machine are.

@@ -55,9 +55,6 @@ func (s *Server) launch(ctx context.Context, in launchInput) (_ reply, err error
 	if err := s.finish(nil); err != nil {
 		return nil, err
 	}
-	if options.Request.Mounts, err = s.config.mounts(); err != nil {
-		return nil, err
-	}
 	path, err := locate(s.config.Folders, in.Path)
 	if err == nil && path != "" {
 		options.App, err = session.Load(path)

@@ -27,9 +27,8 @@ const maxRequest = 8 * maxFile
 
 // Config is all that a client can reach.
 type Config struct {
-	// Sandbox is that of every launch, before the folders are added.
+	// Sandbox is that of every launch.
 	session.Sandbox
-	Folders []workspace.Folder
 	// Root is where runs are written.
 	Root    string
 	Version string
@@ -54,6 +53,8 @@ func New(config Config) (s *Server, err error) {
 	if s.config.Root, err = runsFolder(config.Root); err != nil {
 		return nil, err
 	}
+	// The host goes on using these by name. A sandbox that put a link in the place of one could make it read or write anywhere.
+	s.config.Protected = append(s.config.kitFiles(), s.config.Root)
 	if err := s.config.checkKits(); err != nil {
 		return nil, err
 	}
@@ -71,6 +72,9 @@ func (s *Server) instructions() string {
 	for _, f := range s.config.Folders {
 		access := map[bool]string{true: "read-only", false: "writable"}[f.ReadOnly]
 		fmt.Fprintf(&b, "The user's folder %s is in the sandbox at %s, %s.\n", f.Path, workspace.Target(f.Path), access)
+	}
+	if len(s.config.Folders) > 0 {
+		b.WriteString("Files that git ignores there look empty, except for dependencies and builds. The user can show one with --include.\n")
 	}
 	hosts := s.config.Request.Network.Allow
 	if kits := s.config.Kits; kits != nil && kits.NetworkUser != "" {

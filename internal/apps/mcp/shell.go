@@ -106,6 +106,9 @@ func runCommand(ctx context.Context, sess *session.Session, in commandInput) (re
 			text += fmt.Sprintf("\n--- %s ---\n%s", []string{"stdout", "stderr"}[i], output)
 		}
 	}
+	if notes := sess.SettleFolders(); len(notes) > 0 {
+		text += "\n--- agentbox ---\n" + strings.Join(notes, "\n")
+	}
 	return textf("%s", strings.ToValidUTF8(text, "\uFFFD")), note(ctx, sess, shorten(text), nil)
 }
 

@@ -94,7 +94,7 @@ func (s *Session) Close(status trace.Status, message string) error {
 				s.program.kill()
 				<-s.program.ended
 			}
-			problems = append(problems, s.Lease.Release(context.Background()))
+			problems = append(problems, s.release(context.Background(), s.Lease))
 		}
 		s.closed = errors.Join(append(problems, s.Trace.Finish(status, s.secrets.hide(message)))...)
 	})

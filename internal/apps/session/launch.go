@@ -71,6 +71,9 @@ func (s *Session) start(ctx context.Context, a *App) (request agentbox.Request, 
 		return request, err
 	}
 	s.Runner, s.Desktop = instance.Runner(), instance.Desktop
+	if err := s.beginFolders(ctx, instance.Live); err != nil {
+		return request, err
+	}
 	go s.endWith(instance.Lease, s.abandoned)
 	if s.Trace.Run.Conditions.Release, err = s.debianRelease(ctx); err != nil || s.options.App == nil {
 		return request, err
@@ -111,7 +114,7 @@ func (s *Session) abandon(ctx context.Context) error {
 	}
 	lease := s.Lease
 	s.Lease, s.Runner, s.Desktop, s.program = nil, nil, nil, nil
-	return lease.Release(ctx)
+	return s.release(ctx, lease)
 }
 
 func isClosed(c <-chan struct{}) bool {
@@ -129,6 +132,7 @@ func (s *Session) spec(a *App) sandbox.Spec {
 	c := s.Trace.Run.Conditions
 	spec := sandbox.Spec{
 		Request: s.request(a), Loaded: s.options.Kits, Hidden: s.options.Hidden, Env: s.options.Env, DesktopLast: true,
+		Folders: s.options.Folders, Include: s.included(a), Hide: s.options.Hide, Protected: s.options.Protected,
 		Desktop: &agentbox.DesktopOptions{Width: a.Screen.Width, Height: a.Screen.Height, NoGL: !a.GL, Plain: c.Desktop == 0},
 	}
 	if c.Virtual() {

@@ -9,6 +9,7 @@ import (
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/apps/trace"
 	"github.com/agentbox/agentbox/internal/sandbox"
+	"github.com/agentbox/agentbox/internal/sandbox/workspace"
 )
 
 // DefaultWindowTimeout is how long an application has to show its window.
@@ -16,7 +17,7 @@ const DefaultWindowTimeout = 30 * time.Second
 
 // A Sandbox is what a command's flags say about the sandboxes of all its sessions.
 type Sandbox struct {
-	// Host is needed only with Kits or Hidden.
+	// Host is needed only with Kits, Hidden or Folders.
 	Host sandbox.Host
 	Pool *agentbox.Pool
 	// Request is completed with the desktop and the application's folder and packages.
@@ -27,6 +28,9 @@ type Sandbox struct {
 	Kits *sandbox.LoadedKits
 	// Hidden are files of the host, without links, that look empty in the sandbox. The kits' args files do in any case.
 	Hidden []string
+	// Folders, Include, Hide and Protected are as in a [sandbox.Spec]. What there is to say of the folders goes to the Host.
+	Folders                  []workspace.Folder
+	Include, Hide, Protected []string
 	// Hold keeps the lease from expiring before the session is closed.
 	Hold bool
 	// WindowTimeout is how long a window may take: DefaultWindowTimeout if zero.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/apps/trace"
+	"github.com/agentbox/agentbox/internal/sandbox/live"
 	"github.com/agentbox/agentbox/internal/wire/film"
 )
 
@@ -29,9 +30,11 @@ type Session struct {
 	options   Options
 	ctx       context.Context
 	end       context.CancelCauseFunc
-	program   *program      // nil without an application
-	abandoned chan struct{} // closed if the sandbox is given up for one in real time
-	refused   atomic.Bool   // the gateway has refused the sandbox something
+	program   *program                     // nil without an application
+	abandoned chan struct{}                // closed if the sandbox is given up for one in real time
+	refused   atomic.Bool                  // the gateway has refused the sandbox something
+	folders   atomic.Pointer[live.Folders] // nil without any
+	onFolders *live.Session
 	secrets   secrets
 	pacing    pacing
 	closing   sync.Once

@@ -26,6 +26,7 @@ const (
 )
 
 type serverFlags struct {
+	include, hide []string
 	options.Flags
 	http, runs string
 	packages   []string
@@ -77,13 +78,14 @@ that it does is recorded as a run.`,
 	cmd.Flags().StringVar(&o.http, "http", "", "serve streamable HTTP on this loopback `PORT` (0 for any), behind $"+tokenVariable+" or a random token")
 	cmd.Flags().StringVar(&o.runs, "runs", trace.Root, "write the runs to `DIR`")
 	cmd.Flags().StringArrayVar(&o.packages, "package", nil, "add the Debian package `NAME` to the image")
+	options.AddGlobFlags(cmd.Flags(), &o.include, &o.hide)
 	options.AddKitFlags(cmd.Flags(), &o.kits)
 	o.Add(cmd.Flags())
 	return []*cobra.Command{cmd}
 }
 
 func (o *serverFlags) config(con *console.Console, folders []string) (config mcp.Config, err error) {
-	config.Root = o.runs
+	config.Root, config.Include, config.Hide = o.runs, o.include, o.hide
 	if config.Host, err = options.Host(con); err != nil {
 		return config, err
 	}

@@ -144,3 +144,9 @@ func ParseEnv(given []string) ([]string, error) {
 	}
 	return env, nil
 }
+
+// AddGlobFlags declares the flags that say which files of a folder a sandbox sees.
+func AddGlobFlags(set *pflag.FlagSet, include, hide *[]string) {
+	set.StringArrayVar(include, "include", nil, "show the files that match `GLOB` although git ignores them")
+	set.StringArrayVar(hide, "hide", nil, "hide the files that match `GLOB` too")
+}

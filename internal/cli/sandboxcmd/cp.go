@@ -46,7 +46,11 @@ the source inside it, and a source that ends in /. stands for what it holds.`,
 			if (fromBox == "") == (toBox == "") {
 				return fault.Inputf("exactly one of the two must be in a sandbox, as NAME:PATH")
 			}
-			return where.reach(ctx, con, fromBox+toBox, sandbox.WhileUsed, func(lease *agentbox.Lease, renews bool) (err error) {
+			var writer agentbox.Command
+			if toBox != "" {
+				writer.Args = []string{"cp"}
+			}
+			return where.reach(ctx, con, fromBox+toBox, sandbox.WhileUsed, writer, func(lease *agentbox.Lease, renews bool) (err error) {
 				if renews {
 					_ = lease.Hold(ctx) // until the session ends; a lease that cannot be held ends at its deadline
 				}

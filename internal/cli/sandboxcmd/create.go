@@ -41,6 +41,12 @@ func createCommand(con *console.Console) *cobra.Command {
 			}
 			defer session.Close()
 			showNetwork(ctx, con, session, order.Request.Network)
+			// The first checkpoint is the slow one, and shows whether the folders can be protected.
+			hidden, err := session.Begin(ctx, "create")
+			if err != nil {
+				return err
+			}
+			showHidden(con, hidden)
 			return printNew(ctx, con, session.Name, asJSON)
 		},
 	}

@@ -18,11 +18,12 @@ import (
 
 // sandboxFlags are the flags that run and create share.
 type sandboxFlags struct {
-	choice workload.Choice
-	name   string
-	clone  bool
-	server server
-	image  agentbox.Image
+	choice        workload.Choice
+	name          string
+	clone         bool
+	server        server
+	image         agentbox.Image
+	include, hide []string
 }
 
 func (o *sandboxFlags) addFlags(set *pflag.FlagSet) {
@@ -30,6 +31,7 @@ func (o *sandboxFlags) addFlags(set *pflag.FlagSet) {
 	set.BoolVar(&o.clone, "clone", false, "work on a private copy of each writable folder's repository; see diff and apply")
 	set.BoolVar(&o.image.Desktop, "desktop", false, "add a desktop, which view shows")
 	set.StringSliceVar(&o.image.Packages, "package", nil, "add a Debian `PACKAGE`")
+	options.AddGlobFlags(set, &o.include, &o.hide)
 	options.AddKitFlags(set, &o.choice)
 	o.server.addFlag(set)
 }
@@ -42,6 +44,7 @@ func (o *sandboxFlags) order(con *console.Console, dirs home.Dirs, common *optio
 		return order, err
 	}
 	order.Request.Image, order.Kits = o.image, o.choice
+	order.Include, order.Hide = o.include, o.hide
 	order.Kits.Workload = args[0]
 	if len(args) > 1 || !here && !o.clone {
 		order.Folders, err = parseFolders(args[1:], dirs)

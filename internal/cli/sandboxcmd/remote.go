@@ -43,8 +43,9 @@ func (s server) use(do func(*client.Client) error) error {
 }
 
 // reach calls use with the named sandbox, here or on the server, and with a
-// flag that says whether its lease lasts as long as the command.
-func (s server) reach(ctx context.Context, con *console.Console, name string, stay sandbox.Stay, use func(*agentbox.Lease, bool) error) error {
+// flag that says whether its lease lasts as long as the command. Command is what use runs, and
+// has no arguments if use changes nothing.
+func (s server) reach(ctx context.Context, con *console.Console, name string, stay sandbox.Stay, command agentbox.Command, use func(*agentbox.Lease, bool) error) error {
 	if s == "" {
 		kept, err := options.Kept(ctx, con, name)
 		if err != nil {
@@ -55,7 +56,10 @@ func (s server) reach(ctx context.Context, con *console.Console, name string, st
 			return err
 		}
 		defer session.Close()
-		return use(session.Lease, session.Renews)
+		if command.Args == nil {
+			return use(session.Lease, session.Renews)
+		}
+		return inSession(ctx, con, session, command, false, func() error { return use(session.Lease, session.Renews) })
 	}
 	return s.use(func(c *client.Client) error {
 		record, err := find(ctx, c, name)
@@ -115,7 +119,7 @@ func (o *sandboxFlags) serverOrder(con *console.Console, common *options.Flags, 
 
 func (o *sandboxFlags) checkForServer(args []string) error {
 	const here = "--server= runs it on this machine"
-	if len(args) > 1 || o.clone {
+	if len(args) > 1 || o.clone || len(o.include)+len(o.hide) > 0 {
 		return fault.Hint(fault.Inputf("a server cannot see this machine's folders"), "create the sandbox and use `agentbox cp`; "+here)
 	}
 	for _, ref := range append([]string{args[0]}, o.choice.Kits...) {

@@ -66,7 +66,7 @@ func (r *Run) Run(ctx context.Context, con *console.Console, common *options.Fla
 		return failed
 	case failed != nil:
 		return errors.Join(err, failed)
-	case r.clone && !r.remove && con.Interactive():
+	case session.Cloned && !r.remove && con.Interactive():
 		con.Notef("See its work with `agentbox diff %[1]s`, and take it with `agentbox apply %[1]s`.", session.Name)
 	}
 	return err
@@ -85,5 +85,5 @@ func (r *Run) attach(ctx context.Context, con *console.Console, session *sandbox
 		return err
 	}
 	command.Env = session.Env
-	return a.run(ctx, command)
+	return inSession(ctx, con, session, command, true, func() error { return a.run(ctx, command) })
 }

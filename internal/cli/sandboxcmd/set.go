@@ -86,10 +86,12 @@ func (f *setFlags) add(set *pflag.FlagSet) {
 	set.SortFlags = false
 	set.StringArrayVar(&f.folders, "folder", nil, "add the folder `DIR[:ro]`, or change its access; the same as naming it after NAME")
 	set.StringSliceVar(&f.change.Packages, "package", nil, "install a Debian `PACKAGE`")
+	options.AddGlobFlags(set, &f.change.Include, &f.change.Hide)
 	options.AddKitFlags(set, &f.change.Kits)
 	f.AddSettings(set)
 	w := &f.change.Withdraw
 	set.StringArrayVar(&w.Folders, "rm-folder", nil, "stop showing it the folder `DIR`")
+	set.StringArrayVar(&w.Globs, "rm-glob", nil, "withdraw a `GLOB` that --include or --hide gave it")
 	set.StringSliceVar(&w.Packages, "rm-package", nil, "remove a `PACKAGE` that --package gave it")
 	set.StringArrayVar(&w.Kits, "rm-kit", nil, "withdraw the mixin `KIT`, with its rules, secrets and hooks")
 	set.StringSliceVar(&w.Secrets, "rm-secret", nil, "withdraw the secret `NAME`")
@@ -153,6 +155,8 @@ func settingRows(s sandbox.Status) (rows [][]string) {
 	add("status", stateText(s))
 	add("error", s.Error)
 	add("folders", folderTexts(s)...)
+	add("include", s.Include...)
+	add("hide", s.Hide...)
 	add("packages", s.Packages...)
 	add("kits", kits...)
 	add("secrets", s.Secrets...)

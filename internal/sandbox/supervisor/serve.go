@@ -57,7 +57,11 @@ type outcome struct {
 // Booted is a sandbox that is ready to be shared.
 type Booted struct {
 	Lease *agentbox.Lease
-	// Result goes to the starter.
+	// Release ends the lease and all that goes with it. The last client to leave waits for that.
+	Release func(context.Context) error
+	// OnUse, unless it is nil, is called before each client is served, and its result afterwards.
+	OnUse func() (done func())
+	// Result goes to the starter, also with an error.
 	Result any
 	// OnJoin is called when the starter joins or gives up, before anyone is served.
 	OnJoin func()
@@ -92,7 +96,8 @@ func Serve[Order any](ctx context.Context, dir string, boot func(context.Context
 	// Sharing outlasts a stop for a moment, so that the clients are told why the sandbox has ended.
 	sharing, endSharing := context.WithCancel(context.WithoutCancel(ctx))
 	defer endSharing()
-	s := &server{lease: lease}
+	s := &server{lease: lease, onUse: booted.OnUse}
+	s.release = sync.OnceValue(func() error { return booted.Release(context.WithoutCancel(ctx)) })
 	joined := make(chan struct{})
 	s.admit(sharing, starter, func() {
 		booted.OnJoin()
@@ -114,7 +119,7 @@ func Serve[Order any](ctx context.Context, dir string, boot func(context.Context
 	}
 	logStopReason(lease.Err())
 	listener.Close()
-	err = lease.Release(context.WithoutCancel(ctx))
+	err = s.release()
 	time.AfterFunc(lastWordTimeout, endSharing)
 	s.close()
 	return err
@@ -146,7 +151,7 @@ func start[Order any](ctx context.Context, dir string, boot func(context.Context
 	}()
 	booted, err := boot(ctx, order)
 	if err != nil {
-		return Booted{}, unixsock.Listener{}, err
+		return booted, unixsock.Listener{}, err
 	}
 	listener, err := unixsock.Listen(socketPath(dir))
 	return booted, listener, err
@@ -155,6 +160,8 @@ func start[Order any](ctx context.Context, dir string, boot func(context.Context
 // A server counts the clients of a lease.
 type server struct {
 	lease   *agentbox.Lease
+	release func() error
+	onUse   func() (done func())
 	serving sync.WaitGroup
 
 	mu      sync.Mutex
@@ -176,7 +183,10 @@ func (s *server) admit(ctx context.Context, conn *net.UnixConn, arrived func()) 
 		// The connection is closed last, which tells a client that is leaving
 		// that the sandbox has stopped, if it was going to.
 		defer conn.Close()
-		defer s.leave(ctx)
+		defer s.leave()
+		if s.onUse != nil {
+			defer s.onUse()()
+		}
 		var stay [1]byte
 		_, err := conn.Read(stay[:])
 		if arrived(); err != nil {
@@ -189,14 +199,14 @@ func (s *server) admit(ctx context.Context, conn *net.UnixConn, arrived func()) 
 	})
 }
 
-func (s *server) leave(ctx context.Context) {
+func (s *server) leave() {
 	s.mu.Lock()
 	s.clients--
 	last := s.clients == 0 && !s.pinned
 	s.closed = s.closed || last
 	s.mu.Unlock()
 	if last {
-		_ = s.lease.Release(context.WithoutCancel(ctx)) // Serve reports a failure
+		_ = s.release() // Serve reports a failure
 	}
 }
 

@@ -53,6 +53,8 @@ type Choice struct {
 	Yes       bool
 	// Env is the user's own variables, which descriptors may refer to.
 	Env []string
+	// Folders are the user's that the kits get, each with a phrase that says how. They are shown when consent is asked for.
+	Folders [][2]string
 	// Refresh asks again where tags and branches point.
 	Refresh bool
 

@@ -51,6 +51,9 @@ func (s *Selection) ask(ctx context.Context, requests []consent.Request) error {
 	for _, r := range open {
 		s.host.Notify(describe(r))
 	}
+	for _, folder := range s.choice.Folders {
+		s.host.Notify(fault.Printable(fmt.Sprintf("the sandbox gets %s %s", folder[0], folder[1])))
+	}
 	switch {
 	case s.choice.Yes:
 	case s.host.Confirm == nil:

@@ -25,6 +25,9 @@ which work as they are: the real ones are added outside.`
 // writeContext puts the kits' guidance into each profile that an agent reads.
 func (b *setUp) writeContext(ctx context.Context) error {
 	bodies := []string{guidance}
+	if b.folders != "" {
+		bodies = append(bodies, b.folders)
+	}
 	var profiles, defaults []string
 	for i, c := range b.Setup.Contexts {
 		if c.Directory != "" {

@@ -20,6 +20,8 @@ type SetUpOptions struct {
 	Env []string
 	// GitIdentity, unless it is nil, returns git's settings for the user's name and email.
 	GitIdentity func() []byte
+	// Folders tells an agent which of the user's it has, and how.
+	Folders string
 	// Notify is told what goes wrong at start-up. A background hook may call it later.
 	Notify func(string)
 }
@@ -27,11 +29,12 @@ type SetUpOptions struct {
 // A setUp is one run of [Bundle.SetUp], on its own copy of the bundle.
 type setUp struct {
 	Bundle
-	lease  *agentbox.Lease
-	files  *agentbox.Runner // the agent's, for the whole file system
-	env    []string
-	notify func(string)
-	hide   redact.Secrets
+	lease   *agentbox.Lease
+	files   *agentbox.Runner // the agent's, for the whole file system
+	env     []string
+	folders string
+	notify  func(string)
+	hide    redact.Secrets
 	// credentials are those of the phase at hand.
 	credentials map[string]gateway.Bound
 }
@@ -40,7 +43,7 @@ type setUp struct {
 // kits that are not installed yet, and fails if that does. It returns the bundle
 // for the sandbox's next start, which is p itself if nothing has changed.
 func (p *Bundle) SetUp(ctx context.Context, lease *agentbox.Lease, o SetUpOptions) (*Bundle, error) {
-	b := &setUp{Bundle: *p, lease: lease, env: o.Env, files: lease.Runner().At("/", agentbox.Agent), hide: redactor(p.Args, p.Setup.Secrets)}
+	b := &setUp{Bundle: *p, lease: lease, env: o.Env, folders: o.Folders, files: lease.Runner().At("/", agentbox.Agent), hide: redactor(p.Args, p.Setup.Secrets)}
 	b.notify = func(text string) { o.Notify(fault.Printable(b.hide.String(text))) }
 	if !p.Installed && o.GitIdentity != nil {
 		if err := b.writeGitIdentity(ctx, o.GitIdentity()); err != nil {

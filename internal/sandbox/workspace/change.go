@@ -1,5 +1,7 @@
 package workspace
 
+import "fmt"
+
 // A Change is a file that the sandbox has changed, and that differs from the user's.
 type Change struct {
 	Path   string `json:"path"`
@@ -10,4 +12,9 @@ type Change struct {
 	RunBy string `json:"run_by,omitempty"`
 	// Branched is set if the change is already on a branch of the user's.
 	Branched bool `json:"branched,omitempty"`
+}
+
+// Warning says why a change with a RunBy deserves a second look.
+func (c Change) Warning() string {
+	return fmt.Sprintf("review %q: it is run or obeyed unasked, by %s", c.Path, c.RunBy)
 }

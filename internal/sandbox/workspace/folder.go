@@ -83,16 +83,20 @@ func Target(path string) string {
 	return path
 }
 
-// Mounts returns what shows the folder live.
-func (f Folder) Mounts() ([]agentbox.Mount, error) {
-	// Another sandbox may have had the folder above.
+// CheckInPlace fails unless the path still leads to the folder. Another sandbox may have had the folder above.
+func (f Folder) CheckInPlace() error {
 	if now, err := filepath.EvalSymlinks(f.Path); err != nil || now != f.Path {
-		return nil, fault.Inputf("mount %s: the folder is gone, or has become a link", f.Path)
+		return fault.Inputf("mount %s: the folder is gone, or has become a link", f.Path)
 	}
+	return nil
+}
+
+// Mount returns the mount of the bare folder, which is not safe without those that package live puts over it.
+func (f Folder) Mount() agentbox.Mount {
 	if f.ReadOnly {
-		return []agentbox.Mount{live(f.Path, agentbox.ReadOnly)}, nil
+		return agentbox.Mount{Source: f.Path, Target: Target(f.Path), Access: agentbox.ReadOnly}
 	}
-	return append([]agentbox.Mount{live(f.Path, agentbox.ReadWrite)}, protectGit(filepath.Join(f.Path, ".git"))...), nil
+	return agentbox.Mount{Source: f.Path, Target: Target(f.Path), Access: agentbox.ReadWrite}
 }
 
 // Pin adds to mounts what keeps a sandbox from renaming or replacing the folders
@@ -176,8 +180,13 @@ func topmost(mounts []agentbox.Mount, target string) int {
 	return top
 }
 
-func live(path string, access agentbox.Access) agentbox.Mount {
-	return agentbox.Mount{Source: path, Target: Target(path), Access: access}
+// kindOf returns a file's type without following it, or fs.ModeIrregular if there is none.
+func kindOf(path string) fs.FileMode {
+	info, err := os.Lstat(path)
+	if err != nil {
+		return fs.ModeIrregular
+	}
+	return info.Mode().Type()
 }
 
 // inside reports whether the clean path is dir or lies below it.

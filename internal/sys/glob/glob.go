@@ -141,3 +141,21 @@ func (g Glob) MayMatchBelow(dir string) bool {
 
 // Anchored reports whether the pattern is about a whole path, and not about a name at any depth.
 func (g Glob) Anchored() bool { return g.anchored }
+
+// Quote returns a pattern for that one path. A character that no pattern may have becomes a wildcard.
+func Quote(path string) string {
+	var pattern strings.Builder
+	for _, r := range path {
+		switch {
+		case r == utf8.RuneError || unicode.In(r, unicode.Cc, unicode.Cf):
+			pattern.WriteByte('?')
+		case unicode.IsSpace(r):
+			pattern.WriteString("[" + string(r) + "]")
+		case strings.ContainsRune(`*?[\!~:`, r):
+			pattern.WriteString(`\` + string(r))
+		default:
+			pattern.WriteRune(r)
+		}
+	}
+	return pattern.String()
+}
