@@ -49,11 +49,9 @@ func install(ctx context.Context, s Source, private folder) (notes []string, err
 	if _, err := private.Lstat(filtertable.Dir); len(drivers) == 0 && errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
-	var files []trackedFile
-	if len(drivers.Named(Crypt, Other)) > 0 {
-		if files, notes, err = updateTable(ctx, s, drivers, private); err != nil {
-			return nil, err
-		}
+	files, notes, err := updateTable(ctx, s, drivers, private)
+	if err != nil {
+		return nil, err
 	}
 	if err := replaceBlock(private, "info/attributes", pinnedAttributes(files)); err != nil {
 		return nil, err

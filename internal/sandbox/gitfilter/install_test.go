@@ -97,6 +97,15 @@ func TestNoFileThatTheSandboxCannotSeeIsCopied(t *testing.T) {
 	if copies := must(filepath.Glob(private + "/agentbox-filters/content/*")); len(copies) != 1 || string(must(os.ReadFile(copies[0]))) != "shown\n" {
 		t.Errorf("the copies are %v", copies)
 	}
+	hiding, locked := s, s
+	hiding.Hidden, locked.Config = []string{s.Folder}, nil
+	for _, later := range []gitfilter.Source{hiding, locked} {
+		install(t, s, private)
+		install(t, later, private)
+		if copies := must(filepath.Glob(private + "/agentbox-filters/content/*")); len(copies) != 0 {
+			t.Errorf("the copies %v outlast the sandbox's right to see them", copies)
+		}
+	}
 }
 
 var lfsDriver = gitrepo.Setting{Scope: "system", Key: "filter.lfs.process", Value: "git-lfs filter-process"}

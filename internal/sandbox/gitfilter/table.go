@@ -36,6 +36,9 @@ type version struct{ path, stored string }
 // whose filter cannot run in a sandbox.
 func updateTable(ctx context.Context, s Source, drivers Drivers, private folder) (files []trackedFile, notes []string, err error) {
 	table, _ := filtertable.Read(private.Root) // one that the sandbox has broken starts again
+	if table, err = withdraw(s, drivers, private, table); err != nil || len(drivers.Named(Crypt, Other)) == 0 {
+		return nil, nil, err
+	}
 	if files, err = filteredFiles(ctx, s.Repo, drivers, table); err != nil || len(files) == 0 {
 		return nil, nil, err
 	}
@@ -52,7 +55,7 @@ func updateTable(ctx context.Context, s Source, drivers Drivers, private folder)
 	copied := 0
 	for _, file := range files {
 		had := known[version{file.path, file.stored}]
-		if had != "" && had != file.stored && drivers[file.filter] == Crypt || !s.shows(file.path) {
+		if had != "" && had != file.stored && drivers[file.filter] == Crypt || !s.shows(file.path) || s.isBehindLink(file.path) {
 			continue
 		}
 		content, info, err := tree.read(file.path, filtertable.MaxFile)
@@ -79,11 +82,39 @@ func updateTable(ctx context.Context, s Source, drivers Drivers, private folder)
 		})
 		table.Entries = append(table.Entries, filtertable.Entry{Path: []byte(file.path), Filter: file.filter, Content: hash, Stored: file.stored})
 	}
+	return files, notes, writeTable(private, table)
+}
+
+func writeTable(private folder, table filtertable.Table) error {
 	encoded, err := json.Marshal(table)
 	if err != nil {
-		return nil, nil, err
+		return err
 	}
-	return files, notes, private.write(filtertable.File, encoded)
+	return private.write(filtertable.File, encoded)
+}
+
+// withdraw deletes what the table has of files that have been hidden since, or whose filter the
+// user has removed, as `git-crypt lock` does.
+func withdraw(s Source, drivers Drivers, private folder, table filtertable.Table) (filtertable.Table, error) {
+	var kept []filtertable.Entry
+	needed := map[string]bool{}
+	for _, entry := range table.Entries {
+		if drivers[entry.Filter] != "" && s.shows(string(entry.Path)) {
+			kept, needed[entry.Content] = append(kept, entry), true
+		}
+	}
+	if len(kept) == len(table.Entries) {
+		return table, nil
+	}
+	for _, entry := range table.Entries {
+		if gitrepo.IsHash(entry.Content) && !needed[entry.Content] {
+			if err := private.RemoveAll(path.Join(filtertable.Copies, entry.Content)); err != nil {
+				return table, err
+			}
+		}
+	}
+	table.Entries = kept
+	return table, writeTable(private, table)
 }
 
 // isUnchanged reports whether the file's filter would turn content into the stored blob.
@@ -96,13 +127,18 @@ func isUnchanged(repo gitrepo.Repo, kind Kind, file trackedFile, content []byte,
 	return info.Size() == file.size && info.ModTime().Equal(file.modified)
 }
 
-// shows reports whether the sandbox sees a file of the working tree. One that is behind a
-// link is not at that path.
+// shows reports whether the sandbox sees a path of the working tree.
 func (s Source) shows(name string) bool {
 	name = filepath.Join(s.Repo.Top, name)
 	holds := func(dir string) bool { return name == dir || strings.HasPrefix(name, dir+"/") }
+	return holds(cmp.Or(s.Folder, s.Repo.Top)) && !slices.ContainsFunc(s.Hidden, holds)
+}
+
+// isBehindLink is true for a path that may lead to a file that the sandbox does not see.
+func (s Source) isBehindLink(name string) bool {
+	name = filepath.Join(s.Repo.Top, name)
 	resolved, _ := filepath.EvalSymlinks(name)
-	return resolved == name && holds(cmp.Or(s.Folder, s.Repo.Top)) && !slices.ContainsFunc(s.Hidden, holds)
+	return resolved != name
 }
 
 // filteredFiles lists the user's files that are under a filter other than Git LFS, or that

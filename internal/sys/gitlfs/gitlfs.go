@@ -98,5 +98,13 @@ func (p Pointer) Store(root *os.Root, store string, content io.Reader) error {
 	if err := root.MkdirAll(path.Dir(name), 0o777); err != nil {
 		return err
 	}
-	return root.Rename(draft, name)
+	if err := root.Rename(draft, name); err != nil {
+		return err
+	}
+	dir, err := root.OpenFile(path.Dir(name), os.O_RDONLY|syscall.O_DIRECTORY, 0)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	return dir.Sync()
 }
