@@ -3,6 +3,7 @@
 package mesh
 
 import (
+	"encoding/json"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -132,4 +133,29 @@ func TestTheDemo(t *testing.T) {
 		t.Errorf("the demo failed: %v", err)
 	}
 	u.contains(string(out), "reserved 2 GPUs for team ml", `reason="mcp://cluster admits only callers with the label team=ml"`, `reason="this node was revoked"`, "is intact")
+}
+
+func TestAForkHasAMeshIdentityOfItsOwn(t *testing.T) {
+	u, o := newUser(t), newOrganisation(t)
+	u.ok(slices.Concat([]string{"create", "shell", "--name", "box"}, u.kitFlags(o, "agentmesh", o.Token("agent")))...)
+	who := func(name string) []string { return append([]string{"exec", name}, whoami...) }
+	identity := u.ok(who("box")...)
+	var stored struct{ Key string }
+	meshtest.Check(t, json.Unmarshal([]byte(u.ok("exec", "box", "--", "sh", "-c", "cat ~/.agentmesh/identity.json")), &stored))
+
+	u.ok("fork", "box", "bare")
+	if said, status := u.run(who("bare")...); status == 0 {
+		t.Errorf("a fork without a token is in the mesh: %s", said)
+	}
+	u.kitFlags(o, "agentmesh", o.Token("agent"))
+	u.ok("fork", "box", "joined", "--kit-args-file", "agentmesh-kit-args")
+	own := u.ok(who("joined")...)
+	if u.contains(own, " agent site=laptop,team=ml"); own == identity || u.ok(who("box")...) != identity {
+		t.Errorf("the fork is %q, and its origin was %q", own, identity)
+	}
+	for name, want := range map[string]int{"box": 0, "bare": 1, "joined": 1} {
+		if said, status := u.run("exec", "-u", "root", name, "--", "grep", "-rlF", "-D", "skip", "-e", stored.Key, "/home", "/root", "/tmp", "/etc"); status != want {
+			t.Errorf("looking for the origin's key in %s ended with %d: %s", name, status, said)
+		}
+	}
 }
