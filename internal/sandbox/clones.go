@@ -15,6 +15,7 @@ import (
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/home"
 	"github.com/agentbox/agentbox/internal/sandbox/clone"
+	"github.com/agentbox/agentbox/internal/sandbox/hide"
 	"github.com/agentbox/agentbox/internal/sandbox/workspace"
 	"github.com/agentbox/agentbox/internal/sys/gitrepo"
 	"github.com/agentbox/agentbox/internal/sys/removeall"
@@ -151,7 +152,7 @@ func (k *Kept) makeClone(ctx context.Context, pool *agentbox.Pool, r *record, to
 	if err := removeall.Tree(dir); err != nil { // one that a crash left unfinished
 		return err
 	}
-	return clone.New(ctx, pool, top, dir, r.Kits.Hidden)
+	return clone.New(ctx, pool, k.store.Host.Dirs, top, dir, hide.Rules{Always: r.Kits.Hidden})
 }
 
 // planClones decides which of the change's folders are clones, and refuses to withdraw a clone with unapplied work.
@@ -171,7 +172,7 @@ func (u *update) withdrawnClones() []string {
 
 func (u *update) checkWithdrawnClones(ctx context.Context) error {
 	for _, top := range u.withdrawnClones() {
-		if work, err := u.unapplied(ctx, u.before, top); err != nil {
+		if work, _, err := u.unapplied(ctx, u.before, top); err != nil {
 			return err
 		} else if work != "" {
 			return fault.Hint(fmt.Errorf("sandbox %s keeps its clone of %s, for its %w: %s", u.Name, top, ErrUnapplied, work),

@@ -72,7 +72,7 @@ type Removal struct {
 func (k *Kept) Remove(ctx context.Context, how Removal) error {
 	// A refusal should leave a sandbox running, but only a stopped one's work is final.
 	if !how.Force && supervisor.Running(k.Dir()) {
-		if err := k.checkApplied(ctx); err != nil {
+		if _, err := k.checkApplied(ctx); err != nil {
 			return err
 		}
 	}
@@ -96,8 +96,12 @@ func (k *Kept) removeStopped(ctx context.Context, how Removal) error {
 			fmt.Sprintf("look at it with `agentbox exec %[1]s`, or drop it with `agentbox rm --force %[1]s`", k.Name))
 	}
 	if !how.Force {
-		if err := k.checkApplied(ctx); err != nil {
+		notes, err := k.checkApplied(ctx)
+		if err != nil {
 			return err
+		}
+		for _, note := range notes {
+			k.store.notef("%s", note)
 		}
 	}
 	for _, name := range clonesIn(k.Dir()) {
@@ -202,10 +206,11 @@ func (k *Kept) removeIfAbandoned(ctx context.Context) {
 }
 
 // checkApplied returns ErrUnapplied if the sandbox has, or may have, work that the user does not.
-func (k *Kept) checkApplied(ctx context.Context) error {
+// Otherwise the notes name what else goes with it.
+func (k *Kept) checkApplied(ctx context.Context) (notes []string, _ error) {
 	r, err := k.load()
 	if len(clonesIn(k.Dir())) == 0 || !k.everBooted() || err == nil && (r.Removing || r.Origin != nil) {
-		return nil
+		return nil, nil
 	}
 	var unapplied []string
 	if err != nil {
@@ -213,9 +218,13 @@ func (k *Kept) checkApplied(ctx context.Context) error {
 	}
 	tops := cloneTops(r.Folders)
 	for _, top := range tops {
-		switch work, err := k.unapplied(ctx, r, top); {
+		work, ignored, err := k.unapplied(ctx, r, top)
+		if ignored != "" {
+			notes = append(notes, fmt.Sprintf("The clone of %s goes with its %s.", top, ignored))
+		}
+		switch {
 		case err != nil:
-			return err
+			return nil, err
 		case work != "" && len(tops) > 1:
 			unapplied = append(unapplied, work+" in "+top)
 		case work != "":
@@ -223,9 +232,9 @@ func (k *Kept) checkApplied(ctx context.Context) error {
 		}
 	}
 	if len(unapplied) == 0 {
-		return nil
+		return notes, nil
 	}
-	return fault.Hint(fmt.Errorf("sandbox %s is kept, for its %w: %s", k.Name, ErrUnapplied, strings.Join(unapplied, ", ")),
+	return nil, fault.Hint(fmt.Errorf("sandbox %s is kept, for its %w: %s", k.Name, ErrUnapplied, strings.Join(unapplied, ", ")),
 		fmt.Sprintf("see it with `agentbox diff %[1]s`, take it with `agentbox apply %[1]s`, or remove it anyway with `agentbox rm --force %[1]s`", k.Name))
 }
 

@@ -17,7 +17,7 @@ func (k *Kept) reuse(ctx context.Context, o *opening, stored *record) (*Session,
 			fmt.Sprintf("give this one another --name, change that one with `agentbox set %[1]s`, or remove it with `agentbox rm %[1]s`", k.Name))
 	}
 	if tops := cloneTops(stored.Folders); len(tops) > 0 {
-		k.store.notef("Sandbox %s has the clone of %s, without your later changes. For a new one, give another --name.",
+		k.store.notef("Sandbox %s has the clone of %s, without your later changes. `agentbox sync %[1]s` brings your commits in.",
 			k.Name, stored.Created.Local().Format("2006-01-02 15:04"))
 	}
 	u := &update{Kept: k, change: o.lasting(), visit: &o.visit, selection: o.kits}

@@ -9,9 +9,14 @@ import (
 	"github.com/agentbox/agentbox/internal/sandbox/clone"
 )
 
-// Review calls use with the work in each of the sandbox's clones, in the order of
-// [Kept.Clones], until that fails. Every clone stays open until Review returns.
-func (k *Kept) Review(ctx context.Context, use func(*agentbox.Pool, *clone.Clone, clone.Review) error) error {
+// Work is an open clone, and what is in it.
+type Work struct {
+	Clone  *clone.Clone
+	Review clone.Review
+}
+
+// Review calls use with the work in all the sandbox's clones, in the order of [Kept.Clones].
+func (k *Kept) Review(ctx context.Context, use func(*agentbox.Pool, []Work) error) error {
 	if err := k.awaitRestore(ctx); err != nil {
 		return err
 	}
@@ -26,8 +31,9 @@ func (k *Kept) Review(ctx context.Context, use func(*agentbox.Pool, *clone.Clone
 	return k.review(ctx, r, tops, use)
 }
 
-func (k *Kept) review(ctx context.Context, r *record, tops []string, use func(*agentbox.Pool, *clone.Clone, clone.Review) error) error {
+func (k *Kept) review(ctx context.Context, r *record, tops []string, use func(*agentbox.Pool, []Work) error) error {
 	return k.store.withPool(ctx, r.Provider, func(pool *agentbox.Pool) error {
+		var works []Work
 		for _, top := range tops {
 			clone, err := clone.Open(ctx, k.path(r.cloneName(top)))
 			if err != nil {
@@ -39,30 +45,28 @@ func (k *Kept) review(ctx context.Context, r *record, tops []string, use func(*a
 			if done(); err != nil {
 				return err
 			}
-			if err := use(pool, clone, review); err != nil {
-				return err
-			}
+			works = append(works, Work{clone, review})
 		}
-		return nil
+		return use(pool, works)
 	})
 }
 
 // unapplied describes the work that the clone of top has, or may have, and the user does not.
-// It returns "" if there is none.
-func (k *Kept) unapplied(ctx context.Context, r *record, top string) (work string, _ error) {
+// It returns "" if there is none. ignored names its new files that git ignores.
+func (k *Kept) unapplied(ctx context.Context, r *record, top string) (work, ignored string, _ error) {
 	if !k.has(r.cloneName(top)) {
-		return "", nil
+		return "", "", nil
 	}
-	err := k.review(ctx, r, []string{top}, func(_ *agentbox.Pool, _ *clone.Clone, review clone.Review) error {
-		work = review.Unapplied()
+	err := k.review(ctx, r, []string{top}, func(_ *agentbox.Pool, works []Work) error {
+		work, ignored = works[0].Review.Unapplied(), works[0].Review.IgnoredNote()
 		return nil
 	})
 	if ctx.Err() != nil {
-		return "", context.Cause(ctx)
+		return "", "", context.Cause(ctx)
 	} else if err != nil {
 		work = unknownWork(err)
 	}
-	return work, nil
+	return work, ignored, nil
 }
 
 func unknownWork(cause error) string { return fmt.Sprintf("it cannot be told how much (%v)", cause) }

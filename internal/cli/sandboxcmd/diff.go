@@ -5,11 +5,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/cli/console"
 	"github.com/agentbox/agentbox/internal/cli/options"
 	"github.com/agentbox/agentbox/internal/fault"
-	"github.com/agentbox/agentbox/internal/sandbox/clone"
 )
 
 func diffCommand(con *console.Console) *cobra.Command {
@@ -23,19 +21,7 @@ func diffCommand(con *console.Console) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return kept.Review(cmd.Context(), func(_ *agentbox.Pool, clone *clone.Clone, r clone.Review) error {
-				if asJSON {
-					return con.JSON(r)
-				}
-				defer warnRiskyChanges(con, r)
-				if names {
-					return listChanges(con, r.Changes)
-				}
-				if console.IsTerminal(con.Out) {
-					return clone.Diff(printable{con.Out}, r.Changes)
-				}
-				return clone.Diff(con.Out, r.Changes)
-			})
+			return diffClones(cmd.Context(), con, kept, asJSON, names)
 		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "list the changes as JSON")

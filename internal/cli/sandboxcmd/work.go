@@ -1,6 +1,7 @@
 package sandboxcmd
 
 import (
+	"context"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -9,7 +10,8 @@ import (
 	"github.com/agentbox/agentbox/internal/cli/console"
 	"github.com/agentbox/agentbox/internal/cli/options"
 	"github.com/agentbox/agentbox/internal/fault"
-	"github.com/agentbox/agentbox/internal/sandbox/clone"
+	"github.com/agentbox/agentbox/internal/sandbox"
+	"github.com/agentbox/agentbox/internal/sandbox/filetree"
 	"github.com/agentbox/agentbox/internal/sandbox/workspace"
 	"github.com/agentbox/agentbox/internal/sys/plural"
 )
@@ -32,29 +34,11 @@ func applyCommand(con *console.Console) *cobra.Command {
 			if branch == "" && cmd.Flags().Changed("branch") {
 				return fault.Inputf("--branch needs a name")
 			}
-			return kept.Review(ctx, func(pool *agentbox.Pool, clone *clone.Clone, r clone.Review) error {
+			return kept.Review(ctx, func(pool *agentbox.Pool, works []sandbox.Work) error {
 				if branch != "" {
-					left, err := clone.Branch(ctx, pool, r, branch, "Uncommitted work from sandbox "+kept.Name)
-					if err != nil {
-						return err
-					}
-					con.Notef("The work is on the branch %s.", branch)
-					for _, change := range left {
-						con.Warn(fmt.Errorf("%q is in a submodule or a nested repository, which a branch cannot carry", change.Path))
-					}
-				} else if err := clone.Apply(ctx, r); err != nil {
-					return fault.Hint(err, fmt.Sprintf("`agentbox apply %s --branch BRANCH` puts the work on a branch, for you to merge", kept.Name))
-				} else {
-					con.Notef("Applied %s to %s.", plural.Count(len(r.Changes), "change"), clone.Top())
-					if r.Commits > 0 {
-						con.Notef("To keep its %s too: agentbox apply %s --branch BRANCH", plural.Count(r.Commits, "commit"), kept.Name)
-					}
+					return branchClones(ctx, con, pool, kept, works, branch, asJSON)
 				}
-				if asJSON {
-					return con.JSON(r)
-				}
-				defer warnRiskyChanges(con, r)
-				return listChanges(con, r.Changes)
+				return applyClones(ctx, con, kept, works, asJSON)
 			})
 		},
 	}
@@ -71,22 +55,75 @@ func listChanges(con *console.Console, changes []workspace.Change) error {
 	return con.Table(rows)
 }
 
-// warnRiskyChanges points out what deserves a second look.
-func warnRiskyChanges(con *console.Console, r clone.Review) {
-	for _, change := range r.Changes {
-		if change.RunBy != "" {
-			con.Warn(fmt.Errorf("review %q: it is run or obeyed unasked, by %s", change.Path, change.RunBy))
+func diffClones(ctx context.Context, con *console.Console, kept *sandbox.Kept, asJSON, names bool) error {
+	return kept.Review(ctx, func(_ *agentbox.Pool, works []sandbox.Work) error {
+		report := reportOn(works)
+		if asJSON || names {
+			return report.print(con, asJSON)
 		}
-		if change.Conflict {
-			con.Warn(fmt.Errorf("you have changed %q too", change.Path))
+		defer report.warn(con)
+		out := con.Out
+		if console.IsTerminal(out) {
+			out = printable{out}
+		}
+		for _, work := range works {
+			if len(works) > 1 && len(work.Review.Changes) > 0 {
+				fmt.Fprintf(out, "# In %s\n", filetree.Quote(work.Clone.Top()))
+			}
+			if err := work.Clone.Diff(out, work.Review); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func applyClones(ctx context.Context, con *console.Console, kept *sandbox.Kept, works []sandbox.Work, asJSON bool) error {
+	failed := func(work sandbox.Work, err error) error {
+		if len(works) > 1 {
+			err = fmt.Errorf("in %s: %w", work.Clone.Top(), err)
+		}
+		return fault.Hint(err, fmt.Sprintf("`agentbox apply %s --branch BRANCH` puts the work on a branch, for you to merge", kept.Name))
+	}
+	for _, work := range works {
+		if err := work.Review.CheckConflicts(); err != nil {
+			return fmt.Errorf("nothing was applied: %w", failed(work, err))
 		}
 	}
-	if r.OtherCommits > 0 {
-		con.Warn(fault.Hint(fmt.Errorf("left out: %s on the clone's other branches or tags, or in its stash", plural.Count(r.OtherCommits, "commit")),
-			"check them out in the sandbox, and apply again"))
+	for _, work := range works {
+		if err := work.Clone.Apply(ctx, work.Review); err != nil {
+			return failed(work, fmt.Errorf("nothing was applied: %w", err))
+		}
+		con.Notef("Applied %s to %s.", plural.Count(len(work.Review.Changes), "change"), work.Clone.Top())
 	}
-	if r.Worktrees > 0 {
-		con.Warn(fault.Hint(fmt.Errorf("left out: what is not committed in %s outside the clone", plural.Count(r.Worktrees, "worktree")),
-			"commit it in the sandbox, and run `git worktree remove` there"))
+	report := reportOn(works)
+	if report.Commits > 0 {
+		con.Notef("To keep its %s too: agentbox apply %s --branch BRANCH", plural.Count(report.Commits, "commit"), kept.Name)
 	}
+	return report.print(con, asJSON)
+}
+
+func branchClones(ctx context.Context, con *console.Console, pool *agentbox.Pool, kept *sandbox.Kept, works []sandbox.Work, name string, asJSON bool) error {
+	report := reportOn(works)
+	report.Branch, report.Changes, report.Commits = name, []changeIn{}, 0
+	for _, work := range works {
+		top := work.Clone.Top()
+		if len(works) > 1 && !work.Clone.HasWork(work.Review, name) {
+			continue
+		}
+		branch, err := work.Clone.Branch(ctx, pool, work.Review, name, "Uncommitted work from sandbox "+kept.Name)
+		if err != nil {
+			return fmt.Errorf("in %s: %w", top, err)
+		}
+		con.Notef("The work is on the branch %s in %s.", name, top)
+		report.Changes, report.Commits = append(report.Changes, changesIn(top, branch.Changes)...), report.Commits+branch.Commits
+		for _, left := range branch.LeftOut {
+			report.LeftOut = append(report.LeftOut, leftOutIn{left, top})
+			con.Warn(fmt.Errorf("left out: %q %s", report.name(top, left.Path), left.Reason))
+		}
+	}
+	if len(report.LeftOut) > 0 {
+		con.Notef("`agentbox apply %s` brings what was left out into your working tree.", kept.Name)
+	}
+	return report.print(con, asJSON)
 }

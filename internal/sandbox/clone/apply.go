@@ -2,93 +2,73 @@ package clone
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"maps"
 	"os"
-	"path"
+	"slices"
 	"strings"
 
 	"github.com/agentbox/agentbox/internal/sandbox/filetree"
 )
 
-// Apply makes the reviewed changes in the user's tree: all of them, or none.
-func (c *Clone) Apply(ctx context.Context, r Review) error {
-	j, from := filetree.NewJournal(), filetree.Versions{}
+// maxApplies is how many are remembered, to tell whether the user has reverted them.
+const maxApplies = 20
+
+// CheckConflicts returns an error that names the files in which the user's changes and the sandbox's cannot be merged.
+func (r Review) CheckConflicts() error {
 	var conflicts []string
 	for _, change := range r.Changes {
-		if from[change.Path], j.Files[change.Path] = r.from[change.Path], r.to[change.Path]; change.Conflict {
-			conflicts = append(conflicts, filetree.Quote(change.Path))
+		if change.Conflict {
+			conflicts = append(conflicts, change.Path)
 		}
 	}
 	if len(conflicts) > 0 {
-		return fmt.Errorf("nothing was applied: %w: %s", filetree.ErrConflict, strings.Join(conflicts[:min(len(conflicts), 20)], ", "))
+		return fmt.Errorf("%w: %s", filetree.ErrConflict, NameSome(conflicts))
 	}
-	c.state.Applying = j
-	err := filetree.WithRoot(c.Top(), func(user *os.Root) error {
-		a := filetree.Applier{User: user, Journal: j}
-		for _, step := range []func() error{
-			func() error {
-				if err := c.syncTree(); err != nil {
-					return err
-				}
-				return c.save()
-			},
-			func() error {
-				return filetree.WithRoot(c.path("tree"), func(tree *os.Root) error { return a.Stage(ctx, filetree.From(tree), 0) })
-			},
-			func() error { j.Staged = true; return c.save() },
-			func() error { return a.Swap(from) },
-			func() error { return c.commit(r) },
-		} {
-			filetree.Interrupt()
-			if err := step(); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-	if filetree.Interrupt(); err != nil {
-		err = fmt.Errorf("nothing was applied: %w", err)
-	}
-	return errors.Join(err, c.cleanUpApply())
-}
-
-// commit records that the user has the reviewed work. From then on there is nothing to undo.
-func (c *Clone) commit(r Review) error {
-	next := *c
-	next.state.Applying = &filetree.Journal{Staging: c.state.Applying.Staging}
-	next.state.Base, next.state.Taken = maps.Clone(c.state.Base), append(c.state.Taken, r.head...)
-	maps.Copy(next.state.Base, r.agreed)
-	maps.Copy(next.state.Base, c.state.Applying.Files)
-	maps.DeleteFunc(next.state.Base, func(_ string, v filetree.Version) bool { return v == "" })
-	if err := next.save(); err != nil {
-		return err
-	}
-	*c = next
 	return nil
 }
 
-// cleanUpApply undoes an apply that was not committed, removes its staging folder, and clears
-// the journal.
-func (c *Clone) cleanUpApply() error {
-	j := c.state.Applying
-	err := filetree.WithRoot(c.Top(), func(user *os.Root) error {
-		a := filetree.Applier{User: user, Journal: j}
-		if j.Staged {
-			if err := a.Undo(); err != nil {
-				return err
-			}
-			j.Staged = false
-			if err := c.save(); err != nil {
-				return err
-			}
-		}
-		return a.RemoveStaging()
-	})
-	if top, gone := os.Lstat(c.Top()); err != nil && gone == nil && top.IsDir() {
-		return fmt.Errorf("undo an unfinished apply, whose files are in %s: %w", path.Join(c.Top(), j.Staging), err)
+// NameSome lists the first names, for a message.
+func NameSome(names []string) string {
+	const most = 20
+	var quoted []string
+	for _, name := range names[:min(len(names), most)] {
+		quoted = append(quoted, filetree.Quote(name))
 	}
-	c.state.Applying = nil
-	return c.save()
+	if len(names) > most {
+		quoted = append(quoted, fmt.Sprintf("and %d more", len(names)-most))
+	}
+	return strings.Join(quoted, ", ")
+}
+
+// Apply makes the reviewed changes in the user's tree: all of them, or none.
+func (c *Clone) Apply(ctx context.Context, r Review) error {
+	if err := r.CheckConflicts(); err != nil {
+		return err
+	}
+	next := c.state
+	next.Base, next.Start, next.Branched = copied(next.Base), copied(next.Start), copied(next.Branched)
+	next.Taken = union(next.Taken, []string{r.head})
+	done, taken := applied{Base: filetree.Versions{}, From: filetree.Versions{}, To: filetree.Versions{}}, filetree.Versions{}
+	for name, f := range r.files {
+		next.setBase(name, f.agents, c.state.start(name))
+		delete(next.Branched, name)
+		if taken[name] = f.agents; f.result() != f.users {
+			done.Base[name], done.From[name], done.To[name] = f.base.Version, f.users, f.result()
+		}
+	}
+	if len(done.To) > 0 {
+		done.Tips = c.usersTips()
+		next.Applies = append(slices.Clone(next.Applies[max(0, len(next.Applies)+1-maxApplies):]), done)
+	}
+	if err := c.keepFiles(taken); err != nil {
+		return err
+	}
+	return filetree.WithRoot(c.path("tree"), func(tree *os.Root) error {
+		return c.change(ctx, false, done.From, done.To, func(name string, to *os.Root, slot string) (filetree.Version, error) {
+			if merged := r.files[name].merged; merged != nil {
+				return writeSide(to, slot, *merged)
+			}
+			return filetree.From(tree)(name, to, slot)
+		}, next)
+	})
 }

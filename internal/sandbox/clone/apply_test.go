@@ -56,7 +56,7 @@ func readFiles(dir string) files {
 // worked returns a clone of a tree with the files before, which a sandbox has changed to
 // after.
 func worked(t *testing.T, before, after files) *Clone {
-	c := &Clone{dir: t.TempDir(), state: state{Version: cloneFormat, Top: t.TempDir()}}
+	c := &Clone{dir: t.TempDir(), state: state{Version: cloneFormat, Top: t.TempDir(), Repositories: []repository{{Dir: ".", History: "0"}}}}
 	before.write(t, c.Top())
 	after.write(t, c.path("tree"))
 	files{"objects/0": ""}.write(t, c.dir)
@@ -89,7 +89,8 @@ func scanAll(t *testing.T, dir string) (found filetree.Versions) {
 }
 
 func reviewed(t *testing.T, c *Clone) (r Review) {
-	if err := c.compare(t.Context(), scanAll(t, c.path("tree")), &r); err != nil {
+	r.now = scanAll(t, c.path("tree"))
+	if err := c.compare(t.Context(), nil, &r); err != nil {
 		t.Fatal(err)
 	}
 	return r

@@ -6,9 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
+	"maps"
 	"slices"
-	"strings"
+	"time"
 
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/fault"
@@ -16,90 +16,202 @@ import (
 	"github.com/agentbox/agentbox/internal/sandbox/gitbox"
 	"github.com/agentbox/agentbox/internal/sandbox/workspace"
 	"github.com/agentbox/agentbox/internal/sys/atomicfile"
-	"github.com/agentbox/agentbox/internal/sys/capture"
-	"github.com/agentbox/agentbox/internal/sys/gitrepo"
 )
 
-// tipScript prints a commit that holds all the clone's work: HEAD, or a new commit on top of
-// it with the uncommitted changes. It excludes nested repositories that are not submodules,
-// which git would add as a pointer to a commit that nobody has, or fail on.
-const tipScript = `
-	{ printf '.\0'; git ls-files -z --others --exclude-standard | sed -zn 's,.*/$,:(exclude\,literal)&,p'; } |
-		git -c core.sparseCheckout=false add --all --pathspec-from-file=- --pathspec-file-nul
-	tree=$(git write-tree)
-	head=$(git rev-parse --quiet --verify HEAD || true)
-	if [ -n "$head" ] && [ "$tree" = "$(git rev-parse "$head^{tree}")" ]; then echo "$head"; exit; fi
-	author=$(git log -1 --format='%an%n%ae' 2>/dev/null || printf 'agentbox\nagentbox@localhost')
-	git -c user.name="${author%$'\n'*}" -c user.email="${author#*$'\n'}" commit-tree --no-gpg-sign ${head:+-p "$head"} -m "$1" "$tree"`
+// A Branch is what was put on a branch of the user's.
+type Branch struct {
+	Tip string `json:"tip"`
+	// Changes are all that the branch changes in the commit that the work is based on, and Commits
+	// counts the commits that do so.
+	Changes []workspace.Change `json:"changes"`
+	Commits int                `json:"commits"`
+	LeftOut []LeftOut          `json:"left_out,omitempty"`
+}
 
-// branchScript stores a pack, which git checks for names such as .git, and
-// then makes or advances the branch $1, to the commit $2.
-const branchScript = `
-	[ "$(git check-ref-format --branch "$1" 2>/dev/null)" = "$1" ] || { echo "that is no name for a branch" >&2; exit 1; }
-	old=$(git rev-parse --quiet --verify "refs/heads/$1" || true)
-	if git worktree list --porcelain | grep -xF "branch refs/heads/$1" >/dev/null; then echo "the branch is checked out" >&2; exit 1; fi
-	git index-pack --strict --stdin >/dev/null
-	git rev-list --quiet --objects "$2" --not --all
-	if [ -n "$old" ] && ! git merge-base --is-ancestor "$old" "$2"; then echo "the branch exists, with other commits" >&2; exit 1; fi
-	git update-ref -m "agentbox apply" "refs/heads/$1" "$2" "$old"`
+// ErrNoWork means that there is nothing to put on a branch.
+var ErrNoWork = fault.Exit(fault.StatusNo, errors.New("the clone has no work that a branch can hold"))
 
-// Branch puts the clone's commits on a branch of the user's repository, with
-// one more for what is not committed, and leaves the working tree alone. It
-// returns the changes that a branch cannot carry: those inside submodules.
+// HasWork reports whether Branch has anything to put on that branch, or to take off it.
+func (c *Clone) HasWork(r Review, branch string) bool {
+	return len(r.files) > 0 || len(c.state.Start) > 0 || r.head != c.state.Repositories[0].Head || len(c.state.Branches[branch]) > 0
+}
+
+// Branch puts the agent's commits on a branch of the user's repository, with one more for what
+// is not committed, and leaves the working tree alone. It replaces what it put on that branch before.
 //
 // The commits pass from a sandbox that has only the clone to one that has only
 // the user's repository, so the clone's settings never get to run on that.
-func (c *Clone) Branch(ctx context.Context, pool *agentbox.Pool, r Review, branch, message string) (left []workspace.Change, err error) {
-	user, err := gitrepo.At(c.Top())
+func (c *Clone) Branch(ctx context.Context, pool *agentbox.Pool, r Review, name, message string) (b Branch, err error) {
+	user, err := c.source(ctx, ".")
 	if err != nil {
-		return nil, err
+		return b, err
 	}
-	pack, err := os.CreateTemp(c.dir, "pack")
+	pack, err := c.tempFile()
 	if err != nil {
-		return nil, err
+		return b, err
 	}
 	defer pack.Close()
-	os.Remove(pack.Name())
-	tip, err := c.export(ctx, pool, message, pack)
-	if err != nil {
-		return nil, fmt.Errorf("read the clone's commits: %w", err)
-	}
-	if err := withGit(ctx, pool, c.Top(), sourceMounts(user, agentbox.ReadWrite), func(g gitbox.Git) error {
-		command := g.Command(".", branchScript, branch, tip)
-		command.Stdin = io.NewSectionReader(pack, 0, filetree.MaxFile)
-		result, err := g.Runner.Run(ctx, command)
-		return cmp.Or(err, fault.Input(result.Err()))
+	var held filetree.Versions
+	if err := c.inTree(ctx, pool, agentbox.CopyOnWrite, func(box gitbox.Git) error {
+		g := gitIn(box, ".").raw()
+		result, err := c.export(ctx, g, user, r, message)
+		if err != nil {
+			return err
+		}
+		if b.Tip = result.id; b.Tip == "" {
+			return ErrNoWork
+		}
+		if held, b.LeftOut, err = c.sortChanges(ctx, g, r, result); err != nil {
+			return err
+		}
+		return g.pack(ctx, b.Tip, c.state.Origin, pack)
 	}); err != nil {
-		return nil, fmt.Errorf("make branch %s: %w", branch, err)
+		return b, fmt.Errorf("read the clone's commits: %w", err)
+	}
+	if err := c.inUsers(ctx, pool, agentbox.ReadWrite, func(box gitbox.Git) error {
+		return c.receive(ctx, gitIn(box, "."), user, name, &b, io.NewSectionReader(pack, 0, filetree.MaxFile))
+	}); err != nil {
+		return b, fmt.Errorf("make branch %s: %w", name, err)
 	}
 	// Git does not sync a ref, and from here on `agentbox rm` considers the work safe.
 	if err := atomicfile.SyncFS(user.Common); err != nil {
-		return nil, fmt.Errorf("make branch %s: %w", branch, err)
+		return b, fmt.Errorf("make branch %s: %w", name, err)
 	}
-
-	c.state.Taken, c.state.Branched = append(c.state.Taken, r.head...), filetree.Versions{}
-	for _, change := range r.Changes {
-		if slices.ContainsFunc(r.repositories[1:], func(dir string) bool { return inside(dir, change.Path) }) {
-			left = append(left, change)
-		} else {
-			c.state.Branched[change.Path] = r.to[change.Path]
-		}
+	c.state.Taken, c.state.Branched, c.state.BranchedAt = union(c.state.Taken, []string{r.head}), held, b.Tip
+	if err := c.keepFiles(held); err != nil {
+		return b, err
 	}
-	return left, c.save()
+	if err := c.save(); err != nil {
+		return b, err
+	}
+	c.dropUnusedContents()
+	return b, nil
 }
 
-// export writes a pack of what the user lacks of the clone's work, and returns the commit at its tip.
-func (c *Clone) export(ctx context.Context, pool *agentbox.Pool, message string, pack io.Writer) (tip string, err error) {
-	err = withGit(ctx, pool, c.Top(), Mounts(c.dir, c.Top(), agentbox.CopyOnWrite), func(g gitbox.Git) error {
-		tips, err := g.Hashes(ctx, nil, tipScript, message)
-		if err != nil || len(tips) != 1 {
-			return cmp.Or(err, errors.New("there is no commit"))
+// treeScript prints the tree of the working files. It reads those that git must look at even if
+// it was told not to. It excludes nested repositories that are not submodules, which git would
+// add as a pointer to a commit that nobody has, or fail on.
+const treeScript = `export LC_ALL=C
+	sort -zu | comm -z -12 - <(git ls-files -z -v | sed -zn 's/^[a-zS] //p' | sort -zu) >~/unwatched
+	for flag in --no-assume-unchanged --no-skip-worktree; do git update-index $flag -z --stdin <~/unwatched; done
+	{ printf '.\0'; git ls-files -z --others --exclude-standard | sed -zn 's,.*/$,:(exclude\,literal)&,p'; } |
+		git -c core.sparseCheckout=false -c core.safecrlf=false add --all --pathspec-from-file=- --pathspec-file-nul
+	git write-tree`
+
+// export returns the commit that holds all the agent's work, and nothing else.
+func (c *Clone) export(ctx context.Context, g git, user source, r Review, message string) (rewritten, error) {
+	var written []string
+	for name, v := range r.now {
+		if v != c.state.start(name) {
+			written = append(written, name)
 		}
-		tip = tips[0]
-		command := g.Command(".", `{ echo "$1"; sed 's/^/^/'; } | git rev-list --ignore-missing --objects --stdin | git pack-objects --quiet --stdout`, tip)
-		command.Stdin, command.Stdout = strings.NewReader(strings.Join(c.state.Origin, "\n")), capture.AtMost(pack, filetree.MaxFile)
-		result, err := g.Runner.Run(ctx, command)
-		return cmp.Or(err, result.Err())
-	})
-	return tip, err
+	}
+	tree, err := g.hash(ctx, terminated(written, "\x00"), treeScript)
+	if err != nil {
+		return rewritten{}, err
+	}
+	if content := tree + " " + r.head; c.state.Uncommitted.Content != content {
+		c.state.Uncommitted = dated{content, time.Now()}
+	}
+	w := &rewriter{c: c, git: g, repo: c.state.Repositories[0], source: &user}
+	if w.uncommitted, err = g.writeCommit(ctx, identityIn(user.config), c.state.Uncommitted.Time, message, tree, r.head); err != nil {
+		return rewritten{}, err
+	}
+	return w.rewrite(ctx, w.uncommitted)
+}
+
+// sortChanges returns the files whose changes a commit holds, and the others.
+func (c *Clone) sortChanges(ctx context.Context, g git, r Review, result rewritten) (held filetree.Versions, left []LeftOut, _ error) {
+	tree, err := g.tree(ctx, result.id)
+	if err != nil {
+		return nil, nil, err
+	}
+	held = filetree.Versions{}
+	for _, name := range union(c.changedSinceBase(r.now), slices.Collect(maps.Keys(c.state.Start))) {
+		reason := result.replaced[name].reason
+		switch {
+		case r.now[name] == c.state.start(name):
+			continue
+		case slices.ContainsFunc(r.repositories[1:], func(dir string) bool { return inside(dir, name) }):
+			reason = isNested
+		case reason == "" && (c.state.Marks[name] == included || r.now[name] != "" && !tree[name].isBlob()):
+			reason = isIgnored
+		}
+		if reason == "" {
+			held[name] = r.now[name]
+		} else {
+			left = append(left, LeftOut{name, reason})
+		}
+	}
+	return held, left, nil
+}
+
+// branchScript prints the commit of the branch $1, if that may be moved at all.
+const branchScript = `
+	[ "$(git check-ref-format --branch "$1" 2>/dev/null)" = "$1" ] || { echo "that is no name for a branch" >&2; exit 1; }
+	if git worktree list --porcelain | grep -xF "branch refs/heads/$1" >/dev/null; then echo "the branch is checked out" >&2; exit 1; fi
+	git rev-parse --quiet --verify "refs/heads/$1" || true`
+
+// receive takes b.Tip into the user's repository, moves the branch there, and fills in the rest of b.
+func (c *Clone) receive(ctx context.Context, g git, user source, name string, b *Branch, pack io.Reader) error {
+	old, err := g.hash(ctx, "", branchScript, name)
+	if err != nil {
+		return fault.Input(err)
+	}
+	in := gitbox.Incoming{Pack: pack, Tips: []string{b.Tip}, Repo: user.Repo, Config: user.config}
+	if c.isOwnFolder(".git") {
+		in.GitDir = c.path("tree/.git")
+	}
+	refused, err := g.box.Import(ctx, in)
+	if err := cmp.Or(err, refused[b.Tip]); err != nil {
+		return err
+	}
+	if err := c.describeBranch(ctx, g, b); err != nil || old == b.Tip {
+		return err
+	}
+	if old != "" && !slices.Contains(c.state.Branches[name], old) {
+		if advances, err := g.isAncestor(ctx, old, b.Tip); err != nil {
+			return err
+		} else if !advances {
+			return fault.Hint(fault.Inputf("the branch exists, with other commits"), "name another branch")
+		}
+	}
+	// Stored first, so that the next run knows the commit for its own whenever this one ends.
+	c.state.Branches = copied(c.state.Branches)
+	c.state.Branches[name] = []string{b.Tip}
+	if old != "" {
+		c.state.Branches[name] = []string{old, b.Tip}
+	}
+	if err := c.save(); err != nil {
+		return err
+	}
+	_, err = g.run(ctx, terminated(identityIn(user.config), "\x00"), exportVariables+`git update-ref -m "agentbox apply" "refs/heads/$1" "$2" "$3"`, name, b.Tip, old)
+	return fault.Input(err)
+}
+
+// describeBranch reads what a branch holds from the user's repository, where the clone has no say.
+func (c *Clone) describeBranch(ctx context.Context, g git, b *Branch) error {
+	commits, err := g.commits(ctx, b.Tip, c.state.Origin)
+	if b.Commits, b.Changes = len(commits), []workspace.Change{}; err != nil || len(commits) == 0 {
+		return err
+	}
+	line, err := g.commits(ctx, b.Tip, c.state.Origin, "--first-parent")
+	if err != nil {
+		return err
+	}
+	base, head := cmp.Or(line[0].parents...), c.state.Repositories[0].Head
+	// After a sync by a merge, the work began before the user's commit and yet has it.
+	merged, err := g.run(ctx, "", `if git merge-base --is-ancestor "$1" "$2" && git merge-base --is-ancestor "$2" "$3"; then echo yes; fi 2>/dev/null`, base, head, b.Tip)
+	if err != nil {
+		return err
+	} else if merged != "" {
+		base = head
+	}
+	changes, err := g.compare(ctx, base, b.Tip)
+	for _, name := range slices.Sorted(maps.Keys(changes)) {
+		change := changeOf(name, changes[name].old != entry{}, changes[name].new != entry{})
+		change.Branched = true
+		b.Changes = append(b.Changes, change)
+	}
+	return err
 }

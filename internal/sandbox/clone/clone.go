@@ -16,21 +16,23 @@ import (
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/sandbox/filetree"
+	"github.com/agentbox/agentbox/internal/sandbox/gitbox"
 	"github.com/agentbox/agentbox/internal/sandbox/workspace"
 	"github.com/agentbox/agentbox/internal/sys/atomicfile"
 	"github.com/agentbox/agentbox/internal/sys/filelock"
+	"github.com/agentbox/agentbox/internal/sys/gitrepo"
 )
 
-const (
-	cloneFormat = 1
-	// objectsTarget is where the history that a clone started with is mounted in a sandbox.
-	objectsTarget = "/mnt/agentbox-history"
-)
+// objectsTarget is where the user's history is mounted in a sandbox.
+const objectsTarget = "/mnt/agentbox-history"
 
 // A Clone is a private copy of a repository. Its folder holds:
 //
 //	tree/       the working files and .git, which the sandbox changes
 //	objects/N/  the history of the repository and of each submodule, read-only
+//	contents/   what a merge needs of the files that no commit holds, by hash
+//	scratch/    what a sync is about to put in tree
+//	lfs.json    where the user's Git LFS objects are, if they have any
 //	clone.json  the state
 //
 // One process at a time has it open.
@@ -40,22 +42,7 @@ type Clone struct {
 	state state
 }
 
-type state struct {
-	Version int    `json:"version"`
-	Top     string `json:"top"` // of the user's working tree
-	// Base is what the clone and the user's tree last had in common.
-	Base filetree.Versions `json:"base"`
-	// Branched are the changes that have been saved on a branch of the user's.
-	Branched filetree.Versions `json:"branched,omitempty"`
-	// Origin are the commits that the user had when the clone was made. Taken are those whose
-	// work has been applied or branched since.
-	Origin []string `json:"origin,omitempty"`
-	Taken  []string `json:"taken,omitempty"`
-	// Applying is set while the user's tree may be half changed.
-	Applying *filetree.Journal `json:"applying,omitempty"`
-}
-
-// Open opens the clone in dir, and first undoes an apply that a crash cut short.
+// Open opens the clone in dir, and first undoes an apply or a sync that a crash cut short.
 func Open(ctx context.Context, dir string) (*Clone, error) {
 	lock, err := filelock.Lock(ctx, filepath.Join(dir, "lock"))
 	if err != nil {
@@ -66,11 +53,11 @@ func Open(ctx context.Context, dir string) (*Clone, error) {
 	if err == nil {
 		err = json.Unmarshal(data, &c.state)
 	}
-	if err == nil && c.state.Version != cloneFormat {
+	if err == nil && (c.state.Version < 1 || c.state.Version > cloneFormat) {
 		err = fault.Hint(fmt.Errorf("format %d is not known", c.state.Version), "upgrade agentbox")
 	}
 	if err == nil && c.state.Applying != nil {
-		err = c.cleanUpApply()
+		err = c.cleanUp()
 	}
 	if err != nil {
 		c.Close()
@@ -88,10 +75,10 @@ func (c *Clone) Top() string { return c.state.Top }
 // Mounts returns the mounts that show the clone in dir where the working tree at top
 // would be.
 func Mounts(dir, top string, access agentbox.Access) []agentbox.Mount {
-	return []agentbox.Mount{
+	return append([]agentbox.Mount{
 		{Source: filepath.Join(dir, "tree"), Target: workspace.Target(top), Access: access},
 		{Source: filepath.Join(dir, "objects"), Target: historyTarget(dir), Access: agentbox.ReadOnly},
-	}
+	}, lfsMounts(dir)...)
 }
 
 // historyTarget returns where the objects of the clone in dir are mounted. The clones of one
@@ -116,10 +103,21 @@ func (c *Clone) path(name string) string { return filepath.Join(c.dir, name) }
 // the clone's files, and the next apply would do the same to the user's.
 func (c *Clone) syncTree() error { return atomicfile.SyncFS(c.dir) }
 
-func (c *Clone) save() error {
-	data, err := json.Marshal(c.state)
+// inTree calls work with a throwaway sandbox that has the clone.
+func (c *Clone) inTree(ctx context.Context, pool *agentbox.Pool, access agentbox.Access, work func(gitbox.Git) error) error {
+	return gitbox.With(ctx, pool, workspace.Target(c.Top()), Mounts(c.dir, c.Top(), access), work)
+}
+
+// inUsers calls work with a throwaway sandbox that has the user's working tree read-only, their
+// git folder with that access, and nothing that the clone's sandbox wrote.
+func (c *Clone) inUsers(ctx context.Context, pool *agentbox.Pool, access agentbox.Access, work func(gitbox.Git) error) error {
+	user, err := gitrepo.At(c.Top())
 	if err != nil {
 		return err
 	}
-	return atomicfile.Write(c.path("clone.json"), data, 0o600)
+	return gitbox.With(ctx, pool, workspace.Target(c.Top()), []agentbox.Mount{
+		{Source: user.Top, Target: workspace.Target(user.Top), Access: agentbox.ReadOnly},
+		{Source: user.Common, Target: workspace.Target(user.Common), Access: access},
+		{Source: c.path("objects"), Target: historyTarget(c.dir), Access: agentbox.ReadOnly},
+	}, work)
 }

@@ -1,172 +1,220 @@
 package clone
 
 import (
-	"cmp"
 	"context"
-	_ "embed"
 	"fmt"
-	"io/fs"
+	"maps"
 	"os"
-	"os/exec"
 	"path"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/agentbox/agentbox"
-	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/home"
 	"github.com/agentbox/agentbox/internal/sandbox/filetree"
 	"github.com/agentbox/agentbox/internal/sandbox/gitbox"
-	"github.com/agentbox/agentbox/internal/sandbox/workspace"
-	"github.com/agentbox/agentbox/internal/sys/archive"
+	"github.com/agentbox/agentbox/internal/sandbox/gitfilter"
+	"github.com/agentbox/agentbox/internal/sandbox/hide"
+	"github.com/agentbox/agentbox/internal/sandbox/livegit"
 	"github.com/agentbox/agentbox/internal/sys/gitrepo"
 )
 
-//go:embed clone.sh
-var cloneScript string
-
-// New copies the working tree that contains folder to the new folder dir. The copy has
-// the uncommitted work, but not the files that git ignores or that are listed in hidden.
-func New(ctx context.Context, pool *agentbox.Pool, folder, dir string, hidden []string) error {
-	source, err := gitrepo.Find(folder)
-	if err != nil {
-		return err
-	}
-	c := &Clone{dir: dir, state: state{Version: cloneFormat, Top: source.Top}}
-	for _, name := range []string{"tree", "objects"} {
-		if err := os.MkdirAll(c.path(name), 0o755); err != nil {
-			return err
-		}
-	}
-	const into = "/mnt/agentbox-clone"
-	mounts := append(sourceMounts(source, agentbox.ReadOnly), agentbox.Mount{Source: c.path("tree"), Target: into, Access: agentbox.ReadWrite})
-	err = withGit(ctx, pool, source.Top, mounts, func(g gitbox.Git) error { return c.fill(ctx, g, source, into, hidden) })
-	if err == nil {
-		err = c.syncTree()
-	}
-	if err != nil {
-		return fmt.Errorf("clone %s: %w", source.Top, err)
+// New copies the working tree at top to the new folder dir. The copy has the uncommitted work.
+// It lacks the files that git ignores, unless the rules include them, and those that they hide.
+func New(ctx context.Context, pool *agentbox.Pool, dirs home.Dirs, top, dir string, asked hide.Rules) error {
+	c := &Clone{dir: dir, state: state{Version: cloneFormat, Top: top, Rules: rules(asked), Staged: byName{}}}
+	if err := c.fill(ctx, pool, dirs); err != nil {
+		return fmt.Errorf("clone %s: %w", top, err)
 	}
 	return c.save()
 }
 
-// sourceMounts returns the mounts of the user's repository: the working tree read-only, and
-// the git folder with that access.
-func sourceMounts(source gitrepo.Repo, access agentbox.Access) []agentbox.Mount {
-	return []agentbox.Mount{
-		{Source: source.Top, Target: workspace.Target(source.Top), Access: agentbox.ReadOnly},
-		{Source: source.Common, Target: workspace.Target(source.Common), Access: access},
-	}
+// survey is what a clone of the user's tree would have at the moment.
+type survey struct {
+	listing
+	sources []source
+	marks   byName
 }
 
-func (c *Clone) fill(ctx context.Context, g gitbox.Git, source gitrepo.Repo, into string, hidden []string) error {
-	if _, err := g.Run(ctx, "/", globalIgnores(ctx), `mkdir -p ~/.config/git; cat >~/.config/git/ignore`); err != nil {
+func (c *Clone) survey(ctx context.Context, dirs home.Dirs) (s survey, err error) {
+	if err := filetree.WithRoot(c.Top(), func(user *os.Root) (err error) {
+		s.listing, err = listUsers(ctx, user)
+		return err
+	}); err != nil {
+		return s, err
+	}
+	var repos []gitrepo.Repo
+	for _, dir := range s.repositories {
+		from, err := c.source(ctx, dir)
+		if err != nil {
+			return s, err
+		}
+		if repos = append(repos, from.Repo); !inside(c.Top(), from.Common) && !inside(repos[0].Common, from.Common) {
+			return s, fmt.Errorf("the repository in %q: its git folder %s is outside the repository", dir, from.Common)
+		}
+		s.sources = append(s.sources, from)
+	}
+	include, leaveOut, err := hide.Included(ctx, dirs, c.Top(), repos, hide.Rules(c.state.Rules))
+	if err != nil {
+		return s, err
+	}
+	s.marks = byName{}
+	for _, name := range include {
+		name = strings.TrimPrefix(name, c.Top()+"/")
+		if _, listed := slices.BinarySearch(s.files, name); !listed && filetree.IsWorkingFile(name) {
+			s.marks[name] = included
+		}
+	}
+	for _, name := range leaveOut {
+		s.marks[strings.TrimPrefix(name, c.Top()+"/")] = hidden
+	}
+	s.files = slices.DeleteFunc(slices.AppendSeq(s.files, maps.Keys(s.marks)), func(name string) bool { return s.marks[name] == hidden })
+	return s, nil
+}
+
+func (c *Clone) fill(ctx context.Context, pool *agentbox.Pool, dirs home.Dirs) error {
+	s, err := c.survey(ctx, dirs)
+	if err != nil {
 		return err
 	}
-	return filetree.WithRoot(source.Top, func(user *os.Root) error {
-		files, repositories, err := list(ctx, g, user)
-		if err != nil {
-			return err
+	c.state.Marks = s.marks
+	if err := os.MkdirAll(c.path("tree"), 0o755); err != nil {
+		return err
+	}
+	copying, copyCtx := errgroup.WithContext(ctx)
+	copying.Go(func() error { return c.copyFiles(copyCtx, s) })
+	copying.Go(func() error {
+		for i, from := range s.sources {
+			if err := c.copyGitDir(from, strconv.Itoa(i)); err != nil {
+				return fmt.Errorf("the repository in %q: %w", from.dir, err)
+			}
 		}
-		files = slices.DeleteFunc(files, func(name string) bool { return slices.Contains(hidden, filepath.Join(source.Top, name)) })
-		if c.state.Origin, err = g.Hashes(ctx, nil, `for dir; do git -C "$dir" rev-list --no-walk --all; done`, repositories...); err != nil {
-			return err
-		}
-		group, ctx := errgroup.WithContext(ctx)
-		group.Go(func() error {
-			return filetree.WithRoot(c.path("tree"), func(tree *os.Root) (err error) {
-				c.state.Base, err = filetree.Scan(ctx, user, files, tree)
+		return c.installFilters(copyCtx, s.sources, s.marks)
+	})
+	if err := copying.Wait(); err != nil {
+		return err
+	}
+	// Most of a sync is waiting for the disk, so the first runs beside git.
+	var syncing errgroup.Group
+	syncing.Go(c.syncTree)
+	syncing.Go(func() error {
+		return c.inTree(ctx, pool, agentbox.ReadWrite, func(box gitbox.Git) error { return c.recordUncommitted(ctx, box, s) })
+	})
+	if err := syncing.Wait(); err != nil {
+		return err
+	}
+	return c.syncTree()
+}
+
+func (c *Clone) copyFiles(ctx context.Context, s survey) error {
+	return filetree.WithRoot(c.Top(), func(user *os.Root) error {
+		return filetree.WithRoot(c.path("tree"), func(tree *os.Root) (err error) {
+			if c.state.Base, err = filetree.Scan(ctx, user, s.files, tree); err != nil {
 				return err
-			})
-		})
-		group.Go(func() error {
-			for i, dir := range repositories {
-				if err := c.copyGitDir(ctx, g, source, dir, path.Join(into, dir), strconv.Itoa(i)); err != nil {
-					return fmt.Errorf("the repository in %q: %w", dir, err)
+			}
+			// A submodule that is not checked out is an empty folder, without which it counts as deleted.
+			for _, name := range s.submodules {
+				if info, err := user.Lstat(name); err == nil && info.IsDir() {
+					if err := tree.MkdirAll(name, 0o755); err != nil {
+						return err
+					}
 				}
 			}
 			return nil
 		})
-		return group.Wait()
 	})
 }
 
-// copyGitDir gives the repository in dir a git folder in the clone, and stores its history under name.
-func (c *Clone) copyGitDir(ctx context.Context, g gitbox.Git, source gitrepo.Repo, dir, into, name string) error {
-	nested, err := gitrepo.At(filepath.Join(source.Top, dir))
+// copyGitDir gives a repository a git folder in the clone, and stores its history under that name.
+func (c *Clone) copyGitDir(from source, history string) error {
+	gitDir := filepath.Join(c.path("tree"), from.dir, ".git")
+	if err := livegit.Make(from.Repo, from.config, gitDir, path.Join(historyTarget(c.dir), history)); err != nil {
+		return err
+	}
+	refs, err := gitrepo.ReadRefs(gitrepo.Repo{GitDir: gitDir, Common: gitDir})
 	if err != nil {
 		return err
 	}
-	if !inside(source.Top, nested.Common) && !inside(source.Common, nested.Common) {
-		return fmt.Errorf("its git folder %s is outside the repository", nested.Common)
-	}
-	if err := linkObjects(nested, filepath.Join(c.path("objects"), name)); err != nil {
-		return err
-	}
-	_, err = g.Run(ctx, dir, nil, cloneScript, into, path.Join(historyTarget(c.dir), name))
-	return err
+	c.state.Origin = union(c.state.Origin, tipsOf(refs))
+	c.state.Repositories = append(c.state.Repositories, repository{from.dir, history, refs.Resolve("HEAD"), branchOf(refs)})
+	// After the refs, so that all they lead to is there.
+	return linkObjects(from.Repo, filepath.Join(c.path("objects"), history))
 }
 
-// linkObjects hard-links a repository's objects, so that they cost no time or space and
-// survive its garbage collection. That is safe only because no sandbox can write to them.
-func linkObjects(source gitrepo.Repo, to string) error {
-	from, err := source.Objects()
-	if err != nil {
-		return err
+func tipsOf(refs gitrepo.Refs) []string {
+	return slices.DeleteFunc(slices.Collect(maps.Values(refs)), func(value string) bool { return !gitrepo.IsHash(value) })
+}
+
+// branchOf returns the ref that is checked out, or "".
+func branchOf(refs gitrepo.Refs) string {
+	if branch, ok := strings.CutPrefix(refs["HEAD"], "ref: "); ok {
+		return branch
 	}
-	if borrowed, _ := os.Lstat(filepath.Join(from, "info", "alternates")); borrowed != nil && borrowed.Size() > 0 {
-		return fault.Hint(fault.Inputf("it borrows objects from another repository"),
-			"run `git repack -a -d` there, and delete .git/objects/info/alternates")
+	return ""
+}
+
+// isUnderWay reports whether a merge, pick or rebase has been begun in a git folder.
+func isUnderWay(gitDir string) bool {
+	return slices.ContainsFunc([]string{"MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply"}, func(name string) bool {
+		_, err := os.Lstat(filepath.Join(gitDir, name))
+		return err == nil
+	})
+}
+
+// skipScript reads names, and has git take those that it tracks to be unchanged.
+const skipScript = `export LC_ALL=C; sort -zu | comm -z -12 - <(git ls-files -z | sort -zu) | git update-index --skip-worktree -z --stdin`
+
+// differingScript prints the tracked files whose content the index may not have: those that are
+// changed, that git is told not to look at, or, with an argument, that are under a filter.
+const differingScript = `git diff -z --name-only --no-renames --ignore-submodules
+	git ls-files -z -v | sed -zn 's/^[a-zS] //p'
+	[ -z "$1" ] || git ls-files -z ':(exclude,attr:!filter)' ':(exclude,attr:filter=lfs)'`
+
+// recordUncommitted notes what the user has staged, keeps the content that their commits do not
+// have, and keeps git from taking hidden files for deleted.
+func (c *Clone) recordUncommitted(ctx context.Context, box gitbox.Git, s survey) error {
+	names, unseen := slices.Clone(s.untracked), map[string][]string{}
+	for name, mark := range s.marks {
+		if repo, rest := c.state.repositoryOf(name); mark == hidden {
+			unseen[repo.Dir] = append(unseen[repo.Dir], rest)
+		}
+		names = append(names, name)
 	}
-	if err := os.Mkdir(to, 0o755); err != nil {
-		return err
-	}
-	return filetree.WithRoot(from, func(objects *os.Root) error {
-		return filetree.WithRoot(to, func(copies *os.Root) error {
-			return archive.Walk(objects, func(parent *os.Root, name string, info fs.FileInfo) error {
-				switch {
-				case name == "info":
-					return fs.SkipDir
-				case info.IsDir():
-					return copies.Mkdir(name, 0o755)
-				case !info.Mode().IsRegular():
-					return nil
-				}
-				readable := info.Mode()&0o004 != 0 || int(info.Sys().(*syscall.Stat_t).Uid) == os.Geteuid()
-				if readable && hardLink(info, filepath.Join(from, name), filepath.Join(to, name)) {
-					return nil
-				}
-				_, err := filetree.CopyEntry(parent, info.Name(), copies, name)
+	for _, from := range s.sources {
+		g := gitIn(box, from.dir).raw()
+		if len(unseen[from.dir]) > 0 {
+			if _, err := g.run(ctx, terminated(unseen[from.dir], "\x00"), skipScript); err != nil {
 				return err
-			})
-		})
-	})
-}
-
-// hardLink makes a hard link. It reports false if that fails, or if it turns out to be another
-// file than expected.
-func hardLink(expected fs.FileInfo, from, to string) bool {
-	if os.Link(from, to) != nil {
-		return false
+			}
+		}
+		differing, err := g.records(ctx, "", differingScript, strings.Join(gitfilter.DriversIn(from.config).Named(gitfilter.Crypt, gitfilter.Other), " "))
+		if err != nil {
+			return err
+		}
+		staged, err := g.staged(ctx)
+		if err != nil {
+			return err
+		}
+		begun := isUnderWay(from.GitDir)
+		for name, d := range staged {
+			differing, name = append(differing, name), path.Join(from.dir, name)
+			if c.state.Staged[name] = d.new.id; begun && c.state.Marks[name] == "" {
+				c.state.Marks[name] = underWay
+			}
+		}
+		for _, name := range differing {
+			names = append(names, path.Join(from.dir, name))
+		}
 	}
-	if made, err := os.Lstat(to); err == nil && os.SameFile(made, expected) {
-		return true
+	files := filetree.Versions{}
+	for _, name := range names {
+		if v := c.state.Base[name]; v != "" {
+			files[name] = v
+		}
 	}
-	os.Remove(to)
-	return false
-}
-
-// globalIgnores returns the patterns that the user's git ignores everywhere.
-func globalIgnores(ctx context.Context) []string {
-	ask := exec.CommandContext(ctx, "git", "config", "--global", "--includes", "--type=path", "core.excludesFile")
-	ask.Dir = "/" // outside any repository
-	named, _ := ask.Output()
-	user, _ := os.UserHomeDir()
-	usual := filepath.Join(cmp.Or(os.Getenv("XDG_CONFIG_HOME"), filepath.Join(user, ".config")), "git", "ignore")
-	patterns, _ := os.ReadFile(cmp.Or(strings.TrimSpace(string(named)), usual))
-	return []string{string(patterns)}
+	return c.keepFiles(files)
 }

@@ -51,7 +51,7 @@ func TestNamesThatClimbOutAreNeitherShownNorApplied(t *testing.T) {
 		t.Fatal(err)
 	}
 	var patch bytes.Buffer
-	if err := c.Diff(&patch, r.Changes); err != nil || len(r.Changes) != 1 || !strings.Contains(patch.String(), "+work") {
+	if err := c.Diff(&patch, r); err != nil || len(r.Changes) != 1 || !strings.Contains(patch.String(), "+work") {
 		t.Errorf("got %v, and\n%s", err, &patch)
 	}
 	if err := c.Apply(t.Context(), r); err != nil || !maps.Equal(readFiles(c.Top()), files{"a": "old", "new": "work"}) {

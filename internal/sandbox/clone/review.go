@@ -6,136 +6,221 @@ import (
 	"maps"
 	"os"
 	"slices"
-	"strings"
 
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/sandbox/filetree"
 	"github.com/agentbox/agentbox/internal/sandbox/gitbox"
 	"github.com/agentbox/agentbox/internal/sandbox/workspace"
-	"github.com/agentbox/agentbox/internal/sys/gitrepo"
 	"github.com/agentbox/agentbox/internal/sys/plural"
 )
 
 // A Review is the work in a clone that the user does not have.
 type Review struct {
-	Changes []workspace.Change `json:"changes"`
-	// Commits counts the new commits that the clone's HEAD leads to, and
-	// OtherCommits those of its other branches, tags and worktrees, and its stash.
-	Commits      int `json:"commits"`
-	OtherCommits int `json:"other_commits"`
+	// Changes are the files that Apply would change.
+	Changes []workspace.Change
+	// Commits counts the new commits that the clone's HEAD leads to. OtherCommits counts those of
+	// its other branches, tags and worktrees, its stash, and detached HEADs that it has left.
+	// NestedCommits counts those in submodules and other repositories inside it. None counts
+	// what has been pushed.
+	Commits, OtherCommits, NestedCommits int
 	// Worktrees counts the git worktrees that the sandbox has made outside the clone, whose
 	// files no review sees.
-	Worktrees int `json:"worktrees"`
+	Worktrees int
+	// StagedOnly are the files whose staged content is neither committed nor in the file.
+	StagedOnly []string
+	// Ignored are the new files and folders that git ignores, except for dependency and build folders.
+	Ignored []string
 
-	head         []string // the clone's HEAD, unless it has no commit
+	head         string // the clone's HEAD, if it has a commit
 	repositories []string
-	from, to     filetree.Versions // the user's files, and the clone's
-	agreed       filetree.Versions // changes that the user's tree has too
+	now          filetree.Versions // all the clone's files
+	files        map[string]*file  // those that the sandbox has changed, also if the user's tree has the change
 }
+
+// A file is one that the sandbox has changed.
+type file struct {
+	base          filetree.Side // its text is read only for a merge
+	users, agents filetree.Version
+	merged        *filetree.Side
+	reverted      bool
+}
+
+// result returns the version that an apply gives the user.
+func (f *file) result() filetree.Version {
+	if f.merged != nil {
+		return f.merged.Version
+	}
+	return f.agents
+}
+
+// diverged reports whether both sides have changed the file, differently.
+func (f *file) diverged() bool { return f.users != f.base.Version && f.users != f.agents }
 
 // Unapplied describes what would be lost with the clone, or returns "".
 func (r Review) Unapplied() string {
-	if n := len(slices.DeleteFunc(slices.Clone(r.Changes), func(c workspace.Change) bool { return c.Branched })); n > 0 {
-		return plural.Count(n, "changed file")
-	}
+	unsaved := slices.DeleteFunc(slices.Clone(r.Changes), func(c workspace.Change) bool { return c.Branched || c.Pushed })
 	switch {
+	case len(unsaved) > 0 && !slices.ContainsFunc(unsaved, func(c workspace.Change) bool { return !c.Reverted }):
+		return plural.Count(len(unsaved), "changed file") + " that you applied and then reverted"
+	case len(unsaved) > 0:
+		return plural.Count(len(unsaved), "changed file")
 	case r.Commits > 0:
 		return plural.Count(r.Commits, "commit")
 	case r.OtherCommits > 0:
-		return plural.Count(r.OtherCommits, "commit") + " on other branches"
+		return plural.Count(r.OtherCommits, "commit") + " on other branches or a detached HEAD"
+	case r.NestedCommits > 0:
+		return plural.Count(r.NestedCommits, "commit") + " in submodules or nested repositories"
+	case len(r.StagedOnly) > 0:
+		return "content that is only staged, of " + NameSome(r.StagedOnly)
 	case r.Worktrees > 0:
 		return plural.Count(r.Worktrees, "worktree") + " outside the clone"
 	}
 	return ""
 }
 
+// IgnoredNote names the new files that git ignores, or returns "".
+func (r Review) IgnoredNote() string {
+	if len(r.Ignored) == 0 {
+		return ""
+	}
+	return "new files that git ignores: " + NameSome(r.Ignored)
+}
+
 // Review compares the clone with what it started from, and with the user's tree.
-// Git, in a sandbox, only says which new files count: what is compared, shown
-// and applied are the bytes that the host reads.
+// Git on the clone only says which new files count and what is pushed: what is
+// compared, shown and applied are the bytes that the host reads.
 func (c *Clone) Review(ctx context.Context, pool *agentbox.Pool) (r Review, err error) {
-	var now filetree.Versions
+	var pushed map[string]bool
 	err = filetree.WithRoot(c.path("tree"), func(tree *os.Root) error {
-		var files []string
-		if err := withGit(ctx, pool, c.Top(), Mounts(c.dir, c.Top(), agentbox.ReadOnly), func(g gitbox.Git) (err error) {
-			if files, r.repositories, err = list(ctx, g, tree); err != nil {
+		return c.inTree(ctx, pool, agentbox.ReadOnly, func(box gitbox.Git) error {
+			l, err := listClone(ctx, box, tree)
+			if err != nil {
 				return err
 			}
-			return c.history(ctx, g, &r)
-		}); err != nil {
+			r.repositories = l.repositories
+			if r.now, err = filetree.Scan(ctx, tree, union(l.files, slices.Collect(maps.Keys(c.state.Base))), nil); err != nil {
+				return err
+			}
+			if err := c.upgrade(ctx, box, tree, r); err != nil {
+				return err
+			}
+			if err := c.findOtherWork(ctx, box, &r); err != nil {
+				return err
+			}
+			pushed, err = c.findPushed(ctx, box, r)
 			return err
-		}
-		files = slices.AppendSeq(slices.DeleteFunc(files, c.inBase), maps.Keys(c.state.Base))
-		now, err = filetree.Scan(ctx, tree, files, nil)
-		return err
+		})
 	})
 	if err == nil {
-		err = c.compare(ctx, now, &r)
+		err = c.compare(ctx, pool, &r)
 	}
 	if err != nil {
 		return r, fmt.Errorf("read the clone's changes: %w", err)
 	}
+	for i, change := range r.Changes {
+		r.Changes[i].Pushed = pushed[change.Path]
+	}
 	return r, nil
 }
 
-// historyScript reads the commits that the user has had, and prints a Review's counts and
-// HEAD. Its arguments are the nested repositories, whose HEADs are reviewed as files. Tags
-// that came with a fetch do not count as work.
-const historyScript = `
-	known=$(sed 's/^/^/')
-	new() { git rev-list --ignore-missing --stdin "$@" <<<"$known"; }
-	head=$(git rev-parse --quiet --verify HEAD || true)
-	new $head | wc -l
-	{
-		new --branches ${head:+^$head}; new --all --not --remotes $head
-		for dir; do (cd "./$dir"; new --all --not --remotes $head $(git rev-parse --quiet --verify HEAD)); done
-	} | sort -u | wc -l
-	git worktree list --porcelain | sed -n '/^prunable/p' | wc -l
-	echo "$head"`
+// changedSinceBase returns the names of the files that the sandbox has changed since the last apply.
+func (c *Clone) changedSinceBase(now filetree.Versions) (names []string) {
+	for _, side := range []filetree.Versions{now, c.state.Base} {
+		for name := range side {
+			if now[name] != c.state.Base[name] {
+				names = append(names, name)
+			}
+		}
+	}
+	return union(names)
+}
 
-func (c *Clone) history(ctx context.Context, g gitbox.Git, r *Review) error {
-	out, err := g.Run(ctx, ".", slices.Concat(c.state.Origin, c.state.Taken), historyScript, r.repositories[1:]...)
+// compare fills in the changes from r.now. It starts a sandbox only if the user has changed the same files.
+func (c *Clone) compare(ctx context.Context, pool *agentbox.Pool, r *Review) error {
+	r.Changes, r.files = []workspace.Change{}, map[string]*file{}
+	names := c.changedSinceBase(r.now)
+	if isFolder(c.Top()) {
+		names = union(names, c.appliedNames())
+	}
+	if len(names) == 0 {
+		return nil
+	}
+	users, err := scanIn(ctx, c.Top(), names)
 	if err != nil {
 		return err
 	}
-	fields := strings.Fields(out)
-	if _, err = fmt.Sscan(out, &r.Commits, &r.OtherCommits, &r.Worktrees); err == nil && len(fields) > 3 {
-		r.head = fields[3:]
+	bases, err := c.findReverted(ctx, pool, users)
+	if err != nil {
+		return err
 	}
-	if err != nil || len(r.head) > 1 || len(r.head) == 1 && !gitrepo.IsHash(r.head[0]) {
-		return fmt.Errorf("git answered %.80q, which is no account of commits", out)
+	for _, name := range names {
+		base, reverted := bases[name]
+		if !reverted {
+			base = c.state.Base[name]
+		}
+		if branched, ok := c.state.Branched[name]; ok && branched == users[name] {
+			base = branched // the user has merged the branch
+		}
+		if r.now[name] != base || r.now[name] != c.state.Base[name] && r.now[name] == users[name] {
+			r.files[name] = &file{base: filetree.Side{Version: base}, users: users[name], agents: r.now[name], reverted: reverted}
+		}
+	}
+	if err := c.mergeDiverged(ctx, pool, r.files); err != nil {
+		return err
+	}
+	for _, name := range names {
+		if f := r.files[name]; f != nil && f.result() != f.users {
+			r.Changes = append(r.Changes, c.describe(name, f))
+		}
 	}
 	return nil
 }
 
-func (c *Clone) inBase(name string) bool { return c.state.Base[name] != "" }
-
-func (c *Clone) compare(ctx context.Context, now filetree.Versions, r *Review) error {
-	names := slices.Concat(slices.Collect(maps.Keys(now)), slices.Collect(maps.Keys(c.state.Base)))
-	names = slices.DeleteFunc(names, func(name string) bool { return now[name] == c.state.Base[name] })
-	slices.Sort(names)
-	names = slices.Compact(names)
-	r.Changes, r.agreed = []workspace.Change{}, filetree.Versions{}
-	if len(names) == 0 {
+func (c *Clone) mergeDiverged(ctx context.Context, pool *agentbox.Pool, files map[string]*file) error {
+	diverged := filetree.Versions{}
+	for name, f := range files {
+		if f.diverged() && f.base.Version != "" {
+			diverged[name] = f.base.Version
+		}
+	}
+	if len(diverged) == 0 {
 		return nil
 	}
-	return filetree.WithRoot(c.Top(), func(user *os.Root) error {
-		theirs, err := filetree.Scan(ctx, user, names, nil)
-		r.from, r.to = theirs, now
-		for _, name := range names {
-			change := workspace.Change{Path: name, Status: "modified", RunBy: workspace.RunBy(name)}
-			switch {
-			case r.from[name] == r.to[name]:
-				r.agreed[name] = r.to[name]
-				continue
-			case r.to[name] == "":
-				change.Status, change.RunBy = "deleted", ""
-			case !c.inBase(name):
-				change.Status = "added"
-			}
-			branched, known := c.state.Branched[name]
-			change.Conflict, change.Branched = r.from[name] != c.state.Base[name], known && branched == r.to[name]
-			r.Changes = append(r.Changes, change)
+	// The clone stays out of this sandbox, so that nothing in it can steer a merge.
+	mounts := []agentbox.Mount{{Source: c.path("objects"), Target: historyTarget(c.dir), Access: agentbox.ReadOnly}}
+	return gitbox.With(ctx, pool, historyTarget(c.dir), mounts, func(box gitbox.Git) error {
+		bases, err := c.recall(ctx, diverged, func(repo repository) git { return c.history(box, repo) })
+		if err != nil {
+			return err
 		}
-		return err
+		for name, base := range bases {
+			f := files[name]
+			merged, ok, err := c.mergeFile(ctx, box, name, base, f.users, f.agents)
+			if err != nil {
+				return err
+			}
+			if f.base = base; ok {
+				f.merged = &merged
+			}
+		}
+		return nil
 	})
+}
+
+func (c *Clone) describe(name string, f *file) workspace.Change {
+	change := changeOf(name, f.base.Version != "", f.agents != "")
+	branched, known := c.state.Branched[name]
+	change.Branched, change.Reverted = known && branched == f.agents, f.reverted
+	change.Merged, change.Conflict = f.merged != nil, f.diverged() && f.merged == nil
+	return change
+}
+
+func changeOf(name string, existed, exists bool) workspace.Change {
+	switch {
+	case !exists:
+		return workspace.Change{Path: name, Status: "deleted"}
+	case !existed:
+		return workspace.Change{Path: name, Status: "added", RunBy: workspace.RunBy(name)}
+	}
+	return workspace.Change{Path: name, Status: "modified", RunBy: workspace.RunBy(name)}
 }
