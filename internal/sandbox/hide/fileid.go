@@ -30,6 +30,11 @@ func madeAt(path string) time.Time {
 	return time.Unix(status.Ctim.Unix())
 }
 
+func isOurs(path string) bool {
+	var status unix.Stat_t
+	return unix.Lstat(path, &status) == nil && int(status.Uid) == unix.Geteuid()
+}
+
 // stampOf returns a text that changes with any change at or below path, or "" if it cannot tell.
 func stampOf(path string) string {
 	sum, count := sha256.New(), 0

@@ -75,9 +75,21 @@ func (t *workTree) tracks(path string) bool {
 // trackedIn returns the tracked files below dir.
 func (t *workTree) trackedIn(dir string) []string {
 	name := relative(t.repo.Top, dir)
+	if name == "" {
+		return t.tracked
+	}
 	from, _ := slices.BinarySearch(t.tracked, name+"/")
 	to, _ := slices.BinarySearch(t.tracked, name+string(rune('/'+1)))
 	return t.tracked[from:to]
+}
+
+// tracksIn returns a faster tracks for the names in one folder.
+func (t *workTree) tracksIn(dir string) func(name string) bool {
+	tracked, prefix := t.trackedIn(dir), len(dir)-len(t.repo.Top)
+	return func(name string) bool {
+		_, found := slices.BinarySearchFunc(tracked, name, func(path, name string) int { return strings.Compare(path[prefix:], name) })
+		return found
+	}
 }
 
 // ignores says of each path whether an ignore file matches it or a folder above it.

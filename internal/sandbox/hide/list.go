@@ -113,7 +113,7 @@ func (s *Set) listOnce(ctx context.Context, busy bool) (*listing, error) {
 		}
 	}
 	for path := range l.forced {
-		for dir := filepath.Dir(path); len(dir) > len(s.folder); dir = filepath.Dir(dir) {
+		for dir := filepath.Dir(path); len(dir) >= len(s.folder) && dir != "/"; dir = filepath.Dir(dir) {
 			l.above[dir] = true
 		}
 	}
@@ -194,6 +194,10 @@ func (l *lister) openTree(repo gitrepo.Repo, dir string) (*workTree, error) {
 
 // visitAll sorts a folder's entries, and reports whether a rule includes anything in it.
 func (l *lister) visitAll(dir string, entries []fs.DirEntry, in scope) (includes bool, _ error) {
+	if in.tree != nil && len(l.set.rules.globs) == 0 && !l.above[dir] { // then a tracked file needs no decision
+		tracks := in.tree.tracksIn(dir)
+		entries = slices.DeleteFunc(entries, func(e fs.DirEntry) bool { return e.Type().IsRegular() && e.Name() != ".gitignore" && tracks(e.Name()) })
+	}
 	paths, ignored := make([]string, len(entries)), make([]bool, len(entries))
 	var asked []string
 	var askedFor []int
@@ -421,10 +425,14 @@ func readDir(dir string) ([]fs.DirEntry, error) {
 	if len(dir) > maxPath {
 		return nil, syscall.ENAMETOOLONG
 	}
-	f, err := os.OpenFile(dir+"/.", os.O_RDONLY|syscall.O_DIRECTORY, 0)
-	if err != nil {
+	// Unlike os.Open, this does not offer each folder to the poller, which would double the system calls.
+	fd, err := syscall.Open(dir+"/.", syscall.O_RDONLY|syscall.O_DIRECTORY|syscall.O_CLOEXEC, 0)
+	if errors.Is(err, syscall.EINTR) {
+		return readDir(dir)
+	} else if err != nil {
 		return nil, err
 	}
+	f := os.NewFile(uintptr(fd), dir)
 	defer f.Close()
 	return f.ReadDir(-1)
 }

@@ -197,7 +197,8 @@ func (m *memory) search(dir string, lost map[fileID]string, thorough bool) {
 		lost[idOf(dir)] = dir
 	}
 	entries, err := readDir(dir)
-	if err != nil && !isGone(err) && thorough {
+	// A sandbox can move nothing into a folder that is closed to it and belongs to someone else.
+	if err != nil && !isGone(err) && thorough && (!errors.Is(err, fs.ErrPermission) || isOurs(dir)) {
 		m.unlisted = append(m.unlisted, dir)
 	}
 	for _, entry := range entries {

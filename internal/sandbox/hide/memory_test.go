@@ -49,7 +49,7 @@ func TestAFolderThatCannotBeListedIsHiddenWhole(t *testing.T) {
 		}
 		s.Close()
 	}
-	p.sh("mv " + deep + "/a c")
+	p.sh("mv " + deep + "/a c; rm -r node_modules")
 	if os.Geteuid() != 0 {
 		p.sh("chmod 0 c")
 		p.hides("", Rules{}, "c")

@@ -67,7 +67,7 @@ func TestAWriteToAStandInIsToldOnceAndKept(t *testing.T) {
 	p.written(s)
 	p.sh("echo A=2 >" + p.made(p.standIns().Empty(p.top+"/.env")).Source)
 	p.written(s, `\.env`)
-	p.sh("rm -r ../state/stand-ins; grep -qx A=2 " + keptFile + "; grep -q secret " + keptFolder + "/a/b; test -L " + keptFolder + "/link; grep -qx secret .env")
+	p.sh("chmod -R u+w ../state/stand-ins; rm -r ../state/stand-ins; grep -qx A=2 " + keptFile + "; grep -q secret " + keptFolder + "/a/b; test -L " + keptFolder + "/link; grep -qx secret .env")
 }
 
 func TestACopyFollowsTheHostUntilTheSandboxChangesIt(t *testing.T) {
