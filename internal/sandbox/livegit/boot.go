@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/sandbox/gitbox"
@@ -256,13 +257,16 @@ func (p *pass) updateSettings(ctx context.Context) error {
 			return errLocked
 		}
 		// A file that the sandbox has broken is of no use to it either, and must not stop every Sync.
-		const script = `git config --file config --list >/dev/null || exit 0
+		const script = `[ -f config ] && git config --file config --list >/dev/null || exit 0
 			for ((; $#; )); do
 				if [ "$1" = add ]; then git config --file config --add "$2" "$3"; else git config --file config --unset-all "$2" || [ $? = 5 ]; fi
 				shift 3
 			done`
 		err = gitbox.With(ctx, p.pool, boxPrivate, []agentbox.Mount{p.mount("git", boxPrivate, agentbox.ReadWrite)}, func(g gitbox.Git) error {
-			_, err := g.Run(context.WithoutCancel(ctx), ".", nil, "export GIT_DIR=/dev/null; "+script, args...)
+			// Cut short, git would leave its lock. It would wait for ever on a FIFO.
+			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
+			defer cancel()
+			_, err := g.Run(ctx, ".", nil, "export GIT_DIR=/dev/null; "+script, args...)
 			return err
 		})
 		if err != nil {
