@@ -20,7 +20,9 @@ const stockPath = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:
 
 // Environment returns what a user's commands start with, given the image's variables.
 func Environment(user string, image []string) []string {
-	return merge([]string{stockPath, "LANG=C.UTF-8"}, image, []string{"HOME=" + homeOf(user), "USER=" + user, "LOGNAME=" + user})
+	// A mounted subfolder of a repository is on another file system than the .git above it.
+	const findRepository = "GIT_DISCOVERY_ACROSS_FILESYSTEM=1"
+	return merge([]string{stockPath, "LANG=C.UTF-8", findRepository}, image, []string{"HOME=" + homeOf(user), "USER=" + user, "LOGNAME=" + user})
 }
 
 func homeOf(user string) string {

@@ -131,7 +131,7 @@ func TestCommitsThatCouldHarmTheUserAreHeldBack(t *testing.T) {
 		git switch -qc hidden; git add -f 'not [yet]'; git commit -qm hidden; git switch -q main
 		git switch -qc 'x;$(y)'; git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),new
 		printf '[submodule "new"]\npath = new\nignore = all\n' >.gitmodules; git add .gitmodules; git commit -qm link; git switch -q main
-		git tag main; git branch linked2 linked; git branch -qD linked; git branch linked/sub`)
+		git branch linked2 linked; git branch -qD linked; git branch linked/sub; git tag main`)
 	notes := r.sync(`"not [yet]", which is protected or hidden`, `".husky/pre-commit", which is protected`, "in the way", `adds the repository "new"`, "take its name", "deleted")
 	r.user("git branch -D linked2")
 	r.equal(r.user(state), before)
@@ -162,7 +162,7 @@ func TestARefusedCommitStaysInsideAndFailsFinish(t *testing.T) {
 }
 
 func TestNothingMovesUnderAUserWhoIsAtWork(t *testing.T) {
-	r := start(t, "git switch -qc other; commit a; git switch -q main; commit a c; git worktree add -q ../second")
+	r := start(t, "git switch -qc other; commit a; git switch -q main; commit c; commit a; git worktree add -q ../second")
 	before := r.user("git rev-parse main second")
 	r.inside("git switch -q second; commit d")
 	r.sync("another worktree")
@@ -248,7 +248,7 @@ func TestADestroyedGitFolderIsRebuilt(t *testing.T) {
 func TestLinksAndPipesInThePrivateFolderLeadNowhere(t *testing.T) {
 	r := start(t, "mkdir ../outside; echo safe >../outside/file")
 	outside := filepath.Join(r.root, "outside")
-	r.inside(`cd .git; rm -r index logs refs/tags; mkfifo index shallow MERGE_MSG; ln -s "` + outside + `" logs; ln -s "` + outside + `" refs/tags
+	r.inside(`cd .git; rm -rf index logs refs/tags; mkfifo index shallow MERGE_MSG; ln -s "` + outside + `" logs; ln -s "` + outside + `" refs/tags
 		ln -s "` + outside + `/file" agentbox.draft; ln -s "` + outside + `/file" agentbox.locks; mkdir -p worktrees/w; mkfifo worktrees/w/HEAD worktrees/w/index`)
 	r.user("commit c; git tag file")
 	r.sync()
