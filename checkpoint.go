@@ -33,7 +33,7 @@ type Checkpoint struct {
 	Expires time.Time `json:"expires,omitzero"`
 	// Lease is the ID of the sandbox's lease.
 	Lease string `json:"lease"`
-	// BeforeRestore, in a checkpoint that [Pool.Restore] took, is the ID of the one that it restored.
+	// BeforeRestore, in a checkpoint that a restore took, is the ID of the one that it restored.
 	BeforeRestore string `json:"before_restore,omitempty"`
 }
 
@@ -54,7 +54,11 @@ func (p *Pool) Checkpoint(ctx context.Context, keep, label string) (taken Checkp
 // Checkpoint is [Pool.Checkpoint] of any lease from [Pool.Acquire], kept or not. The
 // checkpoint outlasts the lease, and [Request.From] starts others from it. A lease
 // from [Join] returns [errors.ErrUnsupported].
-func (l *Lease) Checkpoint(ctx context.Context, label string) (taken Checkpoint, err error) {
+func (l *Lease) Checkpoint(ctx context.Context, label string) (Checkpoint, error) {
+	return l.checkpoint(ctx, Checkpoint{Label: label})
+}
+
+func (l *Lease) checkpoint(ctx context.Context, c Checkpoint) (taken Checkpoint, err error) {
 	t, owned := l.backend.(*ownedLease)
 	if !owned {
 		return taken, fault.Input(refusal{"only the pool that holds a lease can checkpoint it", errors.ErrUnsupported})
@@ -63,7 +67,7 @@ func (l *Lease) Checkpoint(ctx context.Context, label string) (taken Checkpoint,
 		if err := l.Err(); err != nil {
 			return err
 		}
-		taken, err = h.take(ctx, l.session.Load().Frozen, Checkpoint{Label: label}, t)
+		taken, err = h.take(ctx, l.session.Load().Frozen, c, t)
 		return err
 	})
 	return taken, t.pool.checkpointError("checkpoint lease "+l.ID(), err)

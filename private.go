@@ -65,6 +65,26 @@ func (p privateLease) Credentials(ctx context.Context) (bound map[string]gateway
 	return bound, err
 }
 
+// CheckpointBefore is [Lease.Checkpoint] for a caller that will restore the checkpoint
+// with that ID, which therefore never has to make room.
+func (p privateLease) CheckpointBefore(ctx context.Context, id string) (Checkpoint, error) {
+	return p.lease.checkpoint(ctx, Checkpoint{BeforeRestore: id})
+}
+
+// Network returns the sandbox's network as it stands, without OnDecision.
+func (p privateLease) Network(ctx context.Context) (network Network, err error) {
+	err = p.lease.withGateway("describe the network", func(g gateway.Controller) error {
+		status, err := g.Status(ctx)
+		s := status.Settings
+		network = Network{
+			Mode: NetworkMode(s.Mode), Allow: s.Allow, Deny: s.Deny, Hosts: s.Hosts,
+			Secrets: s.Secrets, Ports: s.Ports, Grants: s.Grants, Ceiling: s.Ceiling, Inherit: s.Inherit,
+		}
+		return err
+	})
+	return network, err
+}
+
 // Installing calls install while the Grants for installing hold in the place of
 // the others. When it returns, the connections that only they allowed are cut.
 func (p privateLease) Installing(ctx context.Context, install func() error) error {

@@ -31,8 +31,8 @@ const (
 // A checkpoint's ID starts like its sandbox's, so that finding it takes few reads.
 const checkpointIDLength, checkpointIDPrefix = 12, 4
 
-// take adds a checkpoint. If it comes before a restore, the same step restores.
-// The lease is nil unless this process has it.
+// take adds a checkpoint. The lease is nil unless this process has it. Without one,
+// a checkpoint that comes before a restore is stored in the same step that restores.
 func (h *history) take(ctx context.Context, still stillness, c Checkpoint, lease *ownedLease) (Checkpoint, error) {
 	if len(c.Label) > maxLabel || !utf8.ValidString(c.Label) || strings.ContainsFunc(c.Label, func(r rune) bool { return !unicode.IsGraphic(r) }) {
 		return Checkpoint{}, fault.Inputf("label %.40q: want printable text of at most %d bytes", c.Label, maxLabel)
@@ -58,7 +58,7 @@ func (h *history) take(ctx context.Context, still stillness, c Checkpoint, lease
 		c.Expires = c.Time.Add(keptAge)
 	}
 	h.Checkpoints, h.Base = append(h.Checkpoints, storedCheckpoint{c, files}), &files
-	if restored.ID != "" {
+	if restored.ID != "" && lease == nil {
 		h.Base, h.Pending = &restored.Files, true
 	}
 	if err := h.makeRoom(storedCheckpoint{c, files}); err != nil {

@@ -30,6 +30,7 @@ var suites = []suite{
 	{"density", density},
 	{"copy", copying},
 	{"clone", cloning},
+	{"checkpoint", checkpoints},
 	{"network", network},
 	{"kits", kits},
 	{"scale", scale},

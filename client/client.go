@@ -33,6 +33,8 @@ var (
 	ErrForbidden    = api.ErrForbidden
 	// ErrNoLease means that the lease has ended, never was, or is another token's.
 	ErrNoLease = api.ErrNoLease
+	// ErrNotFound means that the checkpoint has expired, never was, or is another token's.
+	ErrNotFound = api.ErrNotFound
 	// ErrBusy means that the same request may succeed in a moment.
 	ErrBusy = api.ErrBusy
 )

@@ -26,9 +26,14 @@ type (
 	Record = api.Record
 )
 
-// Acquire is Create and Open of a lease that Close releases.
+// Acquire is Create, or with the request's From Fork, and Open of a lease that Close releases.
 func (c *Client) Acquire(ctx context.Context, request agentbox.Request) (*agentbox.Lease, error) {
-	record, err := c.Create(ctx, Order{Request: request})
+	route, from := "/v1/leases", request.From
+	if request.From = ""; from != "" {
+		route = checkpointPath(from) + "/fork"
+	}
+	var record Record
+	err := c.Do(ctx, http.MethodPost, route, Order{Request: request}, &record)
 	if err != nil {
 		return nil, err
 	}

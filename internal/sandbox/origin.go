@@ -50,11 +50,8 @@ func (k *Kept) forgetOrigin(ctx context.Context, lease *agentbox.Lease, r *recor
 		}
 	}
 	root := lease.Runner().At("/", agentbox.Root)
-	if slices.ContainsFunc(shared, func(dir string) bool { return within(dir, meshFolder) || within(meshFolder, dir) }) {
-		return fmt.Errorf("a fork cannot share %s with its origin, since that holds a mesh node's key", meshFolder)
-	}
-	if err := root.Remove(ctx, meshFolder); err != nil {
-		return fmt.Errorf("remove the origin's mesh identity: %w", err)
+	if err := removeMeshIdentity(ctx, root, shared); err != nil {
+		return err
 	}
 	swap, err := k.store.placeholderSwap(r, lease.ID())
 	if err == nil && swap != nil {
@@ -62,6 +59,17 @@ func (k *Kept) forgetOrigin(ctx context.Context, lease *agentbox.Lease, r *recor
 	}
 	if err != nil {
 		return fmt.Errorf("replace the origin's placeholders: %w", err)
+	}
+	return nil
+}
+
+// removeMeshIdentity deletes the key of a mesh node, unless it is in one of the shared mounts.
+func removeMeshIdentity(ctx context.Context, root *agentbox.Runner, shared []string) error {
+	if slices.ContainsFunc(shared, func(dir string) bool { return within(dir, meshFolder) || within(meshFolder, dir) }) {
+		return fmt.Errorf("a fork cannot share %s with its origin, since that holds a mesh node's key", meshFolder)
+	}
+	if err := root.Remove(ctx, meshFolder); err != nil {
+		return fmt.Errorf("remove the origin's mesh identity: %w", err)
 	}
 	return nil
 }
@@ -86,11 +94,16 @@ func (s *Store) placeholderSwap(r *record, id string) (*strings.Replacer, error)
 	if len(names) == 0 {
 		return nil, nil
 	}
+	return swapOf(names, r.Origin.ID, id), nil
+}
+
+// swapOf returns what replaces the placeholders of one sandbox with those of another, by their IDs.
+func swapOf(names []string, from, to string) *strings.Replacer {
 	var pairs []string
 	for _, name := range names {
-		pairs = append(pairs, secret.Placeholder(r.Origin.ID, name), secret.Placeholder(id, name))
+		pairs = append(pairs, secret.Placeholder(from, name), secret.Placeholder(to, name))
 	}
-	return strings.NewReplacer(pairs...), nil
+	return strings.NewReplacer(pairs...)
 }
 
 // findScript lists the files that were written in the last $1 minutes, are smaller than $2

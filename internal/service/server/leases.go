@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -11,6 +12,7 @@ import (
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/home"
 	"github.com/agentbox/agentbox/internal/sandbox"
+	"github.com/agentbox/agentbox/internal/sandbox/workload"
 	"github.com/agentbox/agentbox/internal/service/server/api"
 )
 
@@ -28,8 +30,11 @@ type Lease struct {
 	*agentbox.Lease
 	admitted Record
 	notes    *notes
-	command  *api.Command // for the answer to its order
-	changing sync.Mutex   // its network
+	command  *api.Command       // for the answer to its order
+	order    *Order             // nil unless it was taken with one
+	kits     *workload.Bundle   // nil without any
+	files    sandbox.SavedFiles // what it started with
+	changing sync.Mutex         // its network
 }
 
 // Record describes the lease as it stands.
@@ -58,6 +63,8 @@ type Terms struct {
 
 	notes   *notes
 	command *api.Command
+	order   *Order
+	from    *start
 	// networkFromArgs keeps the lease's network out of the database.
 	networkFromArgs bool
 }
@@ -82,14 +89,24 @@ func (s *Server) Start(ctx context.Context, plan *sandbox.Plan, terms Terms) (*L
 		if terms.networkFromArgs || terms.Token.Name == Own().Name { // the server's own leases are never taken over
 			pending.network = agentbox.Network{Mode: agentbox.NetworkNone}
 		}
-		return pool.Acquire(context.WithValue(ctx, admissionKey{}, pending), request)
+		lease, err := pool.Acquire(context.WithValue(ctx, admissionKey{}, pending), request)
+		if err != nil || terms.from == nil {
+			return lease, err
+		}
+		if err := terms.from.Files.ForgetOrigin(ctx, lease, request.Mounts); err != nil {
+			return nil, errors.Join(err, lease.Release(context.WithoutCancel(ctx)))
+		}
+		return lease, nil
 	})
 	if err != nil {
 		s.metrics.leasesRefused.WithLabelValues(api.Describe(err).Code).Inc()
 		return nil, err
 	}
 	s.metrics.leaseStart.Observe(time.Since(began).Seconds())
-	lease := &Lease{Lease: instance.Lease, admitted: pending.admitted, notes: terms.notes, command: terms.command}
+	lease := &Lease{Lease: instance.Lease, admitted: pending.admitted, notes: terms.notes, command: terms.command, order: terms.order, kits: instance.Kits}
+	if terms.from != nil {
+		lease.files = terms.from.Files
+	}
 	s.hold(lease)
 	return lease, nil
 }
@@ -100,6 +117,9 @@ func (s *Server) applyTerms(request *agentbox.Request, terms Terms) error {
 		if err := terms.Adjust(request); err != nil {
 			return err
 		}
+	}
+	if terms.from != nil {
+		terms.from.apply(request)
 	}
 	if err := s.config.Limits.allow(request.Limits); err != nil {
 		return fmt.Errorf("%w: %w", api.ErrForbidden, err)
@@ -143,7 +163,7 @@ func (s *Server) hold(lease *Lease) {
 	s.Log.Info("lease started", "lease", lease.ID(), "token", lease.admitted.Token, "provider", lease.admitted.Provider)
 	go func() {
 		<-lease.Done()
-		s.held.Delete(lease.ID())
+		s.held.CompareAndDelete(lease.ID(), lease) // a restore may have taken its place
 		s.Log.Info("lease ended", "lease", lease.ID(), "why", lease.Err())
 		s.metrics.leasesEnded.WithLabelValues(api.Describe(lease.Err()).Code).Inc()
 	}()
@@ -153,10 +173,12 @@ func (s *Server) hold(lease *Lease) {
 // replica holds it, the error is one for [Server.Relay].
 func (s *Server) Find(ctx context.Context, token *Token, id string) (*Lease, error) {
 	missing := fmt.Errorf("lease %.40q: %w", id, api.ErrNoLease)
-	if held, ok := s.held.Load(id); ok {
-		if lease := held.(*Lease); token.sees(lease.admitted.Token) && lease.Err() == nil {
-			return lease, nil
-		}
+	held, ok := s.held.Load(id)
+	if lease, _ := held.(*Lease); ok && token.sees(lease.admitted.Token) && lease.Err() == nil {
+		return lease, nil
+	} else if owner, restoring := s.restoring.Load(id); restoring && token.sees(owner.(string)) {
+		return nil, errRestoring
+	} else if ok {
 		return nil, missing
 	}
 	if home.CheckName(id) != nil {

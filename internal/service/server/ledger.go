@@ -23,8 +23,8 @@ import (
 var migrations embed.FS
 
 // A ledger is an [agentbox.Store] in SQL. A lease's row names the replica that
-// has its claim. As no served lease is kept, and so no ID comes twice, a claim
-// needs no row before there is a record.
+// has its claim. An ID comes twice only in a restore, which the replica that
+// holds the lease does, so a claim needs no row before there is a record.
 type ledger struct {
 	db      *sqldb.DB
 	replica *replica.Replica
@@ -139,8 +139,7 @@ func (l *ledger) saveNetwork(ctx context.Context, id string, network agentbox.Ne
 func (c *claim) insert(ctx context.Context, info agentbox.LeaseInfo, admit func([]agentbox.LeaseInfo) error) error {
 	lease := row{Record: api.Record{LeaseInfo: info, Replica: c.replica.ID}}
 	err := c.db.Write(ctx, func(tx *sql.Tx) error {
-		// This row's lock puts the admissions of all replicas in a queue.
-		if _, err := tx.ExecContext(ctx, `UPDATE server_settings SET value = value WHERE name = 'owner'`); err != nil {
+		if err := lockAdmissions(ctx, tx); err != nil {
 			return err
 		}
 		others, err := selectRows(ctx, tx, "")
@@ -160,6 +159,12 @@ func (c *claim) insert(ctx context.Context, info agentbox.LeaseInfo, admit func(
 	if err == nil {
 		c.stored = &lease
 	}
+	return err
+}
+
+// lockAdmissions puts the admissions of all replicas in a queue, by one row's lock.
+func lockAdmissions(ctx context.Context, tx *sql.Tx) error {
+	_, err := tx.ExecContext(ctx, `UPDATE server_settings SET value = value WHERE name = 'owner'`)
 	return err
 }
 

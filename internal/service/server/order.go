@@ -27,13 +27,18 @@ func hasKits(o Order) bool {
 
 // Create takes a lease for a token, if the token may have all that the order asks for.
 func (s *Server) Create(ctx context.Context, token *Token, order Order) (*Lease, error) {
+	return s.create(ctx, token, order, nil)
+}
+
+// create is Create of a lease that starts from a checkpoint, unless from is nil.
+func (s *Server) create(ctx context.Context, token *Token, order Order, from *start) (*Lease, error) {
 	if err := checkOrder(order); err != nil {
 		return nil, err
 	}
 	if err := token.Permit(order); err != nil {
 		return nil, err
 	}
-	lease, err := s.fulfil(ctx, token, order)
+	lease, err := s.fulfil(ctx, token, order, from)
 	if err != nil && len(order.KitArgs)+len(order.Env) > 0 {
 		return nil, confidential{err}
 	}
@@ -46,7 +51,7 @@ func checkOrder(o Order) error {
 	case o.Keep != "":
 		return fault.Inputf("keep: a server keeps no sandbox beyond its lease")
 	case o.From != "" || o.Resume:
-		return fault.Hint(fault.Inputf("from, resume: an order names no checkpoint"), "send it to /v1/checkpoints/ID/fork")
+		return fault.Hint(fault.Inputf("from, resume: an order names no checkpoint"), "POST it to /v1/checkpoints/ID/fork")
 	case len(o.Kits) > maxKits || len(o.KitArgs) > maxKitArgs:
 		return fault.Inputf("kits, kit_args: an order has at most %d kits and %d args", maxKits, maxKitArgs)
 	case hasKits(o) && (image.Base != "" || len(image.Layers)+len(image.Env) > 0):
@@ -55,12 +60,15 @@ func checkOrder(o Order) error {
 	return nil
 }
 
-func (s *Server) fulfil(ctx context.Context, token *Token, order Order) (lease *Lease, err error) {
+func (s *Server) fulfil(ctx context.Context, token *Token, order Order, from *start) (lease *Lease, err error) {
 	pool, err := s.Pool(order.Provider)
 	if err != nil {
 		return nil, err
 	}
-	terms := Terms{Token: token, Provider: order.Provider, Metadata: order.Metadata, notes: &notes{}}
+	terms := Terms{Token: token, Provider: order.Provider, Metadata: order.Metadata, notes: &notes{}, order: new(order), from: from}
+	if from != nil && !hasKits(order) {
+		order.Image = agentbox.Image{} // the pool has the very layers
+	}
 	var plan *sandbox.Plan
 	if hasKits(order) {
 		err = inTurn(ctx, s.building, func() (err error) { plan, err = s.planKits(ctx, pool, order, &terms); return err })
@@ -71,6 +79,9 @@ func (s *Server) fulfil(ctx context.Context, token *Token, order Order) (lease *
 		return nil, err
 	}
 	defer plan.Close()
+	if from != nil {
+		plan = plan.OnFiles(from.Files)
+	}
 	if terms.command, err = workloadCommand(plan, order.Command); err != nil {
 		return nil, err
 	}

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/coder/websocket"
@@ -25,15 +26,59 @@ func (s *Server) addRoutes() {
 		records, err := s.List(r.Context(), token)
 		return Reply(w, records, err)
 	}, Doc{Summary: "List the token's leases, oldest first", Gives: []Record{}})
-	s.add("POST /v1/leases", Leases, s.create, Doc{Summary: "Take a lease", Takes: timedOrder{}, Gives: Record{}})
+	s.add("POST /v1/leases", Leases, s.takeLease, Doc{Summary: "Take a lease", Takes: timedOrder{}, Gives: Record{}})
 	s.onLease("GET ", Doc{Summary: "Describe a lease", Gives: Record{}}, func(c call) error { return c.reply(c.lease.Record(), nil) })
 	s.onLease("DELETE ", Doc{Summary: "Release a lease, and wait for its sandbox to stop"}, func(c call) error { return c.done(c.lease.Release(c.Context())) })
 	s.onLease("POST /renew", Doc{Summary: "Move the deadline to this long from now", Takes: renewal{}, Gives: Record{}}, renew)
 	s.onLease("GET /stream", Doc{Summary: "Upgrade to the WebSocket (subprotocol " + api.Protocol + ") that carries the Go client's Lease and Runner"}, s.stream)
 	s.addRunnerRoutes()
+	s.addCheckpointRoutes()
 	s.Mux.HandleFunc("/v1/", func(w http.ResponseWriter, r *http.Request) {
 		s.Fail(w, fault.Hint(fmt.Errorf("%.10s %.200q: %w", r.Method, r.URL.Path, api.ErrNotFound), "the routes are in /openapi.json"))
 	})
+}
+
+type (
+	labelling struct {
+		Label string `json:"label,omitempty"`
+	}
+	restoration struct {
+		Checkpoint string `json:"checkpoint"`
+	}
+)
+
+func (s *Server) addCheckpointRoutes() {
+	s.onLease("POST /checkpoints", Doc{Summary: "Take a checkpoint of the lease's files", Takes: labelling{}, Gives: Checkpoint{}}, func(c call) error {
+		var body labelling
+		if err := c.decode(&body); err != nil {
+			return err
+		}
+		return c.reply(s.Checkpoint(c.Context(), c.token, c.lease, body.Label))
+	})
+	s.onLease("POST /restore", Doc{
+		Summary: "Start the lease again on the files of one of its checkpoints, and give the checkpoint that undoes this", Takes: restoration{}, Gives: Checkpoint{},
+	}, func(c call) error {
+		var body restoration
+		if err := c.decode(&body); err != nil {
+			return err
+		}
+		return c.reply(s.Restore(c.Context(), c.token, c.lease, body.Checkpoint))
+	})
+	s.add("GET /v1/checkpoints", Leases, func(w http.ResponseWriter, r *http.Request, token *Token) error {
+		all, err := s.Checkpoints(r.Context(), token)
+		lease := r.URL.Query().Get("lease")
+		return Reply(w, slices.DeleteFunc(all, func(c Checkpoint) bool { return lease != "" && c.Lease != lease }), err)
+	}, Doc{Summary: "List the token's checkpoints, or one lease's, oldest first", Query: "lease", Gives: []Checkpoint{}})
+	s.add("DELETE /v1/checkpoints/{id}", Leases, func(w http.ResponseWriter, r *http.Request, token *Token) error {
+		return call{w: w}.done(s.RemoveCheckpoint(r.Context(), token, r.PathValue("id")))
+	}, Doc{Summary: "Delete a checkpoint"})
+	s.add("POST /v1/checkpoints/{id}/fork", Leases, func(w http.ResponseWriter, r *http.Request, token *Token) error {
+		// Only a request whose body is unread can be relayed.
+		if _, err := s.findCheckpoint(r.Context(), token, r.PathValue("id")); err != nil {
+			return err
+		}
+		return serveOrder(w, r, func(order Order) (*Lease, error) { return s.Fork(r.Context(), token, r.PathValue("id"), order) })
+	}, Doc{Summary: "Take a lease that starts from a checkpoint", Takes: timedOrder{}, Gives: Record{}})
 }
 
 func (s *Server) ready(w http.ResponseWriter, r *http.Request) {
@@ -67,13 +112,18 @@ type timedOrder struct {
 	Duration duration `json:"duration,omitempty"`
 }
 
-func (s *Server) create(w http.ResponseWriter, r *http.Request, token *Token) error {
+func (s *Server) takeLease(w http.ResponseWriter, r *http.Request, token *Token) error {
+	return serveOrder(w, r, func(order Order) (*Lease, error) { return s.Create(r.Context(), token, order) })
+}
+
+// serveOrder answers with the lease that take makes of the request's order.
+func serveOrder(w http.ResponseWriter, r *http.Request, take func(Order) (*Lease, error)) error {
 	var order timedOrder
 	if err := Decode(w, r, &order); err != nil {
 		return err
 	}
 	order.Order.Duration = time.Duration(order.Duration)
-	lease, err := s.Create(r.Context(), token, order.Order)
+	lease, err := take(order.Order)
 	if err != nil {
 		return err
 	} else if r.Context().Err() != nil { // nobody will learn its ID

@@ -73,6 +73,7 @@ type Server struct {
 	pools             map[string]*agentbox.Pool // by provider, and the first also under ""
 	held              sync.Map                  // *Lease by ID
 	adopting          sync.Map                  // the IDs that are about to be held
+	restoring         sync.Map                  // the token's name, by the ID of each lease that is being restored
 	streams           sync.WaitGroup            // WebSockets, which http.Server does not wait for
 	operations        []operation
 	denials           chan denial

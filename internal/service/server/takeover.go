@@ -45,7 +45,7 @@ func (s *Server) orphans(ctx context.Context) ([]row, error) {
 }
 
 // Sweep takes over those leases of dead replicas whose sandboxes can be reached,
-// and ends every other sandbox that no living replica holds.
+// and ends every other sandbox that no living replica holds. It deletes expired checkpoints.
 func (s *Server) Sweep(ctx context.Context) error {
 	s.sweeping.Lock()
 	defer s.sweeping.Unlock()
@@ -65,7 +65,8 @@ func (s *Server) Sweep(ctx context.Context) error {
 		// Independent: each provider is swept even if another could not be.
 		err = errors.Join(err, s.pools[name].Sweep(ctx))
 	}
-	return err
+	// Independent: checkpoints are swept even if a sandbox could not be.
+	return errors.Join(err, s.matchCheckpoints(ctx, ""))
 }
 
 func (s *Server) adopt(ctx context.Context, orphan row) error {

@@ -54,6 +54,9 @@ type Token struct {
 	// Leases and Memory bound its share of the quota.
 	Leases int  `yaml:"leases"`
 	Memory Size `yaml:"memory"`
+	// Checkpoints and CheckpointSize bound how many it has, and the sum of their sizes.
+	Checkpoints    int  `yaml:"checkpoints"`
+	CheckpointSize Size `yaml:"checkpoint_size"`
 	// A lease of this token gets only those of these that it asks for.
 	Allow        []string `yaml:"allow"`
 	Secrets      []string `yaml:"secrets"`
@@ -119,6 +122,9 @@ func (t *Token) load() (err error) {
 	}
 	if t.Leases < 0 {
 		return yamlfile.At(errors.New("it cannot be negative"), "leases")
+	}
+	if t.Checkpoints < 0 {
+		return yamlfile.At(errors.New("it cannot be negative"), "checkpoints")
 	}
 	t.digest, err = t.find()
 	return err

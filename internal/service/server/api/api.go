@@ -62,6 +62,13 @@ type Record struct {
 	Command *Command `json:"command,omitempty"`
 }
 
+// A Checkpoint describes one that a server has.
+type Checkpoint struct {
+	agentbox.Checkpoint
+	Token    string `json:"token"` // its name
+	Provider string `json:"provider"`
+}
+
 // Why a server refuses a request, besides the reasons that a pool has.
 var (
 	ErrUnauthorized = errors.New("the token is missing or wrong")
