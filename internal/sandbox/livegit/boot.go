@@ -199,7 +199,7 @@ func (p *pass) isSparse(config gitrepo.Config) bool {
 // The others stay as the sandbox left them.
 func (p *pass) updateFiles(config gitrepo.Config) error {
 	files := p.rules(p.repo(), config)
-	files["info/exclude"] += p.view().hiddenPatterns("")
+	files["info/exclude"] += p.parentIgnores() + p.view().hiddenPatterns("")
 	files["objects/info/alternates"] = p.alternates()
 	if p.isSparse(config) {
 		if !isTrue(config.Get("core.sparsecheckout")) {
@@ -233,6 +233,21 @@ func (p *pass) updateFiles(config gitrepo.Config) error {
 		p.Files[name] = digest(content)
 	}
 	return nil
+}
+
+// parentIgnores returns the rules of the .gitignore files above a subfolder. Git finds those
+// in the index by itself, but the user may not have staged them.
+func (p *pass) parentIgnores() string {
+	tree, err := openFolder(p.Top)
+	if err != nil {
+		return ""
+	}
+	defer tree.Close()
+	var rules strings.Builder
+	for _, dir := range p.view().parents() {
+		rules.WriteString(rebasePatterns(dir, tree.text(dir+".gitignore")))
+	}
+	return rules.String()
 }
 
 // updateSettings changes the settings that have changed for the user, and no others.

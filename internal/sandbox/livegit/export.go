@@ -19,7 +19,7 @@ const maxMoved = 500
 const (
 	whyLocked    = "git was at work in your repository"
 	whyBusy      = "you are in the middle of a merge or rebase"
-	whyTaken     = "another worktree of yours has it checked out, or you are rebasing it"
+	whyTaken     = "another worktree of yours has it checked out"
 	whyBothMoved = "you have changed yours too"
 	whyRewritten = "it rewrites your history"
 	whyDeleted   = "deleted"
@@ -74,7 +74,7 @@ func (p *pass) circumstances(name string) string {
 func (p *pass) obstacle(name string) string {
 	checkedOut := name == "HEAD" || name == p.user.branch()
 	switch {
-	case checkedOut && p.user.operation != "":
+	case checkedOut && p.user.operation != "", name == p.user.rebased:
 		return whyBusy
 	case p.user.taken[name] || name == "HEAD" && p.user.taken[p.inside.branch()]:
 		return whyTaken
@@ -351,8 +351,11 @@ func (e *exporter) moveHead(ctx context.Context) (err error) {
 		why = whyRefused
 	case e.user.refs["HEAD"] != e.Refs["HEAD"]:
 		why = whyBothMoved
-	case branch != "" && (!isBranch(branch) || e.after[branch] != e.inside.refs[branch]):
-		// The branch's note says why, or the user has moved it and the sandbox is about to learn that.
+	case branch != "" && !isBranch(branch):
+		why = "that is no branch"
+	case branch != "" && e.after[branch] != e.inside.refs[branch] && e.inside.refs[branch] == e.Refs[branch]:
+		why = "you have just moved that branch"
+	case branch != "" && e.after[branch] != e.inside.refs[branch]: // the branch's note says why
 		e.whenDone = append(e.whenDone, func() { e.Held["HEAD"] = hold{Seen: e.circumstances("HEAD"), Kept: e.Refused[commit] == ""} })
 		return nil
 	case branch == "":

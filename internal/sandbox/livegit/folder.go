@@ -143,7 +143,7 @@ func (f folder) stamp(name string) string {
 	// An index may be replaced by one with the same time. It ends with its checksum.
 	var end [20]byte
 	_, _ = file.ReadAt(end[:], max(0, info.Size()-int64(len(end))))
-	return fmt.Sprintf("%d %d %d %x", info.Sys().(*syscall.Stat_t).Ino, info.Size(), info.ModTime().UnixNano(), end)
+	return digest(fmt.Sprint(info.Sys().(*syscall.Stat_t).Ino, info.Size(), info.ModTime().UnixNano(), end))
 }
 
 // errLocked means that git is at work on a file, or has changed it since it was read.

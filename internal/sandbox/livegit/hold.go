@@ -49,8 +49,10 @@ func (p *pass) takeCommand(name, why, ref string) string {
 		return "git tag NAME " + ref
 	case isTag(name):
 		return "git update-ref " + shellWord(name) + " " + ref
-	case isNew && judgeName(p.user.refs, name) != "", why == whyTaken, why == whyBothMoved && !isNew && name != p.user.branch():
+	case isNew && judgeName(p.user.refs, name) != "", p.user.taken[name] && name != p.user.rebased, why == whyBothMoved && !isNew && name != p.user.branch():
 		return "git branch NAME " + ref
+	case name == p.user.rebased:
+		return "git rebase --quit && git reset " + ref + " && git switch -C " + short
 	case name != p.user.branch():
 		return "git branch -f " + short + " " + ref
 	case why == whyBothMoved || p.user.refs[name] != p.Refs[name]:

@@ -113,7 +113,7 @@ func (p *pass) unsaved() map[string]string {
 		if branch := branchOf(head); p.inside.refs[branch] == p.Refs[branch] && p.user.refs[branch] != p.Refs[branch] {
 			head = p.inside.refs[branch] // the user has moved it, and it cannot follow
 		}
-		if p.isHash(head) && (p.stopped || !isRebasing(p.private, dir)) {
+		if p.isHash(head) && (p.stopped || !isRebasing(p.private, dir)) && !p.userHasBranchAt(head) {
 			tips[dir] = head
 		}
 	}
@@ -129,6 +129,15 @@ func (p *pass) unsaved() map[string]string {
 	}
 	maps.DeleteFunc(tips, func(name, tip string) bool { return p.Saved[name] == tip || p.Refused[tip] != "" })
 	return tips
+}
+
+func (p *pass) userHasBranchAt(commit string) bool {
+	for name, value := range p.user.refs {
+		if value == commit && isBranch(name) {
+			return true
+		}
+	}
+	return false
 }
 
 // stashes returns the sandbox's, with those that a merge or rebase has put aside.

@@ -41,9 +41,10 @@ func TestGitWorksInEveryLayoutAndTheUsersFolderIsNotSeen(t *testing.T) {
 func TestInASubfolderTheRestIsNeitherDeletedNorChanged(t *testing.T) {
 	t.Parallel()
 	r := newRepository(t, "echo '*.log' >.gitignore; git add .; commit .gitignore 'sub/deep [1]/c' far/d; git switch -qc other; commit a; git switch -q main")
+	r.user("printf '.gitignore\n*.tmp\n/deep*/built/\n!keep.tmp\n' >sub/.gitignore")
 	r.top += "/sub/deep [1]"
 	r.boot()
-	r.equal(r.inside("echo >x.log; echo >>c; git add -A; git stash -q; git stash pop -q; git commit -qam c; git reset -q --hard; git status --porcelain; ls -A ../.."), ".git\nsub")
+	r.equal(r.inside("mkdir built; touch x.log x.tmp built/x; echo >>c; git add -A; git stash -q; git stash pop -q; git commit -qam c; git reset -q --hard; git status --porcelain; ls -A ../.."), ".git\nsub")
 	r.sync()
 	r.inStep("")
 	r.user("commit ../../far/e c")

@@ -13,6 +13,7 @@ type side struct {
 	// operation is a digest of the merge, pick or rebase that is under way, or "".
 	operation string
 	rebasing  bool
+	rebased   string // the branch, if any, that is being rebased here
 	// taken are the branches that another worktree has checked out, or that are being rebased.
 	taken map[string]bool
 }
@@ -20,14 +21,10 @@ type side struct {
 // readSide reads the git folder own, whose other worktrees are the folders others of common.
 func readSide(refs gitrepo.Refs, own, common folder, others []string) side {
 	s := side{refs: refs, operation: readOperation(own, "."), rebasing: isRebasing(own, "."), taken: map[string]bool{}}
-	rebased := func(f folder, dir string) {
-		for _, name := range []string{"rebase-merge/head-name", "rebase-apply/head-name"} {
-			s.taken[strings.TrimSpace(f.text(path.Join(dir, name)))] = true
-		}
-	}
-	rebased(own, ".")
+	s.rebased = rebasedBranch(own, ".")
+	s.taken[s.rebased] = true
 	for _, dir := range others {
-		rebased(common, dir)
+		s.taken[rebasedBranch(common, dir)] = true
 		s.taken[branchOf(readHead(common, dir))] = true
 	}
 	delete(s.taken, "")
@@ -46,6 +43,10 @@ func (f folder) worktrees() (dirs []string) {
 
 func isRebasing(f folder, dir string) bool {
 	return f.has(path.Join(dir, "rebase-merge")) || f.has(path.Join(dir, "rebase-apply/rebasing"))
+}
+
+func rebasedBranch(f folder, dir string) string {
+	return strings.TrimSpace(f.text(path.Join(dir, "rebase-merge/head-name")) + f.text(path.Join(dir, "rebase-apply/head-name")))
 }
 
 func readOperation(f folder, dir string) string {

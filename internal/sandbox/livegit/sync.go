@@ -214,7 +214,7 @@ func (p *pass) look() error {
 
 	for _, name := range keysOf(p.Refs, p.user.refs, p.inside.refs) {
 		if p.user.refs[name] != p.Refs[name] {
-			delete(p.Own, name)
+			p.disown(name)
 		}
 		if p.user.refs[name] == p.inside.refs[name] {
 			p.agree(name, p.user.refs[name])
@@ -228,6 +228,17 @@ func (p *pass) look() error {
 		p.Commit = p.user.commit()
 	}
 	return nil
+}
+
+// disown takes down that the user has changed a ref. A branch that they move or push is theirs.
+func (p *pass) disown(name string) {
+	delete(p.Own, name)
+	if rest, ok := strings.CutPrefix(name, "refs/remotes/"); ok {
+		_, short, _ := strings.Cut(rest, "/")
+		if branch := "refs/heads/" + short; p.user.refs[name] == p.user.refs[branch] {
+			delete(p.Own, branch)
+		}
+	}
 }
 
 func (p *pass) readInsideRefs() (gitrepo.Refs, error) {

@@ -212,6 +212,35 @@ func TestTheStepsOfARebaseStayInside(t *testing.T) {
 	r.inStep("")
 }
 
+func TestTheUsersRebaseShowsInsideAndIsTheirsToFinish(t *testing.T) {
+	r := start(t, "git switch -qc other; commit a; git switch -q main; commit c; commit a")
+	const resolve = "echo both >a; git add a; GIT_EDITOR=true git rebase --continue"
+	r.user("git tag before; git rebase other || true")
+	r.sync()
+	r.inStep("UU a")
+	r.user(resolve)
+	r.sync()
+	r.inStep("")
+
+	r.user("git reset -q --hard before; git rebase other || true")
+	r.sync()
+	r.inside(resolve)
+	notes := r.sync("middle of a merge or rebase")
+	r.equal(r.user("git rev-parse main"), r.user("git rev-parse before"))
+	r.obey(notes[0])
+	r.sync()
+	r.inStep("")
+}
+
+func TestWhatTheUserHasPushedIsNotRewritten(t *testing.T) {
+	r := start(t, "git clone -q --bare . ../origin; git remote add origin ../origin")
+	r.inside("commit c")
+	r.sync()
+	r.user("git push -q origin main")
+	r.inside("git commit -q --amend -m other")
+	r.sync("rewrites your history")
+}
+
 func TestPushingSetsTheUpstreamAndNoOtherSetting(t *testing.T) {
 	r := start(t, "git remote add origin /tmp/origin.git")
 	before := r.user("git config --local --list")

@@ -98,6 +98,9 @@ func (b *box) setUpstreams(ctx context.Context, updates []update) error {
 	for name := range pushed {
 		b.Held[name] = hold{Seen: b.inside.refs[name]}
 	}
+	for _, u := range tracking {
+		b.agree(u.name, u.to)
+	}
 	return nil
 }
 

@@ -66,14 +66,43 @@ func (v view) hiddenPatterns(prefix string) string {
 func (v view) sparsePatterns(users string) string {
 	patterns := users + "\n"
 	if v.folder != "" {
-		for i, c := range "/" + v.folder {
-			if c == '/' {
-				patterns += "!" + strings.TrimSuffix(pattern(v.folder[:max(0, i-1)]), "/") + "/*\n"
-			}
+		for _, dir := range v.parents() {
+			patterns += "!" + pattern(dir) + "*\n"
 		}
 		patterns += pattern(v.folder) + "/\n"
 	}
 	return patterns + v.hiddenPatterns("!")
+}
+
+// parents returns the folders above a subfolder, from "" for the top. The others end with a slash.
+func (v view) parents() (dirs []string) {
+	for i, c := range "/" + v.folder {
+		if c == '/' && v.folder != "" {
+			dirs = append(dirs, v.folder[:i])
+		}
+	}
+	return dirs
+}
+
+// rebasePatterns returns the lines of the .gitignore in dir as they would be written at the top.
+func rebasePatterns(dir, lines string) string {
+	var rebased strings.Builder
+	for line := range strings.SplitSeq(lines, "\n") {
+		line = strings.TrimSuffix(line, "\r")
+		rule, negated := strings.CutPrefix(line, "!")
+		bare := strings.TrimRight(rule, "/ ")
+		if bare == "" || line[0] == '#' {
+			continue
+		}
+		if negated {
+			rebased.WriteByte('!')
+		}
+		if !strings.Contains(bare, "/") {
+			rule = "**/" + rule
+		}
+		rebased.WriteString(pattern(dir) + strings.TrimPrefix(rule, "/") + "\n")
+	}
+	return rebased.String()
 }
 
 // pattern returns a pattern for one path. No pattern can have a line break, so any character matches that.
