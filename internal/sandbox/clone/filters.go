@@ -10,6 +10,7 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/sandbox/filetree"
@@ -75,11 +76,21 @@ func (c *Clone) installFilters(ctx context.Context, sources []source, marks byNa
 		if !c.isOwnFolder(path.Join(s.dir, ".git")) {
 			continue
 		}
-		mounts, _, err := gitfilter.Install(ctx, gitfilter.Source{Repo: s.Repo, Config: s.config, Hidden: unseen}, gitDir)
+		from := gitfilter.Source{Repo: s.Repo, Config: s.config, Hidden: unseen}
+		if s.Top == c.Top() { // the histories share a folder, so only one has its LFS objects beside it
+			from.Objects = path.Join(historyTarget(c.dir), "0")
+		}
+		mounts, _, err := gitfilter.Install(ctx, from, gitDir)
 		if err != nil {
 			return err
 		}
 		for _, m := range mounts {
+			// The mount point has to exist, since the histories are read-only.
+			if below, ok := strings.CutPrefix(m.Target, historyTarget(c.dir)+"/"); ok {
+				if err := os.MkdirAll(filepath.Join(c.path("objects"), below), 0o755); err != nil {
+					return err
+				}
+			}
 			stores.Targets[m.Source] = m.Target
 		}
 	}

@@ -26,6 +26,9 @@ type Source struct {
 	// absolute paths in it that are not. Install copies no file that the sandbox cannot see.
 	Folder string
 	Hidden []string
+	// Objects, if set, is where the sandbox has the user's git objects. The user's LFS objects are
+	// then mounted at ../lfs/objects from there, where the real git-lfs finds them too.
+	Objects string
 }
 
 // Install has git use the guest's filter in the place of each of the user's, in the private git
@@ -41,7 +44,7 @@ func Install(ctx context.Context, s Source, dir string) (mounts []agentbox.Mount
 	if err != nil {
 		return nil, nil, fmt.Errorf("set up git's filters for %s: %w", s.Repo.Top, err)
 	}
-	return Mounts(s.Repo, s.Config), notes, nil
+	return s.lfsMounts(), notes, nil
 }
 
 func install(ctx context.Context, s Source, private folder) (notes []string, err error) {
@@ -57,7 +60,7 @@ func install(ctx context.Context, s Source, private folder) (notes []string, err
 		return nil, err
 	}
 	const settings = filtertable.Dir + "/config"
-	if err := private.write(settings, driverSettings(s.Repo, drivers)); err != nil {
+	if err := private.write(settings, driverSettings(s, drivers)); err != nil {
 		return nil, err
 	}
 	config, err := readIfPresent(private, "config")
@@ -67,10 +70,10 @@ func install(ctx context.Context, s Source, private folder) (notes []string, err
 	return notes, private.write("config", fmt.Appendf(config, "\n[include]\n\tpath = %s\n", settings))
 }
 
-func driverSettings(repo gitrepo.Repo, drivers Drivers) (settings []byte) {
+func driverSettings(s Source, drivers Drivers) (settings []byte) {
 	escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace
 	for _, name := range drivers.Named(LFS, Crypt, Other) {
-		argument := lfsTarget(repo)
+		argument := s.lfsTarget()
 		if drivers[name] != LFS {
 			argument = "'" + strings.ReplaceAll(name, "'", `'\''`) + "'"
 		}

@@ -135,16 +135,16 @@ func TestGitLFSAloneCostsNoCallOfGit(t *testing.T) {
 }
 
 func TestARepositoryCannotNameAnotherFolderAsItsLFSStore(t *testing.T) {
-	s, _ := newSource(t, "")
+	s, private := newSource(t, "")
 	other := must(filepath.EvalSymlinks(t.TempDir()))
 	must(0, os.Mkdir(other+"/objects", 0o755))
 	must(0, os.Symlink(other, s.Repo.Common+"/lfs"))
 	for scope, want := range map[string]int{"": 0, "local": 0, "global": 1} {
-		config := gitrepo.Config{lfsDriver}
+		s.Config = gitrepo.Config{lfsDriver}
 		if scope != "" {
-			config = append(config, gitrepo.Setting{Scope: scope, Key: "lfs.storage", Value: other})
+			s.Config = append(s.Config, gitrepo.Setting{Scope: scope, Key: "lfs.storage", Value: other})
 		}
-		if mounts := gitfilter.Mounts(s.Repo, config); len(mounts) != want {
+		if mounts := install(t, s, private); len(mounts) != want {
 			t.Errorf("with the scope %q, the mounts are %v", scope, mounts)
 		}
 	}

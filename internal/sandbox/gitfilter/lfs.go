@@ -28,13 +28,17 @@ func lfsStore(repo gitrepo.Repo, config gitrepo.Config) string {
 }
 
 // lfsTarget is where a sandbox has the user's LFS objects.
-func lfsTarget(repo gitrepo.Repo) string {
-	sum := sha256.Sum256([]byte(repo.Common))
+func (s Source) lfsTarget() string {
+	if s.Objects != "" {
+		return path.Join(s.Objects, "../lfs/objects")
+	}
+	sum := sha256.Sum256([]byte(s.Repo.Common))
 	return fmt.Sprintf("/mnt/agentbox-lfs/%x/lfs/objects", sum[:6])
 }
 
-// Mounts returns the mounts that [Install] does, and changes nothing.
-func Mounts(repo gitrepo.Repo, config gitrepo.Config) []agentbox.Mount {
+// lfsMounts shows the user's LFS objects, if there are any.
+func (s Source) lfsMounts() []agentbox.Mount {
+	repo, config := s.Repo, s.Config
 	objects, err := filepath.EvalSymlinks(filepath.Join(lfsStore(repo, config), "objects"))
 	if err != nil || len(DriversIn(config).Named(LFS)) == 0 {
 		return nil
@@ -51,7 +55,7 @@ func Mounts(repo gitrepo.Repo, config gitrepo.Config) []agentbox.Mount {
 	if below, err := filepath.Rel(repo.Common, objects); !usersChoice && (err != nil || !filepath.IsLocal(below)) {
 		return nil
 	}
-	return []agentbox.Mount{{Source: objects, Target: lfsTarget(repo), Access: agentbox.ReadOnly}}
+	return []agentbox.Mount{{Source: objects, Target: s.lfsTarget(), Access: agentbox.ReadOnly}}
 }
 
 // HasLFS reports whether a sandbox's git folder has LFS objects of its own.

@@ -42,7 +42,7 @@ func (p *pass) installFilters(ctx context.Context) ([]agentbox.Mount, error) {
 	if err != nil {
 		return nil, err
 	}
-	source := gitfilter.Source{Repo: p.repo(), Config: config, Folder: p.Folder}
+	source := gitfilter.Source{Repo: p.repo(), Config: config, Folder: p.Folder, Objects: p.objectMounts()[0].Target}
 	for _, name := range p.Hidden {
 		source.Hidden = append(source.Hidden, string(name))
 	}
