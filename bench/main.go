@@ -31,6 +31,7 @@ var suites = []suite{
 	{"copy", copying},
 	{"clone", cloning},
 	{"checkpoint", checkpoints},
+	{"live", liveFolder},
 	{"network", network},
 	{"kits", kits},
 	{"scale", scale},

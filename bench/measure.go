@@ -14,8 +14,8 @@ import (
 type contender struct {
 	name string
 	do   func() error
-	// after, if not nil, follows each do and is not timed.
-	after func() error
+	// before and after, if not nil, go with each do and are not timed.
+	before, after func() error
 	// missing, if not nil, is why it cannot be measured on this machine.
 	missing error
 }
@@ -85,7 +85,13 @@ func (b *bench) sample(rounds int, contenders ...contender) ([]samples, error) {
 	all := make([]samples, len(contenders))
 	for round := range rounds + 1 {
 		for _, i := range rand.Perm(len(contenders)) {
-			c, began := contenders[i], time.Now()
+			c := contenders[i]
+			if c.before != nil {
+				if err := c.before(); err != nil {
+					return nil, err
+				}
+			}
+			began := time.Now()
 			err := c.do()
 			if took := time.Since(began); round > 0 {
 				all[i] = append(all[i], took)

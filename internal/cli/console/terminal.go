@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/signal"
 	"strings"
 	"syscall"
 
@@ -97,4 +98,19 @@ func (c *Console) Size() (columns, rows int) {
 func (c *Console) InBackground() bool {
 	foreground, err := unix.IoctlGetInt(int(c.In.Fd()), unix.TIOCGPGRP)
 	return err == nil && foreground != syscall.Getpgrp()
+}
+
+// RefuseSuspend keeps Ctrl-Z from stopping this process until allow is called, and answers it with why.
+func (c *Console) RefuseSuspend(why string) (allow func()) {
+	pressed := make(chan os.Signal, 1)
+	signal.Notify(pressed, syscall.SIGTSTP)
+	go func() {
+		for range pressed {
+			c.Notify(why)
+		}
+	}()
+	return func() {
+		signal.Stop(pressed)
+		close(pressed)
+	}
 }

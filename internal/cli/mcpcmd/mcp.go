@@ -61,6 +61,7 @@ that it does is recorded as a run.`,
 				return err
 			}
 			defer config.Pool.Close()
+			defer options.KeepWatching(con, config.Folders)()
 			server, err := mcp.New(config)
 			if err != nil {
 				return err

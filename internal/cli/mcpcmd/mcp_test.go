@@ -9,6 +9,7 @@ import (
 	"net/http/httptest"
 	"net/url"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -18,6 +19,7 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/agentbox/agentbox/internal/apps/trace"
+	"github.com/agentbox/agentbox/internal/testenv"
 )
 
 // characterX returns the left edge of mover's character.
@@ -95,7 +97,6 @@ func TestACrashIsReportedAndEndsTheRun(t *testing.T) {
 func TestOnlyTheGivenFoldersAreReached(t *testing.T) {
 	c, outside := newClient(t), newClient(t).dir
 	check(t, os.MkdirAll(filepath.Join(c.dir, "a/b/fixed"), 0o755))
-	check(t, os.MkdirAll(filepath.Join(c.dir, ".git/hooks"), 0o755))
 	c.overStdio(".", "a/b/fixed:ro").succeeds("launch", `{}`, c.dir)
 
 	c.succeeds("write_file", `{"path":"made","content":"here"}`, "")
@@ -107,8 +108,7 @@ func TestOnlyTheGivenFoldersAreReached(t *testing.T) {
 
 	t.Log("what the host uses by name cannot be changed or moved")
 	c.sh(`mkdir a/free && mv a/free a/moved`, "exit status 0")
-	c.sh(`touch .git/hooks/pre-commit`, "Read-only")
-	c.sh(`touch .agentbox/runs/*/run.json`, "Read-only")
+	c.sh(`touch .agentbox/runs/new`, "Read-only")
 	for _, name := range []string{".agentbox", ".agentbox/runs", "a", "a/b", "a/b/fixed"} {
 		c.sh("mv "+name+" "+name+"2", "busy")
 	}
@@ -121,6 +121,25 @@ func TestOnlyTheGivenFoldersAreReached(t *testing.T) {
 		c.fails("launch", fmt.Sprintf(`{"path":%q}`, path), "escapes")
 	}
 	c.succeeds("launch", `{"path":"in"}`, "Mover")
+}
+
+func TestAClientGetsNeitherIgnoredFilesNorTheGitFolder(t *testing.T) {
+	testenv.Need(t, "git")
+	c := newClient(t)
+	setUp := exec.Command("sh", "-ec", `cd game; git init -q; git config user.name Test; git config user.email test@localhost
+		git config http.extraHeader private; printf '.env\nmover\n' >.gitignore; echo private >.env`)
+	setUp.Dir = c.dir
+	check(t, setUp.Run())
+	c.overStdio("game").succeeds("launch", `{"path":"."}`, "Mover")
+	for _, dir := range []string{c.dir + "/game", "/home/agent/app"} {
+		if a := c.sh("cat "+dir+"/.env "+dir+"/.git/config", "exit status 0"); strings.Contains(a.text, "private") {
+			t.Errorf("%s shows:\n%s", dir, a.text)
+		}
+	}
+	c.sh("cd "+c.dir+"/game; git add .; git commit -qm inside", "exit status 0")
+	if subject, err := exec.Command("git", "-C", c.dir+"/game", "log", "--format=%s").Output(); string(subject) != "inside\n" {
+		t.Errorf("the user has %q, %v", subject, err)
+	}
 }
 
 func TestOnlyTheGivenHostsAreReached(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"github.com/agentbox/agentbox/internal/cli/console"
 	"github.com/agentbox/agentbox/internal/home"
 	"github.com/agentbox/agentbox/internal/sandbox"
+	"github.com/agentbox/agentbox/internal/sandbox/workspace"
 )
 
 // Host returns this machine and the person at the console.
@@ -43,4 +44,13 @@ func Kept(ctx context.Context, con *console.Console, name string) (*sandbox.Kept
 		return nil, err
 	}
 	return store.Named(ctx, name)
+}
+
+// KeepWatching is for a process that holds a sandbox with these folders itself. The sandbox
+// would go on if the process were suspended, with nobody to check what it writes there.
+func KeepWatching(con *console.Console, folders []workspace.Folder) (done func()) {
+	if len(folders) == 0 {
+		return func() {}
+	}
+	return con.RefuseSuspend("agentbox is not suspended, since it watches the sandbox's folders.")
 }

@@ -52,6 +52,9 @@ func (r *Run) Run(ctx context.Context, con *console.Console, common *options.Fla
 		return err
 	}
 	order.Remove, order.Force = r.remove, r.force
+	if r.remove && r.name == "" && !r.clone { // it has no supervisor
+		defer options.KeepWatching(con, order.Folders)()
+	}
 	session, err := store.Run(ctx, order)
 	if err != nil {
 		return err

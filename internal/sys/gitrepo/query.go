@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/agentbox/agentbox/internal/fault"
 )
@@ -21,6 +22,7 @@ import (
 func Query(ctx context.Context, r Repo, args ...string) *exec.Cmd {
 	git := exec.CommandContext(ctx, "git", append([]string{"--no-pager", "--no-optional-locks", "-c", "core.fsmonitor=false"}, args...)...)
 	git.Dir = cmp.Or(r.Top, "/")
+	git.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // a Ctrl-C or Ctrl-Z is for the caller to act on
 	// A hook that runs agentbox has variables that name its own repository.
 	git.Env = slices.DeleteFunc(os.Environ(), func(v string) bool {
 		return strings.HasPrefix(v, "GIT_") && !strings.HasPrefix(v, "GIT_CONFIG_")
