@@ -103,8 +103,14 @@ func (k *Kept) withFiles(ctx context.Context, use func(*agentbox.Pool, *record) 
 func (k *Kept) Checkpoint(ctx context.Context, label string) (taken Checkpoint, err error) {
 	err = k.withFiles(ctx, func(pool *agentbox.Pool, r *record) (err error) {
 		defer k.store.Host.Step("Taking a checkpoint of " + k.Name)()
-		taken, err = k.takeCheckpoint(ctx, pool, r, label, "")
-		return err
+		if taken, err = k.takeCheckpoint(ctx, pool, r, label, ""); err != nil {
+			return err
+		}
+		if err := k.markFolders(ctx, r, taken); err != nil {
+			defer k.tidyCheckpoints(ctx, pool)
+			return errors.Join(err, pool.RemoveCheckpoint(context.WithoutCancel(ctx), taken.ID))
+		}
+		return nil
 	})
 	return taken, err
 }
@@ -217,7 +223,10 @@ func (k *Kept) RemoveCheckpoint(ctx context.Context, idOrLabel string) (c Checkp
 			return err
 		}
 		defer k.tidyCheckpoints(ctx, pool)
-		return pool.RemoveCheckpoint(ctx, c.ID)
+		if err := pool.RemoveCheckpoint(ctx, c.ID); err != nil {
+			return err
+		}
+		return k.store.FolderCheckpoints().Unmark(k.Name, c.ID)
 	})
 	return c, err
 }

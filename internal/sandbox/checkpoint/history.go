@@ -1,7 +1,6 @@
 package checkpoint
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -90,29 +89,3 @@ func find(logs []*log, scope Scope, name string) (*log, point, error) {
 	return nil, point{}, scope.none(fmt.Sprintf(" %q", name))
 }
 
-// Mark takes a checkpoint of a sandbox's folders outside any session. It works out their Skip itself.
-func (s *Store) Mark(ctx context.Context, sandbox, label string, folders []Folder) (_ Checkpoint, notes []string, err error) {
-	h := header{Sandbox: sandbox, Folders: logFolders(folders)}
-	v, err := s.openView(ctx, &log{header: h})
-	if err != nil {
-		return Checkpoint{}, nil, err
-	}
-	defer v.close()
-	if err := v.readNow(ctx); err != nil {
-		return Checkpoint{}, nil, err
-	}
-	if v.blind != nil {
-		return Checkpoint{}, nil, fmt.Errorf("take a checkpoint: %w", v.blind)
-	}
-	session := &Session{store: s, header: h}
-	if _, err := session.record(v.stores, point{Kind: atMark, Label: label}, v.now); err != nil {
-		return Checkpoint{}, nil, s.withHint(fmt.Errorf("take a checkpoint: %w", err))
-	}
-	defer session.log.close()
-	for i, now := range v.now {
-		if now.State.Gaps != "" {
-			v.notes = append(v.notes, gapNote(folders[i].Path, now.State.Gaps))
-		}
-	}
-	return session.log.describe(session.log.first()), v.notes, nil
-}

@@ -250,7 +250,7 @@ type logWriter struct {
 
 func (s *Store) newLog(h header, first point, sync bool) (*logWriter, error) {
 	h.Version = format
-	w := &logWriter{log: &log{header: h, path: s.path(openLogs, first.ID+logSuffix)}}
+	w := &logWriter{log: &log{header: h, path: s.path(openLogs, newID()+newID()+logSuffix)}}
 	var err error
 	if w.file, err = inFolder(s.path(openLogs), func() (*os.File, error) { return lockNew(w.path) }); err != nil {
 		return nil, err

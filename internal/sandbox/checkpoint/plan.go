@@ -46,6 +46,9 @@ type FileStep struct {
 	ChangedSince bool `json:"changed_since,omitempty"`
 }
 
+// NoPlan returns the plan that does nothing.
+func NoPlan() *Plan { return &Plan{Files: []FileStep{}, Refs: []RefChange{}, Indexes: []string{}} }
+
 // Empty reports whether there is nothing to do.
 func (p *Plan) Empty() bool { return len(p.Files)+len(p.Refs)+len(p.Indexes) == 0 }
 
@@ -102,7 +105,8 @@ func (s *Store) Plan(ctx context.Context, r Request) (*Plan, error) {
 // plan also returns the open view, unless it fails or there is no checkpoint to go back to.
 // If logName is set, that is the session.
 func (s *Store) plan(ctx context.Context, r Request, logName string) (*Plan, *view, error) {
-	p := &Plan{request: r, Files: []FileStep{}, Refs: []RefChange{}, Indexes: []string{}}
+	p := NoPlan()
+	p.request = r
 	logs, err := s.logs(nil)
 	if err != nil {
 		return nil, nil, err
@@ -163,7 +167,7 @@ func (p *Plan) fill(ctx context.Context, v *view, logs []*log, paths pathList) e
 		if p.request.To != "" {
 			byUser = betweenSessions(logs, v.log.paths()[i], v.from, v.now[i].State)
 		}
-		fp, err := v.planFolder(i, c.differences[i], paths.in(v.log.paths(), i), byUser)
+		fp, err := v.planFolder(ctx, i, c.differences[i], paths.in(v.log.paths(), i), byUser)
 		if err != nil {
 			return err
 		}

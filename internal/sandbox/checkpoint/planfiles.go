@@ -2,6 +2,7 @@ package checkpoint
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"maps"
 	"path"
@@ -39,7 +40,7 @@ type move struct {
 	To   text `json:"to"`
 }
 
-func (v *view) planFolder(i int, differences []difference, chosen func(string) bool, byUser []stretch) (*folderPlan, error) {
+func (v *view) planFolder(ctx context.Context, i int, differences []difference, chosen func(string) bool, byUser []stretch) (*folderPlan, error) {
 	f := v.stores[i]
 	p := &folderPlan{
 		path: v.log.paths()[i], target: f.lookup(v.from.States[i]), now: f.lookup(v.now[i].State), byUser: map[string]bool{},
@@ -73,7 +74,9 @@ func (v *view) planFolder(i int, differences []difference, chosen func(string) b
 	for _, name := range slices.Backward(unwanted) {
 		p.planRemoval(name)
 	}
-	p.disarm()
+	if err := p.disarm(ctx); err != nil {
+		return nil, err
+	}
 	p.listSteps()
 	return p, cmp.Or(p.target.err, p.now.err)
 }
@@ -166,7 +169,7 @@ func (p *folderPlan) clear(name string) bool {
 // freeName returns a name beside name, with that ending, that nothing has or will have.
 func (p *folderPlan) freeName(name, ending string) string {
 	dir, base := path.Split(name)
-	for n, suffix := 2, ending; ; n, suffix = n+1, ending+"-"+strconv.Itoa(n) {
+	for n, suffix := 2, ending; ; n, suffix = n+1, "."+strconv.Itoa(n)+ending {
 		free := dir + base[:min(len(base), 200)] + suffix
 		if _, planned := p.files[free]; !planned && p.current(free).kind == absent && p.target.at(free).kind == absent {
 			return free

@@ -18,8 +18,8 @@ import (
 var ErrChanged = fault.Exit(fault.StatusNo, errors.New("the folder has changed meanwhile"))
 
 // Undo carries out a plan, all of it or none. An undo is a session too: it returns the
-// checkpoint before it.
-func (s *Store) Undo(ctx context.Context, shown *Plan) (before Checkpoint, err error) {
+// checkpoint before it, which gets id unless that is empty.
+func (s *Store) Undo(ctx context.Context, shown *Plan, id string) (before Checkpoint, err error) {
 	lock, _, err := s.lockUndo(ctx, nil)
 	if err != nil {
 		return before, err
@@ -39,7 +39,7 @@ func (s *Store) Undo(ctx context.Context, shown *Plan) (before Checkpoint, err e
 	if len(p.request.Paths) > 0 {
 		session.header.Undo = undoSome
 	}
-	if _, err := session.record(v.stores, point{Kind: atStart}, v.now); err != nil {
+	if _, err := session.record(v.stores, point{ID: id, Kind: atStart}, v.now); err != nil {
 		return before, s.withHint(fmt.Errorf("nothing was undone: take a checkpoint: %w", err))
 	}
 	defer session.log.close()

@@ -43,8 +43,7 @@ func (p *pass) examine(path string) error {
 		return err
 	}
 	defer d.Close()
-	// A linked worktree has the HEAD, and its common folder the rest.
-	if !isAny(name, ".git") && (!d.has("HEAD") || !d.has("commondir")) && (!d.has("objects") || !d.has("refs") || !d.has("HEAD") && !d.has("worktrees")) {
+	if !IsGitFolder(name, d.has) {
 		return nil
 	}
 	id, err := d.identify(".")

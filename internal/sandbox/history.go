@@ -1,0 +1,71 @@
+package sandbox
+
+import (
+	"context"
+	"slices"
+
+	"github.com/agentbox/agentbox"
+	"github.com/agentbox/agentbox/internal/sandbox/checkpoint"
+	"github.com/agentbox/agentbox/internal/sandbox/hide"
+)
+
+// FolderCheckpoints returns the store of the checkpoints of live folders.
+func (s *Store) FolderCheckpoints() *checkpoint.Store {
+	store := checkpoint.In(s.Host.Dirs)
+	store.WithPool = func(ctx context.Context, use func(*agentbox.Pool) error) error { return s.withPool(ctx, "", use) }
+	return store
+}
+
+// markFolders adds the sandbox's writable live folders to a checkpoint of its own files.
+func (k *Kept) markFolders(ctx context.Context, r *record, c Checkpoint) error {
+	var paths []string
+	for _, folder := range r.Folders {
+		if folder.Clone == "" && !folder.ReadOnly {
+			paths = append(paths, folder.Path)
+		}
+	}
+	notes, err := k.store.FolderCheckpoints().Mark(ctx, k.Name, c.ID, c.Label, paths, hide.Rules{Always: r.Kits.Hidden})
+	for _, note := range notes {
+		k.store.notef("%s", note)
+	}
+	return err
+}
+
+// A HistoryEntry is a checkpoint of live folders, of a sandbox's own files, or of both.
+type HistoryEntry struct {
+	checkpoint.Checkpoint
+	// OwnFiles says that it has the sandbox's own files and its clones. Reason is then why
+	// agentbox took it, unless the user asked for it.
+	OwnFiles bool   `json:"own_files,omitempty"`
+	Reason   string `json:"reason,omitempty"`
+}
+
+// History lists the checkpoints in scope, the oldest first. Those of a sandbox's live folders outlast it.
+func (s *Store) History(ctx context.Context, scope checkpoint.Scope) ([]HistoryEntry, error) {
+	ofFolders, err := s.FolderCheckpoints().History(scope)
+	if err != nil {
+		return nil, err
+	}
+	all := []HistoryEntry{}
+	for _, c := range ofFolders {
+		all = append(all, HistoryEntry{Checkpoint: c})
+	}
+	if scope.Sandbox == "" {
+		return all, nil
+	}
+	k, err := s.Named(ctx, scope.Sandbox)
+	if err != nil || !k.Exists() && len(all) > 0 {
+		return all, err
+	}
+	own, err := k.Checkpoints(ctx)
+	for _, c := range own {
+		i := slices.IndexFunc(all, func(e HistoryEntry) bool { return e.ID == c.ID })
+		if i < 0 {
+			i = len(all)
+			all = append(all, HistoryEntry{Checkpoint: checkpoint.Checkpoint{ID: c.ID, Time: c.Time, Kind: "mark", Label: c.Label, Sandbox: k.Name, Folders: []string{}}})
+		}
+		all[i].OwnFiles, all[i].Reason = true, c.Reason
+	}
+	slices.SortStableFunc(all, func(a, b HistoryEntry) int { return a.Time.Compare(b.Time) })
+	return all, err
+}
