@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/agentbox/agentbox"
@@ -16,6 +17,26 @@ func (s *Store) FolderCheckpoints() *checkpoint.Store {
 	return store
 }
 
+// Cloning returns the sandbox with that name if it has a clone. It returns nil for "", and for one
+// that has, or had, only live folders.
+func (s *Store) Cloning(ctx context.Context, name string) (*Kept, error) {
+	if name == "" {
+		return nil, nil
+	}
+	k, err := s.Named(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	clones, err := k.Clones()
+	if len(clones) > 0 {
+		return k, nil
+	}
+	if sessions, _ := s.FolderCheckpoints().History(checkpoint.Scope{Sandbox: name}); len(sessions) > 0 && errors.Is(err, ErrNotFound) {
+		return nil, nil
+	}
+	return nil, err
+}
+
 // markFolders adds the sandbox's writable live folders to a checkpoint of its own files.
 func (k *Kept) markFolders(ctx context.Context, r *record, c Checkpoint) error {
 	var paths []string
@@ -24,7 +45,7 @@ func (k *Kept) markFolders(ctx context.Context, r *record, c Checkpoint) error {
 			paths = append(paths, folder.Path)
 		}
 	}
-	notes, err := k.store.FolderCheckpoints().Mark(ctx, k.Name, c.ID, c.Label, paths, hide.Rules{Always: r.Kits.Hidden})
+	notes, err := k.store.FolderCheckpoints().Mark(ctx, k.Name, c.ID, c.Label, paths, hide.Rules{Include: r.Include, Hide: r.Hide, Always: r.Kits.Hidden})
 	for _, note := range notes {
 		k.store.notef("%s", note)
 	}

@@ -12,7 +12,8 @@ import (
 func Commands(con *console.Console) []*cobra.Command {
 	return []*cobra.Command{
 		createCommand(con), execCommand(con), lsCommand(con), setCommand(con), startCommand(con), stopCommand(con), rmCommand(con),
-		cpCommand(con), diffCommand(con), applyCommand(con), syncCommand(con), checkpointCommand(con), forkCommand(con), pruneCommand(con), superviseCommand(con),
+		cpCommand(con), diffCommand(con), applyCommand(con), syncCommand(con), historyCommand(con), undoCommand(con),
+		checkpointCommand(con), forkCommand(con), pruneCommand(con), superviseCommand(con),
 	}
 }
 

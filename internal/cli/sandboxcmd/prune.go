@@ -24,9 +24,9 @@ import (
 const staleLayer = 14 * 24 * time.Hour
 
 type pruning struct {
-	con            *console.Console
-	how            sandbox.Removal
-	yes, allUnused bool
+	con                            *console.Console
+	how                            sandbox.Removal
+	yes, allUnused, allCheckpoints bool
 }
 
 func pruneCommand(con *console.Console) *cobra.Command {
@@ -46,7 +46,7 @@ sandboxes removed earlier, and then removes the stopped sandboxes as rm does.`,
 				Purged []string `json:"purged"`
 				image.Pruned
 			}
-			var errs [4]error
+			var errs [5]error
 			var freed int64
 			store, err := options.Store(con)
 			if err != nil {
@@ -60,7 +60,9 @@ sandboxes removed earlier, and then removes the stopped sandboxes as rm does.`,
 			}
 			freed, errs[1] = p.sweep(cmd.Context())
 			result.Pruned, errs[2] = p.layers()
-			result.Bytes, result.Purged = result.Bytes+freed, []string{}
+			var collected int64
+			collected, errs[4] = store.FolderCheckpoints().Collect(cmd.Context(), p.allCheckpoints)
+			result.Bytes, result.Purged = result.Bytes+freed+collected, []string{}
 			for _, r := range purged {
 				result.Purged = append(result.Purged, r.ID)
 			}
@@ -79,6 +81,7 @@ sandboxes removed earlier, and then removes the stopped sandboxes as rm does.`,
 	cmd.Flags().BoolVarP(&p.how.Force, "force", "f", false, "like --yes, and remove those whose clones have unapplied work too")
 	cmd.Flags().BoolVar(&p.how.Purge, "purge", false, "delete the stopped sandboxes' clones for good")
 	cmd.Flags().BoolVar(&p.allUnused, "images", false, "delete every layer that no sandbox uses, however recent")
+	cmd.Flags().BoolVar(&p.allCheckpoints, "checkpoints", false, "delete every checkpoint of live folders, however recent")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -32,7 +33,7 @@ func (s *Store) collectIfDue(ctx context.Context, l limits, paths []string) erro
 		if err := os.WriteFile(stamp, nil, 0o600); err != nil || info == nil {
 			return err
 		}
-		_, err := s.Collect(ctx)
+		_, err := s.Collect(ctx, false)
 		return err
 	}
 	for _, path := range paths {
@@ -58,12 +59,15 @@ func packSizes(dir string) (size int64, small int) {
 	return size, small
 }
 
-// Collect deletes the checkpoints that are over the limits of age, size and number, and
-// returns how many bytes that has freed.
-func (s *Store) Collect(ctx context.Context) (freed int64, errs error) {
+// Collect deletes the checkpoints that are over the limits of age, size and number, or with all
+// those of every session that is not running. It returns how many bytes that has freed.
+func (s *Store) Collect(ctx context.Context, all bool) (freed int64, errs error) {
 	l, err := s.limits()
 	if err != nil {
 		return 0, err
+	}
+	if all {
+		l.age = math.MinInt64
 	}
 	entries, err := os.ReadDir(s.path("folders"))
 	if errors.Is(err, fs.ErrNotExist) {
@@ -108,6 +112,9 @@ func (s *Store) collectFolder(ctx context.Context, l limits, key string, ended m
 		return 0, err
 	}
 	defer f.close()
+	if j, err := s.loadJournal(); err != nil || j != nil && slices.ContainsFunc(j.paths(), func(path string) bool { return folderKey(path) == key }) {
+		return 0, err // taking back an undo that was cut short needs its checkpoint
+	}
 	before, _ := packSizes(f.dir)
 	all, err := s.logs(ended)
 	if err != nil {

@@ -88,4 +88,3 @@ func find(logs []*log, scope Scope, name string) (*log, point, error) {
 	}
 	return nil, point{}, scope.none(fmt.Sprintf(" %q", name))
 }
-

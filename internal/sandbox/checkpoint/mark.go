@@ -21,16 +21,23 @@ func (s *Store) Mark(ctx context.Context, sandbox, id, label string, paths []str
 			err = s.withHint(fmt.Errorf("take a checkpoint of the live folders: %w", err))
 		}
 	}()
-	var folders []Folder
+	var (
+		folders    []Folder
+		gitFolders []string
+	)
 	for _, path := range paths {
 		if slices.ContainsFunc(paths, func(other string) bool { return other != path && within(other, path) }) {
 			continue
 		}
-		folder, err := survey(ctx, path, rules)
+		layout, err := survey(ctx, path)
 		if err != nil {
 			return nil, err
 		}
-		folders = append(folders, folder)
+		folder := Folder{Path: path, Rules: rules}
+		for _, repo := range layout.Repos {
+			folder.Repos = append(folder.Repos, repo.Repo)
+		}
+		folders, gitFolders = append(folders, folder), append(gitFolders, layout.Empty...)
 	}
 	if len(folders) == 0 {
 		return nil, nil
@@ -40,6 +47,7 @@ func (s *Store) Mark(ctx context.Context, sandbox, id, label string, paths []str
 		return nil, err
 	}
 	defer v.close()
+	v.alsoHidden = gitFolders
 	if err := v.readNow(ctx); err != nil {
 		return nil, err
 	} else if v.blind != nil {
@@ -59,7 +67,7 @@ func (s *Store) Mark(ctx context.Context, sandbox, id, label string, paths []str
 }
 
 // survey finds a folder's repositories, as a boot would.
-func survey(ctx context.Context, path string, rules hide.Rules) (Folder, error) {
+func survey(ctx context.Context, path string) (*gitguard.Layout, error) {
 	var marks []string
 	_ = filepath.WalkDir(path, func(below string, entry fs.DirEntry, err error) error {
 		if err != nil || below == path {
@@ -73,15 +81,7 @@ func survey(ctx context.Context, path string, rules hide.Rules) (Folder, error) 
 		}
 		return nil
 	})
-	layout, err := gitguard.Survey(ctx, path, marks)
-	if err != nil {
-		return Folder{}, err
-	}
-	f := Folder{Path: path, Rules: rules}
-	for _, repo := range layout.Repos {
-		f.Repos = append(f.Repos, repo.Repo)
-	}
-	return f, nil
+	return gitguard.Survey(ctx, path, marks)
 }
 
 // Unmark deletes the checkpoint that Mark took with that ID, if there is one.

@@ -100,31 +100,29 @@ func (s *Store) loadJournal() (*journal, error) {
 		err = json.Unmarshal(data, j)
 	}
 	if j.Version > format {
-		err = newerFormat(j.Version)
+		return nil, fmt.Errorf("read %s: %w", s.path(journalFile), newerFormat(j.Version))
+	}
+	if err == nil && len(j.Folders) == 0 {
+		err = errors.New("it names no folder")
 	}
 	if err != nil {
-		return nil, fmt.Errorf("read %s: %w", s.path(journalFile), err)
+		return nil, fault.Hint(fmt.Errorf("read %s: %w", s.path(journalFile), err), "delete it; what that undo had replaced is in the folder's .agentbox-apply-*/old")
 	}
 	return j, nil
 }
 
-// holdsUndoLock is the key of a context under which there is nothing to recover.
-type holdsUndoLock struct{}
-
 // recover waits for an undo that is under way in or around the folders, and finishes one that
 // a crash has cut short.
 func (s *Store) recover(ctx context.Context, paths []string) (notes []string, err error) {
-	if ctx.Value(holdsUndoLock{}) != nil {
-		return nil, nil
-	}
 	if j, err := s.loadJournal(); j == nil || !overlap(j.paths(), paths) {
 		return nil, err
 	}
-	lock, notes, err := s.lockUndo(ctx, paths)
-	if err == nil {
-		lock.Close()
+	lock, err := s.lockUndo(ctx)
+	if err != nil {
+		return nil, err
 	}
-	return notes, err
+	defer lock.Close()
+	return s.finishLeftover(ctx)
 }
 
 func overlap(a, b []string) bool {
@@ -133,31 +131,30 @@ func overlap(a, b []string) bool {
 	})
 }
 
-// lockUndo takes the lock that an undo holds, which comes before those of folders. It then
-// finishes what a crash has left, if that is around paths or paths is nil.
-func (s *Store) lockUndo(ctx context.Context, paths []string) (_ *os.File, notes []string, err error) {
-	lock, err := inFolder(s.path(), func() (*os.File, error) { return filelock.Lock(ctx, s.path("undo.lock")) })
-	if err != nil {
-		return nil, nil, err
-	}
+// lockUndo takes the lock that an undo holds, which comes before those of folders.
+func (s *Store) lockUndo(ctx context.Context) (*os.File, error) {
+	return inFolder(s.path(), func() (*os.File, error) { return filelock.Lock(ctx, s.path("undo.lock")) })
+}
+
+// finishLeftover finishes the undo that a crash has left, if any. The caller holds the undo lock.
+func (s *Store) finishLeftover(ctx context.Context) (notes []string, err error) {
 	j, err := s.loadJournal()
-	if j != nil && (paths == nil || overlap(j.paths(), paths)) {
-		var stores folderStores
-		if stores, err = s.lockFolders(ctx, j.paths()); err == nil {
-			err = s.finish(ctx, j, stores)
-			stores.close()
-		}
-		outcome := "taken back"
-		if j.Done {
-			outcome = "finished"
-		}
-		notes = []string{fmt.Sprintf("An undo in %s was cut short, and has been %s.", j.Folders[0].Path, outcome)}
+	if j == nil {
+		return nil, err
 	}
+	stores, err := s.lockFolders(ctx, j.paths())
 	if err != nil {
-		lock.Close()
-		return nil, nil, err
+		return nil, err
 	}
-	return lock, notes, nil
+	defer stores.close()
+	if err := s.finish(ctx, j, stores); err != nil {
+		return nil, err
+	}
+	outcome := "taken back"
+	if j.Done {
+		outcome = "finished"
+	}
+	return []string{fmt.Sprintf("An undo in %s was cut short, and has been %s.", j.Folders[0].Path, outcome)}, nil
 }
 
 // finish takes back an undo that is not done, tidies up, and removes the journal. It may

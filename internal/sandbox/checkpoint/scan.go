@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"runtime"
@@ -14,6 +15,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/agentbox/agentbox/internal/fault"
 )
 
 // A scanner reads a folder into objects. It reads only the files that differ from the last
@@ -90,7 +93,7 @@ func (s *scanner) pass(ctx context.Context, old entry) (entry, error) {
 		return entry{}, err
 	}
 	if top.kind != folder {
-		return entry{}, errors.New("it cannot be listed, or has too many files")
+		return entry{}, fault.Hint(fmt.Errorf("it cannot be listed, or has more than %d entries", maxEntries), "mount it read-only, with :ro, or give the sandbox a smaller folder")
 	}
 	return top, nil
 }

@@ -56,13 +56,17 @@ const copyIndexScript = indexStart + `
 const indexScript = indexStart + `
 	trap unlock EXIT
 	list() { git ls-files -z --stage; }
+	check() {
+		case $(list | sha256sum) in
+		"$2 "*) exit 0 ;;
+		"$1 "*) ;;
+		*) changed "the index"; exit 0 ;;
+		esac
+	}
+	check "$3" "$4"
 	GIT_INDEX_FILE=$next git update-index -z --index-info
-	ln "$next" "$GIT_DIR/index.lock" || { echo "another git is using the index" >&2; exit 1; }
-	case $(list | sha256sum) in
-	"$4 "*) exit ;;
-	"$3 "*) ;;
-	*) changed "the index"; exit ;;
-	esac
+	ln "$next" "$GIT_DIR/index.lock" 2>/dev/null || { echo "another git is using the index" >&2; exit 1; }
+	check "$3" "$4"
 	blobs() { list | sed -zn '/^160000/!s/^[0-7]* \([0-9a-f]*\) .*/\1/p' | tr '\0' '\n' | sort -u; }
 	lost=$(comm -13 <(blobs) <(GIT_INDEX_FILE=$next blobs) | git cat-file --batch-check | sed -n '/ missing$/p' | wc -l)
 	[ "$lost" = 0 ] || { echo "git has deleted files that were staged then" >&2; exit 1; }
@@ -128,7 +132,7 @@ func (s *Store) setRepo(ctx context.Context, o *objects, r repoPlan, lenient boo
 		}
 		return run(indexScript, []byte(to.Edits), fmt.Sprintf("%x", r.Index.From.Listing[:]), fmt.Sprintf("%x", to.Listing[:]))
 	}
-	err := s.WithPool(ctx, func(pool *agentbox.Pool) error { return gitbox.With(ctx, pool, "/", mounts, change) })
+	err := s.WithPool(ctx, func(pool *agentbox.Pool) error { return gitbox.With(ctx, pool, mounts[0].Target, mounts, change) })
 	if err != nil {
 		return fmt.Errorf("change the repository %s: %w", repo.Top, err)
 	}

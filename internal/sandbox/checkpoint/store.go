@@ -82,7 +82,7 @@ func inFolder(dir string, create func() (*os.File, error)) (*os.File, error) {
 
 func (s *Store) withHint(err error) error {
 	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
-		return fault.Hint(err, "make room on the disk of "+s.path()+", for instance with `agentbox prune`")
+		return fault.Hint(err, "make room on the disk of "+s.path()+", for instance with `agentbox prune --images`, or with `--checkpoints`, after which no earlier session can be undone")
 	}
 	return err
 }

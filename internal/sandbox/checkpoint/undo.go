@@ -20,12 +20,15 @@ var ErrChanged = fault.Exit(fault.StatusNo, errors.New("the folder has changed m
 // Undo carries out a plan, all of it or none. An undo is a session too: it returns the
 // checkpoint before it, which gets id unless that is empty.
 func (s *Store) Undo(ctx context.Context, shown *Plan, id string) (before Checkpoint, err error) {
-	lock, _, err := s.lockUndo(ctx, nil)
+	lock, err := s.lockUndo(ctx)
 	if err != nil {
 		return before, err
 	}
 	defer lock.Close()
-	p, v, err := s.plan(context.WithValue(ctx, holdsUndoLock{}, true), shown.request, shown.log)
+	if _, err := s.finishLeftover(ctx); err != nil { // after which planning does not wait for this lock
+		return before, err
+	}
+	p, v, err := s.plan(ctx, shown.request, shown.log)
 	if err != nil {
 		return before, err
 	}

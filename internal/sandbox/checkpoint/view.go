@@ -20,6 +20,8 @@ type view struct {
 	from point
 	to   []state
 
+	alsoHidden []string // absolute paths, besides those that hide finds
+
 	now      []latest  // once readNow has been called
 	readings []reading // by which now was read
 	// blind is why it could not be told what is hidden now. Then only what the session's
@@ -106,6 +108,9 @@ func (v *view) findSkip(ctx context.Context, f *folderStore, r *reading) error {
 		for _, known := range seen {
 			hidden[string(known.Path)] = true
 		}
+	}
+	for _, path := range v.alsoHidden {
+		hidden[path] = true
 	}
 	set, err := hide.Find(ctx, v.store.dirs, r.Path, r.Repos, r.Rules)
 	if ctx.Err() != nil {

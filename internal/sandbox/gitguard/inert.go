@@ -15,7 +15,7 @@ type Judge struct{ overrides []setting }
 // NewJudge returns a judge for the user's global settings.
 func NewJudge(ctx context.Context) (Judge, error) {
 	global, err := gitrepo.ReadConfig(ctx, gitrepo.Repo{})
-	s := &survey{Layout: &Layout{}}
+	s := &survey{}
 	for _, setting := range global {
 		s.override(setting)
 	}

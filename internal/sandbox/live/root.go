@@ -28,6 +28,7 @@ type root struct {
 	inner    []workspace.Folder
 	writable bool // it, or an inner one
 
+	rules  hide.Rules
 	hidden *hide.Set
 	layout *gitguard.Layout
 	// unwatched are the folders that the survey did not enter, and in which the sandbox can write.
@@ -70,6 +71,7 @@ func (f *Folders) survey(ctx context.Context, r *root) error {
 	for _, folder := range r.inner { // the user has named it
 		rules.Include = append(slices.Clip(rules.Include), glob.Quote(folder.Path[len(r.Path):]))
 	}
+	r.rules = rules
 	var holder []gitrepo.Repo
 	if repo, err := gitrepo.Find(r.Path); err == nil && repo.Top != "" {
 		holder = append(holder, repo)

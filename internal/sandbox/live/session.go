@@ -66,7 +66,7 @@ func (f *Folders) writable() (folders []checkpoint.Folder) {
 			skip := func(path string, isDir bool) bool {
 				return r.hidden.Skips(path, isDir) || slices.Contains(f.config.Protected, path) || slices.Contains(r.layout.Empty, path)
 			}
-			folders = append(folders, checkpoint.Folder{Path: r.Path, Repos: r.gitRepos(), Skip: skip, LeftOut: r.hidden.Generated()})
+			folders = append(folders, checkpoint.Folder{Path: r.Path, Repos: r.gitRepos(), Skip: skip, LeftOut: r.hidden.Generated(), Rules: r.rules})
 		}
 	}
 	return folders
