@@ -23,7 +23,7 @@ func TestARandomMixOnBothSidesLosesNothing(t *testing.T) {
 	for seed := *mixSeed; seed < *mixSeed+*mixRuns; seed++ {
 		t.Run(strconv.FormatUint(seed, 10), func(t *testing.T) {
 			r := start(t, "")
-			mix, random := gitmix.New(seed), rand.New(rand.NewPCG(seed, 1))
+			mix, random := gitmix.New(seed, true), rand.New(rand.NewPCG(seed, 1))
 			sync := func() {
 				notes, err := r.repo.Sync(t.Context(), r.pool)
 				r.must(err)
@@ -48,7 +48,6 @@ func TestARandomMixOnBothSidesLosesNothing(t *testing.T) {
 			r.must(err)
 			r.must(os.RemoveAll(r.repo.dir))
 			mix.Check(t, r.top)
-			mix.CheckNoReverts(t, r.top)
 		})
 	}
 }

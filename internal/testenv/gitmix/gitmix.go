@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -22,12 +23,13 @@ var (
 		`edit`, `edit; git add f$n`, `edit; git add f$n && commit --amend`,
 		`git switch -c b$n`, `git switch $b`, `git switch main`, `git tag t$n`, `git branch b$n`,
 		`git merge --no-edit $b || git merge --abort`, `git rebase $b || git rebase --abort`,
-		`git reset --soft HEAD~`, `git reset -q`, `git stash -u`, `git stash pop`, `git status`, `git pack-refs --all`,
+		`git reset --soft HEAD~`, `git reset -q`, `git status`, `git pack-refs --all`, `git gc -q`,
 	}
-	// The user's gc keeps what their reflogs name, but not the content that they once staged.
-	users   = []string{`git gc -q --prune=now`}
+	// Git itself loses what is written while these run.
+	stashes = []string{`git stash -u`, `git stash pop`}
+	prune   = `git gc -q --prune=now`
 	insides = []string{
-		`git gc -q`, `git switch --detach`, `git branch -D $b`, `git branch -m r$n`,
+		`git switch --detach`, `git branch -D $b`, `git branch -m r$n`,
 		`git worktree add --detach /tmp/w$n && cd /tmp/w$n && echo w$n >w$n && git add w$n && commit`,
 	}
 )
@@ -41,6 +43,8 @@ b=$(git for-each-ref --format='%(refname:short)' refs/heads | awk -v n=$n '{ all
 
 // A Mix is one seeded run. Its methods may be called at once.
 type Mix struct {
+	inTurns bool
+
 	mu      sync.Mutex
 	random  *rand.Rand
 	count   int
@@ -49,24 +53,28 @@ type Mix struct {
 	log     strings.Builder
 }
 
-// New returns the mix of a seed.
-func New(seed uint64) *Mix {
-	return &Mix{random: rand.New(rand.NewPCG(seed, 0)), commits: map[bool][]string{}}
+// New returns the mix of a seed. inTurns promises that no two commands run at once.
+func New(seed uint64, inTurns bool) *Mix {
+	return &Mix{inTurns: inTurns, random: rand.New(rand.NewPCG(seed, 0)), commits: map[bool][]string{}}
 }
 
 // Next returns a shell script for one side. It may fail, as git does when it is in the other's way.
 func (m *Mix) Next(inside bool) string {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	own := users
+	commands := slices.Clone(both)
 	if inside {
-		own = insides
+		commands = append(commands, insides...)
+	} else if m.inTurns {
+		commands = append(commands, prune)
 	}
-	commands := append(own[:len(own):len(own)], both...)
+	if m.inTurns {
+		commands = append(commands, stashes...)
+	}
 	m.count++
 	command := commands[m.random.IntN(len(commands))]
 	fmt.Fprintf(&m.log, "%d, inside %t: %s\n", m.count, inside, command)
-	return fmt.Sprintf("n=%d%s%s\ntrue", m.count, prelude, command)
+	return fmt.Sprintf("(n=%d%s%s); true\n", m.count, prelude, command)
 }
 
 var report = regexp.MustCompile(`(?m)^@(edit|commit) (\w+)$`)
@@ -117,17 +125,11 @@ func (m *Mix) Check(t *testing.T, top string) {
 	if locks, _ := exec.Command("find", filepath.Join(top, ".git"), "-name", "*.lock", "-o", "-name", "index.agentbox*").Output(); len(locks) > 0 {
 		t.Errorf("files are left:\n%s", locks)
 	}
+	// Only a commit from a stale index can delete a file.
+	if deletions := git("log", "--all", "--reflog", "--no-merges", "--no-renames", "--diff-filter=D", "--name-status", "--format=%h %s", "--grep=^commit"); m.inTurns && deletions != "" {
+		t.Errorf("commits revert others:\n%s", deletions)
+	}
 	if t.Failed() {
 		t.Log(m.log.String())
-	}
-}
-
-// CheckNoReverts fails the test if a commit deletes a file, which only one from a stale index
-// can. It is for a run in which the two sides took turns.
-func (m *Mix) CheckNoReverts(t *testing.T, top string) {
-	t.Helper()
-	out, err := exec.Command("git", "-C", top, "log", "--all", "--reflog", "--no-merges", "--no-renames", "--diff-filter=D", "--name-status", "--format=%h %s", "--grep=^commit").CombinedOutput()
-	if err != nil || len(out) > 0 {
-		t.Errorf("commits delete files (%v):\n%s\n%s", err, out, m.log.String())
 	}
 }
