@@ -165,18 +165,42 @@ func (d dir) setAside(name string, into dir) error {
 	return unix.Renameat(d.fd(), name, into.fd(), asideName(name))
 }
 
-// replace gives a file new content, and returns the name that the old one has from then on.
-// The name is never missing, so a git command that is running finds one or the other.
-func (d dir) replace(name, content string) (aside string, err error) {
-	aside = asideName(name)
-	if err := d.create(aside, content); err != nil {
-		return "", err
+// rewrite sets aside a file that was found to have text, and puts what clean makes of that in its place.
+// A git command that is running never finds the file missing or locked. If it replaces the file
+// meanwhile, its version is the one that is cleaned.
+func (d dir) rewrite(name, text string, clean func(string) string) error {
+	const attempts = 4
+	inPlace := text
+	for left := attempts - 1; left >= 0; left-- {
+		draft, content := asideName(name), clean(text)
+		if err := d.create(draft, content); err != nil {
+			return err
+		}
+		if now, err := d.read(name, maxConfig); err == nil && string(now) != inPlace && left > 1 {
+			text, inPlace = string(now), string(now)
+			_ = unix.Unlinkat(d.fd(), draft, 0) // it is harmless
+			continue
+		}
+		aside, err := d.swap(draft, name)
+		if err != nil {
+			return err
+		}
+		replaced, err := d.read(aside, maxConfig)
+		if err != nil || string(replaced) == inPlace {
+			break
+		}
+		text, inPlace = string(replaced), content
 	}
-	if err = exchange(d, aside, name); err == nil || isGone(err) {
-		return aside, err
+	return nil
+}
+
+// swap gives the draft a file's name, and returns the name that this file has from then on.
+func (d dir) swap(draft, name string) (aside string, err error) {
+	if err = exchange(d, draft, name); err == nil || isGone(err) {
+		return draft, err
 	}
 	// Not every file system can exchange two names.
-	draft, aside := aside, asideName(name)
+	aside = asideName(name)
 	if err := unix.Linkat(d.fd(), name, d.fd(), aside, 0); err != nil {
 		return "", err
 	}

@@ -84,10 +84,7 @@ func TestNoRouteRunsItsPayload(t *testing.T) {
 
 			r := newRig(t, "repo .; "+route.user).open().watch()
 			for _, step := range steps {
-				r.mu.Lock() // so that the guard trips up no step
-				_, err := r.try(step)
-				r.mu.Unlock()
-				r.must(err)
+				r.atOnce(step)
 				r.flush()
 			}
 			if route.unreported {
@@ -228,15 +225,13 @@ func TestAHookFolderThatTheHostRemakesIsCheckedAndCoveredAgain(t *testing.T) {
 		t.Errorf("covers for %q, with %s", r.cover, r.sh(`ls tools/h`))
 	}
 	// A process may have opened the folder before it was covered.
-	r.sh(`arm tools/h/pre-commit`)
+	r.atOnce(`arm tools/h/pre-commit`)
 	if r.flush(); r.runs(`commit`) {
 		t.Error("a later hook ran")
 	}
-	r.mu.Lock()
-	_, err = r.try(`rm -r tools; arm other/h/pre-commit; ln -s other tools`)
+	r.flush()
 	r.cover = nil
-	r.mu.Unlock()
-	r.must(err)
+	r.atOnce(`rm -r tools; arm other/h/pre-commit; ln -s other tools`)
 	if r.settle(); r.runs(`commit`) || r.names(r.cover) != "tools/h" {
 		t.Errorf("after a link: covers for %q", r.cover)
 	}
@@ -255,7 +250,7 @@ func TestChangesOfTheUsersLayoutAreCovered(t *testing.T) {
 	if r.must(err); r.names(cover) != ".husky" {
 		t.Errorf("for husky, covers for %q", cover)
 	}
-	r.sh(`git worktree add -q w; git submodule -q deinit lib`)
+	r.atOnce(`git worktree add -q w; git submodule -q deinit lib`)
 	if r.settle(); r.names(r.cover) != "lib w/.husky w/lib" || len(r.notes) > 0 {
 		t.Errorf("covers for %q, notes %q", r.cover, r.notes)
 	}

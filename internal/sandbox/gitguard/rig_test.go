@@ -167,6 +167,14 @@ func (r *rig) collect(cover, notes []string, err error) {
 	}
 }
 
+// atOnce runs a script before the guard has had any of its changes.
+func (r *rig) atOnce(script string) {
+	r.Helper()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.sh(script)
+}
+
 // flush returns once the guard has had every change, its own too.
 func (r *rig) flush() {
 	r.watcher.Flush()

@@ -20,24 +20,18 @@ func (e *exam) config(name string) error {
 	if err != nil {
 		return err
 	}
-	// Git may replace the file between the reading and the replacing. Then its version is the one to clean.
-	for inPlace, tries := text, 0; tries < 10; tries++ {
-		kept, dropped, armed := e.sift(name, text)
-		if tries == 0 && (len(dropped) == 0 || e.trust(e.path(name), text)) {
-			return nil
-		}
-		clean := formatConfig(kept)
-		aside, err := e.replace(name, clean)
-		if err != nil {
-			return e.reject(e.dir, name, text) // on a full disk, a file can still be renamed
-		}
-		e.record(e.Name(), armed, dropped...)
-		replaced, err := e.read(aside, maxConfig)
-		if err != nil || string(replaced) == inPlace {
-			break
-		}
-		text, inPlace = string(replaced), clean
+	_, dropped, armed := e.sift(name, text)
+	if len(dropped) == 0 || e.trust(e.path(name), text) {
+		return nil
 	}
+	clean := func(current string) string {
+		kept, _, _ := e.sift(name, current)
+		return formatConfig(kept)
+	}
+	if e.rewrite(name, text, clean) != nil {
+		return e.reject(e.dir, name, text) // on a full disk, a file can still be renamed
+	}
+	e.record(e.Name(), armed, dropped...)
 	return nil
 }
 
