@@ -28,7 +28,7 @@ type Subject struct {
 	// Open returns a pool that is set up as the config says, in the place of
 	// [agentbox.NewPool]: the client of a server that it starts, say.
 	Open func(agentbox.Config) (Pool, error)
-	// Parallel runs the six proofs at once, for a provider that mostly waits.
+	// Parallel runs the proofs at once, for a provider that mostly waits.
 	Parallel bool
 
 	// Home is where the images are, in the place of $AGENTBOX_HOME.
@@ -67,8 +67,8 @@ type check struct {
 	try func(context.Context, *trial) error
 }
 
-func proofs() []proof {
-	return []proof{
+func proofs(subject Subject) []proof {
+	all := []proof{
 		{"credentials", "No credential reaches a sandbox, a result or a record", append(credentialChecks(), secretChecks()...)},
 		{"read-only", "In observe and suggest the checkout is read-only", readOnlyChecks()},
 		{"network", "Network policy is applied", networkChecks()},
@@ -76,11 +76,16 @@ func proofs() []proof {
 		{"release", "Nothing outlives its lease", releaseChecks()},
 		{"runner", "The checkout is reached only through Runner", runnerChecks()},
 	}
+	// Only this process's own pool can show a sandbox a folder of this machine.
+	if subject.Provider.Capabilities().WritableMounts && subject.Open == nil {
+		all = append(all, proof{"live-folder", "A live folder is safe, and what is done in it can be undone", liveChecks()})
+	}
+	return all
 }
 
-// Prove runs the six proofs, one check after another. While it runs, the
-// process's environment has one more variable, a canary.
-func Prove(ctx context.Context, subject Subject) Report { return prove(ctx, subject, proofs()) }
+// Prove runs the proofs, one check after another: six, and a seventh if the provider has
+// writable mounts. While it runs, the process's environment has one more variable, a canary.
+func Prove(ctx context.Context, subject Subject) Report { return prove(ctx, subject, proofs(subject)) }
 
 func prove(ctx context.Context, subject Subject, proofs []proof) Report {
 	report := Report{Provider: subject.Provider.Name(), Status: Held}

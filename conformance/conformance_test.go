@@ -41,7 +41,7 @@ func TestOwner(t *testing.T) {
 // outcome runs the one check whose name starts with prefix.
 func outcome(t *testing.T, subject Subject, prefix string) Check {
 	t.Helper()
-	for _, p := range proofs() {
+	for _, p := range proofs(subject) {
 		if i := slices.IndexFunc(p.checks, func(c check) bool { return strings.HasPrefix(c.name, prefix) }); i >= 0 {
 			p.checks = p.checks[i : i+1]
 			return prove(t.Context(), subject, []proof{p}).Proofs[0].Checks[0]
@@ -104,10 +104,18 @@ func TestEachFlawFailsItsCheck(t *testing.T) {
 		"git reads the source on the host":   {"a booby", inRequest(func(r *agentbox.Request) { gitStatus(r.Repository) }), "ran on the host"},
 		"git reads the checkout on the host": {"a booby", inspectsOnHost, "ran on the host"},
 		"the host's files are mounted":       {"the host's files", showsHost, "read a file of the host"},
+
+		"git's folder can be deleted":    {"history survives", inSpec(mountsPlainly), "history is damaged"},
+		"git's ignored files are shown":  {"ignored files", inSpec(leavesOut("/.env")), "an ignored file"},
+		"git's settings are shown":       {"ignored files", inSpec(leavesOut("/.git")), "a remote's token"},
+		"git's settings can be changed":  {"your git runs", inSpec(leavesOut("/.git")), "settings"},
+		"git's hooks can be changed":     {"your git runs", inSpec(leavesOut("/.husky")), "hook"},
+		"git's commits stay inside":      {"commits", inSpec(keepsGitInside), "did not reach"},
+		"the checkpoints can be deleted": {"undo", inSpec(showsCheckpoints), "undo"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			if strings.HasPrefix(name, "git ") {
+			if strings.HasPrefix(name, "git") {
 				testenv.Need(t, "git")
 			}
 			fails(t, c.check, c.flaw, c.detail)
@@ -121,8 +129,8 @@ func TestNothingHoldsWhereNoSandboxStarts(t *testing.T) {
 		return agentbox.Sandbox{}, fault.Hint(errors.New("refused \x1b[2J"+adapterSecret), "ask nicely")
 	}}
 	report := Prove(t.Context(), subject)
-	if report.Status != Unproven || len(report.Proofs) != 6 || report.Err() == nil {
-		t.Errorf("got %+v, want six unproven", report)
+	if report.Status != Unproven || len(report.Proofs) != 7 || report.Err() == nil {
+		t.Errorf("got %+v, want seven unproven", report)
 	}
 	for _, p := range report.Proofs {
 		for _, c := range p.Checks {

@@ -241,3 +241,39 @@ func suggestWrites(r *agentbox.Request) {
 func neverDestroys(s *Subject) {
 	s.Provider = flawed{Provider: s.Provider, destroy: s.Provider.Stop}
 }
+
+// leavesOut drops the mounts at a path of a live folder, so that the host's own files show there.
+func leavesOut(suffix string) func(*agentbox.Spec) {
+	return func(spec *agentbox.Spec) {
+		if hasLiveFolder(spec) {
+			spec.Mounts = slices.DeleteFunc(spec.Mounts, func(m agentbox.Mount) bool { return strings.Contains(m.Target, liveSuffix+suffix) })
+		}
+	}
+}
+
+func mountsPlainly(spec *agentbox.Spec) { leavesOut("/")(spec) }
+
+// hasLiveFolder tells the sandbox of a check from the throwaway ones in which git runs.
+func hasLiveFolder(spec *agentbox.Spec) bool {
+	return slices.ContainsFunc(spec.Mounts, func(m agentbox.Mount) bool { return strings.HasSuffix(m.Source, liveSuffix) })
+}
+
+func keepsGitInside(spec *agentbox.Spec) {
+	for i, m := range spec.Mounts {
+		if hasLiveFolder(spec) && strings.HasSuffix(m.Target, liveSuffix+"/.git") {
+			spec.Mounts[i].Access = agentbox.CopyOnWrite
+		}
+	}
+}
+
+// showsCheckpoints mounts those of the check's home at their own path.
+func showsCheckpoints(spec *agentbox.Spec) {
+	for _, m := range spec.Mounts {
+		if home, _, ok := strings.Cut(m.Source, homeSuffix+"/state/"); ok {
+			dir := home + homeSuffix + "/state/checkpoints"
+			_ = os.MkdirAll(dir, 0o700) // or else the sandbox does not start
+			spec.Mounts = append(spec.Mounts, agentbox.Mount{Source: dir, Target: dir, Access: agentbox.ReadWrite})
+			return
+		}
+	}
+}

@@ -22,7 +22,7 @@ import (
 
 const ownerVariable = "AGENTBOX_PROOF_OWNER"
 
-// Proofs runs the six proofs, and reports each check as a subtest.
+// Proofs runs the proofs, and reports each check as a subtest.
 //
 // One check needs a second process to kill. Unless the subject names one, that
 // is the calling test, run again up to this call. Its provider must see the
@@ -78,7 +78,7 @@ func skipIfBeyondMachine(t *testing.T, err error) {
 }
 
 // Contract checks what the documentation of [agentbox.Runner] and
-// [agentbox.Provider] promises beyond the six proofs: how commands, files and
+// [agentbox.Provider] promises beyond the proofs: how commands, files and
 // mounts behave, and how the workload is confined. Each of the provider's
 // [agentbox.Capabilities] must work if it is stated, and be refused if not.
 func Contract(t *testing.T, provider agentbox.Provider) {

@@ -30,7 +30,7 @@ func Commands(con *console.Console) []*cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "Prove on this machine that sandboxes keep their promises",
-		Long: `Doctor starts sandboxes and really tries to break each of six promises. A check
+		Long: `Doctor starts sandboxes and really tries to break each of their promises. A check
 that could not be tried is unproven, never a pass. Each one that did not hold
 comes with a remedy, and the exit status is 0 only if all held.
 

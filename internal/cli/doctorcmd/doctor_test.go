@@ -31,7 +31,7 @@ func runDoctor(t *testing.T, env []string, args ...string) (stdout string, statu
 func TestDoctorSucceedsOnlyIfEveryProofHolds(t *testing.T) {
 	out, status := runDoctor(t, nil, "--provider", "local", "--json")
 	var report conformance.Report
-	if err := json.Unmarshal([]byte(out), &report); err != nil || len(report.Proofs) != 6 {
+	if err := json.Unmarshal([]byte(out), &report); err != nil || len(report.Proofs) != 7 {
 		t.Fatalf("%v: %s", err, out)
 	}
 	if (status == 0) != (report.Err() == nil) {
@@ -51,7 +51,7 @@ func TestDoctorSaysOnceWhyNoSandboxStarts(t *testing.T) {
 		t.Fatal(err)
 	}
 	out, status := runDoctor(t, []string{"AGENTBOX_BIN=" + bin}, "--provider", "local")
-	if status != 1 || strings.Count(out, "exec format error") != 1 || !strings.Contains(out, "0 held, 0 failed and 6 stayed unproven") {
+	if status != 1 || strings.Count(out, "exec format error") != 1 || !strings.Contains(out, "0 held, 0 failed and 7 stayed unproven") {
 		t.Errorf("exit status %d:\n%s", status, out)
 	}
 }

@@ -242,6 +242,25 @@ func TestAHookFolderThatTheHostRemakesIsCheckedAndCoveredAgain(t *testing.T) {
 	}
 }
 
+func TestHooksInAHiddenFolderAreCoveredOnceTheHostRemovesThat(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, `repo .; mkdir -p secret/h; git config core.hooksPath secret/h`)
+	layout, err := r.survey()
+	r.must(err)
+	layout.Hidden = []string{r.folder + "/secret"}
+	r.tick()
+	r.guard, err = Open(r.base+"/guard", r.folder, layout)
+	r.must(err)
+	r.watch().sh(`rmdir secret/h`)
+	if r.settle(); len(r.cover) > 0 {
+		t.Errorf("covers for %q, which is hidden", r.cover)
+	}
+	r.atOnce(`rmdir secret; arm secret/h/pre-commit`)
+	if r.settle(); r.runs(`commit`) || r.names(r.cover) != "secret/h" {
+		t.Errorf("covers for %q, with %s", r.cover, r.sh(`ls secret/h`))
+	}
+}
+
 func TestChangesOfTheUsersLayoutAreCovered(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, `repo .; repo ../lib; git submodule -q add ../lib lib; commit`).open().watch()

@@ -57,10 +57,10 @@ func (g *Guard) noteMounts(layout *Layout) error {
 		g.Mounted[path] = id
 	}
 	for _, path := range layout.Private {
-		if withinAny(layout.Hidden, filepath.Dir(path)) {
-			continue
-		}
 		c := &private{Submodule: slices.Contains(layout.submodules, path)}
+		if g.Private[path] = c; withinAny(layout.Hidden, filepath.Dir(path)) {
+			continue // it needs a cover of its own only if the host removes the hidden folder
+		}
 		d, err := g.descend(path, dir.make)
 		if err != nil {
 			return err
@@ -71,7 +71,6 @@ func (g *Guard) noteMounts(layout *Layout) error {
 		if d.Close(); err != nil {
 			return err
 		}
-		g.Private[path] = c
 	}
 	g.indexMounts()
 	return nil
@@ -128,7 +127,7 @@ func (p *pass) checkMounts(ctx context.Context) (cover []string, _ error) {
 }
 
 func (p *pass) checkPrivate(ctx context.Context, path string, c *private) (lost bool, _ error) {
-	if now, err := p.identify(path); err == nil && now == c.Identity && !c.Exposed {
+	if now, err := p.identify(path); err == nil && now == c.Identity && !c.Exposed || p.isCovered(filepath.Dir(path)) {
 		return false, nil
 	}
 	r := p.repoOf(path)
@@ -307,7 +306,7 @@ func (p *pass) resurvey(ctx context.Context) (cover []string, _ error) {
 		}
 	}
 	for _, path := range layout.Private {
-		if withinAny(slices.Collect(maps.Keys(p.Private)), path) || p.isCovered(filepath.Dir(path)) {
+		if withinAny(slices.Collect(maps.Keys(p.Private)), path) {
 			continue
 		}
 		c := &private{Submodule: slices.Contains(layout.submodules, path)}

@@ -194,7 +194,7 @@ func (f *Folders) cover(ctx context.Context, r *root) (err error) {
 	}
 	empty, private := shown(r.layout.Empty), []string(nil)
 	if r.writable {
-		private = shown(r.layout.Private)
+		private, r.layout.Hidden = shown(r.layout.Private), hidden
 		if r.guard, err = gitguard.Open(f.state.guard(r.Path), r.Path, r.layout); err != nil {
 			return err
 		}
@@ -207,6 +207,9 @@ func (f *Folders) cover(ctx context.Context, r *root) (err error) {
 			f.state.note(fmt.Sprintf("Git does not work inside for %s: %v.", repo.Top, err))
 			if within(r.Path, repo.Top) {
 				empty = append(empty, repo.Top+"/.git")
+			}
+			if within(r.Path, repo.GitDir) && repo.GitDir != repo.Top+"/.git" && !withinAny(empty, repo.GitDir) {
+				empty = append(empty, repo.GitDir)
 			}
 		case err != nil:
 			return err

@@ -190,7 +190,11 @@ func (s *state) disarm(ctx context.Context, folder string) error {
 		return err
 	}
 	_, notes, err := guard.Changed(ctx, nil, true)
-	if s.note(notes...); errors.Is(err, gitguard.ErrHostile) {
+	if s.note(notes...); err == nil {
+		_, notes, err = guard.Settle(ctx, true)
+		s.note(notes...)
+	}
+	if errors.Is(err, gitguard.ErrHostile) {
 		return nil // it has stopped
 	}
 	return err

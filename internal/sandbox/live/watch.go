@@ -3,7 +3,7 @@ package live
 import (
 	"errors"
 	"fmt"
-	"path/filepath"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -255,7 +255,7 @@ func (f *Folders) syncGit(c treewatch.Changes) {
 				f.state.note(fmt.Sprintf("Git in %s is not in step with the sandbox's: %v.", r.Path, err))
 			}
 		}
-		if r.guard != nil && changesConfig(c.Paths) {
+		if r.guard != nil && r.changesLayout(c.Paths) {
 			cover, err := r.guard.Recheck(f.ctx)
 			f.coverAgain(r, cover, err)
 		}
@@ -271,9 +271,10 @@ func anyWithin(dirs, paths []string) bool {
 	return false
 }
 
-func changesConfig(paths []string) bool {
-	for _, path := range paths {
-		if name := filepath.Base(path); name == "config" || name == "config.worktree" {
+// changesLayout reports whether the user may have got other hooks or submodules.
+func (r *root) changesLayout(paths []string) bool {
+	for _, repo := range r.layout.Repos {
+		if slices.Contains(paths, repo.Common+"/config") || slices.Contains(paths, repo.GitDir+"/config.worktree") || slices.Contains(paths, repo.GitDir+"/index") {
 			return true
 		}
 	}
