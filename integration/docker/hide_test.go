@@ -27,7 +27,7 @@ func TestStandInsAreWritableAndCannotBeAddedLater(t *testing.T) {
 	if notes := must(standIns.Written(state + "/kept")); len(notes) != 1 || string(must(os.ReadFile(top+"/.env"))) != "secret" {
 		t.Errorf("notes: %q", notes)
 	}
-	if err := standIns.Cover(t.Context(), lease, top+"/.env"); !errors.Is(err, errors.ErrUnsupported) {
+	if err := standIns.Cover(t.Context(), lease, top+"/.env", top+"/.env"); !errors.Is(err, errors.ErrUnsupported) {
 		t.Error(err)
 	}
 }

@@ -21,7 +21,11 @@ type cover struct {
 }
 
 func coverAt(path string) cover {
-	return cover{idOf(filepath.Dir(path)), idOf(path), filepath.Base(path)}
+	file := idOf(path)
+	if file.Born == 0 && reusesInodes && !kindOf(path).IsDir() {
+		file.Born = madeAt(path).UnixNano() // so any change counts as a new file
+	}
+	return cover{idOf(filepath.Dir(path)), file, filepath.Base(path)}
 }
 
 // Changed takes in paths that have changed on the host's disk; nil means that any may have. Busy says that
@@ -32,6 +36,9 @@ func (s *Set) Changed(ctx context.Context, paths []string, busy bool) (uncovered
 	if !busy {
 		s.lastIdle = time.Now()
 	}
+	// A folder that was renamed while the sandbox was starting may have got away before its mounts were made.
+	starting := !s.running && !busy
+	s.running = true
 	before := s.latest.Load()
 	if paths != nil && !slices.ContainsFunc(paths, func(path string) bool { return s.matters(before, path, busy) }) {
 		if busy && slices.ContainsFunc(paths, before.isOwn) {
@@ -47,6 +54,11 @@ func (s *Set) Changed(ctx context.Context, paths []string, busy bool) (uncovered
 		return nil, nil, err
 	}
 	uncovered = s.newCovers(found)
+	for path := range found.hidden {
+		if starting && !before.hides(path) && !slices.Contains(uncovered, path) {
+			uncovered = append(uncovered, path)
+		}
+	}
 	if added := slices.DeleteFunc(slices.Clone(uncovered), before.hides); len(added) > 0 {
 		notes = []string{"now hidden: " + s.someNames(added, found) + showHint}
 	}
@@ -59,7 +71,7 @@ func (s *Set) matters(found *listing, path string, busy bool) bool {
 		return false
 	}
 	if _, hidden := found.hidden[path]; hidden {
-		return !s.covered[coverAt(path)]
+		return s.covered[coverAt(path)] == ""
 	}
 	if s.memory.knows(path) || slices.Contains(s.rules.always, path) {
 		return true
@@ -80,10 +92,15 @@ func (s *Set) matters(found *listing, path string, busy bool) bool {
 
 // newCovers returns the hidden paths that are not covered yet, and takes them as covered from here on.
 func (s *Set) newCovers(found *listing) (paths []string) {
-	covered := map[cover]bool{}
+	covered := map[cover]string{}
+	for at, path := range s.covered {
+		if idOf(filepath.Dir(path)) != at.parent { // the walk misses a folder that is renamed meanwhile
+			covered[at] = path
+		}
+	}
 	for _, path := range slices.Sorted(maps.Keys(found.hidden)) {
 		at := coverAt(path)
-		if covered[at] = true; !s.covered[at] {
+		if covered[at] = path; s.covered[at] == "" {
 			paths = append(paths, path)
 		}
 	}

@@ -23,7 +23,15 @@ func TestAFileThatTheHostReplacesIsCoveredAgain(t *testing.T) {
 	// A mount goes along with its folder.
 	p.change(s, true, ": >.gitignore; mv a b", ".gitignore a b", "")
 	p.same(s.Hidden(), "b/.env")
+	p.sh("mv b c")
+	s.newCovers(&listing{}) // a walk that missed it
+	p.change(s, true, "mv c b", "", "")
 	p.change(s, true, "sed -i s/S/s/ b/.env", "b/.env", "b/.env")
+}
+
+func TestAFolderThatIsRenamedDuringTheStartIsCovered(t *testing.T) {
+	p := newProject(t, "ignore .env; put a/.env")
+	p.change(p.open("", Rules{}), false, "mv a b", "a b", "b/.env")
 }
 
 func TestWhatTheHostAddsIsCovered(t *testing.T) {

@@ -2,6 +2,8 @@ package hide
 
 import "golang.org/x/sys/unix"
 
+const reusesInodes = false
+
 // idOf returns the identity of a file or a link, which is zero if there is none.
 // It leaves out the time of birth, which here anyone can set back.
 func idOf(path string) fileID {

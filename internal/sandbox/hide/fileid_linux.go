@@ -2,6 +2,9 @@ package hide
 
 import "golang.org/x/sys/unix"
 
+// reusesInodes says that a new file may get the inode of one that was just deleted.
+const reusesInodes = true
+
 // idOf returns the identity of a file or a link, which is zero if there is none.
 func idOf(path string) fileID {
 	var status unix.Statx_t

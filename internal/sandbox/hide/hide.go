@@ -51,7 +51,8 @@ type Set struct {
 	latest  atomic.Pointer[listing]
 
 	mu      sync.Mutex
-	covered map[cover]bool
+	covered map[cover]string // with the path at which each was last seen
+	running bool             // Changed has been called
 	// trusted says of each nested .git whether it was first seen while no sandbox was at work.
 	trusted  map[fileID]bool
 	lastIdle time.Time // what was made before this is not the running command's

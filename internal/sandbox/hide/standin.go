@@ -92,9 +92,9 @@ func (s *StandIns) mount(path string, copied bool) (agentbox.Mount, error) {
 	return agentbox.Mount{Source: filepath.Join(s.files, name), Target: workspace.Target(path), Access: s.access}, nil
 }
 
-// Cover puts a stand-in over path in the running sandbox: its copy if it has one, and else an empty one. A path that has
-// gone or is a link needs none. The error matches [errors.ErrUnsupported] where the guest cannot mount.
-func (s *StandIns) Cover(ctx context.Context, lease *agentbox.Lease, path string) (err error) {
+// Cover puts path's stand-in on the targets, where the running sandbox sees that path: its copy if it has one, and else an
+// empty one. A path that has gone or is a link needs none. The error matches [errors.ErrUnsupported] where the guest cannot mount.
+func (s *StandIns) Cover(ctx context.Context, lease *agentbox.Lease, path string, targets ...string) (err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	kind, name := kindOf(path), nameOf(path, "copy")
@@ -110,10 +110,10 @@ func (s *StandIns) Cover(ctx context.Context, lease *agentbox.Lease, path string
 		// The guest reaches it through Mount, where only that folder's owner is the sandbox's user.
 		err = giveTo(filepath.Join(s.files, name), s.files)
 	}
-	if err == nil {
-		err = private.Of(lease).Cover(ctx, wire.Cover{
-			Folder: shortHash(s.files), Name: name, Target: workspace.Target(path), ReadOnly: s.access == agentbox.ReadOnly,
-		})
+	for _, target := range targets {
+		if err == nil {
+			err = private.Of(lease).Cover(ctx, wire.Cover{Folder: shortHash(s.files), Name: name, Target: target, ReadOnly: s.access == agentbox.ReadOnly})
+		}
 	}
 	if err != nil {
 		return fmt.Errorf("hide %s in the running sandbox: %w", printableName(path), err)

@@ -130,7 +130,7 @@ func TestCoverHidesAPathInARunningSandbox(t *testing.T) {
 	p.sh("sed -i s/s/S/ .env")
 	testenv.Sh(t, lease.Runner(), "grep -q Secret .env")
 	for _, name := range []string{".env", "data", "ro/key", "link", "link/other", "gone"} {
-		if err := s.Cover(t.Context(), lease, p.top+"/"+name); err != nil {
+		if err := s.Cover(t.Context(), lease, p.top+"/"+name, top+"/"+name); err != nil {
 			t.Fatal(name, err)
 		}
 	}
@@ -149,7 +149,7 @@ func TestCoverHidesAPathInARunningSandbox(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer ours.Close()
-	if err := s.Cover(t.Context(), lent, p.top+"/other"); !errors.Is(err, fs.ErrPermission) {
+	if err := s.Cover(t.Context(), lent, p.top+"/other", top+"/other"); !errors.Is(err, fs.ErrPermission) {
 		t.Errorf("a lent lease: %v", err)
 	}
 }

@@ -19,7 +19,6 @@ import (
 	"github.com/agentbox/agentbox/internal/sandbox/livegit"
 	"github.com/agentbox/agentbox/internal/sandbox/workspace"
 	"github.com/agentbox/agentbox/internal/sys/gitrepo"
-	"github.com/agentbox/agentbox/internal/sys/glob"
 )
 
 // A root is a folder that lies in no other. Those in it are only mounts with another access.
@@ -68,15 +67,15 @@ func isMark(path string) bool {
 // survey finds what is hidden in r and what the user's git would run there, and begins to watch it.
 func (f *Folders) survey(ctx context.Context, r *root) error {
 	rules := f.config.Hide
-	for _, folder := range r.inner { // the user has named it
-		rules.Include = append(slices.Clip(rules.Include), glob.Quote(folder.Path[len(r.Path):]))
+	for _, folder := range r.inner {
+		rules.Folders = append(slices.Clip(rules.Folders), folder.Path)
 	}
 	r.rules = rules
 	var holder []gitrepo.Repo
 	if repo, err := gitrepo.Find(r.Path); err == nil && repo.Top != "" {
 		holder = append(holder, repo)
 	}
-	// Git lists the ignored files while the folder is walked. That is in vain only if the walk finds more repositories.
+	// The hidden files are found while the folder is walked.
 	w := &firstWalk{}
 	var (
 		listing sync.WaitGroup
@@ -93,14 +92,6 @@ func (f *Folders) survey(ctx context.Context, r *root) error {
 	marks, unwatched := w.finish(f, r.hidden.Hidden())
 	if r.layout, err = gitguard.Survey(ctx, r.Path, marks); err != nil && (r.writable || r.layout == nil) {
 		return r.explain(err)
-	}
-	if !slices.Equal(r.gitRepos(), holder) {
-		if err := r.hidden.Close(); err != nil {
-			return err
-		}
-		if r.hidden, err = hide.Find(ctx, f.config.Dirs, r.Path, r.gitRepos(), rules); err != nil {
-			return r.explain(err)
-		}
 	}
 	hidden := r.hidden.Hidden()
 	r.layout.Repos = slices.DeleteFunc(r.layout.Repos, func(repo gitguard.Repo) bool { return withinAny(hidden, repo.Top) })
@@ -188,6 +179,7 @@ func (f *Folders) cover(ctx context.Context, r *root) (err error) {
 		return err
 	}
 	f.mounts = append(f.mounts, r.standIns.Mount())
+	defer func(first int) { f.mounts = slices.Concat(f.mounts[:first], r.place(f.mounts[first:])) }(len(f.mounts))
 	hidden := r.hidden.Hidden()
 	shown := func(paths []string) []string {
 		return slices.DeleteFunc(slices.Clone(paths), func(path string) bool { return withinAny(hidden, path) })
@@ -232,6 +224,32 @@ func (f *Folders) cover(ctx context.Context, r *root) (err error) {
 		f.mounts = append(f.mounts, mount)
 	}
 	return nil
+}
+
+// targets returns where the sandbox sees a path in r. That is more than [workspace.Target] says
+// only for a root such as /tmp, which goes under /host although the folders in it would not.
+func (r *root) targets(path string) []string {
+	targets := []string{workspace.Target(r.Path) + path[len(r.Path):]}
+	for _, folder := range r.inner {
+		if within(folder.Path, path) {
+			targets = append(targets, workspace.Target(folder.Path)+path[len(folder.Path):])
+		}
+	}
+	return slices.Compact(targets)
+}
+
+// place puts mounts that cover paths in r wherever those are seen.
+func (r *root) place(covers []agentbox.Mount) (placed []agentbox.Mount) {
+	for _, cover := range covers {
+		targets := []string{cover.Target}
+		if within(r.Path, cover.Target) {
+			targets = r.targets(cover.Target)
+		}
+		for _, cover.Target = range targets {
+			placed = append(placed, cover)
+		}
+	}
+	return placed
 }
 
 func (f *Folders) openRepo(ctx context.Context, r *root, repo gitguard.Repo, protected, hidden []string) error {

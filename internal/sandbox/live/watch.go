@@ -229,7 +229,7 @@ func (f *Folders) coverAgain(r *root, paths []string, failure error) {
 		return
 	}
 	for _, path := range paths {
-		switch err := r.standIns.Cover(f.ctx, f.lease, path); {
+		switch err := r.standIns.Cover(f.ctx, f.lease, path, r.targets(path)...); {
 		case errors.Is(err, errors.ErrUnsupported):
 			failure = fmt.Errorf("%q has changed on this machine, and the %s provider can keep it from a sandbox only from that one's start",
 				path, f.lease.Info().Provider)
