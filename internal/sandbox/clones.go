@@ -136,7 +136,7 @@ func (k *Kept) makeClones(ctx context.Context, pool *agentbox.Pool, r *record, h
 		dir := k.path(r.cloneName(folder.Clone))
 		if !slices.Contains(made, folder.Clone) {
 			made = append(made, folder.Clone)
-			if err := k.makeClone(ctx, pool, r, folder.Clone, dir); err != nil {
+			if err := k.makeClone(ctx, pool, r, folder, dir); err != nil {
 				return err
 			}
 		}
@@ -147,12 +147,13 @@ func (k *Kept) makeClones(ctx context.Context, pool *agentbox.Pool, r *record, h
 	return nil
 }
 
-func (k *Kept) makeClone(ctx context.Context, pool *agentbox.Pool, r *record, top, dir string) error {
-	defer k.store.Host.Step("Cloning " + top)()
+func (k *Kept) makeClone(ctx context.Context, pool *agentbox.Pool, r *record, folder workspace.Folder, dir string) error {
+	defer k.store.Host.Step("Cloning " + folder.Clone)()
 	if err := removeall.Tree(dir); err != nil { // one that a crash left unfinished
 		return err
 	}
-	return clone.New(ctx, pool, k.store.Host.Dirs, top, dir, hide.Rules{Always: r.Kits.Hidden})
+	rules := hide.Rules{Include: slices.Concat(r.Include, r.VisitInclude), Hide: r.Hide, Always: r.Kits.Hidden}
+	return clone.New(ctx, pool, k.store.Host.Dirs, folder.Clone, dir, rules.From(folder.Clone, folder.Path))
 }
 
 // planClones decides which of the change's folders are clones, and refuses to withdraw a clone with unapplied work.

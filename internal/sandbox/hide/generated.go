@@ -25,7 +25,7 @@ const (
 var folderNames = func() map[string]certainty {
 	names := map[string]certainty{}
 	for level, list := range map[certainty]string{
-		alwaysGenerated: `node_modules bower_components jspm_packages .pnpm-store .next .nuxt .svelte-kit .astro .angular
+		alwaysGenerated: `node_modules bower_components jspm_packages web_modules .pnpm-store .next .nuxt .svelte-kit .astro .angular
 			.docusaurus .parcel-cache .turbo .vite .nyc_output elm-stuff
 			.venv __pycache__ __pypackages__ .tox .nox .eggs .mypy_cache .pytest_cache .ruff_cache .hypothesis .pixi
 			.gradle .kotlin .cxx .bloop .metals .cpcache .dart_tool DerivedData
@@ -33,7 +33,7 @@ var folderNames = func() map[string]certainty {
 			CMakeFiles autom4te.cache .deps .libs .ccls-cache .sass-cache .jekyll-cache`,
 		usualName: `build _build .build builddir dist out target vendor venv Pods Carthage .output _site storybook-static htmlcov`,
 		commonName: `bin obj lib lib64 libs deps pkg packages classes gen generated __generated__ esm cjs coverage
-			Debug Release x64 blib ebin nimcache sdist wheels`,
+			Debug Release x64 blib ebin nimcache sdist wheels eggs develop-eggs`,
 	} {
 		for name := range strings.FieldsSeq(list) {
 			names[name] = level
@@ -77,13 +77,15 @@ func isGenerated(dir string, ignored bool) bool {
 var (
 	compiledExtensions = strings.Fields(`.o .obj .a .lib .so .dylib .dll .exe .pdb .ko .lo .la .d .gch .pch .gcno .gcda .mod
 		.pyc .pyo .pyd .class .jar .wasm .node .rlib .beam .hi .elc .cmi .cmo .cmx .mo .gmo .tsbuildinfo`)
-	// A build fails if it finds one of these empty. None is a place for a secret.
-	buildFiles = strings.Fields(`.gitignore .DS_Store .eslintcache next-env.d.ts .pnp.cjs .pnp.loader.mjs install-state.gz
-		package-lock.json yarn.lock pnpm-lock.yaml Cargo.lock Gemfile.lock composer.lock poetry.lock uv.lock go.sum go.work.sum
+	// A build fails if it finds one of these empty, or cannot replace it. None is a place for a secret.
+	buildFiles = strings.Fields(`.gitignore .DS_Store .eslintcache .stylelintcache .yarn-integrity next-env.d.ts .pnp.cjs .pnp.loader.mjs install-state.gz
+		package-lock.json yarn.lock pnpm-lock.yaml Cargo.lock Gemfile.lock composer.lock poetry.lock uv.lock go.sum go.work go.work.sum
+		.python-version _version.py .coverage coverage.xml coverage.out
 		Makefile Makefile.in configure config.status config.log config.guess config.sub config.h.in aclocal.m4 stamp-h1 .dirstamp
 		libtool ltmain.sh libtool.m4 ltoptions.m4 ltsugar.m4 ltversion.m4 lt~obsolete.m4
-		compile depcomp install-sh missing test-driver ar-lib ylwrap
+		compile depcomp install-sh missing test-driver ar-lib ylwrap mdate-sh py-compile texinfo.tex
 		CMakeCache.txt cmake_install.cmake CTestTestfile.cmake compile_commands.json build.ninja .ninja_deps .ninja_log`)
+	generatedCode = strings.Fields(`.pb.go .pb.cc .pb.h _pb2.py _pb2_grpc.py _templ.go .g.dart .freezed.dart`)
 	// ELF, and Mach-O for one processor or several.
 	programHeaders = []string{"\x7fELF", "\xcf\xfa\xed\xfe", "\xca\xfe\xba\xbe"}
 )
@@ -95,7 +97,7 @@ func isBuildFile(path string) bool {
 		_, err := os.Lstat(dir + "stamp-h1")
 		return err == nil
 	}
-	return slices.Contains(buildFiles, name)
+	return slices.Contains(buildFiles, name) || slices.ContainsFunc(generatedCode, func(suffix string) bool { return strings.HasSuffix(name, suffix) })
 }
 
 // isCompiled reports whether a regular file is plainly a compiler's output.

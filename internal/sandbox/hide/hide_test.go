@@ -145,6 +145,12 @@ func TestAlwaysAndAbsoluteGlobs(t *testing.T) {
 	p.hides("", Rules{Always: []string{p.top + "/build/args", "/elsewhere"}, Hide: []string{p.top + "/a/b"}, Include: []string{p.top + "/c"}}, "a/b build/args")
 }
 
+func TestRulesKeepTheirMeaningInTheFolderAbove(t *testing.T) {
+	p := newProject(t, "put x y b/z '[a]/x' '[a]/y' '[a]/b/z' '[a]/w' '[a]/c/v'")
+	rules := Rules{Hide: []string{"/x", "./y", "b/z", "v", p.top + "/[[]a]/w"}}
+	p.hides("", rules.From(p.top, p.top+"/[a]"), "[a]/b/z [a]/c/v [a]/w [a]/x [a]/y")
+}
+
 func TestAnInnerFolderThatIsNamedIsShownButNotItsSecrets(t *testing.T) {
 	p := newProject(t, "ignore data .env; put src/m; commit; put src/.env data/x data/in/a data/in/b; echo b >data/in/.gitignore")
 	p.hides("", Rules{}, "data src/.env")

@@ -11,6 +11,22 @@ import (
 	"github.com/agentbox/agentbox/internal/sys/glob"
 )
 
+// From returns the rules that mean in top what r means in folder, which lies in top.
+// A glob for any depth stays as it is.
+func (r Rules) From(top, folder string) Rules {
+	moved := func(texts []string) []string {
+		texts = slices.Clone(texts)
+		for i, text := range texts {
+			if g, err := glob.Parse(text); err == nil && g.Anchored() && folder != top && !inside(top, text) {
+				texts[i] = glob.Quote(folder[len(top):]) + "/" + strings.TrimPrefix(strings.TrimPrefix(text, "./"), "/")
+			}
+		}
+		return texts
+	}
+	r.Include, r.Hide = moved(r.Include), moved(r.Hide)
+	return r
+}
+
 // A source is where a rule comes from. A later one overrules an earlier one.
 type source int
 
