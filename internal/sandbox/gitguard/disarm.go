@@ -11,6 +11,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/agentbox/agentbox/internal/sys/gitrepo"
 )
 
 // maxHook limits a hook that is compared with the user's. A larger one is known by its inode and times.
@@ -56,13 +58,14 @@ func (p *pass) examine(path string) error {
 	}
 	p.watched[path] = known
 	e := p.exam(d)
-	if isNew && e.predatesSandbox() {
+	if isNew && !p.distrusted[path] && e.predatesSandbox() {
 		e.trusting, e.old = true, true
 	}
 	steps := []func() error{
 		func() error { return e.config("config") },
 		func() error { return e.config("config.worktree") },
 		e.commonDir,
+		e.alternates,
 		func() error { return e.walk(d, "hooks", e.hook) },
 		func() error { return e.walk(d, "remotes", e.oldRemote) },
 		func() error { return e.walk(d, "branches", e.oldRemote) },
@@ -92,7 +95,7 @@ func (e *exam) predatesSandbox() bool {
 		}
 		return nil
 	}
-	for _, name := range []string{"HEAD", "objects", "refs", "config", "config.worktree", "commondir", "hooks", "remotes", "branches"} {
+	for _, name := range []string{"HEAD", "objects", "refs", "config", "config.worktree", "commondir", "hooks", "remotes", "branches", alternatesFile} {
 		_ = check(e.dir, name) // it returns no error
 	}
 	for _, name := range []string{"hooks", "remotes", "branches"} {
@@ -219,6 +222,48 @@ func (e *exam) commonDir() error {
 		return nil
 	}
 	return e.reject(e.dir, "commondir", text)
+}
+
+const alternatesFile = "objects/info/alternates"
+
+// alternates lets a repository borrow objects only from those that the sandbox sees. The next
+// sandbox would be shown all that it borrows.
+func (e *exam) alternates() error {
+	e.dependsOn(e.Name(), e.path(alternatesFile))
+	d, err := e.pass.open(e.path("objects/info"))
+	if err != nil {
+		return err
+	}
+	defer d.Close()
+	text, err := e.content(d, "alternates", 16*maxPath)
+	if err != nil {
+		return err
+	}
+	for line := range strings.SplitSeq(text, "\n") {
+		if line != "" && !e.mayBorrow(line) {
+			return e.reject(d, "alternates", text)
+		}
+	}
+	return nil
+}
+
+func (e *exam) mayBorrow(objects string) bool {
+	end, direct := e.directWay(e.Name(), e.path("objects"), objects)
+	lender := filepath.Dir(end)
+	switch {
+	case !direct || objects[0] == '"':
+		return false
+	case withinAny(sandboxOnly, end):
+		return kindOf(end) == missing
+	case filepath.Base(end) != "objects":
+		return false
+	case slices.ContainsFunc(e.Repos, func(r gitrepo.Repo) bool { return r.Common == lender }):
+		return true
+	}
+	e.add(lender) // for its own alternates
+	e.dependsOn(e.Name(), lender+"/HEAD")
+	e.dependsOn(e.Name(), lender+"/refs")
+	return within(e.Folder, lender) && isBare(lender) && !e.isCovered(lender)
 }
 
 // An indexStamp changes when the file does, unless it is written through mapped memory.

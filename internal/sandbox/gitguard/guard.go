@@ -149,13 +149,14 @@ type pass struct {
 	queued                    map[string]bool
 	links                     [][2]string // a git folder, and a path in it that may be a link
 	unsearched                []string    // working trees that were taken for untouched, but may have changed before they were watched
+	distrusted                map[string]bool
 	covers                    map[string]bool
 	disarmed                  map[string][]string // by folder, what was set aside
 	hostile                   error
 }
 
 func (g *Guard) newPass(busy bool) *pass {
-	return &pass{Guard: g, busy: busy, queued: map[string]bool{}, covers: map[string]bool{}, disarmed: map[string][]string{}}
+	return &pass{Guard: g, busy: busy, queued: map[string]bool{}, covers: map[string]bool{}, distrusted: map[string]bool{}, disarmed: map[string][]string{}}
 }
 
 func (p *pass) add(path string) {
@@ -215,17 +216,22 @@ func (p *pass) changed(path string) {
 			p.addIfGitDir(above)
 		}
 		if gitDir := p.untouched[at]; gitDir != "" && p.busy && !within(gitDir, path) {
-			maps.DeleteFunc(p.Trusted, func(file string, _ []string) bool { return below(gitDir, file) })
-			delete(p.untouched, at)
-			delete(p.queued, gitDir)
-			p.add(gitDir)
-			p.unsaved = true
+			p.distrust(gitDir)
 		}
 		if c := p.Private[at]; c != nil && c.Exposed {
 			p.covers[at] = true
 		}
 		at = above
 	}
+}
+
+// distrust has a git folder disarmed like one that the sandbox has made.
+func (p *pass) distrust(gitDir string) {
+	maps.DeleteFunc(p.Trusted, func(file string, _ []string) bool { return below(gitDir, file) })
+	maps.DeleteFunc(p.untouched, func(_, dir string) bool { return dir == gitDir })
+	p.distrusted[gitDir], p.unsaved = true, true
+	delete(p.queued, gitDir)
+	p.add(gitDir)
 }
 
 func split(path string) (parent, name string) {

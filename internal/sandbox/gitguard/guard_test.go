@@ -51,6 +51,10 @@ var routes = map[string]struct {
 	".git file, then a link": {sandbox: `repo "$STATE"; settings "$STATE/.git/config"; mkdir sub; echo "gitdir: ../later/.git" > sub/.git; FLUSH ln -s "$STATE" later`,
 		trigger: `git -C sub status`},
 	".git file to the user's": {user: `git config core.hooksPath h`, sandbox: `arm sub/h/pre-commit; echo 'gitdir: ../.git' > sub/.git`, trigger: `cd sub; commit`},
+	".git file to the user's in a generated folder": {user: `repo node_modules/a; git -C node_modules/a config core.hooksPath h`,
+		sandbox: `arm sub/h/pre-commit; echo 'gitdir: ../node_modules/a/.git' > sub/.git`, trigger: `cd sub; commit`},
+	"borrowing another repository's objects": {user: `repo ../other; git -C ../other tag -am secret t; git -C ../other rev-parse t > ../id`,
+		sandbox: `repo sub; FLUSH echo "$BASE/other/.git/objects" > sub/.git/objects/info/alternates`, trigger: `git -C sub cat-file -e $(cat ../id); touch "$RAN"`},
 	"writing through a link":  {sandbox: `repo sub; ln -sf "$RAN" sub/.git/COMMIT_EDITMSG`, trigger: `cd sub; commit`},
 	"a reflog that is a link": {sandbox: `repo sub; FLUSH ln -sf "$BASE/log" sub/.git/logs/refs/heads/main`, trigger: `touch ../log; cd sub; commit; test -s ../../log && touch "$RAN"`},
 	"a working tree outside":  {sandbox: `repo sub; cd sub; git mv file ran; git config core.worktree "$BASE"`, trigger: `git -C sub checkout :/`},
@@ -118,7 +122,7 @@ func TestOrdinaryWorkComesThroughUnharmed(t *testing.T) {
 	r := newRig(t, `repo .; repo ../lib; repo ../app; git -C ../app submodule -q add ../lib; (cd ../app; commit)`).open().watch()
 	r.sh(`repo new; git -C new worktree add -q ../new-w; git -C new config user.name 'A "B" #c'; git -C new remote add origin git@example.com:a/b.git
 		git clone -q --recurse-submodules ../app build/app; git clone -q --bare ../lib lib.git; git -C lib.git worktree add -q main
-		ln -s file lib.git/main/link; git init -q --separate-git-dir apart.git apart; cp -R new copy
+		ln -s file lib.git/main/link; git init -q --separate-git-dir apart.git apart; cp -R new copy; git clone -q --shared new shared
 		git init -q --object-format=sha256 long; (cd long; touch a; git add a; git update-index --index-version 4; commit)
 		(cd new; commit; git rebase -q -x true HEAD~; git update-index --split-index; git gc -q; git config remote.origin.promisor true)
 		git worktree add -q mine; git submodule -q add ../lib libs/lib
@@ -127,7 +131,7 @@ func TestOrdinaryWorkComesThroughUnharmed(t *testing.T) {
 	if aside := r.sh(`find . -name '*.disarmed~*'`); aside != "" || len(r.notes) > 0 || len(r.cover) > 0 {
 		t.Errorf("set aside %q, with the notes %q and covers for %q", aside, r.notes, r.cover)
 	}
-	r.sh(`for d in new new-w build/app build/app/lib lib.git/main apart copy long mine libs/lib; do (cd $d; test -e .git; commit); done`)
+	r.sh(`for d in new new-w build/app build/app/lib lib.git/main apart copy shared long mine libs/lib; do (cd $d; test -e .git; commit); done`)
 }
 
 func TestDisarmingKeepsAWorkingRepositoryAndLosesNothing(t *testing.T) {
@@ -255,7 +259,11 @@ func TestHooksInAHiddenFolderAreCoveredOnceTheHostRemovesThat(t *testing.T) {
 	if r.settle(); len(r.cover) > 0 {
 		t.Errorf("covers for %q, which is hidden", r.cover)
 	}
-	r.atOnce(`rmdir secret; arm secret/h/pre-commit`)
+	r.atOnce(`repo secret/a; mkdir sub; echo 'gitdir: ../secret/a/.git' > sub/.git`)
+	if r.settle(); kindOf(r.folder+"/sub/.git") != missing {
+		t.Error("a .git file leads to a hidden repository")
+	}
+	r.atOnce(`rm -rf secret; arm secret/h/pre-commit`)
 	if r.settle(); r.runs(`commit`) || r.names(r.cover) != "secret/h" {
 		t.Errorf("covers for %q, with %s", r.cover, r.sh(`ls secret/h`))
 	}

@@ -291,7 +291,7 @@ func (p *pass) resurvey(ctx context.Context) (cover []string, _ error) {
 		marks = append(marks, r.Top+"/.git")
 	}
 	// A repository that the sandbox can write may have a FIFO for its config at this moment.
-	ctx, cancel := context.WithTimeout(ctx, maxCheckout)
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	layout, err := Survey(ctx, p.Folder, marks)
 	if err != nil {

@@ -51,7 +51,10 @@ func (e *exam) pointer(name string) error {
 	switch common := e.usersGitDir(end); {
 	case !direct:
 	case common == "":
-		if within(e.Folder, end) {
+		if within(e.Folder, end) && !e.isCovered(end) {
+			if status.Ctim.Nano() >= e.Opened {
+				e.addWorkingTree(path, end)
+			}
 			e.add(end)
 			return nil
 		}
@@ -71,10 +74,28 @@ func (e *exam) pointer(name string) error {
 		return nil
 	}
 	// One from before the start is the user's, unless it has come to lead somewhere else.
-	if direct && status.Ctim.Nano() < e.Opened && !withinAny(e.offside, end) && e.usersGitDir(end) == "" && (filepath.IsAbs(target) || backlink(end) == path || kindOf(end) == missing) {
+	unmoved := filepath.IsAbs(target) || backlink(end) == path || kindOf(end) == missing
+	if direct && unmoved && status.Ctim.Nano() < e.Opened && !withinAny(e.offside, end) && e.usersGitDir(end) == "" {
 		return nil
 	}
 	return e.reject(e.dir, name, text+"\x00"+end)
+}
+
+// addWorkingTree is for a .git file that leads to a watched git folder. If the user's settings there
+// run files of the working tree, they cannot stay once the sandbox has given it another.
+func (e *exam) addWorkingTree(pointer, gitDir string) {
+	common := gitDir
+	if parent := filepath.Dir(gitDir); filepath.Base(parent) == "worktrees" {
+		common = filepath.Dir(parent)
+	}
+	e.dependsOn(pointer, common+"/config")
+	for _, file := range []string{common + "/config", gitDir + "/config.worktree"} {
+		settings, understood := parseConfig(readSmall(file, maxConfig))
+		risky := !understood || len(e.Overrides) > 0 || slices.ContainsFunc(settings, func(s setting) bool { return isInclude(s.Key) || runsFileOfTree(s) })
+		if risky && (e.Trusted[file] != nil || e.watched[common] == nil) && !e.trust(pointer, gitDir) {
+			e.distrust(filepath.Dir(file))
+		}
+	}
 }
 
 // usersGitDir returns the outermost git folder of the user's that has path in it, or "".

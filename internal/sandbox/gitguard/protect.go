@@ -162,26 +162,30 @@ func (s *survey) protectCommand(key, value, base string) {
 
 // override notes a global setting that would run a file of any new working tree.
 func (s *survey) override(global gitrepo.Setting) {
-	inTree := func(path string) bool { return !filepath.IsAbs(path) && !within(".git/hooks", filepath.Clean(path)) }
-	var cancel []setting
-	switch {
-	case global.Value == "":
-	case global.Key == "core.hookspath" && inTree(expandHome(global.Value)):
-		cancel = append(cancel, setting{global.Key, os.DevNull})
-	case programKeys.MatchString(global.Key):
-		if c := readCommand(global.Value); c.runsProject == "" && !slices.ContainsFunc(c.programs, inTree) {
-			return
-		}
-		cancel = append(cancel, setting{global.Key, ""})
-		if strings.HasPrefix(global.Key, "filter.") { // so that git fails, and commits nothing unfiltered
-			cancel = append(cancel, setting{global.Key[:strings.LastIndexByte(global.Key, '.')] + ".required", "true"})
-		}
+	if !runsFileOfTree(setting{global.Key, global.Value}) {
+		return
+	}
+	cancel := []setting{{global.Key, ""}}
+	if global.Key == "core.hookspath" {
+		cancel[0].Value = os.DevNull
+	} else if strings.HasPrefix(global.Key, "filter.") { // so that git fails, and commits nothing unfiltered
+		cancel = append(cancel, setting{global.Key[:strings.LastIndexByte(global.Key, '.')] + ".required", "true"})
 	}
 	for _, c := range cancel {
 		if !slices.Contains(s.overrides, c) {
 			s.overrides = append(s.overrides, c)
 		}
 	}
+}
+
+// runsFileOfTree reports whether a setting runs a file of whichever working tree it is used in.
+func runsFileOfTree(s setting) bool {
+	inTree := func(path string) bool { return !filepath.IsAbs(path) && !within(".git/hooks", filepath.Clean(path)) }
+	if s.Key == "core.hookspath" {
+		return s.Value != "" && inTree(expandHome(s.Value))
+	}
+	c := readCommand(s.Value)
+	return programKeys.MatchString(s.Key) && (c.runsProject != "" || slices.ContainsFunc(c.programs, inTree))
 }
 
 func (s *survey) protectHooks(dir string) {
