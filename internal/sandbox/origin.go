@@ -106,21 +106,16 @@ func swapOf(names []string, from, to string) *strings.Replacer {
 	return strings.NewReplacer(pairs...)
 }
 
-// findScript lists the files that were written in the last $1 minutes, are smaller than $2
-// bytes, and hold a line of $3. The other arguments are tests for what to pass over, and
-// stdin has the clones. On an overlay, writing a file copies up the folders above it, so a
-// folder that is older than the sandbox has only the image's files.
+// findScript lists the files below $1 that were written in the last $2 minutes, are smaller than
+// $3 bytes, and hold a line of $4. The other arguments are tests for what to pass over. On an
+// overlay, writing a file copies up the folders above it, so a folder that is older than the
+// sandbox has only the image's files.
 const findScript = `
-minutes=$1 size=$2 marks=$3
-shift 3
-search() {
-	top=$1
-	shift
-	find "$top" -xdev \( "$@" \) -prune -o -type f -mmin "-$minutes" -size "-${size}c" -exec \
-		sh -c 'marks=$1; shift; grep -lZF -e "$marks" "$@"; [ $? -le 1 ]' grep "$marks" {} + </dev/null || exit
-}
-if grep -q '^[^ ]* / overlay ' /proc/mounts; then search / "$@" -o -type d -cmin "+$minutes"; else search / "$@"; fi
-while IFS= read -r clone; do search "$clone" "$@"; done`
+top=$1 minutes=$2 size=$3 marks=$4
+shift 4
+if [ "$top" = / ] && grep -q '^[^ ]* / overlay ' /proc/mounts; then set -- "$@" -o -type d -cmin "+$minutes"; fi
+exec find "$top" -xdev \( "$@" \) -prune -o -type f -mmin "-$minutes" -size "-${size}c" \
+	-exec sh -c 'grep -lZF -e "$0" "$@"; [ $? -le 1 ]' "$marks" {} +`
 
 var (
 	globCharacters = regexp.MustCompile(`[*?[\\]`)
@@ -131,20 +126,19 @@ var (
 // written since a time. It leaves alone the mounts in shared.
 func replacePlaceholders(ctx context.Context, root *agentbox.Runner, swap *strings.Replacer, since time.Time, clones, shared []string) error {
 	minutes := max(int(time.Since(since).Minutes()), 0) + 2
-	args := []string{"sh", "-c", findScript, "find", strconv.Itoa(minutes), strconv.Itoa(maxPlaceholderFile + 1), strings.Join(placeholderMarks(), "\n"), "-name", "node_modules"}
+	args := []string{strconv.Itoa(minutes), strconv.Itoa(maxPlaceholderFile + 1), strings.Join(placeholderMarks(), "\n"), "-name", "node_modules"}
 	for _, dir := range shared {
 		args = append(args, "-o", "-path", globCharacters.ReplaceAllString(dir, `\$0`))
 	}
-	var tops, found strings.Builder
-	for _, clone := range clones {
-		tops.WriteString(clone + "\n")
-	}
-	streams := agentbox.Streams{Stdin: strings.NewReader(tops.String()), Stdout: capture.AtMost(&found, maxPlaceholderNames)}
-	result, err := root.Run(ctx, agentbox.Command{Args: args, Streams: streams})
-	if err != nil {
-		return err
-	} else if err := result.Err(); err != nil {
-		return err
+	var found strings.Builder
+	streams := agentbox.Streams{Stdout: capture.AtMost(&found, maxPlaceholderNames)}
+	for _, top := range append([]string{"/"}, clones...) {
+		result, err := root.Run(ctx, agentbox.Command{Args: slices.Concat([]string{"sh", "-c", findScript, "find", top}, args), Streams: streams})
+		if err != nil {
+			return err
+		} else if err := result.Err(); err != nil {
+			return err
+		}
 	}
 	for name := range strings.FieldsFuncSeq(found.String(), func(c rune) bool { return c == 0 }) {
 		old, err := root.ReadFile(ctx, name)
