@@ -252,7 +252,7 @@ func tryUndo(ctx context.Context, t *trial) error {
 	store := checkpoint.In(p.dirs())
 	plan, err := store.Plan(ctx, checkpoint.Request{Scope: checkpoint.Scope{Dir: p.path}})
 	if err == nil && !plan.Empty() {
-		_, err = store.Undo(ctx, plan)
+		_, err = store.Undo(ctx, plan, "")
 	}
 	if err != nil {
 		return violated("undo failed: %w", err)
