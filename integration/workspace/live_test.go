@@ -160,3 +160,10 @@ func (w *startWatcher) Write(p []byte) (int, error) {
 	}
 	return len(p), nil
 }
+
+func TestTwoSubfoldersShareOneRepository(t *testing.T) {
+	u := newLiveUser(t)
+	u.sh("mkdir one two; echo >one/f; echo >two/f; git add .; git commit -qm folders")
+	u.sh(`agentbox run shell --rm one two -- sh -ec 'echo >>f; echo >>../two/f; git commit -qam both'`)
+	u.want("git show --format=%s --name-only; git status --porcelain", "both\n\none/f\ntwo/f")
+}

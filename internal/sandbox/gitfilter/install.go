@@ -22,10 +22,10 @@ const maxSettings = 16 << 20
 type Source struct {
 	Repo   gitrepo.Repo
 	Config gitrepo.Config
-	// Folder is the part of the working tree that is shown, or "" for all of it. Hidden are the
+	// Folders are the parts of the working tree that are shown, or none for all. Hidden are the
 	// absolute paths in it that are not. Install copies no file that the sandbox cannot see.
-	Folder string
-	Hidden []string
+	Folders []string
+	Hidden  []string
 	// Objects, if set, is where the sandbox has the user's git objects. The user's LFS objects are
 	// then mounted at ../lfs/objects from there, where the real git-lfs finds them too.
 	Objects string

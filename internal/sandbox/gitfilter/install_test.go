@@ -92,13 +92,13 @@ func TestNoFileThatTheSandboxCannotSeeIsCopied(t *testing.T) {
 		echo hidden >sub/linked/a.s; touch -r sub/hidden/a.s sub/linked/a.s`)
 	must(0, os.RemoveAll(s.Repo.Top+"/sub/linked"))
 	must(0, os.Symlink("hidden", s.Repo.Top+"/sub/linked"))
-	s.Folder, s.Hidden = s.Repo.Top+"/sub", []string{s.Repo.Top + "/sub/hidden"}
+	s.Folders, s.Hidden = []string{s.Repo.Top + "/sub"}, []string{s.Repo.Top + "/sub/hidden"}
 	install(t, s, private)
 	if copies := must(filepath.Glob(private + "/agentbox-filters/content/*")); len(copies) != 1 || string(must(os.ReadFile(copies[0]))) != "shown\n" {
 		t.Errorf("the copies are %v", copies)
 	}
 	hiding, locked := s, s
-	hiding.Hidden, locked.Config = []string{s.Folder}, nil
+	hiding.Hidden, locked.Config = s.Folders, nil
 	for _, later := range []gitfilter.Source{hiding, locked} {
 		install(t, s, private)
 		install(t, later, private)

@@ -131,7 +131,7 @@ func isUnchanged(repo gitrepo.Repo, kind Kind, file trackedFile, content []byte,
 func (s Source) shows(name string) bool {
 	name = filepath.Join(s.Repo.Top, name)
 	holds := func(dir string) bool { return name == dir || strings.HasPrefix(name, dir+"/") }
-	return holds(cmp.Or(s.Folder, s.Repo.Top)) && !slices.ContainsFunc(s.Hidden, holds)
+	return (len(s.Folders) == 0 || slices.ContainsFunc(s.Folders, holds)) && !slices.ContainsFunc(s.Hidden, holds)
 }
 
 // isBehindLink is true for a path that may lead to a file that the sandbox does not see.

@@ -180,21 +180,15 @@ func (f *Folders) cover(ctx context.Context, r *root) (err error) {
 	}
 	f.mounts = append(f.mounts, r.standIns.Mount())
 	defer func(first int) { f.mounts = slices.Concat(f.mounts[:first], r.place(f.mounts[first:])) }(len(f.mounts))
-	hidden := r.hidden.Hidden()
-	shown := func(paths []string) []string {
-		return slices.DeleteFunc(slices.Clone(paths), func(path string) bool { return withinAny(hidden, path) })
-	}
-	empty, private := shown(r.layout.Empty), []string(nil)
 	if r.writable {
-		private, r.layout.Hidden = shown(r.layout.Private), hidden
+		r.layout.Hidden = r.hidden.Hidden()
 		if r.guard, err = gitguard.Open(f.state.guard(r.Path), r.Path, r.layout); err != nil {
 			return err
 		}
 	}
-	// What a hook folder ignores is the hooks that were generated there, and they must run inside too.
-	hidden = slices.DeleteFunc(slices.Clone(hidden), func(path string) bool { return withinAny(private, filepath.Dir(path)) })
+	hidden, empty, private := r.covered()
 	for _, repo := range r.layout.Repos {
-		switch err := f.openRepo(ctx, r, repo, private, hidden); {
+		switch err := f.openRepo(ctx, r, repo); {
 		case errors.Is(err, livegit.ErrUnsupported):
 			f.state.note(fmt.Sprintf("Git does not work inside for %s: %v.", repo.Top, err))
 			if within(r.Path, repo.Top) {
@@ -252,19 +246,43 @@ func (r *root) place(covers []agentbox.Mount) (placed []agentbox.Mount) {
 	return placed
 }
 
-func (f *Folders) openRepo(ctx context.Context, r *root, repo gitguard.Repo, protected, hidden []string) error {
-	source := livegit.Source{
-		Repo: repo.Repo, Config: repo.Config, Name: f.config.Sandbox, Folder: repo.Top,
-		ReadOnly: r.ReadOnly, Protected: slices.Concat(protected, f.config.Protected), Hidden: hidden,
+// covered returns the paths of r that are hidden, that only look empty, and of which the sandbox has a copy.
+func (r *root) covered() (hidden, empty, private []string) {
+	hidden = r.hidden.Hidden()
+	shown := func(paths []string) []string {
+		return slices.DeleteFunc(slices.Clone(paths), func(path string) bool { return withinAny(hidden, path) })
 	}
-	if !within(r.Path, repo.Top) {
-		source.Folder = r.Path
+	if empty = shown(r.layout.Empty); r.writable {
+		private = shown(r.layout.Private)
 	}
-	for _, folder := range r.inner { // outer ones first
-		if within(folder.Path, repo.Top) {
-			source.ReadOnly = folder.ReadOnly
-		} else if folder.ReadOnly {
-			source.Protected = append(source.Protected, folder.Path)
+	// What a hook folder ignores is the hooks that were generated there, and they must run inside too.
+	hidden = slices.DeleteFunc(slices.Clone(hidden), func(path string) bool { return withinAny(private, filepath.Dir(path)) })
+	return hidden, empty, private
+}
+
+// openRepo gives a repository its private git folder. Of several roots in one repository, the first does so for all.
+func (f *Folders) openRepo(ctx context.Context, r *root, repo gitguard.Repo) error {
+	sharing := slices.DeleteFunc(slices.Clone(f.roots), func(other *root) bool { return !slices.Contains(other.gitRepos(), repo.Repo) })
+	if sharing[0] != r {
+		return nil
+	}
+	source := livegit.Source{Repo: repo.Repo, Config: repo.Config, Name: f.config.Sandbox, ReadOnly: true, Protected: slices.Clone(f.config.Protected)}
+	for _, r := range sharing {
+		hidden, _, private := r.covered()
+		source.Hidden, source.Protected = append(source.Hidden, hidden...), append(source.Protected, private...)
+		if !within(r.Path, repo.Top) {
+			source.Folders = append(source.Folders, r.Path)
+		}
+		readOnly := r.ReadOnly
+		for _, folder := range r.inner { // outer ones first
+			if within(folder.Path, repo.Top) {
+				readOnly = folder.ReadOnly
+			} else if folder.ReadOnly {
+				source.Protected = append(source.Protected, folder.Path)
+			}
+		}
+		if source.ReadOnly = source.ReadOnly && readOnly; readOnly {
+			source.Protected = append(source.Protected, r.Path)
 		}
 	}
 	opened, err := livegit.Open(ctx, f.config.Pool, f.state.repo(repo.Top), source)

@@ -42,7 +42,7 @@ func (p *pass) installFilters(ctx context.Context) ([]agentbox.Mount, error) {
 	if err != nil {
 		return nil, err
 	}
-	source := gitfilter.Source{Repo: p.repo(), Config: config, Folder: p.Folder, Objects: p.objectMounts()[0].Target}
+	source := gitfilter.Source{Repo: p.repo(), Config: config, Folders: p.Folders, Objects: p.objectMounts()[0].Target}
 	for _, name := range p.Hidden {
 		source.Hidden = append(source.Hidden, string(name))
 	}
@@ -78,6 +78,7 @@ func (p *pass) build(ctx context.Context) error {
 	clear(p.Own)
 	clear(p.Held)
 	clear(p.Saved)
+	clear(p.Refused)
 	x, err := p.userIndex(ctx)
 	if err != nil {
 		return err
@@ -127,7 +128,7 @@ func (p *pass) reboot(ctx context.Context, s Source) error {
 	if err := p.updateSettings(ctx); err != nil {
 		return err
 	}
-	if now := p.view(); now.folder != before.folder || !maps.Equal(now.hidden, before.hidden) {
+	if now := p.view(); !maps.Equal(now.folders, before.folders) || !maps.Equal(now.hidden, before.hidden) {
 		if err := p.maskAgain(); err != nil {
 			return err
 		}
@@ -192,7 +193,7 @@ func (p *pass) liveSettings(config gitrepo.Config) settings {
 // isSparse reports whether git inside needs patterns other than the user's.
 func (p *pass) isSparse(config gitrepo.Config) bool {
 	v := p.view()
-	return v.folder != "" || len(v.hidden) > 0 && isTrue(config.Get("core.sparsecheckout"))
+	return len(v.folders) > 0 || len(v.hidden) > 0 && isTrue(config.Get("core.sparsecheckout"))
 }
 
 // updateFiles writes the ignore rules, attributes and hooks that have changed for the user.

@@ -115,6 +115,9 @@ func (p *pass) exportSome(ctx context.Context, moved []string) error {
 		if err != nil {
 			return err
 		}
+		if !p.isIntact() {
+			return errDestroyed
+		}
 		for tip, reason := range refused {
 			p.Refused[tip] = reason.Error()
 		}
@@ -176,7 +179,7 @@ func (e *exporter) move(ctx context.Context, names []string) error {
 		return err
 	}
 	if !e.isIntact() {
-		return errLocked // what looked deleted may have been the start of rm -rf
+		return errDestroyed // what looked deleted may have been the start of rm -rf
 	}
 	if err := e.write(ctx, e.updates, head, changes); err != nil {
 		return err

@@ -40,7 +40,7 @@ func (p *pass) addHooks(config gitrepo.Config, files map[string]string) (links m
 			case err != nil:
 			case within(p.Common, target) && to != "hooks":
 				files[to] = p.common.text(relative(p.Common, target))
-			case within(p.Folder, target):
+			case p.isMounted(target):
 				files[to], links[to] = workspace.Target(target), true
 			}
 		// Git does not run a hook that is not executable. Other files may be read by one.

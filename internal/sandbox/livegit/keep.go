@@ -95,7 +95,7 @@ func (b *box) keepUnreachable(ctx context.Context, commits []string) error {
 	if err := b.write(ctx, updates, "", nil); err != nil || len(updates) == 0 {
 		return err
 	}
-	b.note("the sandbox left %s on no branch; `git for-each-ref %s` lists what is kept",
+	b.note("agentbox kept %s that the sandbox had amended or left on no branch; see `git for-each-ref %s`",
 		plural.Count(len(updates), "commit"), shellWord(b.keptRef("commits")))
 	return nil
 }

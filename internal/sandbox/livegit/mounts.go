@@ -70,7 +70,7 @@ func (p *pass) sandboxMounts() ([]agentbox.Mount, error) {
 		access = agentbox.ReadOnly
 	}
 	mounts := p.historyMounts()
-	if p.GitDir != p.Common && within(p.Folder, p.Common) {
+	if p.GitDir != p.Common && p.isMounted(p.Common) {
 		mounts = append(mounts, p.mount("empty", workspace.Target(p.Common), agentbox.ReadOnly))
 	}
 	mounts = append(mounts, p.mount("git", p.privateTarget(), access))
@@ -81,7 +81,7 @@ func (p *pass) sandboxMounts() ([]agentbox.Mount, error) {
 		return nil, err
 	case info.IsDir() && p.GitDir != p.Common:
 		return nil, fault.Inputf("%w: %s has a commondir file", ErrUnsupported, dotGit)
-	case info.Mode().IsRegular() || !info.IsDir() && p.Folder != p.Top:
+	case info.Mode().IsRegular() || !info.IsDir() && !p.isMounted(p.Top):
 		if err := p.book.write("gitfile", "gitdir: "+p.privateTarget()+"\n"); err != nil {
 			return nil, err
 		}

@@ -1,7 +1,6 @@
 package livegit
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,8 +18,8 @@ import (
 type Source struct {
 	Repo   gitrepo.Repo
 	Config gitrepo.Config
-	// Folder is the part of Repo.Top that is mounted: all of it, or a subfolder.
-	Folder   string
+	// Folders are the parts of Repo.Top that are mounted. None means all of it.
+	Folders  []string
 	ReadOnly bool
 	// Protected and Hidden are absolute paths. Commits that change either are held back, and
 	// git inside does not take the stand-in of a hidden path for a change.
@@ -117,7 +116,9 @@ func (r *Repo) run(ctx context.Context, pool *agentbox.Pool, work func(*pass, co
 // describe sets the part of the state that a boot decides.
 func (s *state) describe(source Source, dir string) (err error) {
 	s.Top, s.GitDir, s.Common = source.Repo.Top, source.Repo.GitDir, source.Repo.Common
-	s.Folder, s.ReadOnly = cmp.Or(source.Folder, s.Top), source.ReadOnly
+	if s.Folders, s.ReadOnly = source.Folders, source.ReadOnly; len(s.Folders) == 0 {
+		s.Folders = []string{s.Top}
+	}
 	s.Protected, s.Hidden = rawPaths(source.Protected), rawPaths(source.Hidden)
 	if s.Name = source.Name; strings.Contains(s.Name, "/") || !gitrepo.IsRefName("refs/"+s.Name) {
 		s.Name = digest(dir)[:8]

@@ -112,7 +112,7 @@ func (r *rig) boot(more ...agentbox.Mount) {
 	}
 	r.stop()
 	r.source.Repo, r.source.Config = r.find()
-	r.source.Folder, r.source.Name = r.top, "box"
+	r.source.Folders, r.source.Name = append(r.source.Folders, r.top), "box"
 	var err error
 	r.repo, err = Open(r.Context(), r.pool, filepath.Join(r.home, "live"), r.source)
 	r.must(err)

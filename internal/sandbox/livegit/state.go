@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -32,7 +33,7 @@ type state struct {
 	Top       string    `json:"top"`
 	GitDir    string    `json:"git_dir"`
 	Common    string    `json:"common"`
-	Folder    string    `json:"folder"`
+	Folders   []string  `json:"folders"`
 	ReadOnly  bool      `json:"read_only,omitempty"`
 	Protected []rawPath `json:"protected,omitempty"`
 	Hidden    []rawPath `json:"hidden,omitempty"`
@@ -101,6 +102,11 @@ func newState() *state {
 
 func (s *state) repo() gitrepo.Repo {
 	return gitrepo.Repo{Top: s.Top, GitDir: s.GitDir, Common: s.Common}
+}
+
+// isMounted reports whether an absolute path is in one of the sandbox's folders.
+func (s *state) isMounted(path string) bool {
+	return slices.ContainsFunc(s.Folders, func(folder string) bool { return within(folder, path) })
 }
 
 // A store reads and writes a state.

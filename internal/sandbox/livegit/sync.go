@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -131,11 +132,22 @@ func (p *pass) sync(ctx context.Context) error {
 	if err := p.recover(ctx); err != nil {
 		return err
 	}
-	if !p.isIntact() {
-		if err := p.rebuild(ctx); err != nil {
+	// The rest of an rm -rf may destroy the new folder too.
+	for range 3 {
+		err := p.exchange(ctx)
+		if err == nil || p.isIntact() {
+			return err
+		}
+		if err := p.rebuild(ctx); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 	}
+	return errDestroyed
+}
+
+var errDestroyed = errors.New("the sandbox keeps destroying its .git")
+
+func (p *pass) exchange(ctx context.Context) error {
 	if !p.ReadOnly {
 		if err := p.retry(ctx, p.export); err != nil {
 			return err
@@ -206,7 +218,7 @@ func (p *pass) look() error {
 
 	refs, err = p.readInsideRefs()
 	if !p.isIntact() {
-		return fmt.Errorf("the private folder is being removed: %w", errLocked)
+		return errDestroyed
 	} else if err != nil {
 		return err
 	}
@@ -267,7 +279,7 @@ func (p *pass) yield(name string) { p.agree(name, p.inside.refs[name]) }
 func (p *pass) isIntact() bool {
 	head := readHead(p.private, ".")
 	return (gitrepo.IsRefName(branchOf(head)) || p.isHash(head)) &&
-		p.private.list("refs") != nil && p.private.has("packed-refs") && p.private.has("config") &&
+		p.private.list("refs") != nil && p.private.has("packed-refs") && p.private.has("config") && p.private.has("info") &&
 		strings.Contains(p.private.text("objects/info/alternates"), p.home()+"/objects\n")
 }
 
@@ -291,7 +303,10 @@ func (p *pass) rebuild(ctx context.Context) error {
 		}
 	}
 	p.noteSaved()
-	p.note("the sandbox destroyed its own .git and was given a new one; your repository is as it was")
+	const destroyed = "the sandbox destroyed its own .git and was given a new one; your repository is as it was"
+	if !slices.ContainsFunc(p.Notes, func(note string) bool { return strings.Contains(note, destroyed) }) {
+		p.note(destroyed)
+	}
 	return p.build(ctx)
 }
 

@@ -1,6 +1,7 @@
 package livegit
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
@@ -268,10 +269,28 @@ func TestADestroyedGitFolderIsRebuilt(t *testing.T) {
 	r.inStep("")
 
 	r.inside("rm -rf .git || true; init .; git add .; git commit -qm anew")
-	r.sync("1 commit on no branch", "destroyed its own .git")
+	r.sync("kept 1 commit", "destroyed its own .git")
 	r.inStep("")
 	r.finish()
 	r.equal(r.user("git log --format=%s --glob=refs/agentbox/box/commits; git stash apply -q $(git for-each-ref --format='%(refname)' refs/agentbox/box/stash); tail -1 a"), "anew\nwork")
+}
+
+func TestAGitFolderThatIsDestroyedDuringASyncTakesNoBranchAlong(t *testing.T) {
+	r := start(t, "")
+	r.inside("git branch own")
+	r.sync()
+	p, err := begin(t.Context(), r.pool, r.repo.dir, nil)
+	r.must(err)
+	r.inside("rm .git/refs/heads/own")
+	r.must(p.look())
+	r.inside("rm -rf .git || true")
+	err = p.export(t.Context())
+	p.end()
+	if !errors.Is(err, errDestroyed) {
+		t.Errorf("export: %v", err)
+	}
+	r.sync("destroyed its own .git")
+	r.equal(r.inside("git branch --list own"), "  own")
 }
 
 func TestLinksAndPipesInThePrivateFolderLeadNowhere(t *testing.T) {
@@ -294,7 +313,7 @@ func TestFinishHandsOverWhatOnlyTheSandboxHas(t *testing.T) {
 		git worktree add -q --detach /tmp/w; git worktree add -q -b side /tmp/side
 		echo staged >sub/b; echo same >c; git add sub/b c; echo later >sub/b; git notes add -m remark
 		cd /tmp/side; commit side; cd /tmp/w; commit worktree; echo there >e; git add e`)
-	notes := r.finish("1 commit on no branch", "staged content of 1 file", "staged content of 1 file", "refs/notes/commits", "left a stash", "a worktree")
+	notes := r.finish("kept 1 commit", "staged content of 1 file", "staged content of 1 file", "refs/notes/commits", "left a stash", "a worktree")
 	r.finish()
 	r.must(os.RemoveAll(r.repo.dir))
 	r.user("git gc -q --prune=now; git fsck")

@@ -2,21 +2,27 @@ package livegit
 
 import (
 	"maps"
+	"path"
 	"slices"
 	"strings"
 )
 
 // A view says which paths of the working tree the sandbox shares with the user.
 type view struct {
-	folder string // the part that is mounted; "" for all
-	hidden pathSet
+	folders pathSet // the parts that are mounted; none for all
+	hidden  pathSet
 	// guarded are the hidden and the protected paths, and above are the folders that hold
 	// them. Both are in lower case, as a file system may ignore case.
 	guarded, above pathSet
 }
 
 func (s *state) view() view {
-	v := view{folder: relative(s.Top, s.Folder), hidden: pathSet{}, guarded: pathSet{}, above: pathSet{}}
+	v := view{folders: pathSet{}, hidden: pathSet{}, guarded: pathSet{}, above: pathSet{}}
+	if !s.isMounted(s.Top) {
+		for _, folder := range s.Folders {
+			v.folders[relative(s.Top, folder)] = true
+		}
+	}
 	for i, name := range slices.Concat(s.Hidden, s.Protected) {
 		if name == rawPath(s.Top) || !within(s.Top, string(name)) {
 			continue
@@ -32,7 +38,7 @@ func (s *state) view() view {
 }
 
 func (v view) isOutside(name string) bool {
-	return v.folder != "" && !strings.HasPrefix(name, v.folder+"/")
+	return len(v.folders) > 0 && !v.folders.holds(path.Dir(name))
 }
 
 func (v view) isGuarded(name string) bool {
@@ -65,23 +71,26 @@ func (v view) hiddenPatterns(prefix string) string {
 // flags of [view.mask] from them whenever it changes the working tree.
 func (v view) sparsePatterns(users string) string {
 	patterns := users + "\n"
-	if v.folder != "" {
-		for _, dir := range v.parents() {
-			patterns += "!" + pattern(dir) + "*\n"
-		}
-		patterns += pattern(v.folder) + "/\n"
+	for _, dir := range v.parents() {
+		patterns += "!" + pattern(dir) + "*\n"
+	}
+	for _, folder := range keysOf(v.folders) {
+		patterns += pattern(folder) + "/\n"
 	}
 	return patterns + v.hiddenPatterns("!")
 }
 
-// parents returns the folders above a subfolder, from "" for the top. The others end with a slash.
+// parents returns the folders above the mounted ones, from "" for the top. The others end with a slash.
 func (v view) parents() (dirs []string) {
-	for i, c := range "/" + v.folder {
-		if c == '/' && v.folder != "" {
-			dirs = append(dirs, v.folder[:i])
+	for folder := range v.folders {
+		for i, c := range "/" + folder {
+			if c == '/' {
+				dirs = append(dirs, folder[:i])
+			}
 		}
 	}
-	return dirs
+	slices.Sort(dirs)
+	return slices.Compact(dirs)
 }
 
 // rebasePatterns returns the lines of the .gitignore in dir as they would be written at the top.
