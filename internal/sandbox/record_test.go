@@ -53,7 +53,7 @@ func TestStoredClonesAreMountedWhereTheyWere(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			request, err := k.plan(record).Request()
+			request, err := k.plan(nil, record).Request()
 			var got []string
 			for _, m := range request.Mounts {
 				got = append(got, strings.TrimPrefix(m.Source, k.Dir()+"/")+" on "+m.Target)
