@@ -120,7 +120,7 @@ func (m manifest) encode() []byte {
 var errManifest = errors.New("a manifest is damaged")
 
 func decodeManifest(data []byte) (manifest, error) {
-	m := make(manifest, 0, len(data)/72+1)
+	m := make(manifest, 0, len(data)/80+1)
 	text := string(data) // which all the names share
 	short := false
 	var zeros [sha256.Size]byte

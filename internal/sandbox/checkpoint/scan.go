@@ -14,6 +14,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
 	"github.com/agentbox/agentbox/internal/fault"
@@ -100,6 +101,9 @@ func (s *scanner) pass(ctx context.Context, old entry) (entry, error) {
 
 const openFlags = unix.O_RDONLY | unix.O_NOFOLLOW | unix.O_NONBLOCK | unix.O_NOCTTY | unix.O_CLOEXEC
 
+// noEntry is never written to.
+var noEntry entry
+
 // readFolder completes e, the entry of the open folder fd.
 func (s *scanner) readFolder(ctx context.Context, fd int, path string, depth int, old entry, e *entry) error {
 	if ctx.Err() != nil {
@@ -117,36 +121,41 @@ func (s *scanner) readFolder(ctx context.Context, fd int, path string, depth int
 	slices.Sort(names)
 	names = slices.Compact(names)
 	before, damage := s.objects.children(old) // without which every file is read
-	m, errs := make(manifest, len(names)), make([]error, len(names))
-	var below sync.WaitGroup
+	m := make(manifest, len(names))
+	var below errgroup.Group
 	rest := before
 	for i, name := range names {
 		for len(rest) > 0 && rest[0].name < name {
 			rest = rest[1:]
 		}
-		was := &entry{}
+		was := &noEntry
 		if len(rest) > 0 && rest[0].name == name {
 			was = &rest[0]
 		}
 		m[i].name = name
 		path := path + "/" + name
-		if errs[i] = s.readEntry(ctx, fd, path, was, &m[i]); errs[i] != nil {
+		if err = s.readEntry(ctx, fd, path, was, &m[i]); err != nil {
 			break
 		}
 		if m[i].kind != folder {
 			continue
 		}
-		descend := func() { errs[i] = s.enter(ctx, fd, path, depth+1, *was, &m[i]) }
+		old, e := was, &m[i]
 		select {
 		case s.workers <- struct{}{}:
-			below.Go(func() { descend(); <-s.workers })
+			below.Go(func() error {
+				defer func() { <-s.workers }()
+				return s.enter(ctx, fd, path, depth+1, *old, e)
+			})
 		default:
-			descend()
+			err = s.enter(ctx, fd, path, depth+1, *old, e)
+		}
+		if err != nil {
+			break
 		}
 	}
-	below.Wait()
-	if err := cmp.Or(errs...); err != nil {
-		return err
+	if failure := below.Wait(); err != nil || failure != nil {
+		return cmp.Or(err, failure)
 	}
 	m = slices.DeleteFunc(m, func(e entry) bool { return e.kind == absent })
 	var size int64

@@ -5,6 +5,8 @@ import (
 	"io"
 	"io/fs"
 	"path/filepath"
+	"slices"
+	"sync"
 
 	"golang.org/x/sys/unix"
 )
@@ -43,17 +45,19 @@ func statAt(dir int, name string, stat *unix.Stat_t) error {
 
 var errTooMany = errors.New("too many files")
 
+var listBuffers = sync.Pool{New: func() any { return new([32 << 10]byte) }}
+
 func listNames(fd int, limit int64) (names []string, err error) {
-	buffer := buffers.Get().(*[pieceSize]byte)
-	defer buffers.Put(buffer)
+	buffer := listBuffers.Get().(*[32 << 10]byte)
+	defer listBuffers.Put(buffer)
 	for int64(len(names)) <= limit {
-		n, err := unix.ReadDirent(fd, buffer[:64<<10])
+		n, err := unix.ReadDirent(fd, buffer[:])
 		if errors.Is(err, unix.EINTR) {
 			continue
 		} else if err != nil || n == 0 {
 			return names, err
 		}
-		_, _, names = unix.ParseDirent(buffer[:n], -1, names)
+		_, _, names = unix.ParseDirent(buffer[:n], -1, slices.Grow(names, n/32))
 	}
 	return nil, errTooMany
 }
