@@ -37,6 +37,12 @@ func (s *Store) Cloning(ctx context.Context, name string) (*Kept, error) {
 	return nil, err
 }
 
+// Diff returns what the last session in scope that changed a live folder did to it.
+func (s *Store) Diff(ctx context.Context, scope checkpoint.Scope) (*checkpoint.Diff, error) {
+	s.Recover(ctx)
+	return s.FolderCheckpoints().Diff(ctx, scope)
+}
+
 // markFolders adds the sandbox's writable live folders to a checkpoint of its own files.
 func (k *Kept) markFolders(ctx context.Context, r *record, c Checkpoint) error {
 	var paths []string
@@ -63,6 +69,7 @@ type HistoryEntry struct {
 
 // History lists the checkpoints in scope, the oldest first. Those of a sandbox's live folders outlast it.
 func (s *Store) History(ctx context.Context, scope checkpoint.Scope) ([]HistoryEntry, error) {
+	s.Recover(ctx)
 	ofFolders, err := s.FolderCheckpoints().History(scope)
 	if err != nil {
 		return nil, err

@@ -38,6 +38,7 @@ func (s *Store) Knows(name string) bool {
 
 // PlanUndo works out what an undo would do, and changes nothing.
 func (s *Store) PlanUndo(ctx context.Context, r checkpoint.Request) (*UndoPlan, error) {
+	s.Recover(ctx) // or a killed sandbox's last commits would arrive after the undo
 	p := &UndoPlan{Plan: checkpoint.NoPlan(), sandbox: r.Scope.Sandbox}
 	var k *Kept
 	if p.sandbox != "" {

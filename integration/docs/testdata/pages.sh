@@ -111,6 +111,11 @@ after:tasks.md() { git apply --check fix.patch; }
 
 after:testing.md() { grep 'failures="0"' report.xml; }
 
+after:undo.md() {
+	grep -x draft plan.txt
+	[ ! -e notes.txt ]
+}
+
 before:viewer.md() {
 	record
 	agentbox create shell --desktop --name dev

@@ -42,7 +42,7 @@ would change in your working tree.`,
 
 // diffSession shows what the last session in scope that changed a live folder did to it.
 func diffSession(ctx context.Context, con *console.Console, store *sandbox.Store, scope checkpoint.Scope, asJSON, names bool) error {
-	d, err := store.FolderCheckpoints().Diff(ctx, scope)
+	d, err := store.Diff(ctx, scope)
 	if err != nil {
 		return err
 	}

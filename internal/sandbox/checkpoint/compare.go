@@ -115,7 +115,7 @@ func (c comparison) count() int { return len(c.changes) + len(c.refs) }
 
 func (stores folderStores) compare(folders []loggedFolder, before, after []state) (c comparison, err error) {
 	c.differences = make([][]difference, len(folders))
-	var uncovered []string
+	var uncovered, hidden []string
 	for i, f := range stores {
 		if before[i] == after[i] {
 			continue
@@ -129,6 +129,9 @@ func (stores folderStores) compare(folders []loggedFolder, before, after []state
 		for _, d := range c.differences[i] {
 			change, listed := d.change()
 			if change.Path = shownPath(folders, i, change.Path); !listed {
+				if d.after.kind == skipped && d.before.kind != absent {
+					hidden = append(hidden, change.Path)
+				}
 				continue
 			}
 			if c.changes = append(c.changes, change); d.before.uncovered() && d.before.kind != special {
@@ -153,6 +156,9 @@ func (stores folderStores) compare(folders []loggedFolder, before, after []state
 	}
 	if len(uncovered) > 0 {
 		c.notes = append(c.notes, fmt.Sprintf("These were not in the checkpoint, so their changes cannot be undone: %s.", nameSome(uncovered, len(uncovered))))
+	}
+	if len(hidden) > 0 {
+		c.notes = append(c.notes, fmt.Sprintf("These have become hidden or generated, so their changes are neither shown nor undone: %s.", nameSome(hidden, len(hidden))))
 	}
 	return c, nil
 }

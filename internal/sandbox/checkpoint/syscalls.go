@@ -9,6 +9,8 @@ import (
 	"sync"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/agentbox/agentbox/internal/fault"
 )
 
 // A scan uses bare descriptors, since package os would double its time.
@@ -22,7 +24,7 @@ func openTop(path string) (int, error) {
 	}
 	fd, err := openAt(unix.AT_FDCWD, path, openFlags|unix.O_DIRECTORY)
 	if err != nil {
-		return -1, &fs.PathError{Op: "open", Path: path, Err: err}
+		return -1, fault.Hint(&fs.PathError{Op: "open", Path: path, Err: err}, "if a session has taken away its permissions, give them back with `chmod u+rwx`")
 	}
 	return fd, nil
 }
