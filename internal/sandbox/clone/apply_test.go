@@ -14,8 +14,10 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/sandbox/filetree"
 	"github.com/agentbox/agentbox/internal/sandbox/workspace"
+	"github.com/agentbox/agentbox/internal/testenv"
 )
 
 // files describes a tree: a link's content starts with "->".
@@ -90,7 +92,11 @@ func scanAll(t *testing.T, dir string) (found filetree.Versions) {
 
 func reviewed(t *testing.T, c *Clone) (r Review) {
 	r.now = scanAll(t, c.path("tree"))
-	if err := c.compare(t.Context(), nil, &r); err != nil {
+	var pool *agentbox.Pool
+	if users := scanAll(t, c.Top()); slices.ContainsFunc(union(c.changedSinceBase(r.now), c.appliedNames()), func(name string) bool { return users[name] != c.state.Base[name] }) {
+		pool = testenv.Pool(t, agentbox.Config{}) // for a merge
+	}
+	if err := c.compare(t.Context(), pool, &r); err != nil {
 		t.Fatal(err)
 	}
 	return r
@@ -102,14 +108,18 @@ var (
 )
 
 // crashAt applies, and stops dead before the nth step. It reports whether there was one.
-func crashAt(t *testing.T, c *Clone, n int) (crashed bool) {
+func crashAt(t *testing.T, c *Clone, n int) bool {
+	return crashIn(t, n, func() error { return c.Apply(t.Context(), reviewed(t, c)) })
+}
+
+func crashIn(t *testing.T, n int, change func() error) (crashed bool) {
 	defer func() { filetree.Interrupt, crashed = func() {}, recover() != nil }()
 	filetree.Interrupt = func() {
 		if n--; n < 0 {
 			panic("crash")
 		}
 	}
-	if err := c.Apply(t.Context(), reviewed(t, c)); err != nil {
+	if err := change(); err != nil {
 		t.Error(err)
 	}
 	return false

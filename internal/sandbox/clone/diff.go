@@ -23,7 +23,8 @@ func (c *Clone) Diff(w io.Writer, r Review) error {
 }
 
 func (c *Clone) sides(change workspace.Change, f *file) (before, after filetree.Side, err error) {
-	if before = f.base; !change.Conflict {
+	// Without the text that both started from, the user's file is the nearest to it.
+	if before = f.base; !change.Conflict || before.Large {
 		if before, err = loadAs(c.Top(), change.Path, f.users); err != nil {
 			return before, after, err
 		}

@@ -45,7 +45,7 @@ func (c *Clone) history(box gitbox.Git, repo repository) git {
 }
 
 func (g git) stream(ctx context.Context, in io.Reader, out io.Writer, script string, args ...string) error {
-	command := g.box.Command(g.dir, g.prelude+script, args...)
+	command := g.box.Command(g.dir, "export GIT_NO_LAZY_FETCH=1; "+g.prelude+script, args...)
 	command.Stdin, command.Stdout = in, out
 	result, err := g.box.Runner.Run(ctx, command)
 	if err != nil {

@@ -26,9 +26,12 @@ func lyingGit(t *testing.T, listing, history string) *agentbox.Pool {
 			var command wire.Command
 			_ = c.Receive(&command)
 			_ = c.Send(wire.Process{})
-			out := history
-			if strings.Contains(strings.Join(command.Args, " "), "ls-files") {
+			var out string
+			switch script := strings.Join(command.Args, " "); {
+			case strings.Contains(script, "ls-files -z --stage"):
 				out = listing
+			case strings.Contains(script, countScript):
+				out = history
 			}
 			for ; out != ""; out = out[min(len(out), 1<<20):] {
 				if err := c.WriteFrame(wire.Stdout, []byte(out[:min(len(out), 1<<20)])); err != nil {

@@ -100,13 +100,14 @@ func (c *Clone) findRevertedIn(ctx context.Context, g git, names []string, users
 		if err != nil {
 			return err
 		}
+		slices.Sort(committed)
 		names = slices.DeleteFunc(names, func(name string) bool {
 			full := path.Join(g.dir, name)
 			from, wasApplied := apply.From[full]
 			if !wasApplied {
 				return false
 			}
-			if slices.Contains(committed, name) {
+			if _, taken := slices.BinarySearch(committed, name); taken {
 				return true
 			}
 			if from == users[full] || asInHead[name] {

@@ -1,10 +1,8 @@
 package clone
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"fmt"
 	"maps"
 	"path"
@@ -13,7 +11,6 @@ import (
 
 	"github.com/agentbox/agentbox/internal/sandbox/filetree"
 	"github.com/agentbox/agentbox/internal/sandbox/gitfilter"
-	"github.com/agentbox/agentbox/internal/sys/capture"
 )
 
 // A LeftOut is a change of the sandbox's that a branch does not hold.
@@ -46,6 +43,7 @@ type rewriter struct {
 	committed map[string]entry         // what the user's commit has
 	clean     map[string]bool          // the files that the user had not changed
 	starts    map[string]filetree.Side // the others, as the clone got them
+	untouched map[string]bool          // by "BLOB NAME": whether that is just what the clone got
 	drivers   gitfilter.Drivers
 	filters   map[string]string
 	done      map[string]rewritten
@@ -143,7 +141,31 @@ func (w *rewriter) prepare(ctx context.Context, deltas []delta) (err error) {
 	}); err != nil {
 		return err
 	}
-	w.starts = map[string]filetree.Side{}
+	if err := w.findFilters(ctx, touched, deltas[len(deltas)-1]); err != nil {
+		return err
+	}
+	candidates := map[string]entry{}
+	for _, d := range deltas {
+		for name, change := range d {
+			if !w.isPlain(name) && w.start(name) != asCommitted {
+				candidates[change.new.id+" "+name] = change.new
+			}
+		}
+	}
+	w.starts, w.untouched = map[string]filetree.Side{}, map[string]bool{}
+	return w.git.blobs(ctx, candidates, func(key string, blob filetree.Side) {
+		_, name, _ := strings.Cut(key, " ")
+		w.untouched[key] = holds(blob, w.start(name))
+	})
+}
+
+// isPlain reports whether all that a commit does to a file is the agent's, and can stay as it is.
+func (w *rewriter) isPlain(name string) bool {
+	_, wasStaged := w.c.state.Staged[path.Join(w.repo.Dir, name)]
+	return w.clean[name] && !wasStaged && w.filters[name] == ""
+}
+
+func (w *rewriter) findFilters(ctx context.Context, touched map[string]entry, last delta) (err error) {
 	if w.source == nil {
 		return nil
 	}
@@ -155,7 +177,7 @@ func (w *rewriter) prepare(ctx context.Context, deltas []delta) (err error) {
 		return err
 	}
 	// The agent may have put more files under a filter. Its own commits went through that.
-	if last := deltas[len(deltas)-1]; w.uncommitted != "" && len(last) > 0 {
+	if len(last) > 0 {
 		out, err := w.git.runUpTo(ctx, maxListing, terminated(slices.Collect(maps.Keys(last)), "\x00"), `git check-attr -z --stdin filter`)
 		own := map[string]string{}
 		w.drivers.ReadAttributes(out, own)
@@ -220,123 +242,4 @@ func (w *rewriter) rewriteOne(ctx context.Context, c commit, deltas []delta) (re
 		return result, err
 	}
 	return result, nil
-}
-
-// agentsPart returns what stands for the entry that a commit gives a file. Its parent has before.
-func (w *rewriter) agentsPart(ctx context.Context, name string, e, before entry, uncommitted bool) (replacement, error) {
-	full, users := path.Join(w.repo.Dir, name), replacement{entry: w.committed[name]}
-	start, mark := w.start(name), w.c.state.Marks[full]
-	staged, wasStaged := w.c.state.Staged[full]
-	nested, isRepository := w.c.state.repositoryAt(full)
-	filter := w.filters[name]
-	switch {
-	case e == users.entry:
-		return users, nil
-	case mark == hidden && e == entry{}:
-		return replacement{entry: before}, nil
-	case mark == hidden:
-		return replacement{before, isHidden}, nil
-	case mark == included:
-		return replacement{before, isIgnored}, nil
-	case mark == underWay && !uncommitted: // the agent has finished what the user began
-		return replacement{entry: e}, nil
-	case e.mode == gitlinkMode && (isRepository && e.id == nested.Head || wasStaged && e.id == staged):
-		return users, nil
-	case e == entry{} && (start == "" && users.isBlob() || wasStaged && staged == "" && !uncommitted):
-		return users, nil
-	case !e.isBlob() || w.clean[name] && !wasStaged && filter == "":
-		return replacement{entry: e}, nil
-	}
-	blob, err := w.git.blob(ctx, e)
-	if err != nil {
-		return replacement{}, err
-	}
-	if w.clean[name] && e.id == users.id {
-		return replacement{entry: e}, nil
-	}
-	if start != asCommitted && holds(blob, start) || wasStaged && e.id == staged && mark != underWay {
-		switch {
-		case mark == underWay:
-			return replacement{entry: before}, nil
-		case start == "" || start == asCommitted || e.kind() == start[0] || !holds(blob, start):
-			return users, nil
-		case users.isBlob() && users.mode != linkMode && e.mode != linkMode:
-			return replacement{entry: entry{e.mode, users.id}}, nil
-		}
-		return replacement{before, isMixed}, nil
-	}
-	if filter != "" && e.mode != linkMode && w.drivers[filter] != gitfilter.LFS {
-		return w.storedForm(filter, e, before, blob), nil
-	}
-	if !w.clean[name] && start != "" && mark != underWay && e.mode != linkMode && start[0] != filetree.Link {
-		var ok bool
-		if e, ok, err = w.withoutUsersEdits(ctx, name, e, blob); err != nil || !ok {
-			return replacement{before, isMixed}, err
-		}
-	}
-	if filter != "" && e.mode != linkMode && (blob.Large || w.drivers.Check(filter, blob.Text) != nil) {
-		e, err = w.c.toLFS(ctx, w.git, e)
-	}
-	return replacement{entry: e}, err
-}
-
-// storedForm handles a file whose filter runs only on the user's side. It can be carried only
-// as one of the blobs that the user has stored, as it is after a move.
-func (w *rewriter) storedForm(filter string, e, before entry, blob filetree.Side) replacement {
-	if !blob.Large && w.drivers.Check(filter, blob.Text) == nil {
-		return replacement{entry: e}
-	}
-	for _, name := range slices.Sorted(maps.Keys(w.filters)) {
-		if stored := w.committed[name]; w.filters[name] == filter && stored.isBlob() && (stored.id == e.id || contentOf(w.start(name)) == contentOf(blob.Version)) {
-			return replacement{entry: entry{e.mode, stored.id}}
-		}
-	}
-	return replacement{before, isFiltered}
-}
-
-// withoutUsersEdits handles a file that the user had changed, and the agent has changed further.
-func (w *rewriter) withoutUsersEdits(ctx context.Context, name string, e entry, agents filetree.Side) (_ entry, ok bool, err error) {
-	users, version := w.committed[name], w.start(name)
-	committed, err := w.git.blob(ctx, users)
-	if err != nil {
-		return e, false, err
-	}
-	if users.isBlob() && users.mode != linkMode && e.kind() == version[0] {
-		e.mode = users.mode
-	}
-	if holds(committed, version) { // the user changed only its mode
-		return e, true, nil
-	}
-	start, known := w.starts[name]
-	if !known {
-		if start, known = w.c.kept(version); !known {
-			start, _ = loadAs(w.c.Top(), path.Join(w.repo.Dir, name), version)
-		}
-		w.starts[name] = start
-	}
-	_, isPointer := pointedAt(agents)
-	if start.Version != version || !isText(start) || !isText(agents) || isPointer || w.filters[name] != "" || users.isBlob() && !isText(committed) {
-		unchanged, err := w.checksOutAs(ctx, name, version)
-		return e, unchanged, err
-	}
-	if !bytes.Contains(agents.Text, []byte("\r\n")) { // git has changed the ends of its lines
-		start.Text = bytes.ReplaceAll(start.Text, []byte("\r\n"), []byte("\n"))
-	}
-	text, ok := separate(committed.Text, start.Text, agents.Text)
-	// Of a file that git did not have, the agent's lines alone would make no sense.
-	if !ok || !users.isBlob() && !bytes.Equal(text, agents.Text) {
-		return e, false, nil
-	}
-	e.id, err = w.git.writeBlob(ctx, text)
-	return e, true, err
-}
-
-// checksOutAs reports whether git, with a conversion such as that of an encoding, makes that version of the user's blob.
-func (w *rewriter) checksOutAs(ctx context.Context, name string, v filetree.Version) (bool, error) {
-	if !w.committed[name].isBlob() {
-		return false, nil
-	}
-	hash := sha256.New()
-	err := w.git.stream(ctx, nil, capture.AtMost(hash, filetree.MaxFile), `git cat-file --filters --path="$1" "$2"`, name, w.committed[name].id)
-	return filetree.NewVersion(v[0], hash.Sum(nil)) == v, err
 }

@@ -43,7 +43,8 @@ func (s *syncer) planRefs(ctx context.Context) error {
 		}
 		tips = append(tips, theirs)
 		ours, exists := own[name]
-		if ours == theirs || exists && ours == "" {
+		fromSandbox := slices.Contains(s.c.state.Branches[strings.TrimPrefix(name, "refs/heads/")], theirs)
+		if ours == theirs || exists && ours == "" || fromSandbox {
 			continue
 		}
 		free := !folders[name]

@@ -2,6 +2,7 @@ package clone
 
 import (
 	"context"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -29,10 +30,15 @@ const startScript = `
 	left=$(sed -n 's/.*\tcheckout: moving from \([^ ]*\) to .*/\1/p' .git/logs/HEAD 2>/dev/null | sed -n 1p || true)
 	if [ -n "$left" ]; then echo "refs/heads/$left"; else git symbolic-ref --quiet HEAD || echo; fi`
 
-// upgrade works out what a clone of format 1 did not record. It is stored with the next change.
+// upgrade works out what a clone of format 1 did not record. That is stored with the next change.
 func (c *Clone) upgrade(ctx context.Context, box gitbox.Git, tree *os.Root, r Review) error {
 	if c.state.Version == cloneFormat {
 		return nil
+	}
+	for _, name := range c.changedSinceBase(r.now) {
+		if users, err := loadAs(c.Top(), name, c.state.Base[name]); err == nil {
+			_ = c.keep(users) // without it the file is only harder to merge, and a full disk must not stop a review
+		}
 	}
 	for _, dir := range r.repositories {
 		out, err := gitIn(box, dir).run(ctx, excluding(c.state.Origin), startScript)
@@ -51,17 +57,29 @@ func (c *Clone) upgrade(ctx context.Context, box gitbox.Git, tree *os.Root, r Re
 		}
 		c.state.Repositories = append(c.state.Repositories, repo)
 	}
-	// An earlier apply has put the agent's files in Base. They are the ones that were written
-	// after the clone was made, since a copy keeps the time of the user's file.
-	if made, err := os.Stat(c.path("objects")); err == nil && len(c.state.Taken) > 0 {
-		c.state.Start = filetree.Versions{}
-		for name := range c.state.Base {
-			_, branched := c.state.Branched[name]
-			if info, err := tree.Lstat(name); err == nil && !branched && info.Mode().IsRegular() && info.ModTime().After(made.ModTime()) {
-				c.state.Start[name] = asCommitted
-			}
-		}
-	}
+	c.findApplied(tree, r)
 	c.state.Version = cloneFormat
 	return nil
+}
+
+// findApplied marks the files whose version in Base is the agent's, from an earlier apply. Both
+// sides have written those since the clone was made: a copy keeps the time of the user's file.
+func (c *Clone) findApplied(tree *os.Root, r Review) {
+	made, err := os.Stat(c.path("objects"))
+	if err != nil {
+		return
+	}
+	isLater := func(info fs.FileInfo, err error) bool {
+		return err == nil && info.Mode().IsRegular() && info.ModTime().After(made.ModTime())
+	}
+	c.state.Start = filetree.Versions{}
+	for name, v := range c.state.Base {
+		if !isLater(tree.Lstat(name)) || !isLater(os.Lstat(filepath.Join(c.Top(), name))) {
+			continue
+		}
+		// If the user has edited it since, all that tells is that the agent has not.
+		if _, err := loadAs(c.Top(), name, v); err == nil || r.now[name] == v && len(c.state.Taken) > 0 {
+			c.state.Start[name] = asCommitted
+		}
+	}
 }
