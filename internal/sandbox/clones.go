@@ -152,8 +152,21 @@ func (k *Kept) makeClone(ctx context.Context, pool *agentbox.Pool, r *record, fo
 	if err := removeall.Tree(dir); err != nil { // one that a crash left unfinished
 		return err
 	}
-	rules := hide.Rules{Include: slices.Concat(r.Include, r.VisitInclude), Hide: r.Hide, Always: r.Kits.Hidden}
-	return clone.New(ctx, pool, k.store.Host.Dirs, folder.Clone, dir, rules.From(folder.Clone, folder.Path))
+	rules := cloneRules(folder.Clone, r.Folders, hide.Rules{Include: slices.Concat(r.Include, r.VisitInclude), Hide: r.Hide})
+	rules.Always = r.Kits.Hidden
+	return clone.New(ctx, pool, k.store.Host.Dirs, folder.Clone, dir, rules)
+}
+
+// cloneRules returns the globs for the clone of top, from ones that are relative to each of its folders.
+func cloneRules(top string, folders []workspace.Folder, asked hide.Rules) (rules hide.Rules) {
+	for _, folder := range folders {
+		if folder.Clone == top {
+			moved := asked.From(top, folder.Path)
+			rules.Include = append(rules.Include, sets.Without(moved.Include, rules.Include)...)
+			rules.Hide = append(rules.Hide, sets.Without(moved.Hide, rules.Hide)...)
+		}
+	}
+	return rules
 }
 
 // planClones decides which of the change's folders are clones, and refuses to withdraw a clone with unapplied work.
@@ -164,7 +177,37 @@ func (u *update) planClones(ctx context.Context) (err error) {
 			return err
 		}
 	}
+	if err := u.checkCloneGlobs(ctx); err != nil {
+		return err
+	}
 	return u.checkWithdrawnClones(ctx)
+}
+
+// checkCloneGlobs refuses an --include or --hide that comes too late for the sandbox's clones, unless it has live folders for them.
+func (u *update) checkCloneGlobs(ctx context.Context) error {
+	include := u.change.Include
+	if u.visit != nil {
+		include = slices.Concat(include, u.visit.include)
+	}
+	if len(include)+len(u.change.Hide) == 0 {
+		return nil
+	}
+	for _, top := range sets.Without(cloneTops(u.before.Folders), u.withdrawnClones()) {
+		c, err := clone.Open(ctx, u.path(u.before.cloneName(top)))
+		if err != nil {
+			return err
+		}
+		c.Close()
+		if c.Follows(cloneRules(top, u.before.Folders, hide.Rules{Include: include, Hide: u.change.Hide})) {
+			continue
+		}
+		if len(liveFolders(u.next.Folders)) == 0 && len(sets.Without(cloneTops(u.next.Folders), cloneTops(u.before.Folders))) == 0 {
+			return fault.Hint(fault.Inputf("the clone of %s was made without this --include or --hide", top),
+				"copy a file in with `agentbox cp`, or make a new sandbox with another --name")
+		}
+		u.store.notef("The clone of %s was made without this --include or --hide, and stays as it is.", top)
+	}
+	return nil
 }
 
 func (u *update) withdrawnClones() []string {

@@ -37,7 +37,7 @@ func (k *Kept) Sync(ctx context.Context) ([]Synced, error) {
 			synced = append(synced, Synced{work.Clone.Top(), plan})
 		}
 		for i, work := range works {
-			if err := work.Clone.Sync(ctx, synced[i].Sync); err != nil {
+			if err := k.whilePaused(ctx, func() error { return work.Clone.Sync(ctx, synced[i].Sync) }); err != nil {
 				return fmt.Errorf("sync the clone of %s: %w", work.Clone.Top(), err)
 			}
 		}

@@ -125,4 +125,4 @@ after:viewer.md() {
 	grep -qi '<html' run.html
 }
 
-after:workspace.md() { grep -x idea notes.txt; }
+after:clones.md() { grep -x idea notes.txt; }

@@ -21,6 +21,7 @@ import (
 	"github.com/agentbox/agentbox/internal/sandbox/hide"
 	"github.com/agentbox/agentbox/internal/sandbox/livegit"
 	"github.com/agentbox/agentbox/internal/sys/gitrepo"
+	"github.com/agentbox/agentbox/internal/sys/sets"
 )
 
 // New copies the working tree at top to the new folder dir. The copy has the uncommitted work.
@@ -217,4 +218,9 @@ func (c *Clone) recordUncommitted(ctx context.Context, box gitbox.Git, s survey)
 		}
 	}
 	return c.keepFiles(files)
+}
+
+// Follows reports whether the clone was made with these globs.
+func (c *Clone) Follows(r hide.Rules) bool {
+	return len(sets.Without(r.Include, c.state.Rules.Include))+len(sets.Without(r.Hide, c.state.Rules.Hide)) == 0
 }

@@ -107,6 +107,11 @@ func (c *Clone) PlanSync(ctx context.Context, pool *agentbox.Pool, dirs home.Dir
 // Sync carries out a plan: all of it, or none.
 func (c *Clone) Sync(ctx context.Context, s *Sync) error {
 	defer os.RemoveAll(c.path("scratch"))
+	for name := range s.to {
+		if _, err := os.Lstat(filepath.Join(c.path("tree"), name+".lock")); err == nil && !filetree.IsWorkingFile(name) {
+			return fault.Hint(fault.Exit(fault.StatusNo, fmt.Errorf("git in the sandbox is at work on %s", filetree.Quote(name))), "try again, or if it has ended, delete the .lock file there")
+		}
+	}
 	if err := c.installFilters(ctx, s.survey.sources, s.next.Marks); err != nil {
 		return err
 	}
