@@ -126,6 +126,7 @@ func works(t *testing.T, p *agentbox.Pool) *agentbox.Runner {
 	prints(t, r, "written 1000 0 CapEff: 0000000000000000", "cat file; echo; id -u; sudo id -u; grep CapEff /proc/self/status")
 	prints(t, r, "hello hello denied", "for way in -s '-s --noproxy api.test'; do curl $way api.test:"+port+"; done; curl -sf other.test || echo denied")
 
+	prints(t, r, "asked", "/dev/agentbox/guest turn && echo asked")
 	prints(t, r, "", "ln -s /etc out")
 	if _, err := r.ReadFile(t.Context(), "out/passwd"); !errors.Is(err, agentbox.ErrOutside) {
 		t.Errorf("reading through a link: %v", err)

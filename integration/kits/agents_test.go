@@ -54,13 +54,27 @@ func (u *user) standIn(agent string, handler http.Handler) (flags []string) {
 	return append([]string{"run", agent, "--yes", "--rm", "--name", agent}, flags...)
 }
 
+// changeBeforeTurn returns flags with which a file changes after the session's checkpoint
+// and before the agent starts. A turn that follows no change needs no checkpoint of its own.
+func (u *user) changeBeforeTurn(agent string) []string {
+	write(u.dir, "bin/"+agent, "#!/bin/sh\necho >draft; exec /usr/local/bin/"+agent+` "$@"`)
+	return []string{"--env", "PATH=" + u.dir + "/bin:/usr/local/bin:/usr/bin:/bin"}
+}
+
+func (u *user) wantTurnCheckpoint() {
+	u.Helper()
+	if history := u.ok("history"); !strings.Contains(history, "before a turn") {
+		u.Errorf("the agent's hook took no checkpoint\n%s", history)
+	}
+}
+
 func TestAgentEditsAndCommitsWithAKeyItNeverSees(t *testing.T) {
 	for agent, service := range map[string]string{"claude": "anthropic", "codex": "openai", "opencode": "anthropic"} {
 		t.Run(agent, func(t *testing.T) {
 			u := newUser(t)
 			api := &model{key: "sk-" + rand.Text(), script: `sed -i s/old/new/ note && git commit -qam Edit
 cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline $(find ~ -maxdepth 3 -type f -size -99k -not -path "$PWD/*") > seen 2>/dev/null; echo edited-$((6*7))`}
-			run := u.standIn(agent, api)
+			run := append(u.standIn(agent, api), u.changeBeforeTurn(agent)...)
 			if _, said, status := u.run(api.key, "secret", "set", service); status != 0 {
 				t.Fatal(said)
 			}
@@ -79,6 +93,7 @@ cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline $(find ~ -maxdepth 3 -type f -size
 			if seen := string(must(os.ReadFile(u.dir + "/seen"))); strings.Contains(seen+api.received(), api.key) || !strings.Contains(seen, "_API_KEY=") {
 				t.Error("the sandbox saw the key, or no placeholder")
 			}
+			u.wantTurnCheckpoint()
 			u.prints("new\nAda <ada@example.com>", "run", "shell", "--rm", "--", "sh", "-c", "cat note; git log --format='%an <%ae>'")
 		})
 	}
@@ -93,9 +108,13 @@ func TestAgentPresentsTheRealKeyToItsVendor(t *testing.T) {
 				presented.CompareAndSwap(false, strings.Contains(fmt.Sprint(r.Header), key))
 				w.WriteHeader(http.StatusUnauthorized)
 			}))
+			run = append(run, u.changeBeforeTurn(agent)...)
 			u.run(key, "secret", "set", service)
 			if _, said, _ := u.run("", append(run, "--prompt", "Hello")...); !presented.Load() {
 				t.Errorf("no request had the key\n%s", said)
+			}
+			if agent == "gemini" { // the others are refused before their turn
+				u.wantTurnCheckpoint()
 			}
 		})
 	}
