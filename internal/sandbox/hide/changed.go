@@ -2,7 +2,6 @@ package hide
 
 import (
 	"context"
-	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -30,6 +29,7 @@ func coverAt(path string) cover {
 
 // Changed takes in paths that have changed on the host's disk; nil means that any may have. Busy says that
 // the sandbox may have made the changes. It returns the hidden paths that have no stand-in over them.
+// While the sandbox is busy, changes that cannot need a stand-in are left for [Set.Settle].
 func (s *Set) Changed(ctx context.Context, paths []string, busy bool) (uncovered, notes []string, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -39,13 +39,38 @@ func (s *Set) Changed(ctx context.Context, paths []string, busy bool) (uncovered
 	// A folder that was renamed while the sandbox was starting may have got away before its mounts were made.
 	starting := !s.running && !busy
 	s.running = true
-	before := s.latest.Load()
-	if paths != nil && !slices.ContainsFunc(paths, func(path string) bool { return s.matters(before, path, busy) }) {
-		if busy && slices.ContainsFunc(paths, before.isOwn) {
-			err = s.memory.record(ctx, before)
-		}
+	before, most := s.latest.Load(), harmless
+	for i := 0; i < len(paths) && most < urgent; i++ {
+		most = max(most, s.weigh(before, paths[i]))
+	}
+	if paths == nil {
+		most = urgent
+	}
+	s.unsettled = busy && (s.unsettled || most > harmless)
+	if most == harmless || most == relevant && busy {
+		return nil, nil, nil
+	}
+	return s.refresh(ctx, busy, starting)
+}
+
+// Settle finishes with the changes that were made while the sandbox was busy, and takes the ignored files
+// that appeared for its own. Call it when a command has ended, and before relying on [Set.Skips].
+func (s *Set) Settle(ctx context.Context) (uncovered, notes []string, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.unsettled {
+		return nil, nil, nil
+	}
+	s.unsettled = false
+	if uncovered, notes, err = s.refresh(ctx, true, false); err != nil {
 		return nil, nil, err
 	}
+	return uncovered, notes, s.memory.stamp(ctx, s.latest.Load().own)
+}
+
+// refresh walks the folder again. With moved, a hidden path whose folder has been renamed counts as uncovered.
+func (s *Set) refresh(ctx context.Context, busy, moved bool) (uncovered, notes []string, _ error) {
+	before := s.latest.Load()
 	if err := s.update(ctx, busy); err != nil {
 		return nil, nil, err
 	}
@@ -55,7 +80,7 @@ func (s *Set) Changed(ctx context.Context, paths []string, busy bool) (uncovered
 	}
 	uncovered = s.newCovers(found)
 	for path := range found.hidden {
-		if starting && !before.hides(path) && !slices.Contains(uncovered, path) {
+		if moved && !before.hides(path) && !slices.Contains(uncovered, path) {
 			uncovered = append(uncovered, path)
 		}
 	}
@@ -65,29 +90,36 @@ func (s *Set) Changed(ctx context.Context, paths []string, busy bool) (uncovered
 	return uncovered, notes, nil
 }
 
-// matters reports whether a change of path can change what is hidden.
-func (s *Set) matters(found *listing, path string, busy bool) bool {
-	if !inside(s.folder, path) {
-		return false
-	}
-	if _, hidden := found.hidden[path]; hidden {
-		return s.covered[coverAt(path)] == ""
-	}
-	if s.memory.knows(path) || slices.Contains(s.rules.always, path) {
-		return true
+// A weight says how much a change matters.
+type weight int
+
+const (
+	harmless weight = iota
+	relevant        // it may change what git ignores
+	urgent          // it may leave a hidden path uncovered, whoever made it
+)
+
+func (s *Set) weigh(found *listing, path string) weight {
+	_, hidden := found.hidden[path]
+	switch {
+	case !inside(s.folder, path), hidden && s.covered[coverAt(path)] != "":
+		return harmless
+	case hidden, s.memory.knows(path), slices.Contains(s.rules.always, path):
+		return urgent
+	case found.hides(path):
+		return harmless
 	}
 	info, err := os.Lstat(path)
-	switch dir := filepath.Dir(path); {
-	case found.hides(path):
-		return false
+	known := err != nil || info.Mode().IsRegular() && found.shows(path)
+	switch {
+	case !known && s.rules.mayHide(path, info.IsDir()):
+		return urgent
 	case found.isOwn(path):
-		return !busy || s.rules.mayMatchBelow(dir, false)
-	case s.Skips(dir, true):
-		return err == nil && s.rules.mayMatchBelow(dir, false)
-	case filepath.Base(path) == ".gitignore":
-		return true
+		return relevant
+	case s.Skips(filepath.Dir(path), true), known && filepath.Base(path) != ".gitignore":
+		return harmless
 	}
-	return err == nil && (info.IsDir() || info.Mode()&fs.ModeSymlink != 0 || !found.shows(path))
+	return relevant
 }
 
 // newCovers returns the hidden paths that are not covered yet, and takes them as covered from here on.

@@ -78,6 +78,18 @@ func TestAFileOfTheUsersIsNotTakenForTheSandboxs(t *testing.T) {
 	p.hides("", Rules{}, "data notes tmp/conf/key")
 }
 
+func TestABusySandboxsOutputIsLookedAtOnlyWhenItSettles(t *testing.T) {
+	p := newProject(t, "ignore dist; commit")
+	s := p.open("", Rules{})
+	p.sh("put dist/a")
+	if _, _, err := s.Changed(t.Context(), []string{p.top + "/dist"}, true); err != nil || s.Generated() != nil {
+		t.Error(err, s.Generated())
+	}
+	if _, _, err := s.Settle(t.Context()); err != nil || !s.Skips(p.top+"/dist/a", false) {
+		t.Error(err, s.Generated())
+	}
+}
+
 func TestABackupThatTheSandboxMakesIsNotCovered(t *testing.T) {
 	p := newProject(t, "put m; ignore '*.bak'; commit")
 	s := p.open("", Rules{})

@@ -50,9 +50,10 @@ type Set struct {
 	summary string
 	latest  atomic.Pointer[listing]
 
-	mu      sync.Mutex
-	covered map[cover]string // with the path at which each was last seen
-	running bool             // Changed has been called
+	mu        sync.Mutex
+	covered   map[cover]string // with the path at which each was last seen
+	running   bool             // Changed has been called
+	unsettled bool             // there is work for Settle
 	// trusted says of each nested .git whether it was first seen while no sandbox was at work.
 	trusted  map[fileID]bool
 	lastIdle time.Time // what was made before this is not the running command's

@@ -25,6 +25,8 @@ const (
 	anyName = "any-name"
 	// unlistedRule is the reason for hiding a folder that cannot be listed. No glob can be this.
 	unlistedRule = "/"
+	// alwaysRule is the reason for hiding a file of [Rules.Always], also when later sessions do not name it.
+	alwaysRule = "//"
 )
 
 // A listing is what one walk found, by absolute path. It does not change afterwards.
@@ -108,9 +110,7 @@ func (s *Set) listOnce(ctx context.Context, busy bool) (*listing, error) {
 		}
 	}()
 	for _, path := range s.rules.always {
-		if _, remembered := l.forced[path]; !remembered {
-			l.forced[path] = path
-		}
+		l.forced[path] = alwaysRule
 	}
 	for path := range l.forced {
 		for dir := filepath.Dir(path); len(dir) >= len(s.folder) && dir != "/"; dir = filepath.Dir(dir) {

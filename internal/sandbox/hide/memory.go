@@ -264,7 +264,7 @@ func (m *memory) record(ctx context.Context, found *listing) error {
 		}
 	}
 	for key, e := range m.entries {
-		if e.Rule == "" && found.released[e.Path] {
+		if (e.Rule == "" || e.Rule == alwaysRule) && found.released[e.Path] {
 			m.forget(key)
 		} else if inside(m.folder, e.Path) && !slices.Contains(e.Mounted, m.folder) {
 			e.Mounted = append(slices.Clone(e.Mounted), m.folder)
@@ -272,8 +272,13 @@ func (m *memory) record(ctx context.Context, found *listing) error {
 			m.entries[key] = e
 		}
 	}
-	clear(m.own)
-	for path := range found.own {
+	maps.DeleteFunc(m.own, func(path, _ string) bool { return !found.own[path] })
+	return m.save(ctx)
+}
+
+// stamp remembers the paths as a sandbox's own output, as they are at present.
+func (m *memory) stamp(ctx context.Context, own map[string]bool) error {
+	for path := range own {
 		m.own[path] = stampOf(path)
 	}
 	return m.save(ctx)

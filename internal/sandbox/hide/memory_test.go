@@ -92,8 +92,10 @@ func TestWhatARuleHidStaysHiddenWhileTheRuleIsGiven(t *testing.T) {
 	rules := Rules{Hide: []string{"a/prod"}, Always: []string{p.top + "/a/args"}}
 	p.hides("", rules, "a/args a/prod")
 	p.sh("mv a b")
-	p.hides("", Rules{}, "")
+	p.hides("", Rules{}, "b/args") // it holds a kit's secrets, whichever kit comes next
 	p.hides("", rules, "b/args b/prod")
+	p.hides("", Rules{Include: []string{"args"}}, "")
+	p.hides("", Rules{}, "")
 }
 
 func TestMemoryOfVersion1Opens(t *testing.T) {

@@ -103,6 +103,11 @@ func (p project) change(s *Set, busy bool, script, changed, want string) (notes 
 	if err != nil {
 		p.Fatal(err)
 	}
+	more, _, err := s.Settle(p.Context())
+	if err != nil {
+		p.Fatal(err)
+	}
 	p.same(cover, want)
+	p.same(more, "")
 	return notes
 }

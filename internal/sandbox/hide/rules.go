@@ -138,9 +138,15 @@ func (all rules) mayMatchBelow(dir string, include bool) bool {
 	return slices.ContainsFunc(all.globs, func(r *rule) bool { return r.include == include && r.mayMatchBelow(dir) })
 }
 
+// mayHide reports whether a glob that hides names path, or could name something in it.
+func (all rules) mayHide(path string, isDir bool) bool {
+	return isDir && all.mayMatchBelow(path, false) ||
+		slices.ContainsFunc(all.globs, func(r *rule) bool { return !r.include && r.matches(path, isDir) })
+}
+
 // inForce reports whether what a rule of that text once hid is still to be hidden.
 // The empty text stands for git's ignore files.
 func (all rules) inForce(text string) bool {
-	return text == "" || slices.Contains(all.always, text) ||
+	return text == "" || text == alwaysRule ||
 		slices.ContainsFunc(all.globs, func(r *rule) bool { return !r.include && r.text == text })
 }

@@ -208,6 +208,9 @@ func (f *Folders) cover(ctx context.Context, r *root) (err error) {
 		} else if err != nil {
 			return err
 		}
+		if r.isReadOnly(path) {
+			mount.Access = agentbox.ReadOnly
+		}
 		f.mounts = append(f.mounts, mount)
 	}
 	for _, path := range private {
@@ -218,6 +221,16 @@ func (f *Folders) cover(ctx context.Context, r *root) (err error) {
 		f.mounts = append(f.mounts, mount)
 	}
 	return nil
+}
+
+// isReadOnly reports whether the innermost folder that holds path is.
+func (r *root) isReadOnly(path string) bool {
+	for _, folder := range slices.Backward(r.inner) {
+		if within(folder.Path, path) {
+			return folder.ReadOnly
+		}
+	}
+	return r.ReadOnly
 }
 
 // targets returns where the sandbox sees a path in r. That is more than [workspace.Target] says

@@ -176,6 +176,7 @@ func (f *Folders) settleFiles() {
 	f.watcher.Flush()
 	f.lanes.guard.flush()
 	f.lanes.hide.flush()
+	f.eachRoot(treewatch.Changes{Unknown: true}, func(r *root, _ []string) (cover, notes []string, err error) { return r.hidden.Settle(f.ctx) })
 }
 
 // settle is settleFiles, and also brings the repositories into step.
