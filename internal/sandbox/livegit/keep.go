@@ -71,7 +71,7 @@ func (b *box) keepUnreachable(ctx context.Context, commits []string) error {
 		return err
 	}
 	for _, commit := range slices.Sorted(maps.Keys(refused)) {
-		b.noteOnce("the commit %.12s, which the sandbox had dropped, cannot be kept: %v", commit, refused[commit])
+		b.noteOnce("the sandbox's commit %.12s, which it had dropped or destroyed, cannot be kept: %v", commit, refused[commit])
 	}
 	commits = slices.DeleteFunc(slices.Clone(commits), func(commit string) bool { return refused[commit] != nil })
 	out, err := b.run(ctx, commits, `git rev-list --parents --stdin --not --all --`)
