@@ -53,8 +53,8 @@ func (e *entry) numbers() [11]*int64 {
 
 const linkedFlag, sparseFlag = 1, 2
 
-func encodeListing(entries []entry) []byte {
-	b := binary.AppendVarint(make([]byte, 0, 80*len(entries)+1), int64(len(entries)))
+func appendListing(b []byte, entries []entry) []byte {
+	b = binary.AppendVarint(b, int64(len(entries)))
 	for i := range entries {
 		e := &entries[i]
 		b = appendText(appendText(appendText(b, e.name), e.target), e.xattrs)

@@ -75,22 +75,19 @@ func (t *taker) folder(parent int, e, old *entry, at *place) error {
 	}
 	var entries []entry
 	if before != nil && e.unchangedSince(old) {
-		e.xattrs, entries = old.xattrs, make([]entry, len(before))
-		for i := range before {
-			entries[i].name = before[i].name
-		}
+		e.xattrs, entries = old.xattrs, before
 	} else if e.xattrs, err = readXattrs(dir); err != nil {
 		return err
 	} else if entries, err = list(dir); err != nil {
 		return err
 	}
 	if at == nil && t.source.SkipSuffix != "" {
-		entries = slices.DeleteFunc(entries, func(e entry) bool { return strings.HasSuffix(e.name, t.source.SkipSuffix) })
+		entries = slices.DeleteFunc(slices.Clone(entries), func(e entry) bool { return strings.HasSuffix(e.name, t.source.SkipSuffix) })
 	}
 	if t.scan(dir, entries, before, at); t.ctx.Err() != nil {
 		return context.Cause(t.ctx)
 	}
-	listing := encodeListing(slices.DeleteFunc(entries, func(e entry) bool { return e.mode == 0 }))
+	listing := appendListing(make([]byte, 0, len(stored)), slices.DeleteFunc(entries, func(e entry) bool { return e.mode == 0 }))
 	if bytes.Equal(listing, stored) && t.canReuse(old.content) {
 		e.content = t.reuse(old.content)
 		return nil
@@ -99,48 +96,65 @@ func (t *taker) folder(parent int, e, old *entry, at *place) error {
 	return err
 }
 
-// scan completes the entries of dir, and gives the mode 0 to those that have gone. Both lists are in order.
+// scan completes the entries of dir, and gives the mode 0 to those that have gone. Both lists
+// are in order, and they may be the same.
 func (t *taker) scan(dir int, entries, before []entry, at *place) {
 	var folders sync.WaitGroup
 	defer folders.Wait()
 	var status unix.Stat_t
 	var size int64
+	var previous entry
 	for i := 0; i < len(entries) && t.ctx.Err() == nil; i++ {
 		e, old := &entries[i], (*entry)(nil)
 		for len(before) > 0 && before[0].name < e.name {
 			before = before[1:]
 		}
 		if len(before) > 0 && before[0].name == e.name {
-			old = &before[0]
+			previous, old, before = before[0], &previous, before[1:]
 		}
-		finish := func(err error) error {
-			if err == unix.ENOENT { //nolint:errorlint // straight from a call on the source, where the host may still rename and remove
-				e.mode = 0
-			} else if err != nil {
-				return failedAt(at.child(e.name), err)
-			}
-			return nil
-		}
+		*e = entry{name: e.name}
 		err := unix.Fstatat(dir, e.name, &status, unix.AT_SYMLINK_NOFOLLOW)
 		if err == nil {
-			t.describe(e, &status)
-			if !e.linked {
+			if t.describe(e, &status); !e.linked {
 				size += status.Blocks * 512
 			}
 			switch {
 			case e.is(unix.S_IFDIR):
-				t.run(&folders, func() error { return finish(t.folder(dir, e, old, at.child(e.name))) })
+				t.startFolder(&folders, dir, e, old, at)
 			case e.linked:
 				err = t.linkedFile(dir, e, old, &status)
 			default:
 				err = t.file(dir, e, old, status.Size)
 			}
 		}
-		if err = finish(err); err != nil {
-			t.fail(err)
+		if err != nil {
+			t.failed(e, at, err)
 		}
 	}
 	t.size.Add(size)
+}
+
+// startFolder calls folder for an entry of dir, in a goroutine of the group if one is free.
+func (t *taker) startFolder(group *sync.WaitGroup, dir int, e, old *entry, at *place) {
+	var own *entry
+	if old != nil {
+		own = new(*old)
+	}
+	t.run(group, func() error {
+		if err := t.folder(dir, e, own, at.child(e.name)); err != nil {
+			t.failed(e, at, err)
+		}
+		return nil
+	})
+}
+
+// failed ends the pass, unless the file has only gone: the host's calls may still rename and remove.
+func (t *taker) failed(e *entry, at *place, err error) {
+	if err == unix.ENOENT { //nolint:errorlint // straight from a call on the source, and not on the store
+		e.mode = 0
+	} else {
+		t.fail(failedAt(at.child(e.name), err))
+	}
 }
 
 func list(dir int) ([]entry, error) {

@@ -208,9 +208,9 @@ func TestAFolderThatIsTooDeepIsNamed(t *testing.T) {
 }
 
 func FuzzListing(f *testing.F) {
-	f.Add(encodeListing([]entry{{name: "a", target: "b", linked: true}, {name: "c", content: extent{1, 2, 3, 4}}}))
-	f.Add(encodeListing([]entry{{name: ".."}}))
-	f.Add(encodeListing([]entry{{name: "a/b"}}))
+	f.Add(appendListing(nil, []entry{{name: "a", target: "b", linked: true}, {name: "c", content: extent{1, 2, 3, 4}}}))
+	f.Add(appendListing(nil, []entry{{name: ".."}}))
+	f.Add(appendListing(nil, []entry{{name: "a/b"}}))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		entries, err := decodeListing(data)
 		if err != nil {
@@ -221,7 +221,7 @@ func FuzzListing(f *testing.F) {
 				t.Errorf("the name %q was accepted", e.name)
 			}
 		}
-		if again, err := decodeListing(encodeListing(entries)); err != nil || !slices.Equal(again, entries) {
+		if again, err := decodeListing(appendListing(nil, entries)); err != nil || !slices.Equal(again, entries) {
 			t.Errorf("%+v came back as %+v: %v", entries, again, err)
 		}
 	})

@@ -146,7 +146,7 @@ func (t *taker) pass() (snap Snapshot, err error) {
 		return snap, err
 	}
 	root[0].name = "root"
-	snap = Snapshot{Version: format, Size: t.size.Load(), Root: encodeListing(root), Packs: map[uint64]Pack{}}
+	snap = Snapshot{Version: format, Size: t.size.Load(), Root: appendListing(nil, root), Packs: map[uint64]Pack{}}
 	for id, used := range t.reusable {
 		if used.Load() > 0 {
 			snap.Packs[id] = t.previous.Packs[id]
