@@ -310,3 +310,24 @@ func TestBadCallsAboutCheckpointsAreRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestAStoredHistoryOpensAndADamagedOneCanBeRemoved(t *testing.T) {
+	home, ctx := testenv.Home(t), t.Context()
+	is(t, os.CopyFS(home+"/state", os.DirFS("testdata/saved-v1")), nil)
+	pool := testenv.Pool(t, agentbox.Config{Home: home})
+	all, err := pool.Checkpoints(ctx, "dev")
+	if err != nil || len(all) != 1 || all[0].Label != "ready" || all[0].Size == 0 {
+		t.Fatalf("got %+v: %v", all, err)
+	}
+	if pending, err := pool.Keeps(ctx, "dev"); err != nil || !pending {
+		t.Errorf("the restore that it records is not pending: %v", err)
+	}
+	is(t, os.WriteFile(savedFiles(home)[0], []byte("{"), 0o600), nil)
+	if _, err := pool.Acquire(ctx, agentbox.Request{Keep: "dev"}); err == nil || !strings.Contains(err.Error(), "damaged") {
+		t.Errorf("a start that may have missed a restore gave %v", err)
+	}
+	is(t, pool.Remove(ctx, "dev"), nil)
+	if left := savedFiles(home); len(left) > 0 {
+		t.Errorf("Remove left %q", left)
+	}
+}

@@ -20,6 +20,8 @@ import (
 
 const historyFormat = 1
 
+var errDamagedHistory = errors.New("it is damaged")
+
 // A history is the record of one sandbox's checkpoints. Storing it is the one step
 // by which a checkpoint, a restore or a fork happens. What it does not name is deleted.
 type history struct {
@@ -92,9 +94,13 @@ func (p *Pool) historyIDs() (ids []string, err error) {
 	return ids, err
 }
 
+func (p *Pool) emptyHistory(id string) *history {
+	return &history{pool: p, id: id, Owner: p.owner, Provider: p.config.Provider.Name()}
+}
+
 // readHistory returns an empty history, of version 0, if none is stored.
 func (p *Pool) readHistory(id string) (*history, error) {
-	h := &history{pool: p, id: id, Owner: p.owner, Provider: p.config.Provider.Name()}
+	h := p.emptyHistory(id)
 	data, err := os.ReadFile(p.historyPath(id))
 	if errors.Is(err, fs.ErrNotExist) {
 		return h, nil
@@ -102,7 +108,7 @@ func (p *Pool) readHistory(id string) (*history, error) {
 		return nil, err
 	}
 	if err := json.Unmarshal(data, h); err != nil {
-		return nil, fmt.Errorf("read %s: %w", p.historyPath(id), err)
+		return nil, fault.Hint(fmt.Errorf("read %s: %w: %w", p.historyPath(id), errDamagedHistory, err), "delete that file, which gives up the sandbox's checkpoints")
 	}
 	if h.Version != historyFormat {
 		return nil, fault.Hint(fmt.Errorf("read %s: its format is %d, and this program reads %d", p.historyPath(id), h.Version, historyFormat), "upgrade agentbox")
@@ -111,6 +117,11 @@ func (p *Pool) readHistory(id string) (*history, error) {
 }
 
 func (h *history) stored() bool { return h.Version != 0 }
+
+// empty reports whether the history need not be stored.
+func (h *history) empty() bool {
+	return len(h.Checkpoints) == 0 && h.Base == nil && (h.Disk == 0 || h.Keep == "")
+}
 
 func (h *history) ours() bool {
 	return h.Owner == h.pool.owner && h.Provider == h.pool.config.Provider.Name()
@@ -275,7 +286,7 @@ func (h *history) deleteUnused(ctx context.Context) error {
 	if err := p.Capabilities().Checkpoints.Prune(ctx, h.id, names); err != nil {
 		return err
 	}
-	if err := p.checkoutSnapshots(h.id).Prune(checkouts); err != nil || len(names) > 0 || h.Disk > 0 && h.Keep != "" || !h.stored() {
+	if err := p.checkoutSnapshots(h.id).Prune(checkouts); err != nil || !h.empty() || !h.stored() {
 		return err
 	}
 	if err := p.images.Forget(originImage(h.id)); err != nil {
@@ -300,6 +311,11 @@ func (p *Pool) changeHistory(ctx context.Context, id string, change func(*histor
 
 // forgetFiles is for a sandbox that has been destroyed. The checkpoints of one that was not kept stay until they expire.
 func (p *Pool) forgetFiles(ctx context.Context, id string) error {
+	if _, err := p.readHistory(id); errors.Is(err, errDamagedHistory) {
+		if err := p.emptyHistory(id).write(); err != nil {
+			return err
+		}
+	}
 	return p.changeHistory(ctx, id, func(h *history) {
 		if h.Base, h.Pending, h.Disk = nil, false, 0; h.Keep != "" {
 			h.Checkpoints = nil
@@ -307,13 +323,13 @@ func (p *Pool) forgetFiles(ctx context.Context, id string) error {
 	})
 }
 
-// expireCheckpoints deletes those whose time has come.
+// expireCheckpoints deletes those whose time has come, and what an interrupted first checkpoint or fork left.
 func (p *Pool) expireCheckpoints(ctx context.Context) error {
 	ids, err := p.historyIDs()
 	errs := []error{err}
 	for _, id := range ids {
 		h, err := p.readHistory(id)
-		if err == nil && slices.ContainsFunc(h.Checkpoints, storedCheckpoint.expired) {
+		if err == nil && (h.empty() || slices.ContainsFunc(h.Checkpoints, storedCheckpoint.expired)) {
 			err = p.changeHistory(ctx, id, func(h *history) { h.drop(storedCheckpoint.expired) })
 		}
 		errs = append(errs, err)

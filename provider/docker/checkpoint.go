@@ -14,6 +14,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/agentbox/agentbox"
+	"github.com/agentbox/agentbox/internal/backend/snapshot"
+	"github.com/agentbox/agentbox/internal/fault"
 )
 
 // checkpoints keeps each copy of a sandbox's files as an image. The sandboxes that
@@ -38,12 +40,33 @@ func (c checkpoints) Save(ctx context.Context, id, name, _ string) (saved agentb
 		saved.Size = ownBytes(found.Container)
 		below := savedBytes(found.Container.Config.Labels)
 		saved.Parts = map[string]int64{found.Container.Image: below, name: saved.Size - below}
-		err = c.commit(ctx, id, checkpointImage(id, name), saved.Size)
+		if err = c.checkCommit(ctx, found.Container.ID, saved.Size-below); err == nil {
+			err = c.commit(ctx, id, checkpointImage(id, name), saved.Size)
+		}
 	}
 	if err == nil && c.local && runtime.GOOS == "linux" {
 		unix.Sync() //nolint:errcheck // an engine does not sync a new layer, and its folder is closed to this user
 	}
 	return saved, err
+}
+
+// checkCommit refuses to commit a container whose files the engine would not find, or that would
+// fill its disk. A commit fills in sparse files, and the engine's size counts them in full.
+func (c checkpoints) checkCommit(ctx context.Context, container string, bytes int64) error {
+	e, err := c.ask(ctx)
+	if err != nil {
+		return err
+	}
+	// Any other error means that the engine's disk is not one of this machine's.
+	if err := snapshot.CheckRoom(e.DockerRootDir, bytes); c.local && errors.Is(err, unix.ENOSPC) {
+		return fault.Hint(fmt.Errorf("save the container's %d MiB: %w", bytes>>20, err), "free some of the engine's disk with `agentbox prune --images`")
+	}
+	if e.gVisor() {
+		if _, err := c.api.ContainerStatPath(ctx, container, client.ContainerStatPathOptions{Path: "/.gvisor.filestore." + container}); err == nil {
+			return fault.Hint(fault.Inputf("save files that gVisor keeps from the engine: %w", errors.ErrUnsupported), "add --overlay2=none to the runtime's arguments")
+		}
+	}
+	return nil
 }
 
 func (c checkpoints) Copy(ctx context.Context, id, name, to string) error {

@@ -25,6 +25,7 @@ func TestOnASmallDisk(t *testing.T) {
 		"a writer that outruns the guard leaves room for records",
 		"writes add up across idle spells",
 		"fallocate is refused",
+		"a checkpoint stays out of the reserve",
 		"inodes are covered",
 		"writers without a parent are found",
 		"what others write stops no sandbox",

@@ -151,17 +151,22 @@ type space struct {
 
 // take is called before each write. It looks at the disk once for each chunk.
 func (s *space) take(bytes int64) error {
-	const maxReserve, maxReserveFiles = 2 << 30, 1 << 20
 	if total := s.taken.Add(bytes); total/chunkSize == (total-bytes)/chunkSize {
 		return nil
 	}
+	return CheckRoom(s.dir, bytes+chunkSize)
+}
+
+// CheckRoom returns [unix.ENOSPC] if writing this many bytes would take the disk of dir into its reserve.
+func CheckRoom(dir string, bytes int64) error {
+	const maxReserve, maxReserveFiles = 2 << 30, 1 << 20
 	var fs unix.Statfs_t
-	if err := unix.Statfs(s.dir, &fs); err != nil {
+	if err := unix.Statfs(dir, &fs); err != nil {
 		return err
 	}
 	unit := uint64(fs.Bsize)
-	if fs.Blocks > 0 && fs.Bavail*unit < min(fs.Blocks*unit/10, maxReserve)+uint64(bytes)+chunkSize || fs.Ffree < min(fs.Files/10, maxReserveFiles) {
-		return fmt.Errorf("the disk of %s is down to its reserve: %w", s.dir, unix.ENOSPC)
+	if fs.Blocks > 0 && fs.Bavail*unit < min(fs.Blocks*unit/10, maxReserve)+uint64(bytes) || fs.Ffree < min(fs.Files/10, maxReserveFiles) {
+		return fmt.Errorf("the disk would be down to its reserve: %w", unix.ENOSPC)
 	}
 	return nil
 }

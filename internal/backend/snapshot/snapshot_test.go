@@ -207,6 +207,16 @@ func TestAFolderThatIsTooDeepIsNamed(t *testing.T) {
 	}
 }
 
+func TestAStoreOfVersion1Opens(t *testing.T) {
+	r := newRig(t)
+	r.store = "testdata/v1"
+	want, err := os.ReadFile("testdata/v1.txt")
+	ok(t, err)
+	if diff := cmp.Diff(string(want), strings.Join(r.restored("copy1"), "\n")+"\n"); diff != "" {
+		t.Error(diff)
+	}
+}
+
 func FuzzListing(f *testing.F) {
 	f.Add(appendListing(nil, []entry{{name: "a", target: "b", linked: true}, {name: "c", content: extent{1, 2, 3, 4}}}))
 	f.Add(appendListing(nil, []entry{{name: ".."}}))

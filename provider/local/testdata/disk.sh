@@ -47,6 +47,16 @@ a_kept_sandbox_is_stopped_and_can_still_be_cleared_up() {
 	agentbox rm --force dev
 }
 
+a_checkpoint_stays_out_of_the_reserve() {
+	agentbox create shell --name dev
+	agentbox exec dev sh -c 'head -c 12M /dev/zero >~/big'
+	leave 26000
+	agentbox checkpoint dev 2>&1 | grep 'down to its reserve'
+	test "$(free_kib)" -gt 22000
+	agentbox exec dev rm /home/agent/big
+	agentbox checkpoint dev
+}
+
 a_writable_folder_is_covered_while_the_owner_is_suspended() {
 	said=$disk.said # not on the disk that is being filled
 	agentbox run shell . --rm -- sh -c 'exec 3>ready; read _ <go; cat /dev/zero >big; sleep 60' 2>"$said" &
