@@ -194,6 +194,11 @@ func (s *scanner) readEntry(ctx context.Context, dir int, path string, old, e *e
 		}
 		return nil
 	}
+	// A folder that cannot be listed is hidden, which must not be a way to keep it from being restored.
+	if (old.kind == folder || old.kind == unreadable) && stat.Mode&unix.S_IFMT == unix.S_IFDIR && stat.Mode&0o500 != 0o500 && !canList(dir, e.name) {
+		s.leaveOut(e, path, unreadable, 0)
+		return nil
+	}
 	if s.secrets.hides(dir, e.name, path, &stat) {
 		e.kind = skipped
 		return nil

@@ -45,6 +45,9 @@ func statAt(dir int, name string, stat *unix.Stat_t) error {
 	}
 }
 
+// canList reports whether this user may list and enter a folder. Tests replace it, since root may.
+var canList = func(dir int, name string) bool { return unix.Faccessat(dir, name, unix.R_OK|unix.X_OK, 0) == nil }
+
 var errTooMany = errors.New("too many files")
 
 var listBuffers = sync.Pool{New: func() any { return new([32 << 10]byte) }}

@@ -236,16 +236,25 @@ func TestWhatIsNotCoveredIsNamedAndNeverDeleted(t *testing.T) {
 }
 
 func TestWhatCannotBeReadIsNamed(t *testing.T) {
-	r := newRig(t, "mkdir locked src; echo a >locked/a; echo b >src/b; chmod 0 locked")
+	r := newRig(t, "mkdir locked; echo a >locked/a; chmod 0 locked")
 	if os.Geteuid() == 0 { // who can read anything, but cannot go deeper than the limit either
 		r.sh("cd locked; mkdir -p " + strings.Repeat("d/", maxDepth+1))
 	}
-	s, notes := r.begin()
+	_, notes := r.begin()
 	mentions(t, notes, "undone: locked")
-	r.sh("chmod 0 src")
+}
+
+func TestAFolderThatASessionLockedIsRestored(t *testing.T) {
+	if os.Geteuid() == 0 {
+		lower(t, &canList, func(int, string) bool { return false })
+	}
+	r := newRig(t, "mkdir src; echo old >src/a")
+	s, _ := r.begin()
+	r.sh("echo new >src/a; chmod 0 src")
+	s.folders[0].Skip = func(path string, _ bool) bool { return path == r.dir+"/src" }
 	r.end(s)
-	r.undo("")
-	same(t, r.sh("cat src/b; stat -c %a src"), "b\n755")
+	same(t, steps(r.undo("")), []string{"move src src.before-undo", "restore src/a"})
+	same(t, r.sh("cat src/a; stat -c %a src"), "old\n755")
 }
 
 func TestALinkPutInPlaceDuringAnUndoLeadsNowhere(t *testing.T) {
