@@ -49,7 +49,7 @@ func (d dir) has(name string) bool {
 // open opens a folder. If the sandbox has locked its owner out, it lets the owner in again.
 func (d dir) open(name string) (dir, error) {
 	if status, err := d.stat(name); err == nil && status.Mode&unix.S_IFMT == unix.S_IFDIR && status.Mode&0o500 != 0o500 {
-		_ = chmodDir(d, name, uint32(status.Mode)&0o7777|0o500) // if it is needed and fails, so does the next step
+		_ = chmodDir(d, name, permissions(status)|0o500) // if it is needed and fails, so does the next step
 	}
 	fd, err := unix.Openat(d.fd(), name, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
 	if err != nil {
@@ -100,7 +100,7 @@ func (d dir) readLink(name string) (target string, isLink bool) {
 // unlock lets the owner change the folder.
 func (d dir) unlock() {
 	if status, err := d.stat("."); err != nil || status.Mode&0o700 != 0o700 {
-		_ = unix.Fchmod(d.fd(), uint32(status.Mode)&0o7777|0o700) // if it is needed and fails, so does the change
+		_ = unix.Fchmod(d.fd(), permissions(status)|0o700) // if it is needed and fails, so does the change
 	}
 }
 
@@ -214,4 +214,8 @@ func describe(d dir, name string) string {
 	}
 	status, _ := d.stat(name)
 	return fmt.Sprint("\x00inode ", status.Ino, status.Size, status.Ctim.Nano())
+}
+
+func permissions(status unix.Stat_t) uint32 {
+	return uint32(status.Mode) & 0o7777 //nolint:unconvert // it has 16 bits on macOS
 }

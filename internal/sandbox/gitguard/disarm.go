@@ -33,9 +33,9 @@ func (p *pass) examine(path string) error {
 	known := p.watched[path]
 	delete(p.watched, path)
 	parent, name := split(path)
-	d, err := p.open(path)
+	d, err := p.openPath(path)
 	if isAny(name, ".git") && (errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP)) {
-		if d, err = p.open(parent); err != nil {
+		if d, err = p.openPath(parent); err != nil {
 			return err
 		}
 		defer d.Close()
@@ -230,7 +230,7 @@ const alternatesFile = "objects/info/alternates"
 // sandbox would be shown all that it borrows.
 func (e *exam) alternates() error {
 	e.dependsOn(e.Name(), e.path(alternatesFile))
-	d, err := e.pass.open(e.path("objects/info"))
+	d, err := e.openPath(e.path("objects/info"))
 	if err != nil {
 		return err
 	}
@@ -359,7 +359,7 @@ func (p *pass) examineLink(gitDir, path string) error {
 	if err := unix.Lstat(path, &status); p.watched[gitDir] == nil || isGone(err) || err == nil && status.Mode&unix.S_IFMT != unix.S_IFLNK {
 		return nil
 	}
-	top, err := p.open(gitDir)
+	top, err := p.openPath(gitDir)
 	if err != nil {
 		return err
 	}
@@ -369,7 +369,7 @@ func (p *pass) examineLink(gitDir, path string) error {
 		return nil
 	}
 	parent, name := split(path)
-	d, err := p.open(parent)
+	d, err := p.openPath(parent)
 	if err != nil {
 		return err
 	}
@@ -391,7 +391,7 @@ func (e *exam) unfinishedWork() error {
 	var errs []error
 	for _, path := range []string{"rebase-merge/git-rebase-todo", "rebase-merge/strategy", "rebase-apply/apply-opt", "sequencer/opts"} {
 		folder, name := split(path)
-		d, err := e.dir.open(folder)
+		d, err := e.open(folder)
 		if err != nil {
 			errs = append(errs, err)
 			continue

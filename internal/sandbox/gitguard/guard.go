@@ -282,7 +282,7 @@ func (p *pass) search(path string) {
 			}
 		}
 	}
-	if top, err := p.open(path); err == nil {
+	if top, err := p.openPath(path); err == nil {
 		walk(top)
 	}
 }
@@ -303,8 +303,8 @@ func (g *Guard) enter(d dir, name string) (dir, error) {
 	return sub, nil
 }
 
-// open opens the folder, or one in it that the sandbox can reach.
-func (g *Guard) open(path string) (dir, error) { return g.descend(path, g.enter) }
+// openPath opens the folder, or one in it that the sandbox can reach.
+func (g *Guard) openPath(path string) (dir, error) { return g.descend(path, g.enter) }
 
 func (g *Guard) descend(path string, step func(dir, string) (dir, error)) (dir, error) {
 	top, err := os.OpenFile(g.Folder, os.O_RDONLY|unix.O_DIRECTORY, 0)

@@ -117,6 +117,17 @@ func TestNoRouteRunsItsPayload(t *testing.T) {
 	}
 }
 
+// For the kernel this path ends in the folder. Cleaned first, it ends in another repository of the user's.
+func TestAGitFileCannotShowTheNextSandboxAnotherRepository(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, `repo ../other`).open()
+	r.sh(`mkdir -p a/b/c sub; ln -s ../a/b/c sub/link; echo 'gitdir: link/../../../other/.git' > sub/.git`)
+	r.collect(r.guard.Changed(t.Context(), nil, true))
+	if r.settle(); kindOf(r.folder+"/sub/.git") != missing {
+		t.Error("the .git file is still there")
+	}
+}
+
 func TestOrdinaryWorkComesThroughUnharmed(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, `repo .; repo ../lib; repo ../app; git -C ../app submodule -q add ../lib; (cd ../app; commit)`).open().watch()

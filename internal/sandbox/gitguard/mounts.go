@@ -45,12 +45,12 @@ func (g *Guard) noteMounts(layout *Layout) error {
 		}
 	}
 	for _, path := range layout.Hidden {
-		if id, err := g.identify(path); err == nil && kindOf(path) == fs.ModeDir {
+		if id, err := g.identifyPath(path); err == nil && kindOf(path) == fs.ModeDir {
 			g.Hidden = append(g.Hidden, id)
 		}
 	}
 	for _, path := range mounted {
-		id, err := g.identify(path)
+		id, err := g.identifyPath(path)
 		if err != nil {
 			return err
 		}
@@ -76,7 +76,7 @@ func (g *Guard) noteMounts(layout *Layout) error {
 	return nil
 }
 
-func (g *Guard) identify(path string) (identity, error) {
+func (g *Guard) identifyPath(path string) (identity, error) {
 	parent, name := split(path)
 	d, err := g.descend(parent, dir.open)
 	if err != nil {
@@ -109,7 +109,7 @@ func (p *pass) checkMounts(ctx context.Context) (cover []string, _ error) {
 	var errs []error
 	for path := range p.covers {
 		if was, ok := p.Mounted[path]; ok && !p.unmounted[path] {
-			if now, _ := p.identify(path); now != was {
+			if now, _ := p.identifyPath(path); now != was {
 				p.unmounted[path], p.stale = true, true // a submodule may be an empty folder now
 			}
 		}
@@ -127,7 +127,7 @@ func (p *pass) checkMounts(ctx context.Context) (cover []string, _ error) {
 }
 
 func (p *pass) checkPrivate(ctx context.Context, path string, c *private) (lost bool, _ error) {
-	if now, err := p.identify(path); err == nil && now == c.Identity && !c.Exposed || p.isCovered(filepath.Dir(path)) {
+	if now, err := p.identifyPath(path); err == nil && now == c.Identity && !c.Exposed || p.isCovered(filepath.Dir(path)) {
 		return false, nil
 	}
 	r := p.repoOf(path)
@@ -170,7 +170,7 @@ func (p *pass) checkPrivate(ctx context.Context, path string, c *private) (lost 
 
 // isCovered reports whether a mount keeps the sandbox from a folder.
 func (g *Guard) isCovered(path string) bool {
-	d, err := g.open(path)
+	d, err := g.openPath(path)
 	if err == nil {
 		d.Close()
 	}

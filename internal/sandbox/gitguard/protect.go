@@ -149,14 +149,30 @@ func (s *survey) protectCommand(key, value, base string) {
 			continue
 		}
 		why := "git's setting " + key + " runs " + s.name(filepath.Clean(file))
-		// A program of a Python environment loads code from all over it.
-		if env := follow(filepath.Dir(filepath.Dir(file))).end; below(s.folder, env) && kindOf(env+"/pyvenv.cfg") == regular {
-			s.ReadOnly, s.gitDirs = append(s.ReadOnly, env), append(s.gitDirs, env)
-			s.pin(env)
+		if env := follow(filepath.Dir(filepath.Dir(file))).end; kindOf(env+"/pyvenv.cfg") == regular {
+			s.protectPython(env, why)
 		} else if strings.Contains(file, "/node_modules/") && below(s.folder, follow(file).end) {
 			s.needs = append(s.needs, need{dir: s.folder, why: why})
 		}
 		s.protectPath(file, false, need{why: why})
+	}
+}
+
+// protectPython takes an environment, whose programs load code from all over it, and from
+// the folders of packages that are installed as editable.
+func (s *survey) protectPython(env, why string) {
+	if below(s.folder, env) {
+		s.ReadOnly, s.gitDirs = append(s.ReadOnly, env), append(s.gitDirs, env)
+		s.pin(env)
+	}
+	lists, _ := fs.Glob(os.DirFS(env), "lib/*/site-packages/*.pth") // the pattern is sound
+	for _, list := range lists {
+		for line := range strings.Lines(readSmall(env+"/"+list, maxConfig)) {
+			dir := follow(from(filepath.Dir(env+"/"+list), strings.TrimSpace(line))).end
+			if within(s.folder, dir) && !within(env, dir) {
+				s.needs = append(s.needs, need{dir: s.folder, why: why + " with the modules in " + s.name(dir)})
+			}
+		}
 	}
 }
 

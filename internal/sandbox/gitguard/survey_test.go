@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/agentbox/agentbox/internal/testenv"
 )
 
 // Each layout has a write that makes the user's git run a program. The survey must put that write out of reach.
@@ -52,6 +54,8 @@ func TestSurveyCoversAllThatGitWouldRun(t *testing.T) {
 			write: `arm tools/text`, trigger: change, private: "tools"},
 		"a filter in a Python environment": {user: `mkdir -p .venv/bin; touch .venv/pyvenv.cfg; ` + filter + `"$PWD/.venv/bin/python -I -m nbstripout"`,
 			write: `arm .venv/bin/python`, trigger: change, readOnly: ".venv"},
+		"a filter whose Python has the project installed": {user: `python3 -m venv --without-pip ../env; echo "$PWD/src" > $(echo ../env/lib/*/site-packages)/a.pth; ` + filter + `"$BASE/env/bin/python -I -m a"`,
+			write: `mkdir src; echo "open('$RAN', 'w')" > src/a.py`, trigger: change, unsafe: "with the modules in src"},
 		"a filter that is a Python module": {user: filter + `'python3 -m nbstripout'`,
 			write: `echo "open('$RAN', 'w')" > nbstripout.py`, trigger: change, unsafe: "filter.f.clean runs python without -I"},
 		"a submodule that is not checked out": {user: submodule + `git submodule -q deinit libs/a`, write: `repo libs/a; settings libs/a/.git/config`, trigger: `git status`, private: "libs/a"},
@@ -67,10 +71,10 @@ func TestSurveyCoversAllThatGitWouldRun(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			r := newRig(t, "repo .; "+c.user)
-			if _, err := r.try("command -v python3"); err != nil && strings.Contains(c.user, "python3") {
-				t.Skip("the payload needs python3")
+			if strings.Contains(c.user, "python3") {
+				testenv.Need(t, "python3")
 			}
+			r := newRig(t, "repo .; "+c.user)
 			if c.in != "" {
 				r.folder += "/" + c.in
 			}
