@@ -77,8 +77,11 @@ func (s *Set) list(ctx context.Context, busy bool) (*listing, error) {
 		// Git gives up if a folder becomes a link while it is asked about it. And a checkout writes its files
 		// before the index, so that for a moment one that is tracked although ignored looks as if it were not.
 		found, err := s.listOnce(ctx, busy)
-		if attempt == 3 || ctx.Err() != nil || err == nil && !(s.hidesMore(found) && slices.ContainsFunc(found.trees, (*workTree).awaitIndex)) {
+		if attempt == 3 || ctx.Err() != nil {
 			return found, err
+		}
+		if again := err != nil || s.hidesMore(found) && slices.ContainsFunc(found.trees, (*workTree).awaitIndex); !again {
+			return found, nil
 		}
 	}
 }

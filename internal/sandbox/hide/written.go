@@ -66,8 +66,8 @@ func (s *StandIns) Written(keepIn string) (notes []string, err error) {
 		}
 	}
 	slices.Sort(notes)
-	if len(fresh) > 0 {
-		failures = append(failures, prune(keepIn, fresh))
+	if err := prune(keepIn, fresh); !isGone(err) {
+		failures = append(failures, err)
 	}
 	return notes, errors.Join(failures...)
 }
@@ -327,8 +327,11 @@ func prune(keepIn string, fresh []string) error {
 	var total int64
 	for _, info := range copies {
 		dir := filepath.Join(keepIn, info.Name())
-		size, _ := diskusage.Of(context.Background(), dir)
-		if total += size; !slices.Contains(fresh, info.Name()) && (total > maxKeptTotal || time.Since(info.ModTime()) > keptFor) {
+		if len(fresh) > 0 { // or else they have not grown
+			size, _ := diskusage.Of(context.Background(), dir)
+			total += size
+		}
+		if !slices.Contains(fresh, info.Name()) && (total > maxKeptTotal || time.Since(info.ModTime()) > keptFor) {
 			if err := removeall.Tree(dir); err != nil {
 				return err
 			}

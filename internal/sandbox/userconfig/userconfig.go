@@ -55,7 +55,7 @@ func (f *File) Check() error {
 	if f.Version > 1 {
 		return yamlfile.At(fault.ErrNewer, "version")
 	}
-	if err := f.Settings.check(); err != nil {
+	if err := f.check(); err != nil {
 		return err
 	}
 	for _, folder := range slices.Sorted(maps.Keys(f.Folders)) {

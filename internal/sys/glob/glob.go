@@ -46,7 +46,7 @@ func parse(text string) (g Glob, _ error) {
 	case strings.TrimSpace(text) != text:
 		return g, errors.New("it starts or ends with a space; write [ ] for that")
 	case strings.HasPrefix(text, "!"):
-		return g, errors.New(`it cannot be negated; write \! for a name that starts with !`)
+		return g, errors.New(`it cannot be negated; write \! if the name itself starts that way`)
 	case strings.HasPrefix(text, "~/"):
 		return g, errors.New("it must be relative to the folder")
 	case strings.Contains(text, "[:"):
