@@ -57,8 +57,13 @@ func (p *pass) carry(ctx context.Context) error {
 			return err
 		}
 	}
-	if len(changes) > 0 || checkout && (merged.inside != nil || p.user.operation != p.Operation) {
-		if err := p.writeInside(changes, merged); err != nil {
+	// A lock on the index fails any command of the sandbox's that needs it, so none is taken in vain.
+	toWrite := merged
+	if checkout && !headMoves && !branchMoves && merged.inside == nil && p.user.operation == p.Operation {
+		toWrite = nil
+	}
+	if len(changes) > 0 || toWrite != nil {
+		if err := p.writeInside(changes, toWrite); err != nil {
 			return err
 		}
 	}
@@ -111,7 +116,8 @@ func (p *pass) mergeIndex(ctx context.Context, whole bool) (*mergedIndex, error)
 		return nil, err
 	}
 	changes := m.user.changedSince(base)
-	if len(changes) == 0 && !whole && m.stamp != "" {
+	commitMoves := p.inside.commit() != p.user.commit()
+	if len(changes) == 0 && !commitMoves && m.stamp != "" {
 		return m, nil
 	}
 	m.inside = p.insideIndex(base)
@@ -119,8 +125,13 @@ func (p *pass) mergeIndex(ctx context.Context, whole bool) (*mergedIndex, error)
 		changes = m.user.changedSince(m.inside)
 	}
 	m.inside.set(changes)
-	if len(m.inside.changedSince(m.user)) == 0 {
+	if own := m.user.changedSince(m.inside); len(own) == 0 {
 		m.inside.tree = m.user.tree
+	} else if commitMoves {
+		if err := p.onlyCommitted(ctx, own); err != nil {
+			return nil, err
+		}
+		m.inside.set(own)
 	}
 	// With the earlier time, git goes on doubting each entry that it doubted in either.
 	if m.inside.modified.IsZero() || !m.user.modified.IsZero() && m.user.modified.Before(m.inside.modified) {
@@ -128,6 +139,26 @@ func (p *pass) mergeIndex(ctx context.Context, whole bool) (*mergedIndex, error)
 	}
 	p.view().mask(m.inside)
 	return m, nil
+}
+
+// onlyCommitted leaves those of the paths that differ between the sandbox's commit and the user's.
+// The sandbox may have unstaged what the user then committed, and its next commit would revert that.
+func (p *pass) onlyCommitted(ctx context.Context, paths map[string]stages) error {
+	return p.withBox(ctx, func(b *box) error {
+		if from := p.inside.commit(); from != "" {
+			// The user's gc may have dropped it, and then any path may differ.
+			if has, err := b.run(ctx, nil, `git rev-parse -q --verify "$1^{tree}" || true`, from); err != nil || has == "" {
+				return err
+			}
+		}
+		changes, err := b.diff(ctx, p.inside.commit(), p.user.commit())
+		committed := pathSet{}
+		for _, c := range changes {
+			committed[string(c.Path)] = true
+		}
+		maps.DeleteFunc(paths, func(name string, _ stages) bool { return !committed[name] })
+		return err
+	})
 }
 
 // writeInside changes refs of the private folder, and with merged its index and operation too,

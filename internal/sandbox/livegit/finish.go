@@ -132,9 +132,14 @@ func (p *pass) stagedOnly() map[string][]string {
 			continue // git cannot read it either
 		}
 		var records []string
-		for _, e := range x.entries {
+		changed := x.changedSince(base)
+		for _, name := range keysOf(changed) {
+			if len(changed[name]) == 0 {
+				continue
+			}
+			e := changed[name][0]
 			if e.flags&flagStage != 0 || e.more&intentToAdd != 0 || e.mode() == modeGitlink || e.mode() == modeFolder ||
-				base.at(e.path).equal(stages{e}) || dir == "." && tree.hasContent(e) {
+				dir == "." && tree.hasContent(e) {
 				continue
 			}
 			records = append(records, fmt.Sprintf("%o %s\t%s", e.mode(), e.version().Hash, e.path))

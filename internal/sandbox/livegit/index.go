@@ -44,25 +44,34 @@ func stagesOf(path string, v version) stages {
 
 func (x *index) at(path string) stages {
 	start, _ := slices.BinarySearchFunc(x.entries, entry{path: path}, compareEntries)
-	end := start
-	for end < len(x.entries) && x.entries[end].path == path {
-		end++
+	rest := stages(x.entries[start:])
+	return rest[:rest.leading(path)]
+}
+
+// leading counts the entries at the start that have this path.
+func (s stages) leading(path string) (n int) {
+	for n < len(s) && s[n].path == path {
+		n++
 	}
-	return x.entries[start:end]
+	return n
 }
 
 // changedSince returns what x has at each path where it differs from base.
 func (x *index) changedSince(base *index) map[string]stages {
 	changed := map[string]stages{}
-	for _, e := range x.entries {
-		if now := x.at(e.path); !now.equal(base.at(e.path)) {
-			changed[e.path] = now
+	now, old := stages(x.entries), stages(base.entries)
+	for len(now) > 0 || len(old) > 0 {
+		var name string
+		if len(old) == 0 || len(now) > 0 && now[0].path < old[0].path {
+			name = now[0].path
+		} else {
+			name = old[0].path
 		}
-	}
-	for _, e := range base.entries {
-		if len(x.at(e.path)) == 0 {
-			changed[e.path] = nil
+		n, o := now.leading(name), old.leading(name)
+		if !now[:n].equal(old[:o]) {
+			changed[name] = now[:n]
 		}
+		now, old = now[n:], old[o:]
 	}
 	return changed
 }

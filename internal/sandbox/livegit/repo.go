@@ -83,8 +83,9 @@ func (r *Repo) Mounts() []agentbox.Mount { return slices.Clone(r.mounts) }
 // Watched returns the folders of the host in which a change, outside objects, calls for a Sync.
 func (r *Repo) Watched() []string { return slices.Clone(r.watched) }
 
-// Sync brings each side's changes to the other. It starts a sandbox only if there are commits
-// to take in, or the user's settings have changed. Each note is given once.
+// Sync brings each side's changes to the other. It starts a sandbox only to take commits in, to
+// pass on the user's settings, or to merge their commits with what the sandbox has staged.
+// Each note is given once.
 func (r *Repo) Sync(ctx context.Context, pool *agentbox.Pool) (notes []string, err error) {
 	return r.run(ctx, pool, (*pass).sync)
 }

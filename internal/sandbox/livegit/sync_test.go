@@ -36,7 +36,6 @@ func TestWorkInsideReachesTheUser(t *testing.T) {
 
 func TestTheUsersWorkAppearsInsideWithoutASandbox(t *testing.T) {
 	r := start(t, "git branch old; git branch a; git clone -q . ../origin; git remote add origin ../origin")
-	r.inside("echo own >own; git add own")
 	r.pool = nil // any use of it panics
 	for _, script := range []string{
 		"commit a new", "git switch -qc topic; commit c", "git branch -D old a; git branch a/b; git tag v1",
@@ -49,11 +48,29 @@ func TestTheUsersWorkAppearsInsideWithoutASandbox(t *testing.T) {
 		r.sync()
 		const refs = "git rev-parse --symbolic-full-name HEAD; git for-each-ref"
 		r.equal(r.inside(refs), r.user(refs))
-		r.equal(r.inside("git status --porcelain"), "A  own")
+		r.equal(r.inside("git status --porcelain"), "")
 	}
+	r.inside("echo own >own; git add own")
 	r.user("git mv a sub/a; git rm -q new; mkdir new; echo >new/file; git add new")
 	r.sync()
 	r.equal(r.inside("git fsck --no-dangling; git status --porcelain --no-renames"), "D  a\nD  new\nA  new/file\nA  own\nA  sub/a")
+}
+
+func TestWhatTheUserCommitsIsNotRevertedThoughTheSandboxHadUnstagedIt(t *testing.T) {
+	r := start(t, "echo >theirs; git add theirs")
+	r.inside("git reset -q; echo >own; git add own")
+	r.user("git commit -qm theirs")
+	r.sync()
+	r.equal(r.inside("git status --porcelain"), "A  own")
+}
+
+func TestTheSandboxsOwnWorkNeverLocksItsIndexOrHead(t *testing.T) {
+	r := start(t, "")
+	r.inside("commit c")
+	r.sync()
+	r.inside("commit d; git reset -q HEAD~2; git add .; git commit -qm both; touch -d 2000-01-01 .git/HEAD.lock")
+	r.sync("rewrote commits of its own")
+	r.equal(r.inside("git for-each-ref"), r.user("git for-each-ref"))
 }
 
 func TestWhenBothMoveTheUsersBranchStays(t *testing.T) {
@@ -246,7 +263,7 @@ func TestPushingSetsTheUpstreamAndNoOtherSetting(t *testing.T) {
 	r := start(t, "git remote add origin /tmp/origin.git")
 	before := r.user("git config --local --list")
 	r.inside(`git init -q --bare /tmp/origin.git; git init -q --bare /tmp/own.git; git remote add own /tmp/own.git; git config core.pager evil
-		git switch -qc elsewhere; git push -qu own elsewhere; git push -qu origin main
+		git switch -qc elsewhere; git push -qu own elsewhere; git switch -q main; commit d; git push -qu origin main
 		git switch -qc renamed; git push -qu origin renamed:main
 		git switch -qc topic; commit c`)
 	r.sync()
