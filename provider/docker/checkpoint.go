@@ -45,7 +45,7 @@ func (c checkpoints) Save(ctx context.Context, id, name, _ string) (saved agentb
 		}
 	}
 	if err == nil && c.local && runtime.GOOS == "linux" {
-		unix.Sync() //nolint:errcheck // an engine does not sync a new layer, and its folder is closed to this user
+		unix.Sync() // an engine does not sync a new layer, and its folder is closed to this user
 	}
 	return saved, err
 }

@@ -39,7 +39,9 @@ func TestEveryRouteNeedsItsTokenAndALeaseItsOwn(t *testing.T) {
 			expect(t, s, "", route, "", 401, "unauthorized")
 			expect(t, s, "nobody", route, "", 401, "unauthorized")
 			expect(t, s, "tasks", route, "", 403, "lacks the scope")
-			if strings.Contains(path, "{id}") {
+			if strings.HasPrefix(path, "/v1/checkpoints/") {
+				expect(t, s, "two", route, "", 404, "not_found")
+			} else if strings.Contains(path, "{id}") {
 				expect(t, s, "two", route, "", 404, "no_lease")
 			}
 		}
