@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/agentbox/agentbox/internal/sandbox/filetree"
 	"github.com/agentbox/agentbox/internal/sandbox/gitbox"
 	"github.com/agentbox/agentbox/internal/sys/gitrepo"
@@ -81,11 +83,19 @@ func listUsers(ctx context.Context, user *os.Root) (listing, error) {
 		if err != nil {
 			return "", err
 		}
-		tracked, err := gitrepo.Output(gitrepo.Query(ctx, repo, "ls-files", "-z", "--stage"))
-		if err != nil {
-			return "", err
-		}
-		others, err := gitrepo.Output(gitrepo.Query(ctx, repo, "ls-files", "-z", "--others", "--exclude-standard"))
+		var (
+			tracked, others []byte
+			both            errgroup.Group
+		)
+		both.Go(func() (err error) {
+			tracked, err = gitrepo.Output(gitrepo.Query(ctx, repo, "ls-files", "-z", "--stage"))
+			return err
+		})
+		both.Go(func() (err error) {
+			others, err = gitrepo.Output(gitrepo.Query(ctx, repo, "ls-files", "-z", "--others", "--exclude-standard"))
+			return err
+		})
+		err = both.Wait()
 		return string(tracked) + "\t" + strings.ReplaceAll(string(others), "\x00", "\x00\t"), err
 	})
 }

@@ -3,9 +3,11 @@ package clone
 import (
 	"cmp"
 	"context"
+	"path"
 	"strings"
 	"time"
 
+	"github.com/agentbox/agentbox/internal/sandbox/filetree"
 	"github.com/agentbox/agentbox/internal/sys/gitrepo"
 )
 
@@ -45,10 +47,6 @@ const pickScript = `
 	git -c merge.directoryRenames=false merge-tree --write-tree -z --name-only --no-messages "$(commit -p "$base" "$3^{tree}")" "$(commit -p "$base" "$2^{tree}")" || [ $? = 1 ]`
 
 // pick returns a commit like c on top of onto, or onto if that has the change already.
-//
-// A file with a conflict stays as onto has it. The working files have merged by then, so this is
-// a step that a later one overtook, or that the user has committed in another form. What it had
-// beyond that is still in the working file.
 func (s *syncer) pick(ctx context.Context, c commit, onto string) (string, error) {
 	parent := cmp.Or(c.parents...)
 	if parent == onto {
@@ -67,10 +65,14 @@ func (s *syncer) pick(ctx context.Context, c commit, onto string) (string, error
 		if err != nil {
 			return "", err
 		}
+		changes, err := s.git.compare(ctx, parent, c.id)
+		if err != nil {
+			return "", err
+		}
 		entries := map[string]entry{}
-		for _, name := range records[1:] {
-			if name != "" {
-				entries[name] = has[name]
+		for _, name := range union(records[1:]) {
+			if entries[name], err = s.resolve(ctx, name, has[name], changes[name].new); err != nil {
+				return "", err
 			}
 		}
 		if tree, err = s.git.writeTree(ctx, tree, entries); err != nil {
@@ -81,4 +83,30 @@ func (s *syncer) pick(ctx context.Context, c commit, onto string) (string, error
 		return onto, err
 	}
 	return s.git.copyCommit(ctx, c.id, tree, append([]string{onto}, c.parents[min(1, len(c.parents)):]...))
+}
+
+// resolve returns the entry for a file with a conflict in a pick. An edit of the agent's to the
+// user's uncommitted work is merged from that work.
+//
+// Otherwise the user's entry stays. The working files have merged by then, so this is a step that
+// a later one overtook, or that the user has committed in another form. What it had beyond that
+// is still in the working file.
+func (s *syncer) resolve(ctx context.Context, name string, users, agents entry) (entry, error) {
+	start, ok := s.c.kept(s.c.state.start(path.Join(s.repo.Dir, name)))
+	if !ok || !s.mixed[agents] {
+		return users, nil
+	}
+	sides := map[string]filetree.Side{}
+	if err := s.git.blobs(ctx, map[string]entry{"users": users, "agents": agents}, func(key string, blob filetree.Side) { sides[key] = blob }); err != nil {
+		return users, err
+	}
+	merged, ok, err := merge(ctx, s.git.box, start, sides["users"], sides["agents"])
+	if err != nil || !ok {
+		return users, err
+	}
+	if users.mode = plainMode; merged.Version[0] == filetree.Executable {
+		users.mode = executableMode
+	}
+	users.id, err = s.git.writeBlob(ctx, merged.Text)
+	return users, err
 }

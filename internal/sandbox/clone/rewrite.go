@@ -37,6 +37,8 @@ type rewriter struct {
 	repo repository
 	// With source set, files are also brought into the form that its filters store.
 	source *source
+	// With mixed set, the entries in which both sides' edits are mixed stay, and are noted there.
+	mixed map[entry]bool
 	// uncommitted is the commit that was made of the working files, if there is one.
 	uncommitted string
 
@@ -217,6 +219,9 @@ func (w *rewriter) rewriteOne(ctx context.Context, c commit, deltas []delta) (re
 			}
 		} else if now, err = w.agentsPart(ctx, name, d.new, before.entry, c.id == w.uncommitted); err != nil {
 			return result, fmt.Errorf("%s: %w", filetree.Quote(name), err)
+		}
+		if now.reason == isMixed && w.mixed != nil {
+			now, w.mixed[d.new] = replacement{entry: d.new}, true
 		}
 		if result.replaced[name] = now; now.entry == d.new {
 			delete(result.replaced, name)

@@ -147,6 +147,7 @@ type syncer struct {
 	gitDir       string            // from its top
 	gitFiles     filetree.Versions // those that may change, as they were before git read them
 	head, branch string
+	mixed        map[entry]bool // what its commits have of the user's uncommitted work still
 }
 
 func (s *syncer) notef(format string, args ...any) {
@@ -176,7 +177,8 @@ func (s *syncer) plan(ctx context.Context, follow bool) (followed bool, err erro
 	if isUnderWay(filepath.Join(s.c.path("tree"), s.gitDir)) {
 		return false, fault.Hint(fault.Exit(fault.StatusNo, fmt.Errorf("a merge, pick or rebase is under way in the clone of %s", s.user.Top)), "finish it in the sandbox, or abort it")
 	}
-	own, err := (&rewriter{c: s.c, git: s.git, repo: s.repo}).rewrite(ctx, s.head)
+	s.mixed = map[entry]bool{}
+	own, err := (&rewriter{c: s.c, git: s.git, repo: s.repo, mixed: s.mixed}).rewrite(ctx, s.head)
 	if err != nil {
 		return false, err
 	}
