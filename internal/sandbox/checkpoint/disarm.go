@@ -2,7 +2,6 @@ package checkpoint
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"maps"
 	"path"
@@ -10,12 +9,14 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/agentbox/agentbox/internal/sandbox/filetree"
 	"github.com/agentbox/agentbox/internal/sandbox/gitguard"
 )
 
 // disarmedEnding has the form of the guard's own.
 const disarmedEnding = ".disarmed~undone"
+
+// maxJudged is the size above which a file of a git folder counts as armed, if its content matters.
+const maxJudged = 512 << 20
 
 // disarm changes the plan so that it arms no git folder. A checkpoint may have caught one before
 // the guard had made it harmless, and parts of two harmless states may add up to a harmful one.
@@ -59,13 +60,15 @@ func (p *folderPlan) disarm(ctx context.Context) error {
 func (p *folderPlan) disarmFolder(judge gitguard.Judge, dir string, wasGit bool) (err error) {
 	content := func(e entry) []byte {
 		var data bytes.Buffer
-		if e.kind == file && e.size <= 64*filetree.MaxText {
-			err = cmp.Or(err, p.now.objects.writeContent(&data, e))
+		if err == nil && e.kind == file && e.size <= maxJudged {
+			err = p.now.objects.writeContent(&data, e)
 		}
 		return data.Bytes()
 	}
 	inert := func(name string, e entry) bool {
-		return e.kind == file && judge.Inert(strings.TrimPrefix(name, dir+"/"), func() []byte { return content(e) })
+		tooLarge := false
+		read := func() []byte { tooLarge = e.size > maxJudged; return content(e) }
+		return e.kind == file && judge.Inert(strings.TrimPrefix(name, dir+"/"), read) && !tooLarge
 	}
 	for _, name := range slices.Sorted(maps.Keys(p.files)) {
 		if e := p.files[name]; within(dir, name) && e.kind != absent && !inert(name, e) {
