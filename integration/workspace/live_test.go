@@ -118,7 +118,7 @@ func TestGitOnBothSidesAtOnceLosesNothingThoughAgentboxIsKilled(t *testing.T) {
 	for round := range *mixRounds {
 		var inside, outside string
 		for range 8 {
-			pause := "sleep 0." + strconv.Itoa(random.IntN(20)+100)[1:] + "\n"
+			pause := "sleep 0." + strconv.Itoa(random.IntN(20) + 100)[1:] + "\n"
 			inside, outside = inside+mix.Next(true)+pause, outside+pause+mix.Next(false)
 		}
 		out := &startWatcher{started: make(chan struct{})}

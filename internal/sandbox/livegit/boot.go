@@ -149,7 +149,7 @@ func (p *pass) reboot(ctx context.Context, s Source) error {
 func (p *pass) removeDeadLocks() {
 	for _, name := range slices.Concat([]string{"index", "packed-refs", "config"}, slices.Collect(maps.Keys(p.Refs))) {
 		if !hasAnyPrefix(name, "refs/remotes/", "refs/tags/") && p.private.has(name+".lock") {
-			p.private.Remove(name + ".lock")
+			_ = p.private.Remove(name + ".lock")
 		}
 	}
 }
@@ -211,7 +211,7 @@ func (p *pass) updateFiles(config gitrepo.Config) error {
 	links := p.addHooks(config, files)
 	for name := range p.Files {
 		if _, stays := files[name]; !stays {
-			p.private.Remove(name)
+			_ = p.private.Remove(name)
 			delete(p.Files, name)
 		}
 	}

@@ -117,6 +117,9 @@ func (b *box) diff(ctx context.Context, from, to string) ([]change, error) {
 	return parseChanges(out)
 }
 
+// notUsers ends a rev-list that leaves out the user's history, of which what is merely kept is no part.
+const notUsers = ` --not --exclude='` + keptRefs + `*' --all --`
+
 // news is what a tip would add to the user's history.
 type news struct {
 	isCommit bool
@@ -126,7 +129,7 @@ type news struct {
 
 func (b *box) newsOf(ctx context.Context, tip string) (news, error) {
 	out, err := b.run(ctx, nil, `git cat-file -t "$1"
-		git rev-list "$1" --not --exclude='`+keptRefs+`*' --all -- | tee /tmp/commits
+		git rev-list "$1"`+notUsers+` | tee /tmp/commits
 		printf '\0'
 		git diff-tree --stdin --root -c`+rawDiff+`</tmp/commits`, tip)
 	if err != nil {

@@ -176,7 +176,7 @@ func (p *pass) writeInside(changes gitrepo.Refs, merged *mergedIndex) error {
 	if err := p.private.write(lockList, strings.Join(locks, "\n")); err != nil {
 		return err
 	}
-	defer p.private.Remove(lockList)
+	defer func() { _ = p.private.Remove(lockList) }()
 	for _, name := range locks {
 		unlock, err := p.private.lock(name, p.owner())
 		if err != nil {
@@ -241,7 +241,7 @@ func (f folder) writeRefs(changes gitrepo.Refs) error {
 			return err
 		}
 		if value == "" {
-			f.Remove("logs/" + name)
+			_ = f.Remove("logs/" + name)
 		}
 	}
 	return nil

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -31,10 +30,11 @@ const (
 func (p *pass) export(ctx context.Context) error {
 	for {
 		moved := p.movedRefs()
+		p.partial = len(moved) > maxMoved
 		err := p.exportSome(ctx, moved[:min(len(moved), maxMoved)])
 		if errors.Is(err, errLocked) && p.lastTry && !p.blocked {
 			p.blocked = true // what cannot be written is kept
-		} else if err != nil || len(moved) <= maxMoved {
+		} else if err != nil || !p.partial {
 			return err
 		}
 		if err := p.look(); err != nil {
@@ -224,6 +224,14 @@ func (e *exporter) moveRef(ctx context.Context, name string) error {
 	why, rewrites, err := e.judgeHistory(ctx, name)
 	if err == nil && why == "" {
 		why, err = e.judgeCommits(ctx, name, tip)
+		if err == nil && why != "" && why != whyNoCommit && isBranch(name) && e.obstacle(name) == "" {
+			// The commits before the one that is held back go in, as they would have with a Sync between.
+			var earlier string
+			if earlier, err = e.lastAllowed(ctx, name); earlier != "" {
+				tip, why, rewrites = earlier, "", false
+				e.inside.refs[name], e.partial = earlier, true
+			}
+		}
 	}
 	if err == nil && why == "" && name == e.user.branch() {
 		why, err = e.judgeCheckout(ctx, tip)
@@ -253,97 +261,6 @@ func (e *exporter) moveRef(ctx context.Context, name string) error {
 		}
 	})
 	return nil
-}
-
-// judgeHistory returns why the user's ref may not become the sandbox's, or "". It may if that only
-// adds to it, or rewrites nothing but what the sandbox itself has added in this boot.
-func (e *exporter) judgeHistory(ctx context.Context, name string) (why string, rewrites bool, err error) {
-	tip, users, base := e.inside.refs[name], e.user.refs[name], e.Refs[name]
-	switch {
-	case users == "" && base == "":
-		return judgeName(e.after, name), false, nil
-	case users != base && (isTag(name) || users == ""), branchOf(users) != "":
-		return whyBothMoved, false, nil
-	case isTag(name):
-		return whyRewritten, false, nil
-	}
-	adds, err := e.contains(ctx, tip, users)
-	if err != nil {
-		return "", false, err
-	}
-	if users != base {
-		// If the user has gone back, adding to their branch would undo that.
-		forward, err := e.contains(ctx, users, base)
-		if adds && forward {
-			return "", false, err
-		}
-		return whyBothMoved, false, err
-	}
-	if adds {
-		return "", false, nil
-	}
-	if floor, own := e.Own[name]; own {
-		if onlyOwn, err := e.contains(ctx, tip, floor); err != nil || onlyOwn {
-			return "", true, err
-		}
-	}
-	return whyRewritten, false, nil
-}
-
-// judgeName returns why the user may not get a new ref of this name, or "".
-func judgeName(refs gitrepo.Refs, name string) string {
-	if other := inTheWay(refs, name); other != "" {
-		return "your " + other + " is in the way of its name"
-	}
-	// Git looks for a short name among the tags first, then the branches, then the remotes.
-	short := shortName(name)
-	if short == "HEAD" || hasAnyPrefix(short, "-", "refs/") || gitrepo.IsHash(short) || refs["refs/"+short] != "" ||
-		refs["refs/heads/"+short] != "" || refs["refs/remotes/"+short] != "" || refs["refs/remotes/"+short+"/HEAD"] != "" {
-		return "git would take its name for that of something else of yours"
-	}
-	return ""
-}
-
-// judgeCommits returns why the commits that tip brings may not be on a ref of the user's, or "".
-func (e *exporter) judgeCommits(ctx context.Context, name, tip string) (string, error) {
-	brings, err := e.newsOf(ctx, tip)
-	if err != nil {
-		return "", err
-	}
-	if !brings.isCommit && !isTag(name) {
-		return whyNoCommit, nil
-	}
-	e.whenDone = append(e.whenDone, func() {
-		for _, commit := range append(brings.commits[:min(len(brings.commits), 1000)], tip) {
-			e.Known[commit] = true
-		}
-	})
-	v := e.view()
-	for _, c := range brings.changes {
-		if v.isGuarded(string(c.Path)) {
-			return fmt.Sprintf("it changes %q, which is protected or hidden", c.Path), nil
-		}
-	}
-	return v.judge(brings.changes), nil
-}
-
-// judgeCheckout returns why the user's HEAD may not go to a commit, or "".
-func (e *exporter) judgeCheckout(ctx context.Context, commit string) (string, error) {
-	changes, err := e.diff(ctx, e.user.commit(), commit)
-	return e.view().judge(changes), err
-}
-
-func (v view) judge(changes []change) string {
-	for _, c := range changes {
-		switch {
-		case c.To.Mode == modeGitlink && c.From.Mode != modeGitlink:
-			// `git status` enters it, and runs what its config names.
-			return fmt.Sprintf("it adds the repository %q, whose settings your git would obey", c.Path)
-		case v.isOutside(string(c.Path)):
-			return fmt.Sprintf("it changes %q, which is outside the sandbox's folder", c.Path)
-		}
-	}
-	return ""
 }
 
 func (e *exporter) moveHead(ctx context.Context) (err error) {

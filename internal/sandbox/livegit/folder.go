@@ -166,6 +166,6 @@ func (f folder) lock(name, owner string) (unlock func(), err error) {
 
 func (f folder) removeLock(name, owner string) {
 	if target, _ := f.Readlink(name + ".lock"); target == owner {
-		f.Remove(name + ".lock")
+		_ = f.Remove(name + ".lock")
 	}
 }

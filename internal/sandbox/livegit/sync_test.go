@@ -163,6 +163,17 @@ func TestCommitsThatCouldHarmTheUserAreHeldBack(t *testing.T) {
 	r.equal(r.user(state), before)
 }
 
+func TestTheCommitsBeforeOneThatIsHeldBackGoIn(t *testing.T) {
+	t.Parallel()
+	r := newRepository(t, "")
+	r.source.Protected = []string{r.top + "/hooks"}
+	r.boot()
+	r.inside("git switch -qc topic; commit c; commit d; commit hooks/e; commit f")
+	r.sync("is protected")
+	r.sync()
+	r.equal(r.user("git status -sb; git log --format=%s -2; git log --format=%s -1 refs/agentbox/box/heads/topic"), "## topic\n?? f\n?? hooks/\nd\nc\nf")
+}
+
 func TestARefusedCommitStaysInsideAndFailsFinish(t *testing.T) {
 	r := start(t, "")
 	before := r.user("git rev-parse HEAD")

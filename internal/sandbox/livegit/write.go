@@ -103,7 +103,7 @@ func (b *box) write(ctx context.Context, updates []update, head string, changes 
 	err := b.guarded(ctx, locks, func(ctx context.Context) error {
 		if len(plan.records) > 0 {
 			draft = b.draftIndex()
-			defer b.own.Remove(draft)
+			defer func() { _ = b.own.Remove(draft) }()
 			if err := b.prepareIndex(ctx, plan); err != nil {
 				return err
 			}
