@@ -107,7 +107,7 @@ func (s *Store) Recover(ctx context.Context) {
 	names, _ := s.Names()
 	for _, name := range names {
 		if k := (&Kept{name, s}); live.Crashed(k.path(liveDir)) {
-			err = errors.Join(err, k.finishLive(ctx))
+			err = errors.Join(err, k.finishLive(ctx)) // Independent
 		}
 	}
 	if err != nil && ctx.Err() == nil {

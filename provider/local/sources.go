@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -44,7 +45,7 @@ func (s *sources) add(layers []string, files, program string, mounts []agentbox.
 	if s.config.Program, err = s.own(program, false); err != nil {
 		return err
 	}
-	for _, m := range mounts {
+	for _, m := range withPinsBelow(mounts) {
 		mount, err := s.mount(m)
 		if err != nil {
 			return fmt.Errorf("mount %s: %w", m.Source, err)
@@ -52,6 +53,33 @@ func (s *sources) add(layers []string, files, program string, mounts []agentbox.
 		s.config.Mounts = append(s.config.Mounts, mount)
 	}
 	return nil
+}
+
+// withPinsBelow puts below its outer mount each one that shows only what that shows there anyway. Its
+// place is still a mount point, which cannot be renamed or removed, but a file can be renamed across it.
+func withPinsBelow(mounts []agentbox.Mount) (ordered []agentbox.Mount) {
+	var visible []agentbox.Mount
+	pins := map[agentbox.Mount][]agentbox.Mount{}
+	for _, m := range mounts {
+		var outer agentbox.Mount
+		for _, before := range visible { // the last is the innermost
+			if strings.HasPrefix(m.Target+"/", before.Target+"/") {
+				outer = before
+			}
+		}
+		rest := strings.TrimPrefix(m.Target, outer.Target)
+		if m.Access == agentbox.ReadWrite && outer.Access == m.Access && rest != "" && m.Source == outer.Source+rest {
+			pins[outer] = append(pins[outer], m)
+		} else {
+			visible = append(visible, m)
+		}
+	}
+	for _, m := range visible {
+		if ordered = append(ordered, m); pins[m] != nil {
+			ordered = append(append(ordered, pins[m]...), m)
+		}
+	}
+	return ordered
 }
 
 // own returns a source that the sandbox's user owns, or may read anyway.

@@ -87,6 +87,15 @@ func (s *Set) refresh(ctx context.Context, busy, moved bool) (uncovered, notes [
 	if added := slices.DeleteFunc(slices.Clone(uncovered), before.hides); len(added) > 0 {
 		notes = []string{"now hidden: " + s.someNames(added, found) + showHint}
 	}
+	var exposed []string
+	for path, why := range found.hidden {
+		if was, known := before.hidden[path]; why.rule == "" && !why.ignored && (was.ignored || !known && !before.hides(path)) {
+			exposed = append(exposed, path)
+		}
+	}
+	if exposed != nil {
+		notes = append(notes, "Still hidden, but git does not ignore these any more, so take care not to commit them: "+s.someNames(exposed, found))
+	}
 	return uncovered, notes, nil
 }
 

@@ -13,6 +13,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -22,8 +23,10 @@ import (
 	"github.com/agentbox/agentbox/internal/home"
 	"github.com/agentbox/agentbox/internal/private"
 	"github.com/agentbox/agentbox/internal/sandbox/checkpoint"
+	"github.com/agentbox/agentbox/internal/sandbox/gitguard"
 	"github.com/agentbox/agentbox/internal/sandbox/hide"
 	"github.com/agentbox/agentbox/internal/sandbox/workspace"
+	"github.com/agentbox/agentbox/internal/sys/sets"
 	"github.com/agentbox/agentbox/internal/sys/treewatch"
 	"github.com/agentbox/agentbox/internal/sys/unixsock"
 )
@@ -94,6 +97,7 @@ func Open(ctx context.Context, config Config) (_ *Folders, err error) {
 	f.sessions.store.WithPool = func(_ context.Context, use func(*agentbox.Pool) error) error { return use(config.Pool) }
 	f.sessions.changed.Store(true)
 	f.newWatcher()
+	distrust(config.Folders)
 	defer func() {
 		if err != nil {
 			err = errors.Join(err, f.Close(context.WithoutCancel(ctx)))
@@ -125,6 +129,21 @@ func Open(ctx context.Context, config Config) (_ *Folders, err error) {
 	}
 	f.startWatching()
 	return f, nil
+}
+
+// userPath is the PATH that this process was given.
+var userPath = os.Getenv("PATH")
+
+// distrust takes what lies in writable folders off this process's PATH, such as an active virtual
+// environment. The sandbox could otherwise supply the git that agentbox runs.
+func distrust(folders []workspace.Folder) {
+	path := filepath.SplitList(os.Getenv("PATH"))
+	for _, folder := range folders {
+		if !folder.ReadOnly {
+			path = sets.Without(path, gitguard.PathIn(folder.Path, os.Getenv("PATH")))
+		}
+	}
+	os.Setenv("PATH", strings.Join(path, string(filepath.ListSeparator)))
 }
 
 // Mounts returns what shows the folders. Of two at one place, the later is on top.

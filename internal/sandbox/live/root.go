@@ -35,7 +35,10 @@ type root struct {
 
 	standIns *hide.StandIns
 	repos    []*livegit.Repo
-	guard    *gitguard.Guard // nil unless it is writable
+	// hiddenFromGit are the hidden paths that the repositories know of. It belongs to the git lane.
+	hiddenFromGit []string
+	guard         *gitguard.Guard   // nil unless it is writable
+	shadows       *gitguard.Shadows // likewise
 }
 
 func rootsOf(folders []workspace.Folder) (roots []*root) {
@@ -181,12 +184,13 @@ func (f *Folders) cover(ctx context.Context, r *root) (err error) {
 	f.mounts = append(f.mounts, r.standIns.Mount())
 	defer func(first int) { f.mounts = slices.Concat(f.mounts[:first], r.place(f.mounts[first:])) }(len(f.mounts))
 	if r.writable {
-		r.layout.Hidden = r.hidden.Hidden()
+		r.layout.Hidden, r.shadows = r.hidden.Hidden(), gitguard.ShadowsIn(r.Path, userPath)
 		if r.guard, err = gitguard.Open(f.state.guard(r.Path), r.Path, r.layout); err != nil {
 			return err
 		}
 	}
 	hidden, empty, private := r.covered()
+	r.hiddenFromGit = hidden
 	for _, repo := range r.layout.Repos {
 		switch err := f.openRepo(ctx, r, repo); {
 		case errors.Is(err, livegit.ErrUnsupported):

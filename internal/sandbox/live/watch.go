@@ -10,6 +10,7 @@ import (
 
 	"github.com/agentbox/agentbox/internal/private"
 	"github.com/agentbox/agentbox/internal/sandbox/gitguard"
+	"github.com/agentbox/agentbox/internal/sys/sets"
 	"github.com/agentbox/agentbox/internal/sys/treewatch"
 )
 
@@ -140,6 +141,7 @@ func (f *Folders) askGuards(look func(*gitguard.Guard) (cover, notes []string, e
 	defer f.lanes.guard.working.Unlock()
 	for _, r := range f.roots {
 		if r.guard != nil {
+			f.state.note(r.shadows.SetAside(f.use.busy.Load())...)
 			cover, notes, err := look(r.guard)
 			f.state.note(notes...)
 			f.coverAgain(r, cover, err)
@@ -175,6 +177,10 @@ func (f *Folders) stopWatching() {
 func (f *Folders) settleFiles() {
 	f.watcher.Flush()
 	f.lanes.guard.flush()
+	f.settleHidden()
+}
+
+func (f *Folders) settleHidden() {
 	f.lanes.hide.flush()
 	f.eachRoot(treewatch.Changes{Unknown: true}, func(r *root, _ []string) (cover, notes []string, err error) { return r.hidden.Settle(f.ctx) })
 }
@@ -211,6 +217,7 @@ func (f *Folders) disarm(c treewatch.Changes) {
 		if r.guard == nil {
 			return nil, nil, nil
 		}
+		f.state.note(r.shadows.SetAside(f.use.busy.Load())...)
 		return r.guard.Changed(f.ctx, paths, f.use.busy.Load())
 	})
 }
@@ -244,7 +251,36 @@ func (f *Folders) coverAgain(r *root, paths []string, failure error) {
 	}
 }
 
+// hideFromGit tells the repositories of the paths that have become hidden. Otherwise the sandbox could commit
+// a stand-in under a new name, and the user's next `git commit -a` would take the real file.
+func (f *Folders) hideFromGit() error {
+	f.watcher.Flush()
+	f.settleHidden()
+	for _, r := range f.roots {
+		hidden, _, _ := r.covered()
+		added := sets.Without(hidden, r.hiddenFromGit)
+		if len(added) == 0 {
+			continue
+		}
+		for _, holder := range f.roots { // another root in the same repository may have opened it
+			for _, repo := range holder.repos {
+				notes, err := repo.Hide(f.ctx, f.config.Pool, added)
+				if f.state.note(notes...); err != nil {
+					return err
+				}
+			}
+		}
+		r.hiddenFromGit = hidden
+	}
+	return nil
+}
+
 func (f *Folders) syncGit(c treewatch.Changes) {
+	if err := f.hideFromGit(); err != nil {
+		f.retrySync.Store(true)
+		f.state.note(fmt.Sprintf("Git is not in step with the sandbox's: %v.", err))
+		return
+	}
 	for _, r := range f.roots {
 		for _, repo := range r.repos {
 			if !c.Unknown && !anyWithin(repo.Watched(), c.Paths) {

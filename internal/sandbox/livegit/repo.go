@@ -90,6 +90,18 @@ func (r *Repo) Sync(ctx context.Context, pool *agentbox.Pool) (notes []string, e
 	return r.run(ctx, pool, (*pass).sync)
 }
 
+// Hide adds to the [Source]'s hidden paths, as when the folder above one has been renamed.
+func (r *Repo) Hide(ctx context.Context, pool *agentbox.Pool, paths []string) (notes []string, err error) {
+	return r.run(ctx, pool, func(p *pass, ctx context.Context) error {
+		p.Hidden = slices.Compact(slices.Sorted(slices.Values(append(p.Hidden, rawPaths(paths)...))))
+		config, err := p.userConfig(ctx)
+		if err != nil || !p.isIntact() { // the next Sync rebuilds it
+			return err
+		}
+		return p.updateFiles(config)
+	})
+}
+
 // Finish is the last Sync, after the sandbox has stopped. It also hands over whatever else
 // only the private folder has. Unless it fails, deleting the Repo's folder loses nothing.
 func (r *Repo) Finish(ctx context.Context, pool *agentbox.Pool) (notes []string, err error) {
