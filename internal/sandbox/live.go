@@ -107,7 +107,8 @@ func (s *Store) Recover(ctx context.Context) {
 	names, _ := s.Names()
 	for _, name := range names {
 		if k := (&Kept{name, s}); live.Crashed(k.path(liveDir)) {
-			err = errors.Join(err, k.finishLive(ctx)) // Independent
+			failure := k.finishLive(ctx)
+			err = errors.Join(err, failure)
 		}
 	}
 	if err != nil && ctx.Err() == nil {
