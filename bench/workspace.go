@@ -63,9 +63,14 @@ func liveFolder(b *bench) error {
 		b.report(fmt.Sprintf("The first `run` on %d files, which copies them all to a checkpoint", files), milliseconds(time.Since(began)), "", true)
 		// The run without a folder is subtracted, so what is left is all that the folder costs, at the end too.
 		bare := b.command("sh", "-c", `cd /; exec "$0" run shell --rm -- true`, b.program)
-		if err := b.compareAdded(fmt.Sprintf("A live folder of %d files adds to `run shell --rm -- true`", files), withinTimes(1.5),
-			b.command("sh", "-c", `cd "$1"; exec "$0" run shell --rm -- true`, b.program, dir), bare, status); err != nil {
-			return err
+		for _, row := range [][2]string{
+			{fmt.Sprintf("A live folder of %d files adds to `run shell --rm -- true`", files), dir},
+			{"The same read-only, which takes no checkpoint", dir + ":ro"},
+		} {
+			with := b.command("sh", "-c", `exec "$0" run shell "$1" --rm -- true`, b.program, row[1])
+			if err := b.compareAdded(row[0], withinTimes(1.5), with, bare, status); err != nil {
+				return err
+			}
 		}
 
 		if err := b.agentbox("create", "shell", dir, "--name", "live")(); err != nil {

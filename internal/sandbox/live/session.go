@@ -14,7 +14,7 @@ import (
 
 // sessions are those that are under way.
 type sessions struct {
-	// changed says that the folders may have changed since the last checkpoint.
+	// changed says that a file may have changed since the last checkpoint. Each reads the repositories in any case.
 	changed atomic.Bool
 
 	mu    sync.Mutex // held while a checkpoint is taken

@@ -68,7 +68,9 @@ func (f *Folders) dispatch(c treewatch.Changes) {
 			files.Paths = append(files.Paths, path)
 		}
 	}
-	f.sessions.changed.Store(true)
+	if len(files.Paths) > 0 || c.Unknown {
+		f.sessions.changed.Store(true)
+	}
 	f.lanes.guard.add(files)
 	f.lanes.hide.add(files)
 	f.lanes.git.add(git)

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"io/fs"
 	"os"
+	"os/exec"
 	"slices"
 	"strconv"
 
@@ -74,12 +75,26 @@ func (w *Watcher) startListening() *inotify {
 	return w.kernel
 }
 
-// stopListening does not wait for the kernel, which takes many milliseconds to drop watches.
+// stopListening leaves it to a child to close the file last. That takes the kernel tens of
+// milliseconds, for which even this process's exit would wait.
 func (w *Watcher) stopListening() {
-	if w.kernel != nil {
-		go w.kernel.file.Close()
-		w.kernel = nil
+	if w.kernel == nil {
+		return
 	}
+	file := w.kernel.file
+	w.kernel = nil
+	holder := exec.Command("/bin/sh", "-c", "read -r _")
+	holder.ExtraFiles = []*os.File{file}
+	input, err := holder.StdinPipe()
+	if err == nil {
+		err = holder.Start()
+	}
+	go func() {
+		if file.Close(); err == nil {
+			input.Close()
+			_ = holder.Wait()
+		}
+	}()
 }
 
 func (k *inotify) watch(t *tree, dir *os.File) bool {
