@@ -39,7 +39,7 @@ func TestEveryCommandsHelpShowsAValidExampleOfIt(t *testing.T) {
 
 func TestAWrongExampleIsFound(t *testing.T) {
 	for _, script := range []string{
-		"agentbox lss", "agentbox mesh token make", "agentbox completion csh", "agentbox ls --jsn", "agentbox diff",
+		"agentbox lss", "agentbox mesh token make", "agentbox completion csh", "agentbox ls --jsn", "agentbox apply",
 		"agentbox run shell --memory lots", `true && echo "$(agentbox ls --jsn)"`, "agentbox ls '",
 	} {
 		if _, err := clitest.Check(script); err == nil {

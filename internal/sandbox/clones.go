@@ -17,6 +17,7 @@ import (
 	"github.com/agentbox/agentbox/internal/sandbox/clone"
 	"github.com/agentbox/agentbox/internal/sandbox/hide"
 	"github.com/agentbox/agentbox/internal/sandbox/workspace"
+	"github.com/agentbox/agentbox/internal/sys/fspath"
 	"github.com/agentbox/agentbox/internal/sys/gitrepo"
 	"github.com/agentbox/agentbox/internal/sys/removeall"
 	"github.com/agentbox/agentbox/internal/sys/sets"
@@ -43,7 +44,7 @@ func assignClones(ctx context.Context, dirs home.Dirs, folders []workspace.Folde
 	slices.SortStableFunc(outerFirst, func(a, b *workspace.Folder) int { return len(a.Path) - len(b.Path) })
 	for _, f := range outerFirst {
 		tops := cloneTops(folders)
-		covered := slices.ContainsFunc(tops, func(top string) bool { return within(top, f.Path) })
+		covered := slices.ContainsFunc(tops, func(top string) bool { return fspath.Within(top, f.Path) })
 		if f.Clone != "" || f.ReadOnly || !covered && !pick(*f) {
 			continue
 		}
@@ -84,9 +85,6 @@ func topToClone(ctx context.Context, dirs home.Dirs, folder string, tops []strin
 	_, err = workspace.ParseFolder(source.Top, dirs)
 	return source.Top, err
 }
-
-// within reports whether the clean path is dir or lies below it.
-func within(dir, path string) bool { return path == dir || strings.HasPrefix(path, dir+"/") }
 
 // cloneName returns the name, in the sandbox's folder, of the clone of the working tree at top.
 func (r *record) cloneName(top string) string {

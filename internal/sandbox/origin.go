@@ -15,6 +15,7 @@ import (
 	"github.com/agentbox/agentbox/internal/network/secret"
 	"github.com/agentbox/agentbox/internal/sandbox/workspace"
 	"github.com/agentbox/agentbox/internal/sys/capture"
+	"github.com/agentbox/agentbox/internal/sys/fspath"
 	"github.com/agentbox/agentbox/internal/wire"
 )
 
@@ -65,7 +66,7 @@ func (k *Kept) forgetOrigin(ctx context.Context, lease *agentbox.Lease, r *recor
 
 // removeMeshIdentity deletes the key of a mesh node, unless it is in one of the shared mounts.
 func removeMeshIdentity(ctx context.Context, root *agentbox.Runner, shared []string) error {
-	if slices.ContainsFunc(shared, func(dir string) bool { return within(dir, meshFolder) || within(meshFolder, dir) }) {
+	if slices.ContainsFunc(shared, func(dir string) bool { return fspath.Within(dir, meshFolder) || fspath.Within(meshFolder, dir) }) {
 		return fmt.Errorf("a fork cannot share %s with its origin, since that holds a mesh node's key", meshFolder)
 	}
 	if err := root.Remove(ctx, meshFolder); err != nil {

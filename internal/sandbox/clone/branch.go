@@ -16,6 +16,7 @@ import (
 	"github.com/agentbox/agentbox/internal/sandbox/gitbox"
 	"github.com/agentbox/agentbox/internal/sandbox/workspace"
 	"github.com/agentbox/agentbox/internal/sys/atomicfile"
+	"github.com/agentbox/agentbox/internal/sys/fspath"
 )
 
 // A Branch is what was put on a branch of the user's.
@@ -132,7 +133,7 @@ func (c *Clone) sortChanges(ctx context.Context, g git, r Review, result rewritt
 		switch {
 		case r.now[name] == c.state.start(name):
 			continue
-		case slices.ContainsFunc(r.repositories[1:], func(dir string) bool { return inside(dir, name) }):
+		case slices.ContainsFunc(r.repositories[1:], func(dir string) bool { return fspath.Within(dir, name) }):
 			reason = isNested
 		case reason == "" && (c.state.Marks[name] == included || r.now[name] != "" && !tree[name].isBlob()):
 			reason = isIgnored

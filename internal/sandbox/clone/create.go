@@ -20,6 +20,7 @@ import (
 	"github.com/agentbox/agentbox/internal/sandbox/gitfilter"
 	"github.com/agentbox/agentbox/internal/sandbox/hide"
 	"github.com/agentbox/agentbox/internal/sandbox/livegit"
+	"github.com/agentbox/agentbox/internal/sys/fspath"
 	"github.com/agentbox/agentbox/internal/sys/gitrepo"
 	"github.com/agentbox/agentbox/internal/sys/sets"
 )
@@ -54,7 +55,7 @@ func (c *Clone) survey(ctx context.Context, dirs home.Dirs) (s survey, err error
 		if err != nil {
 			return s, err
 		}
-		if repos = append(repos, from.Repo); !inside(c.Top(), from.Common) && !inside(repos[0].Common, from.Common) {
+		if repos = append(repos, from.Repo); !fspath.Within(c.Top(), from.Common) && !fspath.Within(repos[0].Common, from.Common) {
 			return s, fmt.Errorf("the repository in %q: its git folder %s is outside the repository", dir, from.Common)
 		}
 		s.sources = append(s.sources, from)

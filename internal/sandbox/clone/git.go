@@ -137,6 +137,3 @@ func (g git) pack(ctx context.Context, tip string, known []string, to io.Writer)
 	return g.stream(ctx, strings.NewReader(tip+"\n"+excluding(known)), capture.AtMost(to, filetree.MaxFile),
 		`git rev-list --ignore-missing --objects --stdin | git pack-objects --quiet --stdout`)
 }
-
-// inside reports whether the clean path is dir or lies below it.
-func inside(dir, path string) bool { return path == dir || strings.HasPrefix(path, dir+"/") }

@@ -11,6 +11,7 @@ import (
 	"github.com/agentbox/agentbox/internal/sandbox/filetree"
 	"github.com/agentbox/agentbox/internal/sandbox/gitbox"
 	"github.com/agentbox/agentbox/internal/sandbox/hide"
+	"github.com/agentbox/agentbox/internal/sys/fspath"
 	"github.com/agentbox/agentbox/internal/sys/gitrepo"
 )
 
@@ -134,7 +135,7 @@ func (c *Clone) findIgnored(ctx context.Context, g git, r *Review) error {
 		case !isDir:
 			r.Ignored = append(r.Ignored, full)
 		case i+1 < len(names) && strings.HasPrefix(names[i+1], names[i]): // git names what is in it too
-		case at < len(carried) && inside(full, carried[at]):
+		case at < len(carried) && fspath.Within(full, carried[at]):
 			below, err := g.records(ctx, "", script+` | sed -z '/\/$/d'`, "--", ":(literal)"+name)
 			if err != nil {
 				return err

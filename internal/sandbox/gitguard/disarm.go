@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/agentbox/agentbox/internal/sys/fspath"
 	"github.com/agentbox/agentbox/internal/sys/gitrepo"
 )
 
@@ -217,7 +218,7 @@ func (e *exam) commonDir() error {
 	if err != nil || text == "" {
 		return err
 	}
-	if parent := filepath.Dir(e.Name()); text == "../..\n" && filepath.Base(parent) == "worktrees" && below(e.Folder, parent) {
+	if parent := filepath.Dir(e.Name()); text == "../..\n" && filepath.Base(parent) == "worktrees" && fspath.Below(e.Folder, parent) {
 		e.add(filepath.Dir(parent))
 		return nil
 	}
@@ -253,8 +254,8 @@ func (e *exam) mayBorrow(objects string) bool {
 	switch {
 	case !direct || objects[0] == '"':
 		return false
-	case withinAny(sandboxOnly, end):
-		return kindOf(end) == missing
+	case fspath.WithinAny(sandboxOnly, end):
+		return fspath.Kind(end) == missing
 	case filepath.Base(end) != "objects":
 		return false
 	case slices.ContainsFunc(e.Repos, func(r gitrepo.Repo) bool { return r.Common == lender }):
@@ -263,7 +264,7 @@ func (e *exam) mayBorrow(objects string) bool {
 	e.add(lender) // for its own alternates
 	e.dependsOn(e.Name(), lender+"/HEAD")
 	e.dependsOn(e.Name(), lender+"/refs")
-	return within(e.Folder, lender) && isBare(lender) && !e.isCovered(lender)
+	return fspath.Within(e.Folder, lender) && isBare(lender) && !e.isCovered(lender)
 }
 
 // An indexStamp changes when the file does, unless it is written through mapped memory.

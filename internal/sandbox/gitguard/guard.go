@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/agentbox/agentbox/internal/home"
+	"github.com/agentbox/agentbox/internal/sys/fspath"
 )
 
 // ErrHostile means that the folder cannot be kept safe while the sandbox runs, so it must be stopped.
@@ -160,7 +161,7 @@ func (g *Guard) newPass(busy bool) *pass {
 }
 
 func (p *pass) add(path string) {
-	if !p.queued[path] && within(p.Folder, path) {
+	if !p.queued[path] && fspath.Within(p.Folder, path) {
 		p.queued[path], p.queue = true, append(p.queue, path)
 	}
 }
@@ -179,7 +180,7 @@ func (p *pass) addWatched() {
 
 // dependsOn has the watched or covered path looked at whenever the other one changes.
 func (g *Guard) dependsOn(path, other string) {
-	if below(g.Folder, other) {
+	if fspath.Below(g.Folder, other) {
 		if g.triggers[other] == nil {
 			g.triggers[other] = map[string]struct{}{}
 		}
@@ -189,7 +190,7 @@ func (g *Guard) dependsOn(path, other string) {
 
 // changed queues what a change of path may have armed. For an ordinary path it makes no system call.
 func (p *pass) changed(path string) {
-	if !below(p.Folder, path) {
+	if !fspath.Below(p.Folder, path) {
 		return
 	}
 	for dependent := range p.triggers[path] {
@@ -215,7 +216,7 @@ func (p *pass) changed(path string) {
 		case at == parent && isAny(name, "hooks"):
 			p.addIfGitDir(above)
 		}
-		if gitDir := p.untouched[at]; gitDir != "" && p.busy && !within(gitDir, path) {
+		if gitDir := p.untouched[at]; gitDir != "" && p.busy && !fspath.Within(gitDir, path) {
 			p.distrust(gitDir)
 		}
 		if c := p.Private[at]; c != nil && c.Exposed {
@@ -227,7 +228,7 @@ func (p *pass) changed(path string) {
 
 // distrust has a git folder disarmed like one that the sandbox has made.
 func (p *pass) distrust(gitDir string) {
-	maps.DeleteFunc(p.Trusted, func(file string, _ []string) bool { return below(gitDir, file) })
+	maps.DeleteFunc(p.Trusted, func(file string, _ []string) bool { return fspath.Below(gitDir, file) })
 	maps.DeleteFunc(p.untouched, func(_, dir string) bool { return dir == gitDir })
 	p.distrusted[gitDir], p.unsaved = true, true
 	delete(p.queued, gitDir)

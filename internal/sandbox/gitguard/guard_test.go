@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/agentbox/agentbox/internal/sys/fspath"
 )
 
 // bare makes the least that git takes for a repository.
@@ -123,7 +125,7 @@ func TestAGitFileCannotShowTheNextSandboxAnotherRepository(t *testing.T) {
 	r := newRig(t, `repo ../other`).open()
 	r.sh(`mkdir -p a/b/c sub; ln -s ../a/b/c sub/link; echo 'gitdir: link/../../../other/.git' > sub/.git`)
 	r.collect(r.guard.Changed(t.Context(), nil, true))
-	if r.settle(); kindOf(r.folder+"/sub/.git") != missing {
+	if r.settle(); fspath.Kind(r.folder+"/sub/.git") != missing {
 		t.Error("the .git file is still there")
 	}
 }
@@ -271,7 +273,7 @@ func TestHooksInAHiddenFolderAreCoveredOnceTheHostRemovesThat(t *testing.T) {
 		t.Errorf("covers for %q, which is hidden", r.cover)
 	}
 	r.atOnce(`repo secret/a; mkdir sub; echo 'gitdir: ../secret/a/.git' > sub/.git`)
-	if r.settle(); kindOf(r.folder+"/sub/.git") != missing {
+	if r.settle(); fspath.Kind(r.folder+"/sub/.git") != missing {
 		t.Error("a .git file leads to a hidden repository")
 	}
 	r.atOnce(`rm -rf secret; arm secret/h/pre-commit`)

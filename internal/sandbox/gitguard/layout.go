@@ -54,17 +54,6 @@ func unsafef(format string, args ...any) error {
 
 func oneLine(s string) string { return strings.ReplaceAll(fault.Printable(s), "\n", `\n`) }
 
-// within reports whether the clean path is dir or lies below it.
-func within(dir, path string) bool { return path == dir || below(dir, path) }
-
-func below(dir, path string) bool {
-	return len(path) > len(dir) && path[len(dir)] == '/' && path[:len(dir)] == dir
-}
-
-func withinAny(dirs []string, path string) bool {
-	return slices.ContainsFunc(dirs, func(dir string) bool { return within(dir, path) })
-}
-
 func sorted(paths []string) []string {
 	slices.Sort(paths)
 	return slices.Compact(paths)

@@ -15,6 +15,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/agentbox/agentbox/internal/sys/fspath"
 	"github.com/agentbox/agentbox/internal/sys/gitrepo"
 )
 
@@ -37,15 +38,15 @@ type private struct {
 func (g *Guard) noteMounts(layout *Layout) error {
 	mounted := slices.Concat(layout.ReadOnly, layout.Empty)
 	for _, r := range layout.Repos {
-		if g.Repos = append(g.Repos, r.Repo); within(g.Folder, r.Top) {
+		if g.Repos = append(g.Repos, r.Repo); fspath.Within(g.Folder, r.Top) {
 			mounted = append(mounted, r.Top+"/.git")
 		}
-		if below(g.Folder, r.Common) {
+		if fspath.Below(g.Folder, r.Common) {
 			mounted = append(mounted, r.Common)
 		}
 	}
 	for _, path := range layout.Hidden {
-		if id, err := g.identifyPath(path); err == nil && kindOf(path) == fs.ModeDir {
+		if id, err := g.identifyPath(path); err == nil && fspath.Kind(path) == fs.ModeDir {
 			g.Hidden = append(g.Hidden, id)
 		}
 	}
@@ -58,7 +59,7 @@ func (g *Guard) noteMounts(layout *Layout) error {
 	}
 	for _, path := range layout.Private {
 		c := &private{Submodule: slices.Contains(layout.submodules, path)}
-		if g.Private[path] = c; withinAny(layout.Hidden, filepath.Dir(path)) {
+		if g.Private[path] = c; fspath.WithinAny(layout.Hidden, filepath.Dir(path)) {
 			continue // it needs a cover of its own only if the host removes the hidden folder
 		}
 		d, err := g.descend(path, dir.make)
@@ -98,7 +99,7 @@ func (g *Guard) indexMounts() {
 		}
 	}
 	for _, path := range paths {
-		for at := path; below(g.Folder, at); at = filepath.Dir(at) {
+		for at := path; fspath.Below(g.Folder, at); at = filepath.Dir(at) {
 			g.dependsOn(path, at)
 		}
 	}
@@ -138,7 +139,7 @@ func (p *pass) checkPrivate(ctx context.Context, path string, c *private) (lost 
 			}
 		}
 		// Only a folder that exists can be covered. But one whose repository has been removed is not missed.
-		if p.stopped || r.Top != "" && kindOf(r.Top+"/.git") == missing {
+		if p.stopped || r.Top != "" && fspath.Kind(r.Top+"/.git") == missing {
 			return d.open(name)
 		}
 		return d.make(name)
@@ -180,7 +181,7 @@ func (g *Guard) isCovered(path string) bool {
 // repoOf returns the innermost repository of the user's that has path in its tree, or the zero Repo.
 func (g *Guard) repoOf(path string) (found gitrepo.Repo) {
 	for _, r := range g.Repos {
-		if below(r.Top, path) && len(r.Top) > len(found.Top) {
+		if fspath.Below(r.Top, path) && len(r.Top) > len(found.Top) {
 			found = r
 		}
 	}
@@ -306,7 +307,7 @@ func (p *pass) resurvey(ctx context.Context) (cover []string, _ error) {
 		}
 	}
 	for _, path := range layout.Private {
-		if withinAny(slices.Collect(maps.Keys(p.Private)), path) {
+		if fspath.WithinAny(slices.Collect(maps.Keys(p.Private)), path) {
 			continue
 		}
 		c := &private{Submodule: slices.Contains(layout.submodules, path)}
@@ -315,7 +316,7 @@ func (p *pass) resurvey(ctx context.Context) (cover []string, _ error) {
 		r := p.repoOf(path)
 		_, surveyed := p.Mounted[r.Top+"/.git"]
 		check := *p
-		check.busy = p.busy && !surveyed && within(p.Folder, r.Top)
+		check.busy = p.busy && !surveyed && fspath.Within(p.Folder, r.Top)
 		lost, err := check.checkPrivate(ctx, path, c)
 		if !isGoneOrNil(err) {
 			return cover, err

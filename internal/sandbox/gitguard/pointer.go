@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agentbox/agentbox/internal/sys/fspath"
 	"github.com/agentbox/agentbox/internal/sys/gitrepo"
 )
 
@@ -51,17 +52,17 @@ func (e *exam) pointer(name string) error {
 	switch common := e.usersGitDir(end); {
 	case !direct:
 	case common == "":
-		if within(e.Folder, end) && !e.isCovered(end) {
+		if fspath.Within(e.Folder, end) && !e.isCovered(end) {
 			if status.Ctim.Nano() >= e.Opened {
 				e.addWorkingTree(path, end)
 			}
 			e.add(end)
 			return nil
 		}
-		if withinAny(sandboxOnly, end) && kindOf(end) == missing {
+		if fspath.WithinAny(sandboxOnly, end) && fspath.Kind(end) == missing {
 			return nil
 		}
-	case kindOf(end) == missing:
+	case fspath.Kind(end) == missing:
 		// A worktree or submodule of the sandbox's private git folder. On the host it leads nowhere.
 		if rest := end[len(common):]; strings.Contains(rest, "/worktrees/") || strings.Contains(rest, "/modules/") {
 			return nil
@@ -74,8 +75,8 @@ func (e *exam) pointer(name string) error {
 		return nil
 	}
 	// One from before the start is the user's, unless it has come to lead somewhere else.
-	unmoved := filepath.IsAbs(target) || backlink(end) == path || kindOf(end) == missing
-	if direct && unmoved && status.Ctim.Nano() < e.Opened && !withinAny(e.offside, end) && e.usersGitDir(end) == "" {
+	unmoved := filepath.IsAbs(target) || backlink(end) == path || fspath.Kind(end) == missing
+	if direct && unmoved && status.Ctim.Nano() < e.Opened && !fspath.WithinAny(e.offside, end) && e.usersGitDir(end) == "" {
 		return nil
 	}
 	return e.reject(e.dir, name, text+"\x00"+end)
@@ -101,7 +102,7 @@ func (e *exam) addWorkingTree(pointer, gitDir string) {
 // usersGitDir returns the outermost git folder of the user's that has path in it, or "".
 func (g *Guard) usersGitDir(path string) (found string) {
 	consider := func(dir string) {
-		if within(dir, path) && (found == "" || len(dir) < len(found)) {
+		if fspath.Within(dir, path) && (found == "" || len(dir) < len(found)) {
 			found = dir
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agentbox/agentbox/internal/sys/fspath"
 	"github.com/agentbox/agentbox/internal/sys/gitrepo"
 )
 
@@ -81,7 +82,7 @@ func (s *survey) withIncludes(ctx context.Context, config gitrepo.Config, depth 
 			continue
 		}
 		file := includedFile(setting)
-		if slices.ContainsFunc(config, func(s gitrepo.Setting) bool { return s.File == file }) || kindOf(follow(file).end) != regular {
+		if slices.ContainsFunc(config, func(s gitrepo.Setting) bool { return s.File == file }) || fspath.Kind(follow(file).end) != regular {
 			continue
 		}
 		if _, read := s.included[file]; !read {
@@ -132,7 +133,7 @@ func (s *survey) protectConfigFile(file string) {
 func (s *survey) protectCommand(key, value, base string) {
 	c := readCommand(value)
 	// Like any hook, one that is a setting is there to run the project's own files.
-	if c.runsProject != "" && within(s.folder, base) && !strings.HasPrefix(key, "hook.") {
+	if c.runsProject != "" && fspath.Within(s.folder, base) && !strings.HasPrefix(key, "hook.") {
 		s.needs = append(s.needs, need{dir: s.folder, why: "git's setting " + key + " runs " + c.runsProject})
 	}
 	for _, name := range c.searched {
@@ -145,13 +146,13 @@ func (s *survey) protectCommand(key, value, base string) {
 			continue
 		}
 		file = from(base, file)
-		if i >= len(c.programs) && kindOf(follow(file).end) != regular {
+		if i >= len(c.programs) && fspath.Kind(follow(file).end) != regular {
 			continue
 		}
 		why := "git's setting " + key + " runs " + s.name(filepath.Clean(file))
-		if env := follow(filepath.Dir(filepath.Dir(file))).end; kindOf(env+"/pyvenv.cfg") == regular {
+		if env := follow(filepath.Dir(filepath.Dir(file))).end; fspath.Kind(env+"/pyvenv.cfg") == regular {
 			s.protectPython(env, why)
-		} else if strings.Contains(file, "/node_modules/") && below(s.folder, follow(file).end) {
+		} else if strings.Contains(file, "/node_modules/") && fspath.Below(s.folder, follow(file).end) {
 			s.needs = append(s.needs, need{dir: s.folder, why: why})
 		}
 		s.protectPath(file, false, need{why: why})
@@ -161,7 +162,7 @@ func (s *survey) protectCommand(key, value, base string) {
 // protectPython takes an environment, whose programs load code from all over it, and from
 // the folders of packages that are installed as editable.
 func (s *survey) protectPython(env, why string) {
-	if below(s.folder, env) {
+	if fspath.Below(s.folder, env) {
 		s.ReadOnly, s.gitDirs = append(s.ReadOnly, env), append(s.gitDirs, env)
 		s.pin(env)
 	}
@@ -169,7 +170,7 @@ func (s *survey) protectPython(env, why string) {
 	for _, list := range lists {
 		for line := range strings.Lines(readSmall(env+"/"+list, maxConfig)) {
 			dir := follow(from(filepath.Dir(env+"/"+list), strings.TrimSpace(line))).end
-			if within(s.folder, dir) && !within(env, dir) {
+			if fspath.Within(s.folder, dir) && !fspath.Within(env, dir) {
 				s.needs = append(s.needs, need{dir: s.folder, why: why + " with the modules in " + s.name(dir)})
 			}
 		}
@@ -196,7 +197,9 @@ func (s *survey) override(global gitrepo.Setting) {
 
 // runsFileOfTree reports whether a setting runs a file of whichever working tree it is used in.
 func runsFileOfTree(s setting) bool {
-	inTree := func(path string) bool { return !filepath.IsAbs(path) && !within(".git/hooks", filepath.Clean(path)) }
+	inTree := func(path string) bool {
+		return !filepath.IsAbs(path) && !fspath.Within(".git/hooks", filepath.Clean(path))
+	}
 	if s.Key == "core.hookspath" {
 		return s.Value != "" && inTree(expandHome(s.Value))
 	}
@@ -224,7 +227,7 @@ func (s *survey) protectHooks(dir string) {
 		}
 		if err == nil && entry.Type() == fs.ModeSymlink {
 			target := follow(path).end
-			s.protectPath(path, kindOf(target) == fs.ModeDir, need{why: "the hook " + s.name(path) + " is a link to " + s.name(target)})
+			s.protectPath(path, fspath.Kind(target) == fs.ModeDir, need{why: "the hook " + s.name(path) + " is a link to " + s.name(target)})
 		}
 		return nil
 	})
@@ -235,20 +238,20 @@ func (s *survey) protectHooks(dir string) {
 func (s *survey) protectPath(path string, isDir bool, n need) {
 	way := follow(path)
 	s.protectWay(way, n.why+", by way of a link")
-	if withinAny(s.gitDirs, way.end) {
+	if fspath.WithinAny(s.gitDirs, way.end) {
 		return
 	}
 	n.dir = way.end
-	if kind := kindOf(n.dir); !isDir || kind != fs.ModeDir && kind != missing {
+	if kind := fspath.Kind(n.dir); !isDir || kind != fs.ModeDir && kind != missing {
 		n.dir = filepath.Dir(n.dir)
 	}
 	// Below a file, the folder cannot be made.
 	for _, step := range way.steps {
-		if step.kind == regular && within(step.path, n.dir) {
+		if step.kind == regular && fspath.Within(step.path, n.dir) {
 			n.dir = filepath.Dir(step.path)
 		}
 	}
-	if within(s.folder, n.dir) {
+	if fspath.Within(s.folder, n.dir) {
 		s.needs = append(s.needs, n)
 	}
 }
@@ -256,10 +259,10 @@ func (s *survey) protectPath(path string, isDir bool, n need) {
 func (s *survey) protectWay(way way, why string) {
 	for _, step := range way.steps {
 		switch {
-		case !below(s.folder, step.path) || withinAny(s.gitDirs, step.path):
+		case !fspath.Below(s.folder, step.path) || fspath.WithinAny(s.gitDirs, step.path):
 		case step.kind == fs.ModeSymlink:
 			s.needs = append(s.needs, need{dir: filepath.Dir(step.path), why: why})
-		case within(step.path, way.end):
+		case fspath.Within(step.path, way.end):
 		case step.kind == fs.ModeDir:
 			s.pin(step.path)
 		default:
@@ -273,15 +276,15 @@ func (s *survey) meetNeeds() {
 	slices.SortStableFunc(s.needs, func(a, b need) int { return cmp.Compare(a.dir, b.dir) })
 	for _, n := range s.needs {
 		if !n.submodule {
-			s.submodules = slices.DeleteFunc(s.submodules, func(dir string) bool { return within(dir, n.dir) })
+			s.submodules = slices.DeleteFunc(s.submodules, func(dir string) bool { return fspath.Within(dir, n.dir) })
 		}
 		switch {
-		case withinAny(s.Private, n.dir) || withinAny(s.gitDirs, n.dir):
+		case fspath.WithinAny(s.Private, n.dir) || fspath.WithinAny(s.gitDirs, n.dir):
 		case n.dir == s.folder:
 			s.refuse("%s, which a sandbox could change", n.why)
 		case !isSmall(n.dir):
 			s.refuse("%s, and %s is too large to keep from a sandbox", n.why, s.name(n.dir))
-		case slices.ContainsFunc(s.gitDirs, func(dir string) bool { return below(n.dir, dir) && kindOf(dir) == fs.ModeDir }):
+		case slices.ContainsFunc(s.gitDirs, func(dir string) bool { return fspath.Below(n.dir, dir) && fspath.Kind(dir) == fs.ModeDir }):
 			s.refuse("%s, and %s has a repository in it", n.why, s.name(n.dir))
 		default:
 			if s.Private = append(s.Private, n.dir); n.submodule {
@@ -289,10 +292,10 @@ func (s *survey) meetNeeds() {
 			}
 		}
 	}
-	s.Repos = slices.DeleteFunc(s.Repos, func(r Repo) bool { return withinAny(s.Private, r.Top) })
+	s.Repos = slices.DeleteFunc(s.Repos, func(r Repo) bool { return fspath.WithinAny(s.Private, r.Top) })
 	// These are below a mount already.
 	covered := func(path string) bool {
-		return slices.ContainsFunc(slices.Concat(s.Private, s.gitDirs), func(dir string) bool { return below(dir, path) })
+		return slices.ContainsFunc(slices.Concat(s.Private, s.gitDirs), func(dir string) bool { return fspath.Below(dir, path) })
 	}
 	s.ReadOnly, s.Empty = slices.DeleteFunc(sorted(s.ReadOnly), covered), slices.DeleteFunc(sorted(s.Empty), covered)
 	s.Pinned = slices.DeleteFunc(sorted(slices.Concat(s.Pinned, s.Private, s.Empty)), covered)

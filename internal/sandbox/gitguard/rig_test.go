@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/agentbox/agentbox/internal/sys/fspath"
 	"github.com/agentbox/agentbox/internal/sys/removeall"
 	"github.com/agentbox/agentbox/internal/sys/treewatch"
 	"github.com/agentbox/agentbox/internal/testenv"
@@ -104,7 +105,7 @@ func (r *rig) runs(script string) bool {
 	os.Remove(r.base + "/ran")
 	out, _ := r.try(script)
 	r.Log(out)
-	return kindOf(r.base+"/ran") != missing
+	return fspath.Kind(r.base+"/ran") != missing
 }
 
 func (r *rig) survey() (*Layout, error) {

@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/agentbox/agentbox/internal/sys/fspath"
 )
 
 // config leaves only harmless settings, and the user's own, in a config file.
@@ -88,7 +90,7 @@ func (e *exam) allows(s setting, all []setting) bool {
 		tree, direct := e.directWay(e.Name(), e.Name(), s.Value)
 		e.dependsOn(e.Name(), tree+"/.git")
 		target, isPointer := pointerTarget(readSmall(tree+"/.git", maxPath))
-		return direct && within(e.Folder, tree) && (tree+"/.git" == e.Name() || isPointer && filepath.Clean(from(tree, target)) == e.Name())
+		return direct && fspath.Within(e.Folder, tree) && (tree+"/.git" == e.Name() || isPointer && filepath.Clean(from(tree, target)) == e.Name())
 	}
 	return false
 }
@@ -101,7 +103,7 @@ func (e *exam) isPlainPath(url string) bool {
 	}
 	for _, suffix := range []string{"", ".git"} {
 		for _, step := range follow(from(strings.TrimSuffix(e.Name(), "/.git"), path+suffix)).steps {
-			if e.dependsOn(e.Name(), step.path); withinAny(e.offside, step.path) {
+			if e.dependsOn(e.Name(), step.path); fspath.WithinAny(e.offside, step.path) {
 				return false
 			}
 		}

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/agentbox/agentbox/internal/sys/fspath"
 )
 
 // gitPrograms are the names by which the user's shell and their git find each other on PATH.
@@ -30,7 +32,7 @@ func nameIn(folder, entry string) (name string, ok bool) {
 		return filepath.Clean(entry), filepath.IsLocal(filepath.Clean(entry))
 	}
 	for above := filepath.Clean(entry); above != "/"; above = filepath.Dir(above) {
-		if real, _ := filepath.EvalSymlinks(above); within(folder, real) {
+		if real, _ := filepath.EvalSymlinks(above); fspath.Within(folder, real) {
 			name, ok = filepath.Join(".", real[len(folder):], filepath.Clean(entry)[len(above):]), true
 		}
 	}

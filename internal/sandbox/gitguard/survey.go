@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/agentbox/agentbox/internal/sys/fspath"
 	"github.com/agentbox/agentbox/internal/sys/gitrepo"
 )
 
@@ -107,14 +108,14 @@ func (s *survey) findAbove() (all []*found) {
 		r, err := gitrepo.At(at)
 		holder := len(all) == 0
 		switch {
-		case holder && (filepath.Base(at) == ".git" || isBare(at) && kindOf(at+"/.git") == missing):
+		case holder && (filepath.Base(at) == ".git" || isBare(at) && fspath.Kind(at+"/.git") == missing):
 			s.refuse("it is part of the git folder %s", at)
 			return nil
-		case kindOf(at+"/.git") == missing || err != nil:
-		case holder && within(r.Common, s.folder) && !below(r.Common, r.Top):
+		case fspath.Kind(at+"/.git") == missing || err != nil:
+		case holder && fspath.Within(r.Common, s.folder) && !fspath.Below(r.Common, r.Top):
 			s.refuse("it is part of the git folder %s", r.Common)
 			return nil
-		case at == s.folder && kindOf(at+"/.git") == fs.ModeSymlink:
+		case at == s.folder && fspath.Kind(at+"/.git") == fs.ModeSymlink:
 			s.refuse("its .git is a link, which a sandbox could replace")
 			s.hideGitDir(r.Common)
 		default:
@@ -130,12 +131,12 @@ func (s *survey) findAbove() (all []*found) {
 func (s *survey) reposAt(tops []string) (all []*found) {
 	for _, top := range tops {
 		dotGit := top + "/.git"
-		if s.seen[top] || !within(s.folder, top) || kindOf(dotGit) == missing || follow(top).end != top {
+		if s.seen[top] || !fspath.Within(s.folder, top) || fspath.Kind(dotGit) == missing || follow(top).end != top {
 			continue
 		}
 		s.seen[top] = true
 		r, err := gitrepo.At(top)
-		if err == nil && kindOf(dotGit) != fs.ModeSymlink {
+		if err == nil && fspath.Kind(dotGit) != fs.ModeSymlink {
 			all = append(all, &found{Repo: Repo{Repo: r}})
 			continue
 		}
@@ -152,9 +153,9 @@ func (s *survey) add(f *found) (tops []string) {
 	dotGit := f.Top + "/.git"
 	if f.err != nil {
 		// Git cannot work in it either, until someone repairs it.
-		if kindOf(dotGit) == fs.ModeDir {
+		if fspath.Kind(dotGit) == fs.ModeDir {
 			s.hideGitDir(dotGit)
-		} else if below(s.folder, dotGit) {
+		} else if fspath.Below(s.folder, dotGit) {
 			s.uncovered = append(s.uncovered, dotGit)
 		}
 		return nil
@@ -168,7 +169,7 @@ func (s *survey) add(f *found) (tops []string) {
 		s.hideGitDir(f.Common)
 	}
 	for _, path := range f.gitlinks {
-		if within(s.folder, path) {
+		if fspath.Within(s.folder, path) {
 			s.gitlinks, tops = append(s.gitlinks, path), append(tops, path)
 		}
 	}
@@ -182,13 +183,13 @@ func (s *survey) add(f *found) (tops []string) {
 }
 
 func (s *survey) hideGitDir(dir string) {
-	if below(s.folder, dir) {
+	if fspath.Below(s.folder, dir) {
 		s.Empty, s.gitDirs = append(s.Empty, dir), append(s.gitDirs, dir)
 	}
 }
 
 func (s *survey) pin(path string) {
-	if below(s.folder, path) {
+	if fspath.Below(s.folder, path) {
 		s.Pinned = append(s.Pinned, path)
 	}
 }
@@ -200,12 +201,12 @@ var credentials = regexp.MustCompile(`(?i)https?://[^/\s]*@|://[^/\s]*:[^/\s]*@|
 func (s *survey) findGitDirs(ctx context.Context, marks []string) {
 	var dirs []string
 	for _, mark := range marks {
-		if dir := filepath.Dir(mark); filepath.Base(mark) == "HEAD" && below(s.folder, dir) && !withinAny(s.gitDirs, dir) && isBare(dir) {
+		if dir := filepath.Dir(mark); filepath.Base(mark) == "HEAD" && fspath.Below(s.folder, dir) && !fspath.WithinAny(s.gitDirs, dir) && isBare(dir) {
 			dirs = append(dirs, dir)
 		}
 	}
 	for _, dir := range sorted(dirs) {
-		if withinAny(s.gitDirs, dir) {
+		if fspath.WithinAny(s.gitDirs, dir) {
 			continue
 		}
 		text := readSmall(dir+"/config", maxConfig)
@@ -217,7 +218,7 @@ func (s *survey) findGitDirs(ctx context.Context, marks []string) {
 		}
 		s.readers = append(s.readers, bare)
 		switch {
-		case credentials.MatchString(text) || kindOf(dir+"/modules") != missing:
+		case credentials.MatchString(text) || fspath.Kind(dir+"/modules") != missing:
 			s.hideGitDir(dir)
 		case len(s.ReadOnly) < maxBare:
 			s.ReadOnly, s.gitDirs = append(s.ReadOnly, dir), append(s.gitDirs, dir)
@@ -283,5 +284,5 @@ func backlink(dir string) string {
 func (r Repo) base() string { return cmp.Or(r.Top, r.GitDir) }
 
 func isBare(dir string) bool {
-	return kindOf(dir+"/HEAD") != missing && kindOf(dir+"/objects") != missing && kindOf(dir+"/refs") != missing
+	return fspath.Kind(dir+"/HEAD") != missing && fspath.Kind(dir+"/objects") != missing && fspath.Kind(dir+"/refs") != missing
 }

@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
+
+	"github.com/agentbox/agentbox/internal/sys/fspath"
 )
 
 // The kernel's limits on a path.
@@ -18,7 +20,7 @@ const (
 // The kinds of file that package fs has no name for.
 const (
 	regular fs.FileMode = 0
-	missing             = fs.ModeIrregular
+	missing             = fspath.Missing
 )
 
 // A way is how the kernel gets to the end of a path. To change any step is to change the end.
@@ -43,7 +45,7 @@ func follow(path string) way {
 			w.end = next
 			continue
 		}
-		kind := kindOf(next)
+		kind := fspath.Kind(next)
 		w.steps = append(w.steps, step{next, kind})
 		if kind != fs.ModeSymlink || links == maxLinks {
 			w.end = next
@@ -63,14 +65,6 @@ func from(base, path string) string {
 		return path
 	}
 	return base + "/" + path
-}
-
-func kindOf(path string) fs.FileMode {
-	info, err := os.Lstat(path)
-	if err != nil {
-		return missing
-	}
-	return info.Mode().Type()
 }
 
 // readSmall returns the start of a regular file of the user's, or "".

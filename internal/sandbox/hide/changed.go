@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"slices"
 	"time"
+
+	"github.com/agentbox/agentbox/internal/sys/fspath"
 )
 
 // clockTick is how far the kernel's time for files may lag behind the clock.
@@ -21,7 +23,7 @@ type cover struct {
 
 func coverAt(path string) cover {
 	file := idOf(path)
-	if file.Born == 0 && reusesInodes && !kindOf(path).IsDir() {
+	if file.Born == 0 && reusesInodes && !fspath.Kind(path).IsDir() {
 		file.Born = madeAt(path).UnixNano() // so any change counts as a new file
 	}
 	return cover{idOf(filepath.Dir(path)), file, filepath.Base(path)}
@@ -111,7 +113,7 @@ const (
 func (s *Set) weigh(found *listing, path string) weight {
 	_, hidden := found.hidden[path]
 	switch {
-	case !inside(s.folder, path), hidden && s.covered[coverAt(path)] != "":
+	case !fspath.Within(s.folder, path), hidden && s.covered[coverAt(path)] != "":
 		return harmless
 	case hidden, s.memory.knows(path), slices.Contains(s.rules.always, path):
 		return urgent

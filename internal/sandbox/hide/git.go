@@ -16,6 +16,7 @@ import (
 
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/sys/atomicfile"
+	"github.com/agentbox/agentbox/internal/sys/fspath"
 	"github.com/agentbox/agentbox/internal/sys/gitrepo"
 )
 
@@ -40,7 +41,7 @@ type workTree struct {
 func openWorkTree(ctx context.Context, repo gitrepo.Repo, dir string) (*workTree, error) {
 	args := []string{"ls-files", "-z"}
 	if dir != repo.Top {
-		args = append(args, "--", ":(literal)"+relative(repo.Top, dir))
+		args = append(args, "--", ":(literal)"+fspath.Relative(repo.Top, dir))
 	}
 	index := idOf(repo.GitDir + "/index")
 	out, err := gitrepo.Output(gitrepo.Query(ctx, repo, args...))
@@ -68,13 +69,13 @@ func plainWorkTree(dir, emptyGitDir string) *workTree {
 
 // tracks reports whether path is a tracked file or a submodule.
 func (t *workTree) tracks(path string) bool {
-	_, found := slices.BinarySearch(t.tracked, relative(t.repo.Top, path))
+	_, found := slices.BinarySearch(t.tracked, fspath.Relative(t.repo.Top, path))
 	return found
 }
 
 // trackedIn returns the tracked files below dir.
 func (t *workTree) trackedIn(dir string) []string {
-	name := relative(t.repo.Top, dir)
+	name := fspath.Relative(t.repo.Top, dir)
 	if name == "" {
 		return t.tracked
 	}
@@ -107,7 +108,7 @@ func (t *workTree) ignores(ctx context.Context, paths []string) ([]bool, error) 
 	}
 	var queries []byte
 	for _, path := range paths {
-		queries = append(queries, "./"+relative(t.repo.Top, path)+"\x00"...) // a leading colon would be magic
+		queries = append(queries, "./"+fspath.Relative(t.repo.Top, path)+"\x00"...) // a leading colon would be magic
 	}
 	// Git answers while it reads, so both pipes could fill. If the write fails, so does the read.
 	written := make(chan struct{})

@@ -22,6 +22,7 @@ import (
 
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/home"
+	"github.com/agentbox/agentbox/internal/sys/fspath"
 	"github.com/agentbox/agentbox/internal/sys/gitrepo"
 )
 
@@ -105,7 +106,7 @@ func (s *Set) checkCoverable(found *listing) error {
 	hidden := slices.Sorted(maps.Keys(found.hidden))
 	for _, path := range hidden {
 		if !utf8.ValidString(path) {
-			return fault.Hint(fault.Inputf("%s: %w: the name %q is not UTF-8", s.folder, ErrTooMany, relative(s.folder, path)),
+			return fault.Hint(fault.Inputf("%s: %w: the name %q is not UTF-8", s.folder, ErrTooMany, fspath.Relative(s.folder, path)),
 				"rename or delete it")
 		}
 	}
@@ -191,11 +192,3 @@ func filesIn(top string, except map[string]reason) (files []string) {
 	})
 	return files
 }
-
-// inside reports whether the clean path is dir or lies below it.
-func inside(dir, path string) bool {
-	return strings.HasPrefix(path, dir) && (len(path) == len(dir) || path[len(dir)] == '/' || dir == "/")
-}
-
-// relative returns the rest of a path that lies below dir.
-func relative(dir, path string) string { return strings.TrimPrefix(path[len(dir):], "/") }

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/sys/fspath"
 	"github.com/agentbox/agentbox/internal/sys/gitrepo"
 )
 
@@ -143,7 +144,7 @@ func (l *lister) topTree() (*workTree, error) {
 	folder := l.set.folder
 	var holder gitrepo.Repo
 	for _, repo := range l.set.repos {
-		if repo.Top != "" && inside(repo.Top, folder) && len(repo.Top) > len(holder.Top) {
+		if repo.Top != "" && fspath.Within(repo.Top, folder) && len(repo.Top) > len(holder.Top) {
 			holder = repo
 		}
 	}
@@ -346,7 +347,7 @@ func (l *lister) visitHidden(it item, why reason) (includes bool, err error) {
 		l.links[it.path] = why
 		return false, nil
 	}
-	named := slices.ContainsFunc(l.set.rules.folders, func(dir string) bool { return inside(it.path, dir) })
+	named := slices.ContainsFunc(l.set.rules.folders, func(dir string) bool { return fspath.Within(it.path, dir) })
 	if why.isDir && (named || l.set.rules.mayMatchBelow(it.path, true)) {
 		outer := l.hidden
 		l.hidden = map[string]reason{}
@@ -397,14 +398,14 @@ func (l *lister) mayIncludeBelow(dir string) bool {
 func (l *lister) hideLinkTargets() {
 	for link, why := range l.links {
 		target, err := filepath.EvalSymlinks(link)
-		if err != nil || target == l.set.folder || !inside(l.set.folder, target) || why.rule == "" && !l.untracked[target] {
+		if err != nil || target == l.set.folder || !fspath.Within(l.set.folder, target) || why.rule == "" && !l.untracked[target] {
 			continue
 		}
 		if r := l.set.rules.deciding(target, false, l.matched); r != nil && r.include || l.hides(target) {
 			continue
 		}
-		maps.DeleteFunc(l.hidden, func(path string, _ reason) bool { return inside(target, path) })
-		l.hidden[target] = reason{rule: why.rule, isDir: kindOf(target).IsDir()}
+		maps.DeleteFunc(l.hidden, func(path string, _ reason) bool { return fspath.Within(target, path) })
+		l.hidden[target] = reason{rule: why.rule, isDir: fspath.Kind(target).IsDir()}
 	}
 }
 
@@ -420,7 +421,7 @@ func (l *listing) hides(path string) bool {
 
 // shows reports whether the walk met path as a file to show.
 func (l *listing) shows(path string) bool {
-	return l.untracked[path] || l.compiled[path] || slices.ContainsFunc(l.trees, func(t *workTree) bool { return inside(t.repo.Top, path) && t.tracks(path) })
+	return l.untracked[path] || l.compiled[path] || slices.ContainsFunc(l.trees, func(t *workTree) bool { return fspath.Within(t.repo.Top, path) && t.tracks(path) })
 }
 
 // readDir lists a folder that can be both read and entered, in no order.
@@ -441,12 +442,3 @@ func readDir(dir string) ([]fs.DirEntry, error) {
 }
 
 func isGone(err error) bool { return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) }
-
-// kindOf returns a file's type without following it, or fs.ModeIrregular if there is none.
-func kindOf(path string) fs.FileMode {
-	info, err := os.Lstat(path)
-	if err != nil {
-		return fs.ModeIrregular
-	}
-	return info.Mode().Type()
-}

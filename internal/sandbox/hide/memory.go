@@ -18,6 +18,7 @@ import (
 	"github.com/agentbox/agentbox/internal/home"
 	"github.com/agentbox/agentbox/internal/sys/atomicfile"
 	"github.com/agentbox/agentbox/internal/sys/filelock"
+	"github.com/agentbox/agentbox/internal/sys/fspath"
 	"github.com/agentbox/agentbox/internal/sys/jsonfile"
 )
 
@@ -80,7 +81,7 @@ func openMemory(ctx context.Context, dirs home.Dirs, folder string) (_ *memory, 
 	}
 	// Whether a folder is in use is asked before anything is looked for in it.
 	for _, e := range all.Hidden {
-		if inside(folder, e.Path) || slices.ContainsFunc(e.Mounted, func(other string) bool { return inside(other, folder) || inside(folder, other) }) {
+		if fspath.Within(folder, e.Path) || slices.ContainsFunc(e.Mounted, func(other string) bool { return fspath.Within(other, folder) || fspath.Within(folder, other) }) {
 			m.entries[e.key()] = e
 			for _, other := range e.Mounted {
 				if _, asked := m.idle[other]; !asked {
@@ -93,7 +94,7 @@ func openMemory(ctx context.Context, dirs home.Dirs, folder string) (_ *memory, 
 		return nil, err
 	}
 	for path, stamp := range all.Own {
-		if inside(folder, path) {
+		if fspath.Within(folder, path) {
 			m.own[path] = stamp
 		}
 	}
@@ -214,12 +215,12 @@ func (m *memory) recall(inForce func(rule string) bool) map[string]string {
 	m.relocate()
 	paths := map[string]string{}
 	for _, e := range m.entries {
-		if rule, taken := paths[e.Path]; inside(m.folder, e.Path) && inForce(e.Rule) && (!taken || rule != "") {
+		if rule, taken := paths[e.Path]; fspath.Within(m.folder, e.Path) && inForce(e.Rule) && (!taken || rule != "") {
 			paths[e.Path] = e.Rule
 		}
 	}
 	for _, dir := range m.unlisted {
-		if _, taken := paths[dir]; !taken && inside(m.folder, dir) {
+		if _, taken := paths[dir]; !taken && fspath.Within(m.folder, dir) {
 			paths[dir] = unlistedRule
 		}
 	}
@@ -229,7 +230,7 @@ func (m *memory) recall(inForce func(rule string) bool) map[string]string {
 // knows reports whether an entry is at or below path.
 func (m *memory) knows(path string) bool {
 	for _, e := range m.entries {
-		if inside(path, e.Path) {
+		if fspath.Within(path, e.Path) {
 			return true
 		}
 	}
@@ -266,7 +267,7 @@ func (m *memory) record(ctx context.Context, found *listing) error {
 	for key, e := range m.entries {
 		if (e.Rule == "" || e.Rule == alwaysRule) && found.released[e.Path] {
 			m.forget(key)
-		} else if inside(m.folder, e.Path) && !slices.Contains(e.Mounted, m.folder) {
+		} else if fspath.Within(m.folder, e.Path) && !slices.Contains(e.Mounted, m.folder) {
 			e.Mounted = append(slices.Clone(e.Mounted), m.folder)
 			slices.Sort(e.Mounted)
 			m.entries[key] = e
@@ -332,7 +333,7 @@ func (m *memory) save(ctx context.Context) error {
 	}
 	own := maps.Clone(m.own)
 	for path, stamp := range all.Own {
-		if _, ours := own[path]; !ours && exists(path) && (!inside(m.folder, path) || stamp == stampOf(path)) {
+		if _, ours := own[path]; !ours && exists(path) && (!fspath.Within(m.folder, path) || stamp == stampOf(path)) {
 			own[path] = stamp
 		}
 	}

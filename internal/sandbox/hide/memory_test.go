@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/sys/fspath"
 )
 
 const withKey = "ignore /a/conf/key node_modules; put a/conf/m b/m; commit; put a/conf/key"
@@ -44,7 +45,7 @@ func TestAFolderThatCannotBeListedIsHiddenWhole(t *testing.T) {
 	p.sh("mkdir -p " + deep + "; mv a " + deep)
 	for range 2 {
 		s := p.open("", Rules{})
-		if hidden := s.Hidden(); len(hidden) != 1 || !inside(hidden[0], p.top+"/"+deep) {
+		if hidden := s.Hidden(); len(hidden) != 1 || !fspath.Within(hidden[0], p.top+"/"+deep) {
 			t.Errorf("hidden: %.80q", hidden)
 		}
 		s.Close()

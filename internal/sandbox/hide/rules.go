@@ -8,6 +8,7 @@ import (
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/home"
 	"github.com/agentbox/agentbox/internal/sandbox/userconfig"
+	"github.com/agentbox/agentbox/internal/sys/fspath"
 	"github.com/agentbox/agentbox/internal/sys/glob"
 )
 
@@ -17,7 +18,7 @@ func (r Rules) From(top, folder string) Rules {
 	moved := func(texts []string) []string {
 		texts = slices.Clone(texts)
 		for i, text := range texts {
-			if g, err := glob.Parse(text); err == nil && g.Anchored() && folder != top && !inside(top, text) {
+			if g, err := glob.Parse(text); err == nil && g.Anchored() && folder != top && !fspath.Within(top, text) {
 				texts[i] = glob.Quote(folder[len(top):]) + "/" + strings.TrimPrefix(strings.TrimPrefix(text, "./"), "/")
 			}
 		}
@@ -58,11 +59,11 @@ func (r *rule) rank() int {
 }
 
 func (r *rule) matches(path string, isDir bool) bool {
-	return path != r.base && inside(r.base, path) && r.glob.Match(relative(r.base, path), isDir)
+	return path != r.base && fspath.Within(r.base, path) && r.glob.Match(fspath.Relative(r.base, path), isDir)
 }
 
 func (r *rule) mayMatchBelow(dir string) bool {
-	return inside(dir, r.base) || inside(r.base, dir) && r.glob.MayMatchBelow(relative(r.base, dir))
+	return fspath.Within(dir, r.base) || fspath.Within(r.base, dir) && r.glob.MayMatchBelow(fspath.Relative(r.base, dir))
 }
 
 type rules struct {
@@ -83,7 +84,7 @@ func gatherRules(dirs home.Dirs, folder string, asked Rules) (all rules, _ error
 		return all, err
 	}
 	for _, other := range folders {
-		if inside(other.Path, folder) || inside(folder, other.Path) {
+		if fspath.Within(other.Path, folder) || fspath.Within(folder, other.Path) {
 			if err := all.add(oneFolder, other.Path, other.Settings); err != nil {
 				return all, err
 			}

@@ -21,6 +21,7 @@ import (
 	"github.com/agentbox/agentbox/internal/private"
 	"github.com/agentbox/agentbox/internal/sandbox/workspace"
 	"github.com/agentbox/agentbox/internal/sys/atomicfile"
+	"github.com/agentbox/agentbox/internal/sys/fspath"
 	"github.com/agentbox/agentbox/internal/sys/removeall"
 	"github.com/agentbox/agentbox/internal/wire"
 )
@@ -97,7 +98,7 @@ func (s *StandIns) mount(path string, copied bool) (agentbox.Mount, error) {
 func (s *StandIns) Cover(ctx context.Context, lease *agentbox.Lease, path string, targets ...string) (err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	kind, name := kindOf(path), nameOf(path, "copy")
+	kind, name := fspath.Kind(path), nameOf(path, "copy")
 	if kind == fs.ModeIrregular || kind == fs.ModeSymlink {
 		return nil
 	}

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/sys/fspath"
 	"github.com/agentbox/agentbox/internal/sys/plural"
 )
 
@@ -50,7 +51,7 @@ func (s *Set) someNames(paths []string, found *listing) string {
 		return cmp.Or(strings.Count(a, "/")-strings.Count(b, "/"), strings.Compare(a, b))
 	})
 	for i, path := range paths[:min(len(paths), namesShown)] {
-		if paths[i] = relative(s.folder, path); found.hidden[path].isDir {
+		if paths[i] = fspath.Relative(s.folder, path); found.hidden[path].isDir {
 			paths[i] += "/"
 		}
 	}

@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/agentbox/agentbox/internal/sys/diskusage"
+	"github.com/agentbox/agentbox/internal/sys/fspath"
 	"github.com/agentbox/agentbox/internal/sys/removeall"
 )
 
@@ -125,7 +126,7 @@ func (c content) without(other content) (files []string) {
 // open returns the folder through which a stand-in's files are reached, and the stand-in's name in that.
 func (s *StandIns) open(name string) (_ *os.Root, top string, err error) {
 	dir, top := s.files, name
-	if place := filepath.Join(s.files, name); kindOf(place).IsDir() {
+	if place := filepath.Join(s.files, name); fspath.Kind(place).IsDir() {
 		if info, err := os.Lstat(place); err == nil && info.Mode()&0o500 != 0o500 {
 			_ = os.Chmod(place, info.Mode().Perm()|0o500)
 		}

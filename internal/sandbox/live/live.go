@@ -222,12 +222,3 @@ func (f *Folders) Close(ctx context.Context) error {
 
 // Notes returns what has happened that the user should know, and has not been told.
 func (f *Folders) Notes() []string { return f.state.takeNotes() }
-
-// within reports whether the clean path is dir or lies below it.
-func within(dir, path string) bool {
-	return strings.HasPrefix(path, dir) && (len(path) == len(dir) || path[len(dir)] == os.PathSeparator)
-}
-
-func withinAny(dirs []string, path string) bool {
-	return slices.ContainsFunc(dirs, func(dir string) bool { return within(dir, path) })
-}

@@ -13,6 +13,7 @@ import (
 	"github.com/agentbox/agentbox/internal/sandbox/gitbox"
 	"github.com/agentbox/agentbox/internal/sandbox/gitfilter"
 	"github.com/agentbox/agentbox/internal/sandbox/workspace"
+	"github.com/agentbox/agentbox/internal/sys/fspath"
 	"github.com/agentbox/agentbox/internal/sys/gitrepo"
 )
 
@@ -176,7 +177,7 @@ func (p *pass) liveSettings(config gitrepo.Config) settings {
 	s["core.attributesfile"] = []string{p.privateTarget() + "/" + globalAttributes}
 	if value := config.Get("core.hookspath"); value != "" {
 		switch dir := settingPath(p.repo(), value); {
-		case within(p.Common, dir) || !within(p.Top, dir):
+		case fspath.Within(p.Common, dir) || !fspath.Within(p.Top, dir):
 		case hasAnyPrefix(value, "/", "~"):
 			s["core.hookspath"] = []string{workspace.Target(dir)}
 		default:

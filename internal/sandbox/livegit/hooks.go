@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/agentbox/agentbox/internal/sandbox/workspace"
+	"github.com/agentbox/agentbox/internal/sys/fspath"
 	"github.com/agentbox/agentbox/internal/sys/gitrepo"
 )
 
@@ -22,7 +23,7 @@ func (p *pass) addHooks(config gitrepo.Config, files map[string]string) (links m
 	if value := config.Get("core.hookspath"); value != "" {
 		dir = settingPath(p.repo(), value)
 	}
-	if !within(p.Common, dir) {
+	if !fspath.Within(p.Common, dir) {
 		return nil
 	}
 	links = map[string]bool{}
@@ -38,8 +39,8 @@ func (p *pass) addHooks(config gitrepo.Config, files map[string]string) (links m
 		case info.Mode().Type() == fs.ModeSymlink:
 			switch target, err := filepath.EvalSymlinks(filepath.Join(p.Common, from)); {
 			case err != nil:
-			case within(p.Common, target) && to != "hooks":
-				files[to] = p.common.text(relative(p.Common, target))
+			case fspath.Within(p.Common, target) && to != "hooks":
+				files[to] = p.common.text(fspath.Relative(p.Common, target))
 			case p.isMounted(target):
 				files[to], links[to] = workspace.Target(target), true
 			}
@@ -50,7 +51,7 @@ func (p *pass) addHooks(config gitrepo.Config, files map[string]string) (links m
 			}
 		}
 	}
-	add(relative(p.Common, dir), "hooks")
+	add(fspath.Relative(p.Common, dir), "hooks")
 	return links
 }
 

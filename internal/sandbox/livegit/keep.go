@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agentbox/agentbox/internal/sys/fspath"
 	"github.com/agentbox/agentbox/internal/sys/gitrepo"
 	"github.com/agentbox/agentbox/internal/sys/plural"
 )
@@ -57,7 +58,7 @@ func inTheWay(refs gitrepo.Refs, name string) string {
 		return ""
 	}
 	for other := range refs {
-		if within(name, other) || within(other, name) {
+		if fspath.Within(name, other) || fspath.Within(other, name) {
 			return other
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/sys/fspath"
 	"github.com/agentbox/agentbox/internal/sys/gitrepo"
 )
 
@@ -197,7 +198,7 @@ func userFile(repo gitrepo.Repo, config gitrepo.Config, key, usual string) strin
 	}
 	// A link is usual in a home folder. In the working tree, a sandbox may have made it.
 	dir := repo.Top
-	if !within(repo.Top, name) {
+	if !fspath.Within(repo.Top, name) {
 		name, _ = filepath.EvalSymlinks(name)
 		dir = filepath.Dir(name)
 	}
@@ -206,7 +207,7 @@ func userFile(repo gitrepo.Repo, config gitrepo.Config, key, usual string) strin
 		return ""
 	}
 	defer f.Close()
-	return f.text(relative(dir, name))
+	return f.text(fspath.Relative(dir, name))
 }
 
 // settingPath returns the absolute form of a setting that is a path.
@@ -219,15 +220,4 @@ func settingPath(repo gitrepo.Repo, value string) string {
 		return filepath.Clean(value)
 	}
 	return filepath.Join(repo.Top, value)
-}
-
-// within reports whether the clean path is dir or lies below it.
-func within(dir, path string) bool {
-	rest, ok := strings.CutPrefix(path, dir)
-	return ok && dir != "" && (rest == "" || rest[0] == '/')
-}
-
-// relative returns the rest of a path that is within dir: "" for dir itself.
-func relative(dir, path string) string {
-	return strings.TrimPrefix(strings.TrimPrefix(path, dir), "/")
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/sys/atomicfile"
+	"github.com/agentbox/agentbox/internal/sys/fspath"
 	"github.com/agentbox/agentbox/internal/sys/gitrepo"
 )
 
@@ -106,7 +107,7 @@ func (s *state) repo() gitrepo.Repo {
 
 // isMounted reports whether an absolute path is in one of the sandbox's folders.
 func (s *state) isMounted(path string) bool {
-	return slices.ContainsFunc(s.Folders, func(folder string) bool { return within(folder, path) })
+	return slices.ContainsFunc(s.Folders, func(folder string) bool { return fspath.Within(folder, path) })
 }
 
 // A store reads and writes a state.

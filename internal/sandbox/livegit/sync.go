@@ -15,6 +15,7 @@ import (
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/sys/filelock"
+	"github.com/agentbox/agentbox/internal/sys/fspath"
 	"github.com/agentbox/agentbox/internal/sys/gitrepo"
 )
 
@@ -210,7 +211,7 @@ func (p *pass) look() error {
 	if err != nil {
 		return err
 	}
-	self := relative(p.Common, p.GitDir)
+	self := fspath.Relative(p.Common, p.GitDir)
 	others := slices.DeleteFunc(p.common.worktrees(), func(dir string) bool { return dir == self })
 	if self != "" && !p.Bare {
 		others = append(others, ".")

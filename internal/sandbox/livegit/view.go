@@ -5,6 +5,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/agentbox/agentbox/internal/sys/fspath"
 )
 
 // A view says which paths of the working tree the sandbox shares with the user.
@@ -20,14 +22,14 @@ func (s *state) view() view {
 	v := view{folders: pathSet{}, hidden: pathSet{}, guarded: pathSet{}, above: pathSet{}}
 	if !s.isMounted(s.Top) {
 		for _, folder := range s.Folders {
-			v.folders[relative(s.Top, folder)] = true
+			v.folders[fspath.Relative(s.Top, folder)] = true
 		}
 	}
 	for i, name := range slices.Concat(s.Hidden, s.Protected) {
-		if name == rawPath(s.Top) || !within(s.Top, string(name)) {
+		if name == rawPath(s.Top) || !fspath.Within(s.Top, string(name)) {
 			continue
 		}
-		name := relative(s.Top, string(name))
+		name := fspath.Relative(s.Top, string(name))
 		if i < len(s.Hidden) {
 			v.hidden[name] = true
 		}

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/agentbox/agentbox/internal/sys/fspath"
 )
 
 // An update changes a ref of the user's if it still has the value from. "" is no ref.
@@ -56,7 +58,7 @@ func (p *pass) guarded(ctx context.Context, locks []string, step func(context.Co
 	if err := context.Cause(ctx); err != nil {
 		return err
 	}
-	p.Writing = &journal{Started: time.Now(), Locks: append(locks, "packed-refs", path.Join(relative(p.Common, p.GitDir), "HEAD"))}
+	p.Writing = &journal{Started: time.Now(), Locks: append(locks, "packed-refs", path.Join(fspath.Relative(p.Common, p.GitDir), "HEAD"))}
 	if err := p.save(); err != nil {
 		return err
 	}

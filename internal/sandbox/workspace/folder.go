@@ -16,6 +16,7 @@ import (
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/home"
+	"github.com/agentbox/agentbox/internal/sys/fspath"
 )
 
 // A Folder is one of the user's, as an absolute path without links.
@@ -56,7 +57,7 @@ func mountable(path string, dirs home.Dirs) error {
 		return errors.New("it is not a folder")
 	}
 	for _, own := range []string{dirs.State, dirs.Config, dirs.Images} {
-		if own, err := filepath.EvalSymlinks(own); err == nil && inside(own, path) {
+		if own, err := filepath.EvalSymlinks(own); err == nil && fspath.Within(own, path) {
 			return errors.New("it is part of agentbox's own files")
 		}
 	}
@@ -108,7 +109,7 @@ func Pin(mounts []agentbox.Mount, path string) ([]agentbox.Mount, error) {
 			if view.Access != agentbox.ReadWrite || slices.Contains(mounts, view) {
 				continue
 			}
-			if kindOf(dir) != fs.ModeDir {
+			if fspath.Kind(dir) != fs.ModeDir {
 				return nil, fault.Inputf("protect %s: %s is gone, or has become a link", path, dir)
 			}
 			mounts = append(mounts, view)
@@ -134,7 +135,7 @@ func Protect(mounts []agentbox.Mount, path string) ([]agentbox.Mount, error) {
 func Hide(mounts []agentbox.Mount, hidden []string, dirs home.Dirs) (_ []agentbox.Mount, err error) {
 	for _, name := range hidden {
 		shown := views(mounts, name)
-		if len(shown) == 0 || kindOf(name) != 0 {
+		if len(shown) == 0 || fspath.Kind(name) != 0 {
 			continue
 		}
 		if mounts, err = Pin(mounts, name); err != nil {
@@ -158,7 +159,7 @@ func Hide(mounts []agentbox.Mount, hidden []string, dirs home.Dirs) (_ []agentbo
 // as a mount of that path alone.
 func views(mounts []agentbox.Mount, path string) (found []agentbox.Mount) {
 	for i, m := range mounts {
-		if !inside(m.Source, path) {
+		if !fspath.Within(m.Source, path) {
 			continue
 		}
 		if target := m.Target + path[len(m.Source):]; topmost(mounts, target) == i {
@@ -173,21 +174,9 @@ func views(mounts []agentbox.Mount, path string) (found []agentbox.Mount) {
 func topmost(mounts []agentbox.Mount, target string) int {
 	top := -1
 	for i, m := range mounts {
-		if inside(m.Target, target) && (top < 0 || len(m.Target) >= len(mounts[top].Target)) {
+		if fspath.Within(m.Target, target) && (top < 0 || len(m.Target) >= len(mounts[top].Target)) {
 			top = i
 		}
 	}
 	return top
 }
-
-// kindOf returns a file's type without following it, or fs.ModeIrregular if there is none.
-func kindOf(path string) fs.FileMode {
-	info, err := os.Lstat(path)
-	if err != nil {
-		return fs.ModeIrregular
-	}
-	return info.Mode().Type()
-}
-
-// inside reports whether the clean path is dir or lies below it.
-func inside(dir, path string) bool { return path == dir || strings.HasPrefix(path, dir+"/") }
