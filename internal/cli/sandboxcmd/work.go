@@ -105,7 +105,7 @@ func applyClones(ctx context.Context, con *console.Console, kept *sandbox.Kept, 
 
 func branchClones(ctx context.Context, con *console.Console, pool *agentbox.Pool, kept *sandbox.Kept, works []sandbox.Work, name string, asJSON bool) error {
 	report := reportOn(works)
-	report.Branch, report.Changes, report.Commits = name, []changeIn{}, 0
+	report.Branch, report.Changes, report.Commits, report.StoredForms = name, []changeIn{}, 0, nil
 	for _, work := range works {
 		top := work.Clone.Top()
 		if len(works) > 1 && !work.Clone.HasWork(work.Review, name) {

@@ -23,6 +23,7 @@ type workReport struct {
 	Worktrees     int         `json:"worktrees"`
 	StagedOnly    []pathIn    `json:"staged_only,omitempty"`
 	Ignored       []pathIn    `json:"ignored,omitempty"`
+	StoredForms   []pathIn    `json:"stored_forms,omitempty"`
 
 	several bool
 }
@@ -61,6 +62,9 @@ func reportOn(works []sandbox.Work) workReport {
 		report.Worktrees += r.Worktrees
 		for _, name := range r.StagedOnly {
 			report.StagedOnly = append(report.StagedOnly, pathIn{name, top})
+		}
+		for _, change := range r.StoredForms {
+			report.StoredForms = append(report.StoredForms, pathIn{change.Path, top})
 		}
 		for _, name := range r.Ignored {
 			report.Ignored = append(report.Ignored, pathIn{name, top})
@@ -120,6 +124,8 @@ func (r workReport) warn(con *console.Console) {
 		"check them out in the sandbox, and apply again")
 	leftOut(r.NestedCommits > 0, plural.Count(r.NestedCommits, "commit")+" in submodules or nested repositories", "push them from the sandbox")
 	leftOut(len(r.StagedOnly) > 0, "content that is only staged, of "+r.names(r.StagedOnly), "commit it in the sandbox, or unstage it")
+	leftOut(len(r.StoredForms) > 0, "what the clone has only encrypted or as an LFS pointer: "+r.names(r.StoredForms),
+		"take it with `agentbox apply --branch`, and check it out from that branch")
 	leftOut(r.Worktrees > 0, "what is not committed in "+plural.Count(r.Worktrees, "worktree")+" outside the clone",
 		"commit it in the sandbox, and run `git worktree remove` there")
 	if len(r.Ignored) > 0 {

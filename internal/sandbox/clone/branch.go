@@ -34,7 +34,7 @@ var ErrNoWork = fault.Exit(fault.StatusNo, errors.New("the clone has no work tha
 
 // HasWork reports whether Branch has anything to put on that branch, or to take off it.
 func (c *Clone) HasWork(r Review, branch string) bool {
-	return len(r.files) > 0 || len(c.state.Start) > 0 || r.head != c.state.Repositories[0].Head || len(c.state.Branches[branch]) > 0
+	return len(r.files)+len(r.StoredForms) > 0 || len(c.state.Start) > 0 || r.head != c.state.Repositories[0].Head || len(c.state.Branches[branch]) > 0
 }
 
 // Branch puts the agent's commits on a branch of the user's repository, with one more for what

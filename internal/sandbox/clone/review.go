@@ -30,6 +30,9 @@ type Review struct {
 	StagedOnly []string
 	// Ignored are the new files and folders that git ignores, except for dependency and build folders.
 	Ignored []string
+	// StoredForms are changes that Apply leaves out, since the clone has the file as ciphertext
+	// or as an LFS pointer. A branch can hold them.
+	StoredForms []workspace.Change
 
 	head         string // the clone's HEAD, if it has a commit
 	repositories []string
@@ -58,7 +61,7 @@ func (f *file) diverged() bool { return f.users != f.base.Version && f.users != 
 
 // Unapplied describes what would be lost with the clone, or returns "".
 func (r Review) Unapplied() string {
-	unsaved := slices.DeleteFunc(slices.Clone(r.Changes), func(c workspace.Change) bool { return c.Branched || c.Pushed })
+	unsaved := slices.DeleteFunc(slices.Concat(r.Changes, r.StoredForms), func(c workspace.Change) bool { return c.Branched || c.Pushed })
 	switch {
 	case len(unsaved) > 0 && !slices.ContainsFunc(unsaved, func(c workspace.Change) bool { return !c.Reverted }):
 		return plural.Count(len(unsaved), "changed file") + " that you applied and then reverted"
@@ -117,8 +120,10 @@ func (c *Clone) Review(ctx context.Context, pool *agentbox.Pool) (r Review, err 
 	if err != nil {
 		return r, fmt.Errorf("read the clone's changes: %w", err)
 	}
-	for i, change := range r.Changes {
-		r.Changes[i].Pushed = pushed[change.Path]
+	for _, changes := range [][]workspace.Change{r.Changes, r.StoredForms} {
+		for i, change := range changes {
+			changes[i].Pushed = pushed[change.Path]
+		}
 	}
 	return r, nil
 }
@@ -164,6 +169,14 @@ func (c *Clone) compare(ctx context.Context, pool *agentbox.Pool, r *Review) err
 		if r.now[name] != base || r.now[name] != c.state.Base[name] && r.now[name] == users[name] {
 			r.files[name] = &file{base: filetree.Side{Version: base}, users: users[name], agents: r.now[name], reverted: reverted}
 		}
+	}
+	stored, err := c.findStoredForms(ctx, r.files)
+	if err != nil {
+		return err
+	}
+	for _, name := range stored {
+		r.StoredForms = append(r.StoredForms, c.describe(name, r.files[name]))
+		delete(r.files, name)
 	}
 	if err := c.mergeDiverged(ctx, pool, r.files); err != nil {
 		return err
