@@ -33,6 +33,8 @@ func (w *rewriter) agentsPart(ctx context.Context, name string, e, before entry,
 		return replacement{entry: e}, nil
 	case e.mode == gitlinkMode && (isRepository && e.id == nested.Head || wasStaged && e.id == staged):
 		return users, nil
+	case e.mode == gitlinkMode && before.mode == gitlinkMode && uncommitted && w.keepSubmodules:
+		return replacement{entry: before}, nil
 	case e == entry{} && (start == "" && users.isBlob() || wasStaged && staged == "" && !uncommitted):
 		return users, nil
 	case !e.isBlob() || w.isPlain(name) || w.clean[name] && e.id == users.id:

@@ -114,7 +114,7 @@ func (c *Clone) export(ctx context.Context, g git, user source, r Review, messag
 	if content := tree + " " + r.head; c.state.Uncommitted.Content != content {
 		c.state.Uncommitted = dated{content, time.Now()}
 	}
-	w := &rewriter{c: c, git: g, repo: c.state.Repositories[0], source: &user}
+	w := &rewriter{c: c, git: g, repo: c.state.Repositories[0], source: &user, keepSubmodules: r.NestedCommits > 0}
 	if w.uncommitted, err = g.writeCommit(ctx, identityIn(user.config), c.state.Uncommitted.Time, message, tree, r.head); err != nil {
 		return rewritten{}, err
 	}
@@ -147,15 +147,21 @@ func (c *Clone) sortChanges(ctx context.Context, g git, r Review, result rewritt
 	return held, left, nil
 }
 
-// branchScript prints the commit of the branch $1, if that may be moved at all.
-const branchScript = `
-	[ "$(git check-ref-format --branch "$1" 2>/dev/null)" = "$1" ] || { echo "that is no name for a branch" >&2; exit 1; }
-	if git worktree list --porcelain | grep -xF "branch refs/heads/$1" >/dev/null; then echo "the branch is checked out" >&2; exit 1; fi
-	git rev-parse --quiet --verify "refs/heads/$1" || true`
+// branchTip returns the commit of one of the user's branches, or "", if that branch may be moved.
+func (g git) branchTip(ctx context.Context, name string) (string, error) {
+	refusal, err := g.run(ctx, "", `if [ "$(git check-ref-format --branch "$1" 2>/dev/null)" != "$1" ]; then printf "that is no name for a branch"
+		elif git worktree list --porcelain | grep -xF "branch refs/heads/$1" >/dev/null; then printf "the branch is checked out"; fi`, name)
+	if err != nil {
+		return "", err
+	} else if refusal != "" {
+		return "", fault.Hint(errors.New(refusal), "name another branch")
+	}
+	return g.hash(ctx, "", `git rev-parse --quiet --verify "refs/heads/$1" || true`, name)
+}
 
 // receive takes b.Tip into the user's repository, moves the branch there, and fills in the rest of b.
 func (c *Clone) receive(ctx context.Context, g git, user source, name string, b *Branch, pack io.Reader) error {
-	old, err := g.hash(ctx, "", branchScript, name)
+	old, err := g.branchTip(ctx, name)
 	if err != nil {
 		return fault.Input(err)
 	}

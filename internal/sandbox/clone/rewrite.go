@@ -41,6 +41,8 @@ type rewriter struct {
 	mixed map[entry]bool
 	// uncommitted is the commit that was made of the working files, if there is one.
 	uncommitted string
+	// With keepSubmodules set, that commit moves no submodule, since it might point to a commit that only the clone has.
+	keepSubmodules bool
 
 	committed map[string]entry         // what the user's commit has
 	clean     map[string]bool          // the files that the user had not changed
