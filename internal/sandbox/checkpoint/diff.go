@@ -31,7 +31,7 @@ func (s *Store) Diff(ctx context.Context, scope Scope) (*Diff, error) {
 	if err != nil {
 		return nil, err
 	}
-	if d.view, err = s.lastChange(ctx, logs, scope, pathList{}); d.view == nil {
+	if d.view, err = s.lastChange(ctx, scope.choose(logs), scope, pathList{}); d.view == nil {
 		return d, err
 	}
 	v := d.view

@@ -10,17 +10,27 @@ import (
 )
 
 // A Scope chooses sessions: those of a sandbox, which may have been removed since, or else
-// those on a folder or on one above it.
+// those on a folder or on one above it. Those on a folder below it count too, if it is in their
+// repository or has had a session itself, so that a folder of many projects chooses none.
 type Scope struct {
 	Sandbox string
 	Dir     string // absolute, without links
 }
 
-func (s Scope) has(l *log) bool {
-	if s.Sandbox != "" {
-		return l.Sandbox == s.Sandbox
+// choose returns the logs that are in scope.
+func (s Scope) choose(logs []*log) []*log {
+	holdsDir := func(path string) bool { return within(path, s.Dir) }
+	isProject := slices.ContainsFunc(logs, func(l *log) bool { return slices.ContainsFunc(l.paths(), holdsDir) })
+	has := func(f loggedFolder) bool {
+		inRepository := slices.ContainsFunc(f.Repos, func(r loggedRepo) bool { return holdsDir(string(r.Top)) })
+		return holdsDir(string(f.Path)) || within(s.Dir, string(f.Path)) && (isProject || inRepository)
 	}
-	return slices.ContainsFunc(l.paths(), func(path string) bool { return within(path, s.Dir) })
+	return slices.DeleteFunc(slices.Clone(logs), func(l *log) bool {
+		if s.Sandbox != "" {
+			return l.Sandbox != s.Sandbox
+		}
+		return !slices.ContainsFunc(l.Folders, has)
+	})
 }
 
 // ErrNone means that there is no such checkpoint or session.
@@ -65,11 +75,9 @@ func (l *log) describe(p point) Checkpoint {
 func (s *Store) History(scope Scope) ([]Checkpoint, error) {
 	logs, err := s.logs(nil)
 	var all []Checkpoint
-	for _, l := range logs {
+	for _, l := range scope.choose(logs) {
 		for _, p := range l.points {
-			if scope.has(l) {
-				all = append(all, l.describe(p))
-			}
+			all = append(all, l.describe(p))
 		}
 	}
 	slices.SortStableFunc(all, func(a, b Checkpoint) int { return a.Time.Compare(b.Time) })
@@ -79,9 +87,11 @@ func (s *Store) History(scope Scope) ([]Checkpoint, error) {
 // find returns the checkpoint with that ID, or the newest with that label. An ID need not be
 // of the current folder.
 func find(logs []*log, scope Scope, name string) (*log, point, error) {
+	chosen := scope.choose(logs)
 	for _, l := range slices.Backward(logs) {
+		inScope := slices.Contains(chosen, l)
 		for _, p := range l.points {
-			if p.ID == name && (scope.Sandbox == "" || scope.has(l)) || p.Label == name && scope.has(l) {
+			if p.ID == name && (scope.Sandbox == "" || inScope) || p.Label == name && inScope {
 				return l, p, nil
 			}
 		}

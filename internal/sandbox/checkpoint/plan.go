@@ -56,11 +56,13 @@ func (p *Plan) Empty() bool { return len(p.Files)+len(p.Refs)+len(p.Indexes) == 
 type pathList struct {
 	dir   string
 	names []string
+	// fromAbove says that they are from dir even if that is above the session's folders.
+	fromAbove bool
 }
 
 func (l pathList) absolute(folders []string) (paths []string) {
 	base := l.dir
-	if !slices.ContainsFunc(folders, func(folder string) bool { return within(folder, base) }) {
+	if !slices.ContainsFunc(folders, func(folder string) bool { return within(folder, base) || l.fromAbove && within(base, folder) }) {
 		base = folders[0]
 	}
 	for _, name := range l.names {
@@ -111,13 +113,13 @@ func (s *Store) plan(ctx context.Context, r Request, logName string) (*Plan, *vi
 	if err != nil {
 		return nil, nil, err
 	}
-	paths := pathList{r.Scope.Dir, r.Paths}
+	paths := pathList{r.Scope.Dir, r.Paths, r.Scope.Sandbox == ""}
 	var v *view
 	if r.To != "" {
 		v, err = s.viewFrom(ctx, logs, r)
 	} else {
 		others := func(l *log) bool { return logName != "" && filepath.Base(l.path) != logName }
-		v, err = s.lastChange(ctx, slices.DeleteFunc(slices.Clone(logs), others), r.Scope, paths)
+		v, err = s.lastChange(ctx, slices.DeleteFunc(r.Scope.choose(logs), others), r.Scope, paths)
 	}
 	if err == nil && v == nil && len(r.Paths) > 0 {
 		err = fault.Hint(fault.Inputf("no session has changed %s", nameSome(r.Paths, len(r.Paths))), "`agentbox diff --name-status` lists what the last one changed")

@@ -151,12 +151,11 @@ func (v *view) toEnd(ctx context.Context) error {
 	return err
 }
 
-// lastChange returns the last session in scope that changed anything, or any of paths. If none
+// lastChange returns the last of logs, which are those in scope, that changed anything, or any of paths. If none
 // did, it returns nil. An undo of some paths does not hide the rest of the session that it undid.
 func (s *Store) lastChange(ctx context.Context, logs []*log, scope Scope, paths pathList) (*view, error) {
 	now := time.Now()
 	active := map[*log]time.Time{}
-	logs = slices.DeleteFunc(slices.Clone(logs), func(l *log) bool { return !scope.has(l) })
 	if len(logs) == 0 {
 		return nil, scope.none("")
 	}
