@@ -28,6 +28,9 @@ const (
 	beforeDir    = "before"
 )
 
+// beforeRestoring begins the reason of the checkpoint that takes back a restore.
+const beforeRestoring = "before restoring "
+
 type restoreJournal struct {
 	// State is that of the checkpoint to restore, and has the journal's version.
 	State checkpointState `json:"state"`
@@ -60,7 +63,7 @@ func (k *Kept) Restore(ctx context.Context, idOrLabel string) (done Restored, er
 		}
 		done.Restarted, err = k.whileStopped(ctx, func() (err error) {
 			defer k.store.Host.Step("Restoring " + k.Name)()
-			done.Before, err = k.restoreStopped(ctx, pool, r, done.To, "before restoring "+done.To.ID)
+			done.Before, err = k.restoreStopped(ctx, pool, r, done.To, beforeRestoring+done.To.ID)
 			return err
 		})
 		return err

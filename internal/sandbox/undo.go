@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/home"
@@ -18,7 +19,8 @@ type UndoPlan struct {
 	// Removed is the sandbox that is brought back.
 	Removed *Removed `json:"removed,omitempty"`
 
-	sandbox string
+	// Sandbox is the one that was named, or whose own files are restored.
+	Sandbox string `json:"-"`
 }
 
 // Empty reports whether there is nothing to do.
@@ -39,16 +41,21 @@ func (s *Store) Knows(name string) bool {
 // PlanUndo works out what an undo would do, and changes nothing.
 func (s *Store) PlanUndo(ctx context.Context, r checkpoint.Request) (*UndoPlan, error) {
 	s.Recover(ctx) // or a killed sandbox's last commits would arrive after the undo
-	p := &UndoPlan{Plan: checkpoint.NoPlan(), sandbox: r.Scope.Sandbox}
+	p := &UndoPlan{Plan: checkpoint.NoPlan(), Sandbox: r.Scope.Sandbox}
 	var k *Kept
-	if p.sandbox != "" {
+	if p.Sandbox != "" {
 		var err error
-		if k, err = s.Named(ctx, p.sandbox); err != nil {
+		if k, err = s.Named(ctx, p.Sandbox); err != nil {
 			return nil, err
 		}
-		if removed, err := s.Removed(p.sandbox); err == nil && !k.Exists() && r.To == "" && len(r.Paths) == 0 {
+		if removed, err := s.Removed(p.Sandbox); err == nil && !k.Exists() && r.To == "" && len(r.Paths) == 0 {
 			p.Removed = &removed
 			return p, nil
+		}
+		if r.To == "" && len(r.Paths) == 0 && k.Exists() {
+			if r.To, err = s.lastRestore(ctx, r.Scope); err != nil {
+				return nil, err
+			}
 		}
 		if p.OwnFiles, err = k.ownCheckpoint(ctx, r.To); err != nil {
 			return nil, err
@@ -70,8 +77,26 @@ func (s *Store) PlanUndo(ctx context.Context, r checkpoint.Request) (*UndoPlan, 
 	}
 	if p.Plan = plan; len(r.Paths) > 0 {
 		p.OwnFiles = nil
+	} else if c := plan.Checkpoint; r.To == "" && c != nil && c.Sandbox != "" && c.Undo {
+		// An undo that restored the own files too is taken back whole.
+		if p.OwnFiles, err = (&Kept{c.Sandbox, s}).ownCheckpoint(ctx, c.ID); p.OwnFiles != nil {
+			p.Sandbox = c.Sandbox
+		}
 	}
-	return p, nil
+	return p, err
+}
+
+// lastRestore returns the checkpoint that takes back a restore of a sandbox's own files, if no
+// session has followed that. Without live folders sessions leave no trace, so it then returns "".
+func (s *Store) lastRestore(ctx context.Context, scope checkpoint.Scope) (id string, _ error) {
+	all, err := s.History(ctx, scope)
+	if err != nil || !slices.ContainsFunc(all, func(e HistoryEntry) bool { return len(e.Folders) > 0 }) {
+		return "", err
+	}
+	if last := all[len(all)-1]; strings.HasPrefix(last.Reason, beforeRestoring) {
+		return last.ID, nil
+	}
+	return "", nil
 }
 
 // ownCheckpoint returns the checkpoint of the sandbox's own files with that ID, or the newest
@@ -104,11 +129,11 @@ type Undone struct {
 // stops that. The folders are a second step, which is also whole or not at all.
 func (s *Store) Undo(ctx context.Context, p *UndoPlan) (done Undone, err error) {
 	if p.Removed != nil {
-		_, err := s.Unremove(ctx, p.sandbox)
+		_, err := s.Unremove(ctx, p.Sandbox)
 		return done, err
 	}
 	if p.OwnFiles != nil {
-		restored, err := (&Kept{p.sandbox, s}).Restore(ctx, p.OwnFiles.ID)
+		restored, err := (&Kept{p.Sandbox, s}).Restore(ctx, p.OwnFiles.ID)
 		if err != nil {
 			return done, err
 		}
@@ -119,7 +144,7 @@ func (s *Store) Undo(ctx context.Context, p *UndoPlan) (done Undone, err error) 
 	}
 	before, err := s.FolderCheckpoints().Undo(ctx, p.Plan, done.Redo)
 	if err != nil && p.OwnFiles != nil {
-		s.notef("The own files of %s are restored, but not its live folders.", p.sandbox)
+		s.notef("The own files of %s are restored, but not its live folders.", p.Sandbox)
 	}
 	done.Redo = before.ID
 	return done, err

@@ -110,7 +110,7 @@ func (u undoing) run(ctx context.Context, store *sandbox.Store, r checkpoint.Req
 			return err
 		}
 		result.Done = true
-		u.report(r.Scope.Sandbox, plan, result.Undone)
+		u.report(plan, result.Undone)
 	}
 	if u.asJSON {
 		// Independent: a refusal prints the plan too.
@@ -180,12 +180,12 @@ func (u undoing) ask(ctx context.Context, p *sandbox.UndoPlan) error {
 	return err
 }
 
-func (u undoing) report(name string, p *sandbox.UndoPlan, done sandbox.Undone) {
+func (u undoing) report(p *sandbox.UndoPlan, done sandbox.Undone) {
 	if p.Removed != nil {
-		u.con.Notef("Sandbox %s is back, stopped, with its clone of %s.", name, strings.Join(p.Removed.Clones, ", "))
+		u.con.Notef("Sandbox %s is back, stopped, with its clone of %s.", p.Sandbox, strings.Join(p.Removed.Clones, ", "))
 		return
 	}
-	u.con.Notef("Undone. To take that back: agentbox undo %s", strings.TrimSpace(name+" --to "+done.Redo))
+	u.con.Notef("Undone. To take that back: agentbox undo %s", strings.TrimSpace(p.Sandbox+" --to "+done.Redo))
 }
 
 func describeCheckpoint(c checkpoint.Checkpoint) string {

@@ -52,6 +52,8 @@ type Checkpoint struct {
 	Label   string `json:"label,omitempty"`
 	Sandbox string `json:"sandbox,omitempty"`
 	Command string `json:"command,omitempty"`
+	// Undo says that the session is an undo.
+	Undo bool `json:"undo,omitempty"`
 	// Changes counts, at the end of a session, the paths and refs that it changed.
 	Changes int      `json:"changes,omitempty"`
 	Folders []string `json:"folders"`
@@ -61,7 +63,7 @@ type Checkpoint struct {
 }
 
 func (l *log) describe(p point) Checkpoint {
-	c := Checkpoint{ID: p.ID, Time: p.Time, Kind: p.Kind, Label: p.Label, Sandbox: l.Sandbox, Command: l.Command, Changes: p.Changes, Folders: l.paths()}
+	c := Checkpoint{ID: p.ID, Time: p.Time, Kind: p.Kind, Label: p.Label, Sandbox: l.Sandbox, Command: l.Command, Undo: l.Undo != "", Changes: p.Changes, Folders: l.paths()}
 	for i, f := range l.Folders {
 		c.LeftOut = append(c.LeftOut, convert[string](f.LeftOut)...)
 		if p.States[i].Gaps != "" {
