@@ -2,6 +2,8 @@ package sandboxcmd
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"io"
 
 	"github.com/spf13/cobra"
@@ -10,6 +12,7 @@ import (
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/sandbox"
 	"github.com/agentbox/agentbox/internal/sandbox/checkpoint"
+	"github.com/agentbox/agentbox/internal/sandbox/filetree"
 )
 
 func diffCommand(con *console.Console) *cobra.Command {
@@ -18,7 +21,7 @@ func diffCommand(con *console.Console) *cobra.Command {
 		Use: "diff [NAME]", Short: "Show what the last session changed, or what apply would change",
 		Long: `Shows what the last session that changed anything did to the current folder, or to
 the live folders of the sandbox NAME. For a sandbox with a clone, it shows what apply
-would change in your working tree.`,
+would change in your working tree, and then the same of its live folders.`,
 		Example: "  agentbox diff\n  agentbox diff claude-api --name-status",
 		Args:    cobra.MaximumNArgs(1), ValidArgsFunction: completeNames(con),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -26,13 +29,7 @@ would change in your working tree.`,
 			if err != nil {
 				return err
 			}
-			kept, err := store.Cloning(cmd.Context(), scope.Sandbox)
-			if err != nil {
-				return err
-			} else if kept == nil {
-				return diffSession(cmd.Context(), con, store, scope, asJSON, names)
-			}
-			return diffClones(cmd.Context(), con, kept, asJSON, names)
+			return showDiff(cmd.Context(), con, store, scope, asJSON, names)
 		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "list the changes as JSON")
@@ -40,27 +37,46 @@ would change in your working tree.`,
 	return cmd
 }
 
-// diffSession shows what the last session in scope that changed a live folder did to it.
-func diffSession(ctx context.Context, con *console.Console, store *sandbox.Store, scope checkpoint.Scope, asJSON, names bool) error {
-	d, err := store.Diff(ctx, scope)
+// showDiff shows the work in a sandbox's clones, and the last session in scope that changed a live folder.
+func showDiff(ctx context.Context, con *console.Console, store *sandbox.Store, scope checkpoint.Scope, asJSON, names bool) error {
+	kept, err := store.Cloning(ctx, scope.Sandbox)
 	if err != nil {
 		return err
 	}
-	defer d.Close()
-	if asJSON {
-		return con.JSON(d)
+	live, err := store.Diff(ctx, scope)
+	if kept != nil && errors.Is(err, checkpoint.ErrNone) {
+		return diffClones(ctx, con, kept, nil, asJSON, names)
+	} else if err != nil {
+		return err
 	}
-	if d.Checkpoint == nil {
+	defer live.Close()
+	switch {
+	case kept != nil && live.Checkpoint == nil:
+		return diffClones(ctx, con, kept, nil, asJSON, names)
+	case kept != nil:
+		return diffClones(ctx, con, kept, live, asJSON, names)
+	case asJSON:
+		return con.JSON(live)
+	case live.Checkpoint == nil:
 		con.Notef("No session has changed anything.")
 		return nil
 	}
+	return diffSession(con, live, names, false)
+}
+
+// diffSession shows what a session did to its live folders. With several, other folders are shown too.
+func diffSession(con *console.Console, d *checkpoint.Diff, names, several bool) (err error) {
+	report := workReport{Changes: changesIn(d.Checkpoint.Folders[0], d.Changes), several: several}
 	var out io.Writer = printable{con.Out}
 	if !console.IsTerminal(con.Out) {
 		out = con.Out
 	}
 	if names {
-		err = listChanges(con, d.Changes)
+		err = report.list(con)
 	} else {
+		if several && len(d.Changes) > 0 {
+			fmt.Fprintf(out, "# In %s, which is live\n", filetree.Quote(d.Checkpoint.Folders[0]))
+		}
 		err = d.WritePatch(out)
 	}
 	con.Notef("These are the changes since %s.", describeCheckpoint(*d.Checkpoint))
@@ -74,7 +90,7 @@ func diffSession(ctx context.Context, con *console.Console, store *sandbox.Store
 		con.Notef("%s", note)
 	}
 	noteLeftOut(con, *d.Checkpoint)
-	workReport{Changes: changesIn(d.Checkpoint.Folders[0], d.Changes)}.warn(con)
+	report.warn(con)
 	return err
 }
 

@@ -11,8 +11,8 @@ import (
 	"github.com/agentbox/agentbox/internal/cli/options"
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/sandbox"
+	"github.com/agentbox/agentbox/internal/sandbox/checkpoint"
 	"github.com/agentbox/agentbox/internal/sandbox/filetree"
-	"github.com/agentbox/agentbox/internal/sandbox/workspace"
 	"github.com/agentbox/agentbox/internal/sys/plural"
 )
 
@@ -47,17 +47,11 @@ func applyCommand(con *console.Console) *cobra.Command {
 	return cmd
 }
 
-func listChanges(con *console.Console, changes []workspace.Change) error {
-	var rows [][]string
-	for _, change := range changes {
-		rows = append(rows, []string{change.Status, change.Path})
-	}
-	return con.Table(rows)
-}
-
-func diffClones(ctx context.Context, con *console.Console, kept *sandbox.Kept, asJSON, names bool) error {
-	return kept.Review(ctx, func(_ *agentbox.Pool, works []sandbox.Work) error {
+// diffClones shows the work in a sandbox's clones, and then live unless that is nil.
+func diffClones(ctx context.Context, con *console.Console, kept *sandbox.Kept, live *checkpoint.Diff, asJSON, names bool) error {
+	err := kept.Review(ctx, func(_ *agentbox.Pool, works []sandbox.Work) error {
 		report := reportOn(works)
+		report.Live, report.several = live, report.several || live != nil
 		if asJSON || names {
 			return report.print(con, asJSON)
 		}
@@ -67,7 +61,7 @@ func diffClones(ctx context.Context, con *console.Console, kept *sandbox.Kept, a
 			out = printable{out}
 		}
 		for _, work := range works {
-			if len(works) > 1 && len(work.Review.Changes) > 0 {
+			if report.several && len(work.Review.Changes) > 0 {
 				fmt.Fprintf(out, "# In %s\n", filetree.Quote(work.Clone.Top()))
 			}
 			if err := work.Clone.Diff(out, work.Review); err != nil {
@@ -76,6 +70,10 @@ func diffClones(ctx context.Context, con *console.Console, kept *sandbox.Kept, a
 		}
 		return nil
 	})
+	if err != nil || live == nil || asJSON {
+		return err
+	}
+	return diffSession(con, live, names, true)
 }
 
 func applyClones(ctx context.Context, con *console.Console, kept *sandbox.Kept, works []sandbox.Work, asJSON bool) error {

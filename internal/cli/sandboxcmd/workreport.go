@@ -3,10 +3,12 @@ package sandboxcmd
 import (
 	"errors"
 	"fmt"
+	"path/filepath"
 
 	"github.com/agentbox/agentbox/internal/cli/console"
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/sandbox"
+	"github.com/agentbox/agentbox/internal/sandbox/checkpoint"
 	"github.com/agentbox/agentbox/internal/sandbox/clone"
 	"github.com/agentbox/agentbox/internal/sandbox/workspace"
 	"github.com/agentbox/agentbox/internal/sys/plural"
@@ -24,6 +26,8 @@ type workReport struct {
 	StagedOnly    []pathIn    `json:"staged_only,omitempty"`
 	Ignored       []pathIn    `json:"ignored,omitempty"`
 	StoredForms   []pathIn    `json:"stored_forms,omitempty"`
+	// Live is the last session that changed the sandbox's live folders.
+	Live *checkpoint.Diff `json:"live,omitempty"`
 
 	several bool
 }
@@ -75,8 +79,8 @@ func reportOn(works []sandbox.Work) workReport {
 
 // name returns a path for the user to read: in full, if there are several clones.
 func (r workReport) name(folder, path string) string {
-	if r.several {
-		return folder + "/" + path
+	if r.several && !filepath.IsAbs(path) {
+		return filepath.Join(folder, path)
 	}
 	return path
 }
@@ -94,11 +98,15 @@ func (r workReport) print(con *console.Console, asJSON bool) error {
 		return con.JSON(r)
 	}
 	defer r.warn(con)
-	var changes []workspace.Change
+	return r.list(con)
+}
+
+func (r workReport) list(con *console.Console) error {
+	var rows [][]string
 	for _, change := range r.Changes {
-		changes = append(changes, workspace.Change{Status: change.Status, Path: r.name(change.Folder, change.Path)})
+		rows = append(rows, []string{change.Status, r.name(change.Folder, change.Path)})
 	}
-	return listChanges(con, changes)
+	return con.Table(rows)
 }
 
 // warn points out what deserves a second look, and the work that is not among the changes.
