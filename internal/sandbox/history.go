@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/agentbox/agentbox"
+	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/sandbox/checkpoint"
 	"github.com/agentbox/agentbox/internal/sandbox/hide"
 )
@@ -40,7 +41,11 @@ func (s *Store) Cloning(ctx context.Context, name string) (*Kept, error) {
 // Diff returns what the last session in scope that changed a live folder did to it.
 func (s *Store) Diff(ctx context.Context, scope checkpoint.Scope) (*checkpoint.Diff, error) {
 	s.Recover(ctx)
-	return s.FolderCheckpoints().Diff(ctx, scope)
+	d, err := s.FolderCheckpoints().Diff(ctx, scope)
+	if errors.Is(err, checkpoint.ErrNone) && scope.Sandbox != "" {
+		err = fault.Hint(fault.Inputf("%w of a live folder of sandbox %s", checkpoint.ErrNone, scope.Sandbox), "diff shows live folders and clones, and not a sandbox's own files")
+	}
+	return d, err
 }
 
 // markFolders adds the sandbox's writable live folders to a checkpoint of its own files.

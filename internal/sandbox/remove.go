@@ -66,15 +66,18 @@ type Removal struct {
 	Force bool
 	// Purge deletes its clones at once.
 	Purge bool
+
+	announced bool // the user has been told that its work is being read
 }
 
 // Remove deletes the sandbox. Its clones are kept for a while, for [Store.Unremove].
 func (k *Kept) Remove(ctx context.Context, how Removal) error {
 	// A refusal should leave a sandbox running, but only a stopped one's work is final.
 	if !how.Force && supervisor.Running(k.Dir()) {
-		if _, err := k.checkApplied(ctx); err != nil {
+		if _, err := k.checkApplied(ctx, true); err != nil {
 			return err
 		}
+		how.announced = true
 	}
 	lock, err := k.stopAndLock(ctx)
 	if errors.Is(err, ErrNotFound) {
@@ -96,7 +99,7 @@ func (k *Kept) removeStopped(ctx context.Context, how Removal) error {
 			fmt.Sprintf("look at it with `agentbox exec %[1]s`, or drop it with `agentbox rm --force %[1]s`", k.Name))
 	}
 	if !how.Force {
-		notes, err := k.checkApplied(ctx)
+		notes, err := k.checkApplied(ctx, !how.announced)
 		if err != nil {
 			return err
 		}
@@ -207,10 +210,13 @@ func (k *Kept) removeIfAbandoned(ctx context.Context) {
 
 // checkApplied returns ErrUnapplied if the sandbox has, or may have, work that the user does not.
 // Otherwise the notes name what else goes with it.
-func (k *Kept) checkApplied(ctx context.Context) (notes []string, _ error) {
+func (k *Kept) checkApplied(ctx context.Context, announce bool) (notes []string, _ error) {
 	r, err := k.load()
 	if len(clonesIn(k.Dir())) == 0 || !k.everBooted() || err == nil && (r.Removing || r.Origin != nil) {
 		return nil, nil
+	}
+	if announce {
+		defer k.announceReview()()
 	}
 	var unapplied []string
 	if err != nil {

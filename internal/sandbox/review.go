@@ -3,6 +3,7 @@ package sandbox
 import (
 	"context"
 	"fmt"
+	"sync"
 
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/fault"
@@ -28,7 +29,16 @@ func (k *Kept) Review(ctx context.Context, use func(*agentbox.Pool, []Work) erro
 	if len(tops) == 0 {
 		return fault.Hint(fault.Inputf("sandbox %s was made without --clone", k.Name), "what it changes is in your folder at once")
 	}
-	return k.review(ctx, r, tops, use)
+	done := sync.OnceFunc(k.announceReview())
+	defer done()
+	return k.review(ctx, r, tops, func(pool *agentbox.Pool, works []Work) error {
+		done()
+		return use(pool, works)
+	})
+}
+
+func (k *Kept) announceReview() (done func()) {
+	return k.store.Host.Step("Reading the work in " + k.Name)
 }
 
 func (k *Kept) review(ctx context.Context, r *record, tops []string, use func(*agentbox.Pool, []Work) error) error {
@@ -40,9 +50,8 @@ func (k *Kept) review(ctx context.Context, r *record, tops []string, use func(*a
 				return err
 			}
 			defer clone.Close()
-			done := k.store.Host.Step("Reading the work in " + k.Name)
 			review, err := clone.Review(ctx, pool)
-			if done(); err != nil {
+			if err != nil {
 				return err
 			}
 			works = append(works, Work{clone, review})

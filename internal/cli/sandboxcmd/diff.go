@@ -81,7 +81,7 @@ func diffSession(con *console.Console, d *checkpoint.Diff, names, several bool) 
 	}
 	con.Notef("These are the changes since %s.", describeCheckpoint(*d.Checkpoint))
 	for _, ref := range d.Refs {
-		con.Notef("The session moved %s.", describeRef(ref, d.Checkpoint.Folders[0]))
+		con.Notef("The session %s %s.", refVerb(ref, "made", "deleted", "moved"), describeRef(ref, d.Checkpoint.Folders[0]))
 	}
 	for _, top := range d.Indexes {
 		con.Notef("The session changed what is staged%s.", inRepository(top, d.Checkpoint.Folders[0]))

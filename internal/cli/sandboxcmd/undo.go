@@ -135,7 +135,7 @@ func (u undoing) show(p *sandbox.UndoPlan) error {
 		rows = append(rows, row)
 	}
 	for _, ref := range p.Refs {
-		rows = append(rows, []string{"reset", describeRef(ref, p.Checkpoint.Folders[0])})
+		rows = append(rows, []string{refVerb(ref, "restore", "delete", "reset"), describeRef(ref, p.Checkpoint.Folders[0])})
 	}
 	for _, top := range p.Indexes {
 		rows = append(rows, []string{"reset", "the index" + inRepository(top, p.Checkpoint.Folders[0])})
@@ -196,16 +196,29 @@ func describeCheckpoint(c checkpoint.Checkpoint) string {
 	return text
 }
 
+// refVerb chooses the word for a ref that is new, gone or moved.
+func refVerb(c checkpoint.RefChange, added, deleted, moved string) string {
+	switch {
+	case c.From == "":
+		return added
+	case c.To == "":
+		return deleted
+	}
+	return moved
+}
+
 func describeRef(c checkpoint.RefChange, folder string) string {
 	value := func(v string) string {
 		if branch, symbolic := strings.CutPrefix(v, "ref: "); symbolic {
 			return strings.TrimPrefix(branch, "refs/heads/")
-		} else if v == "" {
-			return "nothing"
 		}
 		return fmt.Sprintf("%.8s", v)
 	}
-	return fmt.Sprintf("%s%s from %s to %s", strings.Replace(c.Ref, "refs/heads/", "branch ", 1), inRepository(c.Repository, folder), value(c.From), value(c.To))
+	name := strings.Replace(c.Ref, "refs/heads/", "branch ", 1) + inRepository(c.Repository, folder)
+	if c.From == "" || c.To == "" {
+		return fmt.Sprintf("%s at %s", name, value(c.From+c.To))
+	}
+	return fmt.Sprintf("%s from %s to %s", name, value(c.From), value(c.To))
 }
 
 func inRepository(top, folder string) string {

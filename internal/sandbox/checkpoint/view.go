@@ -3,10 +3,13 @@ package checkpoint
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"time"
 
+	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/sandbox/hide"
 )
 
@@ -62,6 +65,9 @@ func (v *view) readNow(ctx context.Context) error {
 		return err
 	}
 	for i, logged := range v.log.Folders {
+		if _, err := os.Lstat(string(logged.Path)); errors.Is(err, os.ErrNotExist) {
+			return fault.Hint(fault.Inputf("the folder %s is gone", logged.Path), "move it back, or make an empty one there and give --to with a checkpoint from `agentbox history`")
+		}
 		r := reading{Folder: logged.folder(), limits: limits, room: limits.checkpoint(), lasting: true}
 		if len(v.log.points) > 0 {
 			r.earlier = []state{v.from.States[i], v.log.last().States[i]}
