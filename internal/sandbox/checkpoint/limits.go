@@ -1,17 +1,12 @@
 package checkpoint
 
 import (
-	"errors"
-	"fmt"
 	"io/fs"
-	"os"
-	"path/filepath"
 	"time"
 
-	"github.com/docker/go-units"
 	"golang.org/x/sys/unix"
 
-	"github.com/agentbox/agentbox/internal/sys/jsonfile"
+	"github.com/agentbox/agentbox/internal/sandbox/userconfig"
 )
 
 const maxDepth = 200
@@ -37,33 +32,12 @@ func (l limits) file() int64       { return l.size / 10 }
 // session is what a session's turns may add together, and what its end may add.
 func (l limits) session() int64 { return l.size / 8 }
 
-func (s *Store) limitsFile() string { return filepath.Join(s.dirs.Config, "checkpoints.json") }
-
 func (s *Store) limits() (limits, error) {
-	size, days := "", 14
-	l := limits{size: 10 << 30}
-	text, err := os.ReadFile(s.limitsFile())
-	if err == nil {
-		err = jsonfile.Decode(s.limitsFile(), text, map[string]jsonfile.Field{
-			"size": {Into: &size, Want: `a size such as "10GiB"`, Check: func() (err error) {
-				if l.size, err = units.RAMInBytes(size); err != nil || l.size < 1<<20 || l.size > 1<<50 {
-					return errors.New(`must be a size from "1MiB" to "1PiB"`)
-				}
-				return nil
-			}},
-			"days": {Into: &days, Want: "a whole number", Check: func() error {
-				if days < 1 || days > 3650 {
-					return errors.New("must be from 1 to 3650")
-				}
-				return nil
-			}},
-		})
+	config, err := userconfig.Load(s.dirs)
+	if err != nil {
+		return limits{}, err
 	}
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return l, fmt.Errorf("read the limits of checkpoints: %w", err)
-	}
-	l.age = time.Duration(days) * 24 * time.Hour
-	return l, nil
+	return limits{size: int64(config.Checkpoints.Size), age: time.Duration(config.Checkpoints.Days) * 24 * time.Hour}, nil
 }
 
 // spareRoom returns how many bytes may be written in dir without filling its disk. Tests replace it.

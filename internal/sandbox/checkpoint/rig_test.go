@@ -17,6 +17,7 @@ import (
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/home"
 	"github.com/agentbox/agentbox/internal/sandbox/filetree"
+	"github.com/agentbox/agentbox/internal/sandbox/userconfig"
 	"github.com/agentbox/agentbox/internal/sys/gitrepo"
 	"github.com/agentbox/agentbox/internal/sys/removeall"
 	"github.com/agentbox/agentbox/internal/testenv"
@@ -90,7 +91,7 @@ func (r *rig) sh(script string) string {
 
 func (r *rig) limit(settings string) {
 	must(r, os.MkdirAll(r.dirs.Config, 0o700))
-	must(r, os.WriteFile(r.limitsFile(), []byte(settings), 0o600))
+	must(r, os.WriteFile(userconfig.Path(r.dirs), []byte("checkpoints: "+settings), 0o600))
 }
 
 func (r *rig) begin() (*Session, []string) {

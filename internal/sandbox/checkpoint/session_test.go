@@ -254,7 +254,7 @@ func TestBadLimitsAreRefused(t *testing.T) {
 	r := newRig(t, "")
 	for _, settings := range []string{`{"size": "lots"}`, `{"size": 5}`, `{"days": 0}`, `{"age": 1}`} {
 		r.limit(settings)
-		if _, _, err := r.Begin(t.Context(), "", "sh", []Folder{r.folder}, false); err == nil || !strings.Contains(err.Error(), "checkpoints.json line 1") {
+		if _, _, err := r.Begin(t.Context(), "", "sh", []Folder{r.folder}, false); err == nil || !strings.Contains(err.Error(), "config.yaml line 1") {
 			t.Errorf("%s: got %v", settings, err)
 		}
 	}

@@ -12,6 +12,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/docker/go-units"
+
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/home"
 	"github.com/agentbox/agentbox/internal/sys/glob"
@@ -32,15 +34,34 @@ type File struct {
 	Version  int `yaml:"version"`
 	Settings `yaml:",inline"`
 	// Folders are named by an absolute path, or by one that starts with "~/".
-	Folders map[string]Settings `yaml:"folders"`
+	Folders     map[string]Settings `yaml:"folders"`
+	Checkpoints Checkpoints         `yaml:"checkpoints"`
+}
+
+// Checkpoints limits those of live folders.
+type Checkpoints struct {
+	Days int  `yaml:"days"`
+	Size Size `yaml:"size"` // of all those of one folder
+}
+
+// A Size is a number of bytes, written like 20GiB.
+type Size int64
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (s *Size) UnmarshalText(text []byte) error {
+	n, err := units.RAMInBytes(string(text))
+	if *s = Size(n); err != nil || n < 1<<20 || n > 1<<50 {
+		return fmt.Errorf("%.40q is no size from 1MiB to 1PiB", text)
+	}
+	return nil
 }
 
 // Path returns where the file is.
 func Path(dirs home.Dirs) string { return filepath.Join(dirs.Config, "config.yaml") }
 
-// Load reads the file. A missing one has no settings.
+// Load reads the file. A missing one has the defaults.
 func Load(dirs home.Dirs) (*File, error) {
-	var f File
+	f := File{Checkpoints: Checkpoints{Days: 14, Size: 10 << 30}}
 	if _, err := os.Lstat(Path(dirs)); errors.Is(err, fs.ErrNotExist) {
 		return &f, nil
 	}
@@ -54,6 +75,9 @@ func Load(dirs home.Dirs) (*File, error) {
 func (f *File) Check() error {
 	if f.Version > 1 {
 		return yamlfile.At(fault.ErrNewer, "version")
+	}
+	if days := f.Checkpoints.Days; days < 1 || days > 3650 {
+		return yamlfile.At(errors.New("want a number from 1 to 3650"), "checkpoints", "days")
 	}
 	if err := f.check(); err != nil {
 		return err

@@ -60,3 +60,15 @@ func TestMistakesAreNamedWithTheirLine(t *testing.T) {
 		}
 	}
 }
+
+func TestALimitOfCheckpointsThatIsNotSetKeepsItsDefault(t *testing.T) {
+	for text, want := range map[string]userconfig.Checkpoints{
+		"hide: [a]":                  {Days: 14, Size: 10 << 30},
+		"checkpoints: {days: 30}":    {Days: 30, Size: 10 << 30},
+		"checkpoints: {size: 20GiB}": {Days: 14, Size: 20 << 30},
+	} {
+		if file, err := load(t, text); err != nil || file.Checkpoints != want {
+			t.Errorf("%q: got %+v, %v, want %+v", text, file, err, want)
+		}
+	}
+}
