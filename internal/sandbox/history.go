@@ -48,15 +48,34 @@ func (s *Store) Diff(ctx context.Context, scope checkpoint.Scope) (*checkpoint.D
 	return d, err
 }
 
-// markFolders adds the sandbox's writable live folders to a checkpoint of its own files.
-func (k *Kept) markFolders(ctx context.Context, r *record, c Checkpoint) error {
-	var paths []string
+// DiffLive is [Store.Diff] for a sandbox that has clones. It returns nil if no session has changed a live
+// folder, or if it has none: the sessions are then those of an earlier sandbox of that name.
+func (k *Kept) DiffLive(ctx context.Context) (*checkpoint.Diff, error) {
+	r, err := k.load()
+	if err != nil || len(r.writableLiveFolders()) == 0 {
+		return nil, err
+	}
+	d, err := k.store.Diff(ctx, checkpoint.Scope{Sandbox: k.Name})
+	if errors.Is(err, checkpoint.ErrNone) {
+		return nil, nil
+	} else if err != nil || d.Checkpoint == nil {
+		return nil, err
+	}
+	return d, nil
+}
+
+func (r *record) writableLiveFolders() (paths []string) {
 	for _, folder := range r.Folders {
 		if folder.Clone == "" && !folder.ReadOnly {
 			paths = append(paths, folder.Path)
 		}
 	}
-	notes, err := k.store.FolderCheckpoints().Mark(ctx, k.Name, c.ID, c.Label, paths, hide.Rules{Include: r.Include, Hide: r.Hide, Always: r.Kits.Hidden})
+	return paths
+}
+
+// markFolders adds the sandbox's writable live folders to a checkpoint of its own files.
+func (k *Kept) markFolders(ctx context.Context, r *record, c Checkpoint) error {
+	notes, err := k.store.FolderCheckpoints().Mark(ctx, k.Name, c.ID, c.Label, r.writableLiveFolders(), hide.Rules{Include: r.Include, Hide: r.Hide, Always: r.Kits.Hidden})
 	for _, note := range notes {
 		k.store.notef("%s", note)
 	}

@@ -2,7 +2,6 @@ package sandboxcmd
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 
@@ -43,18 +42,15 @@ func showDiff(ctx context.Context, con *console.Console, store *sandbox.Store, s
 	if err != nil {
 		return err
 	}
+	if kept != nil {
+		return diffClones(ctx, con, kept, asJSON, names)
+	}
 	live, err := store.Diff(ctx, scope)
-	if kept != nil && errors.Is(err, checkpoint.ErrNone) {
-		return diffClones(ctx, con, kept, nil, asJSON, names)
-	} else if err != nil {
+	if err != nil {
 		return err
 	}
 	defer live.Close()
 	switch {
-	case kept != nil && live.Checkpoint == nil:
-		return diffClones(ctx, con, kept, nil, asJSON, names)
-	case kept != nil:
-		return diffClones(ctx, con, kept, live, asJSON, names)
 	case asJSON:
 		return con.JSON(live)
 	case live.Checkpoint == nil:

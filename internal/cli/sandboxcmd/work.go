@@ -11,7 +11,6 @@ import (
 	"github.com/agentbox/agentbox/internal/cli/options"
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/sandbox"
-	"github.com/agentbox/agentbox/internal/sandbox/checkpoint"
 	"github.com/agentbox/agentbox/internal/sandbox/filetree"
 	"github.com/agentbox/agentbox/internal/sys/plural"
 )
@@ -47,9 +46,15 @@ func applyCommand(con *console.Console) *cobra.Command {
 	return cmd
 }
 
-// diffClones shows the work in a sandbox's clones, and then live unless that is nil.
-func diffClones(ctx context.Context, con *console.Console, kept *sandbox.Kept, live *checkpoint.Diff, asJSON, names bool) error {
-	err := kept.Review(ctx, func(_ *agentbox.Pool, works []sandbox.Work) error {
+// diffClones shows the work in a sandbox's clones, and then the last session that changed its live folders.
+func diffClones(ctx context.Context, con *console.Console, kept *sandbox.Kept, asJSON, names bool) error {
+	live, err := kept.DiffLive(ctx)
+	if err != nil {
+		return err
+	} else if live != nil {
+		defer live.Close()
+	}
+	err = kept.Review(ctx, func(_ *agentbox.Pool, works []sandbox.Work) error {
 		report := reportOn(works)
 		report.Live, report.several = live, report.several || live != nil
 		if asJSON || names {
