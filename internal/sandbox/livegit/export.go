@@ -21,6 +21,7 @@ const (
 	whyTaken     = "another worktree of yours has it checked out"
 	whyBothMoved = "you have changed yours too"
 	whyRewritten = "it rewrites your history"
+	whyGitlink   = "it adds the repository"
 	whyDeleted   = "deleted"
 	whyRefused   = "refused"
 	whyNoCommit  = "it is no commit"

@@ -36,6 +36,7 @@ func (p *pass) finish(ctx context.Context) error {
 		return err
 	}
 	p.noteSaved()
+	p.noteLeft()
 	if p.unsettled != nil && (len(p.movedRefs()) > 0 || len(p.unsaved()) > 0 || p.headMoved() || !p.handedOver) {
 		return fmt.Errorf("hand over the sandbox's commits: %w", p.unsettled)
 	}
@@ -47,7 +48,7 @@ func (p *pass) finish(ctx context.Context) error {
 		left = append(left, fmt.Errorf("only the sandbox has the commits of the submodule %q, which it cloned itself", strings.TrimPrefix(dir, "modules/")))
 	}
 	if len(left) > 0 {
-		return fault.Hint(errors.Join(left...), "start the sandbox again, and there change, push or drop those commits")
+		return fault.Hint(errors.Join(left...), "your folder has their files, which you can commit yourself; in a kept sandbox, change, push or drop those commits")
 	}
 	return nil
 }

@@ -3,7 +3,10 @@ package livegit
 import (
 	"context"
 	"fmt"
+	"path/filepath"
 	"strings"
+
+	"github.com/agentbox/agentbox/internal/sys/gitrepo"
 )
 
 // hold keeps the sandbox's version of a ref beside the user's, and says so unless the
@@ -27,13 +30,53 @@ func (b *box) hold(ctx context.Context, name, why string) (err error) {
 			return err
 		}
 		b.Known[tip] = true
-		text = fmt.Sprintf("the sandbox's %s was held back, since %s. It is kept as %s; to take it, run `%s`", what, why, ref, b.takeCommand(name, why, ref))
+		command := b.takeCommand(name, why, ref)
+		if strings.HasPrefix(why, whyGitlink) {
+			first, err := b.clearSubmodules(ctx, tip)
+			if err != nil {
+				return err
+			}
+			command = first + command
+		}
+		text = fmt.Sprintf("the sandbox's %s was held back, since %s. It is kept as %s; to take it, run `%s`", what, why, ref, command)
+		if strings.HasPrefix(command, stashFirst) {
+			text += ", which leaves your uncommitted work in the stash"
+		}
 	}
 	if b.Held[name].Told != digest(text) {
 		b.note("%s", text)
 	}
 	b.Held[name] = hold{Seen: b.circumstances(name), Told: digest(text), Kept: why != whyRefused}
 	return nil
+}
+
+const stashFirst = "git stash -u && "
+
+// clearSubmodules returns the start of a command that moves aside the submodules which tip adds and the
+// sandbox has cloned. Their git folders are in the private one, so the user's `git status` would fail on them.
+func (b *box) clearSubmodules(ctx context.Context, tip string) (string, error) {
+	changes, err := b.diff(ctx, b.user.commit(), tip)
+	if err != nil {
+		return "", err
+	}
+	tree, err := openFolder(b.Top)
+	if err != nil {
+		return "", err
+	}
+	defer tree.Close()
+	var command strings.Builder
+	for _, c := range changes {
+		if c.To.Mode != modeGitlink || c.From.Mode == modeGitlink {
+			continue
+		}
+		pointer, _, _ := tree.read(string(c.Path)+"/.git", maxPath)
+		if dir := filepath.Join(b.Top, string(c.Path)); strings.Contains(string(pointer), "/modules/") {
+			if _, err := gitrepo.At(dir); err != nil {
+				fmt.Fprintf(&command, "mv %s %s && mkdir %[1]s && ", shellWord(dir), shellWord(dir+".sandbox"))
+			}
+		}
+	}
+	return command.String(), nil
 }
 
 // takeCommand returns what gives the user the version of name that is kept as ref. The working
@@ -56,7 +99,7 @@ func (p *pass) takeCommand(name, why, ref string) string {
 	case name != p.user.branch():
 		return "git branch -f " + short + " " + ref
 	case why == whyBothMoved || p.user.refs[name] != p.Refs[name]:
-		return "git stash -u && git merge " + ref
+		return stashFirst + "git merge " + ref
 	}
 	return "git reset " + ref
 }

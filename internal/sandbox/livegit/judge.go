@@ -120,7 +120,7 @@ func (v view) judge(changes []change) string {
 		switch {
 		case c.To.Mode == modeGitlink && c.From.Mode != modeGitlink:
 			// `git status` enters it, and runs what its config names.
-			return fmt.Sprintf("it adds the repository %q, whose settings your git would obey", c.Path)
+			return fmt.Sprintf(whyGitlink+" %q, whose settings your git would obey", c.Path)
 		case v.isOutside(string(c.Path)):
 			return fmt.Sprintf("it changes %q, which is outside the sandbox's folder", c.Path)
 		}

@@ -77,7 +77,7 @@ func TestWhenBothMoveTheUsersBranchStays(t *testing.T) {
 	r := start(t, "")
 	r.inside("commit theirs")
 	mine := r.user("commit mine; git rev-parse HEAD")
-	notes := r.sync("you have changed yours too")
+	notes := r.sync("leaves your uncommitted work in the stash")
 	r.inside("commit more")
 	r.sync()
 	r.equal(r.user("git rev-parse main refs/agentbox/box/heads/main"), mine+"\n"+r.inside("git rev-parse HEAD"))
@@ -341,7 +341,8 @@ func TestFinishHandsOverWhatOnlyTheSandboxHas(t *testing.T) {
 		git worktree add -q --detach /tmp/w; git worktree add -q -b side /tmp/side
 		echo staged >sub/b; echo same >c; git add sub/b c; echo later >sub/b; git notes add -m remark
 		cd /tmp/side; commit side; cd /tmp/w; commit worktree; echo there >e; git add e`)
-	notes := r.finish("kept 1 commit", "staged content of 1 file", "staged content of 1 file", "refs/notes/commits", "left a stash", "a worktree")
+	notes := r.finish("kept 1 commit", "staged content of 1 file", "staged content of 1 file", "refs/notes/commits", "left a stash", "a worktree",
+		"/tmp/side outside your folder", "/tmp/w outside your folder")
 	r.finish()
 	r.must(os.RemoveAll(r.repo.dir))
 	r.user("git gc -q --prune=now; git fsck")
