@@ -114,13 +114,17 @@ func (d dir) giveToOwner(fd int) error {
 }
 
 func (d dir) create(name, content string) error {
+	return d.createFrom(name, strings.NewReader(content), 0o644)
+}
+
+func (d dir) createFrom(name string, content io.Reader, mode uint32) error {
 	d.unlock()
-	fd, err := unix.Openat(d.fd(), name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, 0o644)
+	fd, err := unix.Openat(d.fd(), name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, mode)
 	if err != nil {
 		return err
 	}
 	f := os.NewFile(uintptr(fd), d.path(name))
-	if _, err = f.WriteString(content); err == nil {
+	if _, err = io.Copy(f, content); err == nil {
 		err = d.giveToOwner(fd)
 	}
 	return errors.Join(err, f.Close())

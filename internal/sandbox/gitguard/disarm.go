@@ -245,6 +245,7 @@ func (e *exam) alternates() error {
 			return e.reject(d, "alternates", text)
 		}
 	}
+	e.noteBorrower(text)
 	return nil
 }
 

@@ -50,6 +50,7 @@ type Guard struct {
 	adopted   []string // the .git of each repository that the user has made since the start
 	stale     bool     // the layout has to be surveyed again
 	said      map[string]bool
+	borrowers map[string]bool // the git folders for CompleteClones
 }
 
 type watched struct {
@@ -62,7 +63,7 @@ func newGuard(dir string) *Guard {
 		state: state{Version: stateVersion, Mounted: map[string]identity{}, Private: map[string]*private{}, Trusted: map[string][]string{}},
 		file:  filepath.Join(dir, stateFile), offside: []string{"/proc", "/dev"},
 		watched: map[string]*watched{}, triggers: map[string]map[string]struct{}{}, armings: map[string][]time.Time{}, said: map[string]bool{},
-		unmounted: map[string]bool{}, untouched: map[string]string{},
+		unmounted: map[string]bool{}, untouched: map[string]string{}, borrowers: map[string]bool{},
 	}
 	if dirs, err := home.Find(); err == nil {
 		g.offside = append(g.offside, follow(dirs.State).end)

@@ -10,8 +10,11 @@ import (
 	"github.com/agentbox/agentbox/internal/sys/gitrepo"
 )
 
+// privateGit is where a sandbox has the user's objects.
+const privateGit = "/mnt/agentbox-git"
+
 // sandboxOnly are the folders in which a sandbox has git folders under a name that the host does not use.
-var sandboxOnly = []string{"/mnt/agentbox-git", "/host"}
+var sandboxOnly = []string{privateGit, "/host"}
 
 // pointerTarget returns the path in a .git file.
 func pointerTarget(text string) (string, bool) {

@@ -82,7 +82,7 @@ func (s *Shadows) SetAside(busy bool) (notes []string) {
 			notes = append(notes, fmt.Sprintf("Delete %s, which the sandbox has put on your PATH: %v.", filepath.Join(s.folder, name), err))
 			continue
 		}
-		notes = append(notes, fmt.Sprintf("Set aside %s, since the sandbox has put a %s on your PATH by it.", aside, filepath.Base(name)))
+		notes = append(notes, fmt.Sprintf("Set aside %s, since with it the sandbox had put its own %s on your PATH.", aside, filepath.Base(name)))
 	}
 	return notes
 }

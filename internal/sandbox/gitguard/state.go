@@ -33,6 +33,8 @@ type state struct {
 	Trusted   map[string][]string `json:"trusted"`
 	Overrides []setting           `json:"overrides"`
 	Templates string              `json:"templates"` // the user's init.templateDir
+	// Lent are the user's folders of objects, by their paths in the sandbox.
+	Lent map[string]string `json:"lent,omitempty"`
 }
 
 // Load returns the guard whose state is in dir, for a sandbox that has stopped.

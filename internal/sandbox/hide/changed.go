@@ -87,18 +87,35 @@ func (s *Set) refresh(ctx context.Context, busy, moved bool) (uncovered, notes [
 		}
 	}
 	if added := slices.DeleteFunc(slices.Clone(uncovered), before.hides); len(added) > 0 {
-		notes = []string{"now hidden: " + s.someNames(added, found) + showHint}
+		notes = []string{s.hiding(added, found)}
 	}
-	var exposed []string
 	for path, why := range found.hidden {
-		if was, known := before.hidden[path]; why.rule == "" && !why.ignored && (was.ignored || !known && !before.hides(path)) {
-			exposed = append(exposed, path)
+		if was, known := before.hidden[path]; why.isUnignored() && (was.ignored || !known && !before.hides(path)) {
+			s.unignored[path] = true
 		}
 	}
-	if exposed != nil {
-		notes = append(notes, "Still hidden, but git does not ignore these any more, so take care not to commit them: "+s.someNames(exposed, found))
-	}
 	return uncovered, notes, nil
+}
+
+// isUnignored reports whether a path is hidden only because it has been.
+func (why reason) isUnignored() bool { return why.rule == "" && !why.ignored }
+
+// Unignored returns a note on the hidden paths that git has stopped ignoring since the last call. Call it when a
+// command has ended: during one, a checkout or a rebase may take an ignore rule away and bring it back.
+func (s *Set) Unignored() (notes []string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	found := s.latest.Load()
+	var paths []string
+	for path := range s.unignored {
+		if why, hidden := found.hidden[path]; hidden && why.isUnignored() {
+			paths = append(paths, path)
+		}
+	}
+	if clear(s.unignored); paths == nil {
+		return nil
+	}
+	return []string{"Git has stopped ignoring what is hidden from the sandbox, so take care not to commit it: " + s.someNames(paths, found) + "."}
 }
 
 // A weight says how much a change matters.

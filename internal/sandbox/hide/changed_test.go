@@ -38,7 +38,7 @@ func TestWhatTheHostAddsIsCovered(t *testing.T) {
 	p := newProject(t, "ignore .env dist; put notes; commit; put later")
 	s := p.open("", Rules{Hide: []string{"*.pem"}})
 	notes := p.change(s, false, "put .env new", ".env new", ".env")
-	if len(notes) != 1 || !strings.Contains(notes[0], "hidden: .env") {
+	if len(notes) != 1 || !strings.Contains(notes[0], "Hiding 1 path: .env.") {
 		t.Error(notes)
 	}
 	p.change(s, false, "ignore later", ".gitignore", "later")
@@ -60,7 +60,7 @@ func TestTheSandboxsOwnFilesStayUntilTheHostChangesThem(t *testing.T) {
 
 	s = p.open("", Rules{})
 	p.same(s.Hidden(), "a.log")
-	if !strings.HasSuffix(s.Summary(), "made during a session: .env, tmp") {
+	if !strings.HasSuffix(s.Summary(), "a session made: .env, tmp.") {
 		t.Error(s.Summary())
 	}
 	s.Close()
@@ -120,4 +120,17 @@ func TestAnIdleSandboxDoesNotHideABusyOnesOutput(t *testing.T) {
 	idle.Close()
 	busy.Close()
 	p.hides("", Rules{}, "")
+}
+
+func TestAnIgnoreRuleThatComesBackIsNotWarnedOf(t *testing.T) {
+	p := newProject(t, "ignore .env key; commit; put .env key")
+	s := p.open("", Rules{})
+	p.change(s, true, ": >.gitignore", ".gitignore", "")
+	p.change(s, true, "ignore .env", ".gitignore", "")
+	if notes := s.Unignored(); len(notes) != 1 || !strings.HasSuffix(notes[0], "commit it: key.") {
+		t.Error(notes)
+	}
+	if notes := s.Unignored(); notes != nil {
+		t.Error("told twice:", notes)
+	}
 }

@@ -55,6 +55,7 @@ type Set struct {
 	covered   map[cover]string // with the path at which each was last seen
 	running   bool             // Changed has been called
 	unsettled bool             // there is work for Settle
+	unignored map[string]bool  // the paths for Unignored to look at
 	// trusted says of each nested .git whether it was first seen while no sandbox was at work.
 	trusted  map[fileID]bool
 	lastIdle time.Time // what was made before this is not the running command's
@@ -76,7 +77,7 @@ func Find(ctx context.Context, dirs home.Dirs, folder string, repos []gitrepo.Re
 }
 
 func open(ctx context.Context, dirs home.Dirs, folder string, repos []gitrepo.Repo, asked Rules) (_ *Set, err error) {
-	s := &Set{folder: folder, repos: repos, trusted: map[fileID]bool{}, lastIdle: time.Now()}
+	s := &Set{folder: folder, repos: repos, trusted: map[fileID]bool{}, unignored: map[string]bool{}, lastIdle: time.Now()}
 	if s.rules, err = gatherRules(dirs, folder, asked); err != nil {
 		return nil, err
 	}

@@ -201,7 +201,7 @@ func TestSummary(t *testing.T) {
 	}
 	p.sh(`ignore '*.key' data; put a/b.key data/x z.key "$(printf 'e\033.key')"`)
 	got := p.open("", Rules{Include: []string{"typo"}, Hide: []string{"data/x", "*.kee"}}).Summary()
-	const want = `hiding 4 paths: data/, "e\x1b.key", z.key and 1 more (--include GLOB shows them); --include "typo" matches nothing; --hide "*.kee" matches nothing`
+	const want = `Hiding 4 paths: data/, "e\x1b.key", z.key and 1 more. To show one, use --include GLOB. Nothing matches --include "typo". Nothing matches --hide "*.kee".`
 	if got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}

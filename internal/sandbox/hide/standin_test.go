@@ -104,7 +104,7 @@ func TestWhatIsKeptIsBounded(t *testing.T) {
 	p.sh("seq 100 >" + p.made(s.Empty(p.top+"/a")).Source)
 	p.written(s, "the rest is in "+s.files)
 	p.sh("cd " + p.made(s.Empty(p.top+"/c")).Source + "; put 1 2 3 4 5")
-	p.sh("test $(ls " + p.written(s, "only 3 files") + " | wc -l) = 3; test -e ../state/kept/recent")
+	p.sh("test $(ls " + p.written(s, "Only 3 files") + " | wc -l) = 3; test -e ../state/kept/recent")
 	maxKeptTotal = 1
 	p.sh("echo x >" + p.made(s.Empty(p.top+"/b")).Source)
 	p.sh("grep -q x " + p.written(s, "/b,") + "; test $(ls ../state/kept | wc -l) = 1")

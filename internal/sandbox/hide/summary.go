@@ -13,26 +13,28 @@ import (
 	"github.com/agentbox/agentbox/internal/sys/plural"
 )
 
-const (
-	showHint   = " (--include GLOB shows them)"
-	namesShown = 3
-)
+const namesShown = 3
+
+// hiding is the sentence for paths that have just been hidden.
+func (s *Set) hiding(paths []string, found *listing) string {
+	return fmt.Sprintf("Hiding %s: %s. To show one, use --include GLOB.", plural.Count(len(paths), "path"), s.someNames(paths, found))
+}
 
 func (s *Set) summarize(found *listing) string {
 	var parts []string
 	if hidden := slices.Collect(maps.Keys(found.hidden)); len(hidden) > 0 {
-		parts = append(parts, "hiding "+plural.Count(len(hidden), "path")+": "+s.someNames(hidden, found)+showHint)
+		parts = append(parts, s.hiding(hidden, found))
 	}
 	own := slices.DeleteFunc(slices.Collect(maps.Keys(found.own)), found.hides)
 	if len(own) > 0 {
-		parts = append(parts, "ignored but shown, as made during a session: "+s.someNames(own, found))
+		parts = append(parts, "Showing what git ignores but a session made: "+s.someNames(own, found)+".")
 	}
 	for _, r := range s.rules.globs {
 		if r.source == flag && !found.matched[r] && !s.mayMatchUnseen(r, found) {
-			parts = append(parts, fmt.Sprintf("%s %q matches nothing", map[bool]string{true: "--include", false: "--hide"}[r.include], r.text))
+			parts = append(parts, fmt.Sprintf("Nothing matches %s %q.", map[bool]string{true: "--include", false: "--hide"}[r.include], r.text))
 		}
 	}
-	return strings.Join(parts, "; ")
+	return strings.Join(parts, " ")
 }
 
 // mayMatchUnseen reports whether a rule names a path in a hidden folder, where the walk did not look for it.

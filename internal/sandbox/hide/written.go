@@ -96,7 +96,7 @@ func (s *StandIns) keep(name, keepIn string) (note, id string, _ error) {
 	if err := s.store(name, r); err != nil {
 		return "", "", err
 	}
-	what, hint := printableName(r.Path), "; --include shows it the real one"
+	what, hint := printableName(r.Path), " To give it yours, use --include GLOB."
 	if len(news) > 0 && news[0] != "." {
 		what = firstFew(news) + " in " + what
 	}
@@ -104,13 +104,13 @@ func (s *StandIns) keep(name, keepIn string) (note, id string, _ error) {
 	if r.Copy {
 		state, hint = "protected", ""
 	}
-	note = fmt.Sprintf("the sandbox wrote to %s, which is %s: yours is unchanged, and its version is kept at %s%s",
-		what, state, printableName(filepath.Join(kept, filepath.Base(r.Path))), hint)
+	note = fmt.Sprintf("The sandbox wrote to %s, which is %s. Its version is kept at %s; yours is unchanged",
+		what, state, printableName(filepath.Join(kept, filepath.Base(r.Path))))
 	if !whole || now[overflow] != "" {
-		note += fmt.Sprintf("; only %d files or %d MiB are kept, and the rest is in %s until the sandbox is removed",
+		note += fmt.Sprintf(". Only %d files or %d MiB are kept, and the rest is in %s until the sandbox is removed",
 			maxKeptFiles, maxKeptBytes>>20, filepath.Join(s.files, name))
 	}
-	return note, r.ID, nil
+	return note + "." + hint, r.ID, nil
 }
 
 // without returns the sorted names of the files that are not the same in other.

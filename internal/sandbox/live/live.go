@@ -124,6 +124,7 @@ func Open(ctx context.Context, config Config) (_ *Folders, err error) {
 		}
 	}
 	f.coverOthers()
+	f.lendObjects()
 	if err := f.protect(); err != nil {
 		return nil, err
 	}
@@ -165,7 +166,7 @@ func (f *Folders) Attach(lease *agentbox.Lease) error {
 func (f *Folders) Summary() (lines []string) {
 	for _, r := range f.roots {
 		if line := r.hidden.Summary(); line != "" && len(f.roots) > 1 {
-			lines = append(lines, r.Path+": "+line)
+			lines = append(lines, "In "+r.Path+": "+line)
 		} else if line != "" {
 			lines = append(lines, line)
 		}
@@ -181,20 +182,32 @@ func (f *Folders) Guidance() string {
 			fmt.Fprintf(&text, "In %s, git has a private .git. Your commits reach the user's branch within seconds, and theirs appear here. "+
 				"If you rewrite or delete history, the user's stays as it is, and yours is kept beside it.\n", workspace.Target(r.Path))
 		}
+		if _, _, private := r.covered(); len(private) > 0 {
+			fmt.Fprintf(&text, "In %s, you have only a copy of these: %s. What you write to them does not reach the folder, "+
+				"and a commit that changes them is held back from the user's branch, with all later ones.\n", workspace.Target(r.Path), r.names(private))
+		}
+		if len(r.layout.ReadOnly) > 0 && r.writable {
+			fmt.Fprintf(&text, "In %s, these are read-only: %s.\n", workspace.Target(r.Path), r.names(r.layout.ReadOnly))
+		}
 		if hidden := r.hidden.Hidden(); len(hidden) > 0 {
-			const most = 20
-			var names []string
-			for _, path := range hidden[:min(len(hidden), most)] {
-				names = append(names, fmt.Sprintf("%q", strings.TrimPrefix(path, r.Path+"/")))
-			}
-			if len(hidden) > most {
-				names = append(names, fmt.Sprintf("%d more", len(hidden)-most))
-			}
 			fmt.Fprintf(&text, "In %s, these are hidden from you: %s. They look empty, cannot be deleted, and what you write to them does not reach the folder. "+
-				"The user can show one with --include.\n", workspace.Target(r.Path), strings.Join(names, ", "))
+				"The user can show one with --include.\n", workspace.Target(r.Path), r.names(hidden))
 		}
 	}
 	return text.String()
+}
+
+// names lists the first of some paths in r.
+func (r *root) names(paths []string) string {
+	const most = 20
+	var names []string
+	for _, path := range paths[:min(len(paths), most)] {
+		names = append(names, fmt.Sprintf("%q", strings.TrimPrefix(path, r.Path+"/")))
+	}
+	if len(paths) > most {
+		names = append(names, fmt.Sprintf("%d more", len(paths)-most))
+	}
+	return strings.Join(names, ", ")
 }
 
 // Close is for when the sandbox has stopped. It ends the sessions, and hands the user all that only the

@@ -101,6 +101,19 @@ func (f *Folders) openRepo(ctx context.Context, r *root, repo gitguard.Repo) err
 	return nil
 }
 
+// lendObjects tells the guards where the objects are that a clone made inside borrows.
+func (f *Folders) lendObjects() {
+	sources := map[string]string{}
+	for _, mount := range f.mounts {
+		sources[mount.Target] = mount.Source
+	}
+	for _, r := range f.roots {
+		if r.guard != nil {
+			r.guard.Lend(sources)
+		}
+	}
+}
+
 // coverOthers repeats the covers, read-only, wherever another mount shows what they cover.
 func (f *Folders) coverOthers() {
 	for _, cover := range slices.Clone(f.mounts) {

@@ -49,6 +49,12 @@ func (f *Folders) settleAfterCommand() {
 	f.watchingAll.Wait()
 	f.settle()
 	f.askGuards(func(g *gitguard.Guard) (cover, notes []string, err error) { return g.Settle(f.ctx, f.use.busy.Load()) })
+	for _, r := range f.roots {
+		f.state.note(r.hidden.Unignored()...)
+		if r.guard != nil {
+			f.state.note(r.guard.CompleteClones()...)
+		}
+	}
 }
 
 // Settle returns once the commits made inside are the user's, for a caller that runs several commands in a session.

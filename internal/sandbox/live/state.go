@@ -192,7 +192,7 @@ func (s *state) disarm(ctx context.Context, folder string) error {
 	_, notes, err := guard.Changed(ctx, nil, true)
 	if s.note(notes...); err == nil {
 		_, notes, err = guard.Settle(ctx, true)
-		s.note(notes...)
+		s.note(append(notes, guard.CompleteClones()...)...)
 	}
 	if errors.Is(err, gitguard.ErrHostile) {
 		return nil // it has stopped
