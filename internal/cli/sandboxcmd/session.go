@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path"
 	"slices"
 
 	"github.com/agentbox/agentbox"
@@ -32,17 +33,39 @@ func inSession(ctx context.Context, con *console.Console, session *sandbox.Sessi
 	if failure != nil {
 		con.Warn(failure)
 	}
-	risky := slices.DeleteFunc(slices.Clone(changes), func(c workspace.Change) bool { return c.RunBy == "" })
+	risky := toReview(changes)
 	for _, change := range risky[:min(len(risky), maxWarned)] {
 		con.Warn(errors.New(change.Warning()))
 	}
 	if more := len(risky) - maxWarned; more > 0 {
-		con.Warn(fault.Hint(fmt.Errorf("review %s of that kind too", plural.Count(more, "more file")), "list them with `agentbox diff --name-status`"))
+		con.Warn(fault.Hint(fmt.Errorf("review %s of that kind too", plural.Count(more, "more path")), "list them with `agentbox diff --name-status`"))
 	}
 	if sayHidden && len(changes) > 0 && con.Interactive() {
 		con.Notef("Changed %s. See that with `agentbox diff`, or take it back with `agentbox undo`.", plural.Count(len(changes), "file"))
 	}
 	return err
+}
+
+// toReview returns the changes that tools run unasked. Many of a kind in one folder, such as generated
+// hooks, become that folder, so that they do not crowd out the rest.
+func toReview(changes []workspace.Change) (risky []workspace.Change) {
+	const many = 5
+	changes = slices.DeleteFunc(slices.Clone(changes), func(c workspace.Change) bool { return c.RunBy == "" })
+	folderOf := func(c workspace.Change) workspace.Change {
+		return workspace.Change{Path: path.Dir(c.Path) + "/", RunBy: c.RunBy}
+	}
+	counts, listed := map[workspace.Change]int{}, map[workspace.Change]bool{}
+	for _, c := range changes {
+		counts[folderOf(c)]++
+	}
+	for _, c := range changes {
+		if folder := folderOf(c); counts[folder] < many || folder.Path == "./" {
+			risky = append(risky, c)
+		} else if !listed[folder] {
+			listed[folder], risky = true, append(risky, folder)
+		}
+	}
+	return risky
 }
 
 func showHidden(con *console.Console, lines []string) {
