@@ -119,7 +119,8 @@ func (c *Clone) findRevertedIn(ctx context.Context, g git, names []string, users
 	return nil
 }
 
-// dropRenamed takes out of bases the files that the user has under another name.
+// dropRenamed takes out of bases the files that the user has under another name. A file that an
+// apply deleted and the user has restored is no such name: the next apply deletes it again.
 func (c *Clone) dropRenamed(ctx context.Context, bases, users, written filetree.Versions) error {
 	if !slices.ContainsFunc(slices.Collect(maps.Keys(bases)), func(name string) bool { return users[name] == "" }) {
 		return nil
@@ -129,7 +130,8 @@ func (c *Clone) dropRenamed(ctx context.Context, bases, users, written filetree.
 		if err != nil {
 			return err
 		}
-		added, err := filetree.Scan(ctx, user, slices.DeleteFunc(l.files, func(name string) bool { return c.state.Base[name] != "" }), nil)
+		isKnown := func(name string) bool { return c.state.Base[name] != "" || bases[name] != "" }
+		added, err := filetree.Scan(ctx, user, slices.DeleteFunc(l.files, isKnown), nil)
 		has := map[filetree.Version]bool{}
 		for _, v := range added {
 			has[v] = true
