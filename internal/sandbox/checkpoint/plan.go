@@ -192,7 +192,8 @@ func (p *Plan) fill(ctx context.Context, v *view, logs []*log, paths pathList) e
 	return nil
 }
 
-// checkPaths refuses a path that neither the checkpoint nor the folders have, which is likely a slip.
+// checkPaths refuses a path that neither the checkpoint nor the folders have, which is likely a slip,
+// and one that the checkpoint does not cover.
 func (v *view) checkPaths(paths pathList) error {
 	folders := v.log.paths()
 	for n, path := range paths.absolute(folders) {
@@ -200,6 +201,9 @@ func (v *view) checkPaths(paths pathList) error {
 		for i, folder := range folders {
 			if known = known || within(path, folder); known || !within(folder, path) {
 				continue
+			}
+			if v.stores[i].lookup(v.from.States[i]).at(path[len(folder)+1:]).uncovered() {
+				return fault.Inputf("checkpoint %s does not cover %q: it is hidden, generated, too large or unreadable", v.from.ID, paths.names[n])
 			}
 			for _, s := range []state{v.from.States[i], v.to[i], v.now[i].State} {
 				known = known || v.stores[i].lookup(s).at(path[len(folder)+1:]).kind != absent

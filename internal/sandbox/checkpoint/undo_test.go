@@ -298,3 +298,13 @@ func TestRestoredFilesBelongToTheFoldersOwner(t *testing.T) {
 		same(t, int(info.Sys().(*syscall.Stat_t).Uid), owner)
 	}
 }
+
+func TestAPathThatIsNotCoveredIsRefused(t *testing.T) {
+	r := newRig(t, "echo hunter2 >top.key")
+	r.folder.Skip = func(path string, _ bool) bool { return strings.HasSuffix(path, ".key") }
+	r.session("echo a >a; rm top.key")
+	_, err := r.Plan(t.Context(), Request{Scope: Scope{Dir: r.dir}, To: r.history()[0].ID, Paths: []string{"top.key"}})
+	if err == nil || !strings.Contains(err.Error(), `does not cover "top.key"`) {
+		t.Errorf("got %v", err)
+	}
+}
