@@ -236,6 +236,9 @@ func (p *Plan) setUp(ctx context.Context, instance *Instance, network agentbox.N
 	if p.kits != nil {
 		options := workload.SetUpOptions{Env: slices.Concat(p.spec.Env, p.hookEnv), GitIdentity: p.gitIdentity, Notify: p.host.Notify}
 		options.Folders = folderGuidance(p.spec.Folders, instance.Live)
+		if instance.Live != nil && p.spec.GitIdentity {
+			options.GitIgnores = instance.Live.GitIgnores()
+		}
 		if instance.Kits, err = p.kits.SetUp(ctx, instance.Lease, options); err != nil {
 			return err
 		}

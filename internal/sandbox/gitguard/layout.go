@@ -36,6 +36,8 @@ type Layout struct {
 	Pinned []string
 	// Hidden is for the caller to fill in: the paths that it covers for other reasons. What is in them stays the user's.
 	Hidden []string
+	// Global are the settings that a new repository would have.
+	Global gitrepo.Config
 
 	submodules []string  // those of Private that are there only to keep a .git out
 	uncovered  []string  // git folders and .git files of the user's that are watched instead

@@ -56,7 +56,7 @@ func (s *survey) protectSettings(ctx context.Context) {
 	} {
 		s.protectConfigFile(file)
 	}
-	for _, setting := range s.withIncludes(ctx, s.global, 0) {
+	for _, setting := range s.withIncludes(ctx, s.Global, 0) {
 		s.protectSetting(setting, "")
 		s.override(setting)
 	}

@@ -25,7 +25,6 @@ const maxBare = 30
 type survey struct {
 	Layout
 	folder   string
-	global   gitrepo.Config
 	readers  []Repo   // all whose settings count: Repos, those further up, and bare ones
 	gitlinks []string // the submodules of all of them that are in the folder
 	gitDirs  []string // what the sandbox will not see of the repositories
@@ -231,13 +230,13 @@ func (s *survey) findGitDirs(ctx context.Context, marks []string) {
 // readGlobal finds the settings that a new repository would have.
 func (s *survey) readGlobal(ctx context.Context) error {
 	if len(s.Repos) > 0 {
-		s.global = slices.DeleteFunc(slices.Clone(s.Repos[0].Config), func(s gitrepo.Setting) bool {
+		s.Global = slices.DeleteFunc(slices.Clone(s.Repos[0].Config), func(s gitrepo.Setting) bool {
 			return s.Scope == "local" || s.Scope == "worktree"
 		})
 		return nil
 	}
 	var err error
-	if s.global, err = gitrepo.ReadConfig(ctx, gitrepo.Repo{}); errors.Is(err, exec.ErrNotFound) {
+	if s.Global, err = gitrepo.ReadConfig(ctx, gitrepo.Repo{}); errors.Is(err, exec.ErrNotFound) {
 		return nil
 	}
 	return err

@@ -25,6 +25,7 @@ import (
 	"github.com/agentbox/agentbox/internal/sandbox/checkpoint"
 	"github.com/agentbox/agentbox/internal/sandbox/gitguard"
 	"github.com/agentbox/agentbox/internal/sandbox/hide"
+	"github.com/agentbox/agentbox/internal/sandbox/livegit"
 	"github.com/agentbox/agentbox/internal/sandbox/workspace"
 	"github.com/agentbox/agentbox/internal/sys/sets"
 	"github.com/agentbox/agentbox/internal/sys/treewatch"
@@ -172,6 +173,16 @@ func (f *Folders) Summary() (lines []string) {
 		}
 	}
 	return lines
+}
+
+// GitIgnores returns the user's global ignore rules, which a repository that is made inside needs too. It would
+// otherwise track a hidden file's stand-in, and the user's next `git commit -a` would take the real file.
+func (f *Folders) GitIgnores() string {
+	var paths []string
+	for _, r := range f.roots {
+		paths = append(paths, r.Path)
+	}
+	return livegit.GlobalIgnores(f.roots[0].layout.Global, paths)
 }
 
 // Guidance tells an agent how its folders behave.

@@ -184,6 +184,11 @@ func (p *pass) liveSettings(config gitrepo.Config) settings {
 			s["core.hookspath"] = []string{value}
 		}
 	}
+	for _, setting := range config {
+		if setting.Key == "core.excludesfile" && (setting.Scope == "local" || setting.Scope == "worktree") {
+			s[setting.Key] = []string{"/dev/null"} // info/exclude has its rules, and the global ones do not hold
+		}
+	}
 	if p.isSparse(config) {
 		s["core.sparsecheckout"], s["core.sparsecheckoutcone"] = []string{"true"}, []string{"false"}
 		s["sparse.expectfilesoutsideofpatterns"] = []string{"true"} // stand-ins

@@ -15,7 +15,6 @@ import (
 const (
 	maxIndex = 512 << 20
 	maxFile  = 64 << 20
-	maxPath  = 4096 // of one that holds a path
 )
 
 // A folder is a git folder, in which any entry may be a link, a FIFO or huge.

@@ -21,6 +21,13 @@ func (b *box) hold(ctx context.Context, name, why string) (err error) {
 		text = fmt.Sprintf("the sandbox deleted the %s, and yours stays; to delete it, run `%s`", what, deleteCommand(name))
 	case name == "HEAD" && branchOf(tip) != "":
 		text = fmt.Sprintf("the sandbox switched to the %s, but your HEAD did not follow, since %s", describeRef(branchOf(tip)), why)
+		if strings.HasPrefix(why, whyGitlink) {
+			first, err := b.clearSubmodules(ctx, b.inside.commit())
+			if err != nil {
+				return err
+			}
+			text += fmt.Sprintf("; to follow, run `%sgit symbolic-ref HEAD %s && git reset -q`", first, shellWord(branchOf(tip)))
+		}
 	default:
 		keptName := strings.TrimPrefix(name, "refs/")
 		if name == "HEAD" {
@@ -52,8 +59,8 @@ func (b *box) hold(ctx context.Context, name, why string) (err error) {
 
 const stashFirst = "git stash -u && "
 
-// clearSubmodules returns the start of a command that moves aside the submodules which tip adds and the
-// sandbox has cloned. Their git folders are in the private one, so the user's `git status` would fail on them.
+// clearSubmodules returns the start of a command that moves aside the sandbox's folders of the submodules which
+// tip adds. If it clones one, that has its git folder in the private one, and the user's `git status` would fail on it.
 func (b *box) clearSubmodules(ctx context.Context, tip string) (string, error) {
 	changes, err := b.diff(ctx, b.user.commit(), tip)
 	if err != nil {
@@ -69,11 +76,12 @@ func (b *box) clearSubmodules(ctx context.Context, tip string) (string, error) {
 		if c.To.Mode != modeGitlink || c.From.Mode == modeGitlink {
 			continue
 		}
-		pointer, _, _ := tree.read(string(c.Path)+"/.git", maxPath)
-		if dir := filepath.Join(b.Top, string(c.Path)); strings.Contains(string(pointer), "/modules/") {
-			if _, err := gitrepo.At(dir); err != nil {
-				fmt.Fprintf(&command, "mv %s %s && mkdir %[1]s && ", shellWord(dir), shellWord(dir+".sandbox"))
-			}
+		if info, err := tree.Lstat(string(c.Path)); err != nil || !info.IsDir() {
+			continue
+		}
+		dir := filepath.Join(b.Top, string(c.Path))
+		if _, err := gitrepo.At(dir); err != nil {
+			fmt.Fprintf(&command, "mv %s %s && mkdir %[1]s && ", shellWord(dir), shellWord(dir+".sandbox"))
 		}
 	}
 	return command.String(), nil

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"os"
+	"path/filepath"
 	"sort"
 	"strings"
 
@@ -112,7 +114,15 @@ func (e *exporter) judgeCommits(ctx context.Context, name, tip string) (string, 
 // judgeCheckout returns why the user's HEAD may not go to a commit, or "".
 func (e *exporter) judgeCheckout(ctx context.Context, commit string) (string, error) {
 	changes, err := e.diff(ctx, e.user.commit(), commit)
-	return e.view().judge(changes), err
+	v := e.view()
+	for _, c := range changes {
+		if name := string(c.Path); c.From == (version{}) && v.hidden.holds(name) {
+			if _, err := os.Lstat(filepath.Join(e.Top, name)); err == nil {
+				return fmt.Sprintf("it tracks %q, which is hidden, so your next `git commit -a` would take your file", name), nil
+			}
+		}
+	}
+	return v.judge(changes), err
 }
 
 func (v view) judge(changes []change) string {

@@ -28,6 +28,7 @@ func (p *pass) noteLeft() {
 // noteWorktree says once what the user has of a worktree that the sandbox has added. It does not become
 // one of theirs, since their git would then run the hooks that the sandbox has written in it.
 func (p *pass) noteWorktree(dir string) {
+	const maxPath = 4096
 	dotGit := strings.TrimSpace(p.private.text(dir + "/gitdir"))
 	if !filepath.IsAbs(dotGit) {
 		dotGit = filepath.Join(p.privateTarget(), dir, dotGit)

@@ -18,3 +18,12 @@ func TestTakingASubmoduleThatTheSandboxAddedLeavesGitWorking(t *testing.T) {
 	r.obey(r.sync("adds the repository")[0])
 	r.equal(r.user("git status --porcelain; git log -1 --format=%s"), "?? \"a lib.sandbox/\"\nlib")
 }
+
+func TestFollowingTheSandboxToABranchWithASubmoduleLeavesGitWorking(t *testing.T) {
+	r := start(t, "git switch -qc linked; git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),lib; git commit -qm lib; git switch -q main")
+	r.inside("git switch -q linked")
+	notes := r.sync("your HEAD did not follow")
+	r.inside("echo 'gitdir: ../.git/modules/lib' >lib/.git")
+	r.obey(notes[0])
+	r.equal(r.user("git status -sb"), "## linked")
+}

@@ -178,8 +178,8 @@ func (f folders) copyOperation() error {
 func (f folders) rules(repo gitrepo.Repo, config gitrepo.Config) map[string]string {
 	files := map[string]string{
 		// A later pattern wins, as the repository's do over the user's own.
-		"info/exclude":   userFile(repo, config, "core.excludesfile", "ignore") + "\n" + f.common.text("info/exclude") + "\n",
-		globalAttributes: userFile(repo, config, "core.attributesfile", "attributes"),
+		"info/exclude":   userFile(repo, config, "core.excludesfile", "ignore", repo.Top) + "\n" + f.common.text("info/exclude") + "\n",
+		globalAttributes: userFile(repo, config, "core.attributesfile", "attributes", repo.Top),
 	}
 	for name, from := range map[string]folder{"info/attributes": f.common, "info/sparse-checkout": f.own} {
 		if from.has(name) {
@@ -189,28 +189,51 @@ func (f folders) rules(repo gitrepo.Repo, config gitrepo.Config) map[string]stri
 	return files
 }
 
+// GlobalIgnores returns the ignore rules that the user's global settings give a new repository.
+// A sandbox may have written in the folders.
+func GlobalIgnores(global gitrepo.Config, folders []string) string {
+	return userFile(gitrepo.Repo{}, global, "core.excludesfile", "ignore", folders...)
+}
+
 // userFile returns the content of the file that a setting names, or else of git's default for it.
-func userFile(repo gitrepo.Repo, config gitrepo.Config, key, usual string) string {
+// It follows no link out of the folders, in which a sandbox may have made one.
+func userFile(repo gitrepo.Repo, config gitrepo.Config, key, usual string, folders ...string) string {
 	home, _ := os.UserHomeDir()
 	name := filepath.Join(cmp.Or(os.Getenv("XDG_CONFIG_HOME"), filepath.Join(home, ".config")), "git", usual)
 	if slices.ContainsFunc(config, func(s gitrepo.Setting) bool { return s.Key == key }) {
 		name = settingPath(repo, config.Get(key))
 	}
-	// A link is usual in a home folder. In the working tree, a sandbox may have made it.
-	dir := repo.Top
-	if !fspath.Within(repo.Top, name) {
-		name, _ = filepath.EvalSymlinks(name)
-		dir = filepath.Dir(name)
+	const maxLinks = 40
+	for range maxLinks {
+		if !filepath.IsAbs(name) {
+			break
+		}
+		if !fspath.WithinAny(folders, name) {
+			parent, err := filepath.EvalSymlinks(filepath.Dir(name))
+			if err != nil {
+				break
+			}
+			name = filepath.Join(parent, filepath.Base(name))
+		}
+		dir := filepath.Dir(name)
+		if i := slices.IndexFunc(folders, func(folder string) bool { return fspath.Within(folder, name) }); i >= 0 {
+			dir = folders[i]
+		} else if target, err := os.Readlink(name); err == nil { // which is usual in a home folder
+			if name = filepath.Clean(target); !filepath.IsAbs(target) {
+				name = filepath.Join(dir, target)
+			}
+			continue
+		}
+		f, err := openFolder(dir)
+		if err != nil {
+			break
+		}
+		defer f.Close()
+		return f.text(fspath.Relative(dir, name))
 	}
-	f, err := openFolder(dir)
-	if err != nil {
-		return ""
-	}
-	defer f.Close()
-	return f.text(fspath.Relative(dir, name))
+	return ""
 }
 
-// settingPath returns the absolute form of a setting that is a path.
 func settingPath(repo gitrepo.Repo, value string) string {
 	if rest, ok := strings.CutPrefix(value, "~/"); ok {
 		home, _ := os.UserHomeDir()

@@ -379,3 +379,15 @@ func TestAReadOnlyFolderFollowsTheUser(t *testing.T) {
 	r.inStep("")
 	r.inside("! git branch new")
 }
+
+func TestTheUsersHeadDoesNotFollowToWhereAHiddenFileIsTracked(t *testing.T) {
+	t.Parallel()
+	r := newRepository(t, "git switch -qc old; commit .env; git switch -q main; echo secret >.env; echo .env >>.git/info/exclude")
+	r.source.Hidden = []string{r.top + "/.env"}
+	r.boot()
+	r.inside("git symbolic-ref HEAD refs/heads/old")
+	r.sync(`tracks ".env"`)
+	r.inside("git symbolic-ref HEAD refs/heads/main; git update-ref HEAD old")
+	r.sync(`tracks ".env"`)
+	r.equal(r.user("git status -sb; git ls-files .env"), "## main")
+}

@@ -11,6 +11,7 @@ import (
 	"sync"
 
 	"github.com/agentbox/agentbox"
+	"github.com/agentbox/agentbox/internal/wire"
 )
 
 // gitConfig is the least of git's files, so the user's and a repository's own settings win.
@@ -61,4 +62,10 @@ func (b *setUp) writeGitIdentity(ctx context.Context, config []byte) error {
 	files := b.files.At("/", agentbox.Root)
 	own, _ := files.ReadFile(ctx, gitConfig) // the image's, if it has one
 	return files.WriteFile(ctx, gitConfig, append(config, own...), 0o644)
+}
+
+func (b *setUp) writeGitIgnores(ctx context.Context, rules string) error {
+	const file = wire.AgentHome + "/.config/git/ignore"
+	own, _ := b.files.ReadFile(ctx, file) // the image's, if it has one
+	return b.files.WriteFile(ctx, file, append([]byte(rules+"\n"), own...), 0o644)
 }

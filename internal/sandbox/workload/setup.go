@@ -20,6 +20,8 @@ type SetUpOptions struct {
 	Env []string
 	// GitIdentity, unless it is nil, returns git's settings for the user's name and email.
 	GitIdentity func() []byte
+	// GitIgnores are the user's global ignore rules.
+	GitIgnores string
 	// Folders tells an agent which of the user's it has, and how.
 	Folders string
 	// Notify is told what goes wrong at start-up. A background hook may call it later.
@@ -48,6 +50,11 @@ func (p *Bundle) SetUp(ctx context.Context, lease *agentbox.Lease, o SetUpOption
 	if !p.Installed && o.GitIdentity != nil {
 		if err := b.writeGitIdentity(ctx, o.GitIdentity()); err != nil {
 			b.notify("set git's name and email: " + err.Error())
+		}
+	}
+	if !p.Installed && o.GitIgnores != "" {
+		if err := b.writeGitIgnores(ctx, o.GitIgnores); err != nil {
+			b.notify("set git's ignore rules: " + err.Error())
 		}
 	}
 	installing := !p.Installed || len(p.Pending) > 0
