@@ -52,7 +52,10 @@ var builds sync.Map // package to func() (string, error)
 func Build(pkg string) (string, error) {
 	build, _ := builds.LoadOrStore(pkg, sync.OnceValues(func() (string, error) {
 		program := filepath.Join(binDir(), path.Base(pkg))
-		if err := os.MkdirAll(binDir(), 0o755); err != nil {
+		if strings.Contains(pkg, "/testdata/") { // several packages have one of the same name, and are tested at once
+			program = filepath.Join(binDir(), pkg)
+		}
+		if err := os.MkdirAll(filepath.Dir(program), 0o755); err != nil {
 			return "", err
 		}
 		lock, err := filelock.Lock(context.Background(), program+".lock")

@@ -40,9 +40,11 @@ func (k walk) open(parent int, name, path string) *os.File {
 	const flags = unix.O_RDONLY | unix.O_DIRECTORY | unix.O_NOFOLLOW | unix.O_CLOEXEC
 	fd, err := unix.Openat(parent, name, flags, 0)
 	var status unix.Stat_t
-	if errors.Is(err, unix.EACCES) && k.unlock && unix.Fstatat(parent, name, &status, unix.AT_SYMLINK_NOFOLLOW) == nil &&
-		status.Mode&0o500 == 0o100 && chmod(parent, name, uint32(status.Mode)&0o777|0o400) == nil {
-		fd, err = unix.Openat(parent, name, flags, 0)
+	if errors.Is(err, unix.EACCES) && k.unlock && unix.Fstatat(parent, name, &status, unix.AT_SYMLINK_NOFOLLOW) == nil {
+		mode := uint32(status.Mode) //nolint:unconvert // it is shorter on macOS
+		if mode&0o500 == 0o100 && chmod(parent, name, mode&0o777|0o400) == nil {
+			fd, err = unix.Openat(parent, name, flags, 0)
+		}
 	}
 	if err != nil {
 		return nil
