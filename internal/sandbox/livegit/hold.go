@@ -13,6 +13,9 @@ import (
 // reason is the one that was given last.
 func (b *box) hold(ctx context.Context, name, why string) (err error) {
 	tip, what := b.inside.refs[name], describeRef(name)
+	if why == whyLocked && b.blocked && b.refusal != "" { // it may be no lock, but a permission or a full disk
+		why = fmt.Sprintf("git could not change your repository (%.300s)", b.refusal)
+	}
 	var text, ref string
 	switch {
 	case why == whyRefused:

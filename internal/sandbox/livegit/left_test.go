@@ -27,3 +27,9 @@ func TestFollowingTheSandboxToABranchWithASubmoduleLeavesGitWorking(t *testing.T
 	r.obey(notes[0])
 	r.equal(r.user("git status -sb"), "## linked")
 }
+
+func TestAWriteThatGitRefusesIsToldWithItsCause(t *testing.T) {
+	r := start(t, "rm .git/logs/refs/heads/main; mkdir .git/logs/refs/heads/main; touch .git/logs/refs/heads/main/file")
+	r.inside("commit c")
+	r.sync("logs/refs/heads/main")
+}

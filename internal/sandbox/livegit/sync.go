@@ -36,10 +36,11 @@ type pass struct {
 
 	config       gitrepo.Config // nil until it is needed
 	user, inside side
-	stopped      bool // the sandbox has stopped, and all must be handed over
-	lastTry      bool // a lock of git's is not waited for any more
-	blocked      bool // git has refused a write, so no ref is moved
-	partial      bool // an export has left something for another
+	stopped      bool   // the sandbox has stopped, and all must be handed over
+	lastTry      bool   // a lock of git's is not waited for any more
+	blocked      bool   // git has refused a write, so no ref is moved
+	refusal      string // what git said then, if anything
+	partial      bool   // an export has left something for another
 	handedOver   bool
 	unsettled    error // a lock that was given up on
 }

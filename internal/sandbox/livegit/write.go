@@ -117,6 +117,7 @@ func (b *box) write(ctx context.Context, updates []update, head string, changes 
 			return err
 		}
 		if result.ExitCode == contendedStatus {
+			b.refusal, _, _ = strings.Cut(strings.TrimSpace(string(result.Stderr)), "\n")
 			return fmt.Errorf("%w: %w", errLocked, result.Err())
 		}
 		return result.Err()
