@@ -14,11 +14,11 @@ mesh_files() {
 before:README.md() {
 	typed=sk-ant-0123456789abcdef
 	record
-	agentbox run shell --clone --name claude-myproject -- touch idea
+	agentbox run shell --rm -- touch idea
 }
 after:README.md() {
 	saw '^passed'
-	[ -e idea ]
+	[ ! -e idea ]
 	agentbox secret ls | grep anthropic
 }
 
