@@ -52,6 +52,7 @@ sandboxes removed earlier, and then removes the stopped sandboxes as rm does.`,
 			if err != nil {
 				return err
 			}
+			store.Recover(cmd.Context())
 			var purged []sandbox.Removed
 			purged, errs[3] = p.purge(cmd.Context(), store)
 			result.Sandboxes, errs[0] = p.sandboxes(cmd.Context(), store)

@@ -1,6 +1,7 @@
 package live
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -64,18 +65,13 @@ type state struct {
 // temporaryDir holds the state of the sandboxes that are not kept.
 func temporaryDir(dirs home.Dirs) string { return filepath.Join(dirs.State, "live") }
 
+// temporaryLock is shared by those who are making or removing a folder in temporaryDir, which is not locked meanwhile.
+func temporaryLock(dirs home.Dirs) string { return temporaryDir(dirs) + ".lock" }
+
 // openState locks the folder, and first finishes what a crash has left in it.
 func openState(ctx context.Context, config Config) (_ *state, err error) {
 	s := &state{dirs: config.Dirs, dir: config.Dir, temporary: config.Dir == ""}
-	if !s.temporary {
-		err = os.MkdirAll(s.dir, 0o700)
-	} else if err = os.MkdirAll(temporaryDir(s.dirs), 0o700); err == nil {
-		s.dir, err = os.MkdirTemp(temporaryDir(s.dirs), "")
-	}
-	if err == nil {
-		s.lock, err = filelock.Lock(ctx, s.path(lockFile))
-	}
-	if err != nil {
+	if err := s.make(ctx); err != nil {
 		return nil, fmt.Errorf("store the state of the live folders: %w", err)
 	}
 	if unfinished, err := s.load(); err != nil {
@@ -89,6 +85,34 @@ func openState(ctx context.Context, config Config) (_ *state, err error) {
 	}
 	s.record = record{Version: recordFormat, Provider: private.Of(config.Pool).Provider()}
 	return s, nil
+}
+
+// make makes the folder if need be, and locks it.
+func (s *state) make(ctx context.Context) (err error) {
+	if err := os.MkdirAll(cmp.Or(s.dir, temporaryDir(s.dirs)), 0o700); err != nil {
+		return err
+	}
+	if s.temporary {
+		making, err := filelock.Shared(ctx, temporaryLock(s.dirs))
+		if err != nil {
+			return err
+		}
+		defer making.Close()
+		if s.dir, err = os.MkdirTemp(temporaryDir(s.dirs), ""); err != nil {
+			return err
+		}
+	}
+	s.lock, err = filelock.Lock(ctx, s.path(lockFile))
+	return err
+}
+
+func (s *state) remove(ctx context.Context) error {
+	removing, err := filelock.Shared(ctx, temporaryLock(s.dirs))
+	if err != nil {
+		return err
+	}
+	defer removing.Close()
+	return removeall.Tree(s.dir)
 }
 
 func (s *state) path(name string) string { return filepath.Join(s.dir, name) }
@@ -211,7 +235,7 @@ func (s *state) finish(ctx context.Context, pool *agentbox.Pool) (err error) {
 	}
 	notes := s.takeNotes()
 	if err == nil {
-		err = removeall.Tree(s.dir)
+		err = s.remove(ctx)
 	} else if aside := filepath.Join(s.dirs.State, "rescued", filepath.Base(s.dir)); ctx.Err() == nil && moveTo(s.dir, aside) == nil {
 		err = fault.Hint(err, "its private git folders are kept in "+aside+". Run git on them only inside a sandbox, on a copy")
 	}
