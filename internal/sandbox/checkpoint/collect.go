@@ -91,14 +91,22 @@ func (s *Store) removeEmptyLogs() {
 	for _, dir := range []string{openLogs, endedLogs} {
 		paths, _ := s.logPaths(dir)
 		for _, path := range paths {
-			if info, err := os.Stat(path); err != nil || time.Since(info.ModTime()) < collectEvery || filelock.Held(path) {
+			if !isEmptyLog(path) {
 				continue
 			}
-			if _, err := readLog(path); errors.Is(err, errNoLog) {
-				os.Remove(path)
+			if lock, err := filelock.TryLock(path); err == nil { // a writer that has yet to lock it makes it again
+				if isEmptyLog(path) {
+					os.Remove(path)
+				}
+				lock.Close()
 			}
 		}
 	}
+}
+
+func isEmptyLog(path string) bool {
+	_, err := readLog(path)
+	return errors.Is(err, errNoLog)
 }
 
 func (s *Store) collectFolder(ctx context.Context, l limits, key string, ended map[string]*log) (freed int64, err error) {

@@ -2,6 +2,7 @@ package checkpoint
 
 import (
 	"bytes"
+	"context"
 	"crypto/rand"
 	"encoding/hex"
 	"encoding/json"
@@ -252,7 +253,7 @@ func (s *Store) newLog(h header, first point, sync bool) (*logWriter, error) {
 	h.Version = format
 	w := &logWriter{log: &log{header: h, path: s.path(openLogs, newID()+newID()+logSuffix)}}
 	var err error
-	if w.file, err = inFolder(s.path(openLogs), func() (*os.File, error) { return lockNew(w.path) }); err != nil {
+	if w.file, err = inFolder(s.path(openLogs), func() (*os.File, error) { return filelock.Lock(context.Background(), w.path) }); err != nil {
 		return nil, err
 	}
 	if err = w.appendLine(h); err == nil {
@@ -262,17 +263,6 @@ func (s *Store) newLog(h header, first point, sync bool) (*logWriter, error) {
 		return nil, errors.Join(err, os.Remove(w.path), w.file.Close())
 	}
 	return w, nil
-}
-
-func lockNew(path string) (*os.File, error) {
-	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
-	if err != nil {
-		return nil, err
-	}
-	if err := filelock.LockOpen(file); err != nil {
-		return nil, errors.Join(err, os.Remove(path), file.Close())
-	}
-	return file, nil
 }
 
 // adopt returns a writer for the log of a session whose process has died, or nil if it has
