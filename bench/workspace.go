@@ -60,7 +60,7 @@ func liveFolder(b *bench) error {
 		if err := run(); err != nil {
 			return err
 		}
-		b.report(fmt.Sprintf("The first `run` on %d files, which copies them all to a checkpoint", files), milliseconds(time.Since(began)), "", true)
+		fmt.Printf("| The first `run` on %d files, which copies them all to a checkpoint | %s | | | | |\n", files, milliseconds(time.Since(began)))
 		// The run without a folder is subtracted, so what is left is all that the folder costs, at the end too.
 		bare := b.command("sh", "-c", `cd /; exec "$0" run shell --rm -- true`, b.program)
 		for _, row := range [][2]string{

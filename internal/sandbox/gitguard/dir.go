@@ -171,16 +171,18 @@ func (d dir) setAside(name string, into dir) error {
 
 // rewrite sets aside a file that was found to have text, and puts what clean makes of that in its place.
 // A git command that is running never finds the file missing or locked. If it replaces the file
-// meanwhile, its version is the one that is cleaned.
-func (d dir) rewrite(name, text string, clean func(string) string) error {
-	const attempts = 4
+// meanwhile, its version is the one that is cleaned. clean also gets the versions that were set aside
+// unexpectedly: git may have gone on from an older one, and so lack what they added.
+func (d dir) rewrite(name, text string, clean func(text string, displaced []string) string) error {
+	const attempts = 12
 	inPlace := text
+	var displaced []string
 	for left := attempts - 1; left >= 0; left-- {
-		draft, content := asideName(name), clean(text)
+		draft, content := asideName(name), clean(text, displaced)
 		if err := d.create(draft, content); err != nil {
 			return err
 		}
-		if now, err := d.read(name, maxConfig); err == nil && string(now) != inPlace && left > 1 {
+		if now, err := d.read(name, maxConfig); err == nil && string(now) != inPlace && left > attempts/2 {
 			text, inPlace = string(now), string(now)
 			_ = unix.Unlinkat(d.fd(), draft, 0) // it is harmless
 			continue
@@ -193,7 +195,7 @@ func (d dir) rewrite(name, text string, clean func(string) string) error {
 		if err != nil || string(replaced) == inPlace {
 			break
 		}
-		text, inPlace = string(replaced), content
+		text, inPlace, displaced = string(replaced), content, append(displaced, string(replaced))
 	}
 	return nil
 }

@@ -404,7 +404,7 @@ func (e *exam) unfinishedWork() error {
 		case usual != nil && !usual.MatchString(text):
 			err = e.reject(d, name, text)
 		case usual == nil && execLine.MatchString(text) && !e.trust(d.path(name), text):
-			if err = d.rewrite(name, text, func(text string) string { return execLine.ReplaceAllString(text, "# $0") }); err == nil {
+			if err = d.rewrite(name, text, func(text string, _ []string) string { return execLine.ReplaceAllString(text, "# $0") }); err == nil {
 				e.record(e.Name(), false, "the exec lines of a rebase")
 			}
 		}

@@ -164,12 +164,23 @@ func TestDisarmingKeepsAWorkingRepositoryAndLosesNothing(t *testing.T) {
 	}
 }
 
-func TestSettingsWrittenBesideDisarmingAreKept(t *testing.T) {
+func TestAVersionWrittenBesideDisarmingIsNotLost(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, `repo .`).open().watch()
-	r.sh(`git init -q sub; cd sub; for i in $(seq 30); do git config alias.a$i status; git config branch.b$i.merge x; done`)
-	if r.settle(); r.sh(`grep -c merge sub/.git/config; grep -c status sub/.git/config || true`) != "30\n0" {
-		t.Error(r.sh(`cat sub/.git/config`))
+	for _, writes := range []int{1, 8} { // found before the swap, and by it
+		r := newRig(t, `echo 0 > config`)
+		folder, err := os.Open(r.folder)
+		r.must(err)
+		d, calls := dir{folder}, 0
+		r.must(d.rewrite("config", "0\n", func(text string, displaced []string) string {
+			if calls++; calls <= writes {
+				r.sh(fmt.Sprintf(`echo %d > new; mv new config`, calls))
+			}
+			return fmt.Sprint("clean ", strings.TrimSpace(text), " ", len(displaced) > 0)
+		}))
+		if got, want := r.sh(`cat config`), fmt.Sprint("clean ", writes, " ", writes == 8); got != want {
+			t.Errorf("after %d writes it has %q, want %q", writes, got, want)
+		}
+		d.Close()
 	}
 }
 

@@ -56,6 +56,7 @@ type rig struct {
 	watcher      *treewatch.Watcher
 
 	mu           sync.Mutex
+	uncollected  []func() // what the watcher has got from the guard, until a flush
 	busy         bool
 	cover, notes []string
 	err          error
@@ -154,7 +155,8 @@ func (r *rig) watch() *rig {
 		}
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		r.collect(r.guard.Changed(r.Context(), c.Paths, r.busy))
+		cover, notes, err := r.guard.Changed(r.Context(), c.Paths, r.busy)
+		r.uncollected = append(r.uncollected, func() { r.collect(cover, notes, err) })
 	})
 	r.Cleanup(r.watcher.Close)
 	r.watcher.Add(r.folder, func(string, bool) bool { return true })
@@ -180,6 +182,12 @@ func (r *rig) atOnce(script string) {
 func (r *rig) flush() {
 	r.watcher.Flush()
 	r.watcher.Flush()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, collect := range r.uncollected {
+		collect()
+	}
+	r.uncollected = nil
 }
 
 func (r *rig) settle() {

@@ -26,8 +26,14 @@ func (e *exam) config(name string) error {
 	if len(dropped) == 0 || e.trust(e.path(name), text) {
 		return nil
 	}
-	clean := func(current string) string {
+	clean := func(current string, displaced []string) string {
 		kept, _, _ := e.sift(name, current)
+		for _, version := range slices.Backward(displaced) {
+			lost, _, _ := e.sift(name, version)
+			kept = append(slices.DeleteFunc(lost, func(s setting) bool {
+				return slices.ContainsFunc(kept, func(k setting) bool { return k.Key == s.Key })
+			}), kept...)
+		}
 		return formatConfig(kept)
 	}
 	if e.rewrite(name, text, clean) != nil {
