@@ -98,7 +98,9 @@ func (f *Folders) syncGit(c treewatch.Changes) {
 	}
 	for _, r := range f.roots {
 		for _, repo := range r.repos {
-			if !c.Unknown && !anyWithin(repo.Watched(), c.Paths) {
+			dirs := repo.Watched()
+			watched := func(path string) bool { return fspath.WithinAny(dirs, path) }
+			if !c.Unknown && !slices.ContainsFunc(c.Paths, watched) {
 				continue
 			}
 			notes, err := repo.Sync(f.ctx, f.config.Pool)
@@ -107,20 +109,11 @@ func (f *Folders) syncGit(c treewatch.Changes) {
 				f.state.note(fmt.Sprintf("Git in %s is not in step with the sandbox's: %v.", r.Path, err))
 			}
 		}
-		if r.guard != nil && r.changesLayout(c.Paths) {
+		if r.guard != nil && (c.Unknown || r.changesLayout(c.Paths)) {
 			cover, err := r.guard.Recheck(f.ctx)
 			f.coverAgain(r, cover, err)
 		}
 	}
-}
-
-func anyWithin(dirs, paths []string) bool {
-	for _, path := range paths {
-		if fspath.WithinAny(dirs, path) {
-			return true
-		}
-	}
-	return false
 }
 
 // changesLayout reports whether the user may have got other hooks or submodules.

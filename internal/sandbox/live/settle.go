@@ -82,7 +82,7 @@ func (f *Folders) settleHidden() {
 func (f *Folders) settle() {
 	f.settleFiles()
 	if f.retrySync.Swap(false) {
-		f.lanes.git.add(treewatch.Changes{Unknown: true})
+		f.lanes.git.add(treewatch.Changes{Paths: *f.gitDirs.Load()})
 	}
 	f.lanes.git.flush()
 	f.watcher.Flush()

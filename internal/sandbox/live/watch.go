@@ -47,7 +47,7 @@ func (f *Folders) startWatching() {
 	for _, dir := range gitDirs {
 		f.watcher.Add(dir, func(path string, _ bool) bool { return !isObjectStore(dir, path) })
 	}
-	f.lanes.git.add(treewatch.Changes{Unknown: true}) // the user's git may have run meanwhile
+	f.lanes.git.add(treewatch.Changes{Paths: gitDirs}) // the user's git may have run meanwhile
 	f.watchingAll.Go(func() {
 		for _, r := range f.roots {
 			for _, dir := range r.unwatched {
