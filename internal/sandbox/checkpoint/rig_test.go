@@ -9,7 +9,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -51,8 +50,13 @@ func newRepo(t *testing.T, script string) *rig {
 	repo, err := gitrepo.At(r.dir)
 	must(t, err)
 	r.folder.Repos = []gitrepo.Repo{repo}
-	pool := sync.OnceValue(func() *agentbox.Pool { return testenv.Pool(t, agentbox.Config{}) })
-	r.WithPool = func(_ context.Context, use func(*agentbox.Pool) error) error { return use(pool()) }
+	var pool *agentbox.Pool // made only for the tests that need a sandbox, which -short skips
+	r.WithPool = func(_ context.Context, use func(*agentbox.Pool) error) error {
+		if pool == nil {
+			pool = testenv.Pool(t, agentbox.Config{})
+		}
+		return use(pool)
+	}
 	return r
 }
 
