@@ -36,6 +36,14 @@ func Hint(err error, hint string) error {
 	return hinted{err, hint}
 }
 
+// WithHints gives err the hints that [Hints] found in another, as in one that came from another process.
+func WithHints(err error, hints []string) error {
+	for _, hint := range hints {
+		err = Hint(err, hint)
+	}
+	return err
+}
+
 // Hints returns the advice attached to err, innermost first.
 func Hints(err error) []string {
 	var hints []string

@@ -71,10 +71,7 @@ func (s *Store) cloneInstead(ctx context.Context, folders []workspace.Folder, un
 	cloned, err := assignClones(ctx, s.Host.Dirs, folders, func(f workspace.Folder) bool { return f.Path == unsafe.Folder })
 	if err != nil || slices.Equal(cloned, folders) { // it is in no repository, or is read-only
 		err = fault.Input(unsafe)
-		for _, hint := range append(unsafe.Hints, "name the folders in it that the sandbox needs") {
-			err = fault.Hint(err, hint)
-		}
-		return nil, err
+		return nil, fault.WithHints(err, append(unsafe.Hints, "name the folders in it that the sandbox needs"))
 	}
 	s.notef("The sandbox gets a clone of %s, which is not safe to share live: %s.", unsafe.Folder, unsafe.Reason)
 	return cloned, nil

@@ -70,6 +70,6 @@ func toReview(changes []workspace.Change) (risky []workspace.Change) {
 
 func showHidden(con *console.Console, lines []string) {
 	for _, line := range lines {
-		con.Notify(fault.Printable(line))
+		con.Notify(line)
 	}
 }

@@ -114,7 +114,7 @@ func (r workReport) warn(con *console.Console) {
 	for _, change := range r.Changes {
 		name := r.name(change.Folder, change.Path)
 		if change.RunBy != "" {
-			con.Warn(fmt.Errorf("review %q: it is run or obeyed unasked, by %s", name, change.RunBy))
+			con.Warn(errors.New(workspace.Change{Path: name, RunBy: change.RunBy}.Warning()))
 		}
 		if change.Conflict {
 			con.Warn(fmt.Errorf("you have changed %q too, and the changes conflict", name))

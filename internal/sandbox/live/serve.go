@@ -139,8 +139,5 @@ func (s *RemoteSession) ask(message any) (answer reply, err error) {
 		return answer, nil
 	}
 	err = fault.Exit(answer.Status, errors.New(answer.Error))
-	for _, hint := range answer.Hints {
-		err = fault.Hint(err, hint)
-	}
-	return answer, err
+	return answer, fault.WithHints(err, answer.Hints)
 }

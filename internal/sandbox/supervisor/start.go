@@ -97,10 +97,7 @@ func boot(ctx context.Context, cmd *exec.Cmd, order, result any, notify func(str
 		return fmt.Errorf("the sandbox's supervisor died: %w", exit)
 	}
 	err = fault.Exit(report.Status, errors.New(report.Error))
-	for _, hint := range report.Hints {
-		err = fault.Hint(err, hint)
-	}
-	return err
+	return fault.WithHints(err, report.Hints)
 }
 
 func startPiped(cmd *exec.Cmd) (stdin io.WriteCloser, stdout, stderr io.ReadCloser, err error) {
