@@ -21,6 +21,7 @@ type Capabilities struct {
 	Keep           bool // a sandbox's files can outlast Stop
 	ProcessLimit   bool // Limits.Processes can be enforced
 	DiskLimit      bool // Limits.Disk can be enforced
+	Docker         bool // a sandbox can run a Docker engine of its own
 
 	// DiskUsage returns the bytes that a kept sandbox's own files take, whether
 	// it is running or not. That is 0 if there is no such sandbox.
@@ -83,6 +84,7 @@ func (p *Pool) Check(r Request) error {
 		{writable != "", can.WritableMounts, "write to " + writable, errors.ErrUnsupported, "mount it as DIR:ro, and copy results out with `agentbox cp`"},
 		{r.Repository != "", can.ReadOnlyMounts, "check out a repository", errors.ErrUnsupported, "copy its files in with `agentbox cp`"},
 		{r.From != "", can.Checkpoints != nil, "start from a checkpoint", errors.ErrUnsupported, checkpointHint},
+		{r.Docker, can.Docker, "run Docker in a sandbox", ErrUnenforceable, "leave out --docker, or use --provider local on Linux"},
 		{r.Limits.Processes > 0, can.ProcessLimit, "limit a sandbox's processes", ErrUnenforceable, "leave out --pids, or use --provider local"},
 		{r.Limits.Disk > 0, can.DiskLimit, "limit a sandbox's disk", ErrUnenforceable, "leave out --disk, or use --provider local"},
 	} {

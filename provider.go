@@ -70,6 +70,8 @@ type Spec struct {
 	Deadline time.Time
 	// Keep asks for files that outlast Stop.
 	Keep bool
+	// Docker asks for an engine in the sandbox. Its programs are in the layers.
+	Docker bool
 	// Restore, unless it is empty, names one of the sandbox's copies; see [Checkpointer].
 	// The sandbox starts with those files, and loses any that it had. With Keep, they
 	// must survive a power cut once Create has returned.

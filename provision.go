@@ -153,7 +153,7 @@ func (t *ownedLease) boot(ctx context.Context, request Request) error {
 	spec := Spec{
 		ID: info.ID, Owner: p.owner, Hostname: cmp.Or(request.Keep, "agentbox"),
 		Layers: request.Image.Layers, Env: request.Image.Env, Mounts: mounts,
-		Limits: request.Limits, Defaults: p.config.Defaults, Deadline: info.Deadline, Keep: request.Keep != "",
+		Limits: request.Limits, Defaults: p.config.Defaults, Deadline: info.Deadline, Keep: request.Keep != "", Docker: request.Docker,
 	}
 	if pending != nil {
 		spec.Restore = pending.Name

@@ -43,6 +43,11 @@ type Request struct {
 	Limits  Limits  `json:"limits,omitzero"`
 	Mounts  []Mount `json:"mounts,omitempty"`
 
+	// Docker gives the sandbox a Docker engine of its own, which starts on first use. Its
+	// containers are under the sandbox's rules and limits. It opens more of the host's
+	// kernel to the workload.
+	Docker bool `json:"docker,omitempty"`
+
 	// Dir is the checkout's place in the sandbox: where commands start, and
 	// what file operations are confined to. It is [DefaultDir] if empty.
 	Dir string `json:"dir,omitempty"`

@@ -99,3 +99,7 @@ type Exit struct {
 	OutOfMemory    bool   `json:"out_of_memory,omitempty"`
 	OutOfProcesses bool   `json:"out_of_processes,omitempty"`
 }
+
+// OwnerAttribute is the extended attribute that holds a file's owner, as UID:GID, where
+// users are emulated. A file without it is root's and the agent's.
+const OwnerAttribute = "user.agentbox.owner"

@@ -152,6 +152,7 @@ func (p *provider) build(ctx context.Context, s *sandbox, spec agentbox.Spec, la
 		return err
 	}
 	config := &guestconfig.Config{Hostname: spec.Hostname, Env: spec.Env, Keep: spec.Keep, Restored: spec.Restore != "", Disk: made.Limits.Disk}
+	config.Docker = spec.Docker
 	files := group.Files()
 	for _, tasks := range files.Join {
 		config.Join = append(config.Join, config.Attach(tasks))

@@ -20,7 +20,7 @@ import (
 type sandboxFlags struct {
 	choice        workload.Choice
 	name          string
-	clone         bool
+	clone, docker bool
 	server        server
 	image         agentbox.Image
 	include, hide []string
@@ -30,6 +30,7 @@ func (o *sandboxFlags) addFlags(set *pflag.FlagSet) {
 	set.StringVar(&o.name, "name", "", "the sandbox's `NAME` (default: WORKLOAD-FOLDER)")
 	set.BoolVar(&o.clone, "clone", false, "work on a private copy of each writable folder's repository; see diff and apply")
 	set.BoolVar(&o.image.Desktop, "desktop", false, "add a desktop, which view shows")
+	set.BoolVar(&o.docker, "docker", false, "add a Docker engine inside; it opens more of this machine's kernel to the workload")
 	set.StringSliceVar(&o.image.Packages, "package", nil, "add a Debian `PACKAGE`")
 	options.AddGlobFlags(set, &o.include, &o.hide)
 	options.AddKitFlags(set, &o.choice)
@@ -44,6 +45,7 @@ func (o *sandboxFlags) order(con *console.Console, dirs home.Dirs, common *optio
 		return order, err
 	}
 	order.Request.Image, order.Kits = o.image, o.choice
+	order.Request.Docker = o.docker
 	order.Include, order.Hide = o.include, o.hide
 	order.Kits.Workload = args[0]
 	if len(args) > 1 || !here && !o.clone {

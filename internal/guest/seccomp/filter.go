@@ -13,6 +13,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"slices"
 	"unsafe"
@@ -45,21 +46,44 @@ func NewPass() uintptr {
 	return uintptr(binary.NativeEndian.Uint64(secret[:]))
 }
 
+// A Profile says how a filter differs from the agent's, which is the zero value.
+type Profile struct {
+	// Nesting allows what a container engine needs.
+	Nesting bool
+	// Intercept are calls for Handle to answer, among those that the filter allows.
+	// They cannot be chmod or fallocate, which the broker answers itself.
+	Intercept []Match
+	Handle    func(*Call) Reply
+}
+
+// A Match is those calls with one of the numbers in which the lower half of each argument in Args has that value.
+type Match struct {
+	Numbers []uint32
+	Args    map[int]uint32
+}
+
+func (m Match) then(action program) program {
+	for _, n := range slices.Sorted(maps.Keys(m.Args)) {
+		action = ifEqual(argument(n), list(m.Args[n]), action)
+	}
+	return on(m.Numbers, action)
+}
+
 // Install puts the calling thread and its future children under the filter. A
 // chmod that would set the setuid or setgid bit is passed to the returned
-// listener, for [Broker], and so is fallocate. Where there can be no listener, it
-// is nil, such a chmod is refused and fallocate is allowed.
-func Install(pass uintptr) (listener *os.File, err error) {
+// listener, for [Broker], and so are fallocate and the profile's calls. Where there can be no
+// listener, it is nil, such a chmod is refused and the others are allowed.
+func Install(pass uintptr, profile Profile) (listener *os.File, err error) {
 	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
 		return nil, fmt.Errorf("set no_new_privs: %w", err)
 	}
 	notify := answer(unix.SECCOMP_RET_USER_NOTIF)
-	fd, err := install(workload(pass, notify, notify), unix.SECCOMP_FILTER_FLAG_NEW_LISTENER)
+	fd, err := install(workload(pass, profile, notify, notify), unix.SECCOMP_FILTER_FLAG_NEW_LISTENER)
 	if err == nil {
 		return os.NewFile(fd, "seccomp"), nil
 	}
 	if errors.Is(err, unix.EBUSY) || errors.Is(err, unix.EINVAL) {
-		_, err = install(workload(pass, fail(unix.EPERM), allow()), 0)
+		_, err = install(workload(pass, profile, fail(unix.EPERM), allow()), 0)
 	}
 	return nil, err
 }
@@ -73,11 +97,15 @@ func install(p program, flags uintptr) (uintptr, error) {
 	return fd, nil
 }
 
-func workload(pass uintptr, setIDChmod, fallocate program) program {
+func workload(pass uintptr, profile Profile, setIDChmod, brokered program) program {
 	passes := ifEqual(argument(5), list(uint32(pass)), ifEqual(upperHalf(5), list(uint32(pass>>32)), allow()))
 	unless := func(otherwise program) program { return slices.Concat(passes, otherwise) }
 	noSetID := func(mode int) program { return ifAny(argument(mode), setID, fail(unix.EPERM)) }
 	ignored := unless(fail(0))
+	var intercepted program
+	for _, match := range profile.Intercept {
+		intercepted = append(intercepted, match.then(unless(brokered))...)
+	}
 
 	return slices.Concat(
 		// Another architecture's calls have other numbers, and x32's are above all these.
@@ -109,12 +137,13 @@ func workload(pass uintptr, setIDChmod, fallocate program) program {
 		on(oldCreate, noSetID(1)),
 
 		// These take any amount of disk in an instant.
-		on(list(unix.SYS_FALLOCATE), fallocate),
+		on(list(unix.SYS_FALLOCATE), brokered),
 		on(list(unix.SYS_IOCTL), ifEqual(argument(1), list(reserveSpace, reserveSpace64, zeroRange), fail(unix.EOPNOTSUPP))),
 
 		on(list(unix.SYS_SETRLIMIT), ifEqual(argument(0), list(TagLimit), ignored)),
 		on(list(unix.SYS_PRLIMIT64), ifEqual(argument(1), list(TagLimit), slices.Concat(
 			ifAny(argument(2), ^uint32(0), ignored), ifAny(upperHalf(2), ^uint32(0), ignored)))),
+		intercepted,
 		allow(),
 	)
 }

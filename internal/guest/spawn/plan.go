@@ -15,6 +15,10 @@ import (
 type Plan struct {
 	// Cgroup, if not nil, is the v2 cgroup that the child is born in.
 	Cgroup *os.File
+	// Thread, if not nil, forks the child in the place of the spawner's first.
+	Thread *Thread
+	// Err, if not nil, is why the child must not start.
+	Err error
 
 	steps  []step
 	pinned []any // keeps alive the memory that the steps point to

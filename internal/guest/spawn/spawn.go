@@ -9,6 +9,7 @@
 package spawn
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -27,37 +28,50 @@ import (
 // limit, with which programs that close every possible descriptor would be very slow.
 const maxOpenFiles = 65536
 
-// A Spawner starts children from one thread, whose seccomp filter and PID
-// namespace for children they inherit. A process may have only one.
+// A Spawner starts children from a [Thread]. A process may have only one.
 type Spawner struct {
 	pass     uintptr
-	thread   chan func()
+	first    *Thread
 	forked   chan struct{} // wakes the reaper when it had no child to wait for
 	mu       sync.Mutex
 	children map[int]*Child
 }
 
-// New returns a Spawner whose thread has run prepare. The system calls that children make
+// New returns a Spawner whose first thread has run prepare. The system calls that children make
 // before exec carry pass as their sixth argument, so that the seccomp filter lets them
 // through.
-func New(pass uintptr, prepare func() error) (*Spawner, error) {
-	s := &Spawner{pass: pass, thread: make(chan func()), forked: make(chan struct{}, 1), children: map[int]*Child{}}
-	go func() {
-		runtime.LockOSThread() // never unlocked, since prepare changes the thread
-		for work := range s.thread {
-			work()
-		}
-	}()
-	if err := s.onThread(prepare); err != nil {
+func New(pass uintptr, prepare func() error) (_ *Spawner, err error) {
+	s := &Spawner{pass: pass, forked: make(chan struct{}, 1), children: map[int]*Child{}}
+	if s.first, err = s.NewThread(prepare); err != nil {
 		return nil, err
 	}
 	go s.reap()
 	return s, nil
 }
 
-func (s *Spawner) onThread(work func() error) error {
+// A Thread forks children, which inherit its seccomp filter and its PID namespace for children.
+// A chain of filters can have only one listener, so each kind of filter needs a thread.
+type Thread struct{ work chan func() }
+
+// NewThread returns a thread that has run prepare, and lasts as long as the process.
+func (s *Spawner) NewThread(prepare func() error) (*Thread, error) {
+	t := &Thread{make(chan func())}
+	go func() {
+		runtime.LockOSThread() // never unlocked, since prepare changes the thread
+		for work := range t.work {
+			work()
+		}
+	}()
+	if err := t.do(prepare); err != nil {
+		close(t.work)
+		return nil, err
+	}
+	return t, nil
+}
+
+func (t *Thread) do(work func() error) error {
 	done := make(chan error, 1)
-	s.thread <- func() { done <- work() }
+	t.work <- func() { done <- work() }
 	return <-done
 }
 
@@ -91,8 +105,12 @@ func (s *Spawner) Start(program Program) (*Child, error) {
 	}
 	defer reports.Close()
 	plan := program.plan(report)
+	if plan.Err != nil {
+		unix.Close(report)
+		return nil, plan.Err
+	}
 	child := &Child{Done: make(chan struct{})}
-	err = s.onThread(func() (err error) {
+	err = cmp.Or(plan.Thread, s.first).do(func() (err error) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		if child.PID, err = fork(plan, report, s.pass); err == nil {

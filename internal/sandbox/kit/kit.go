@@ -80,6 +80,7 @@ type Setup struct {
 	Memory      int64     `json:"memory,omitempty"`
 	// Agent says that the workload is an agent, which is told about its sandbox.
 	Agent    bool      `json:"agent,omitempty"`
+	Docker   bool      `json:"docker,omitempty"`
 	MeshNode bool      `json:"mesh_node,omitempty"`
 	Skipped  []Skipped `json:"skipped,omitempty"`
 }
@@ -233,7 +234,7 @@ func (s *Setup) add(other Setup) {
 	s.Contexts = append(s.Contexts, other.Contexts...)
 	s.Skipped = append(s.Skipped, other.Skipped...)
 	s.CPUs, s.Memory = max(s.CPUs, other.CPUs), max(s.Memory, other.Memory)
-	s.Agent, s.MeshNode = s.Agent || other.Agent, s.MeshNode || other.MeshNode
+	s.Agent, s.MeshNode, s.Docker = s.Agent || other.Agent, s.MeshNode || other.MeshNode, s.Docker || other.Docker
 	if other.Interactive != nil {
 		s.Interactive = other.Interactive
 	}

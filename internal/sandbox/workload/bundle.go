@@ -199,7 +199,7 @@ func (p *Bundle) Apply(request *agentbox.Request) error {
 	if p.Version != formatVersion {
 		return fault.Hint(fmt.Errorf("the sandbox's plan has format %d, which this agentbox does not know", p.Version), "upgrade agentbox")
 	}
-	request.Image = p.Image
+	request.Image, request.Docker = p.Image, request.Docker || p.Setup.Docker
 	if p.Setup.Agent {
 		request.Image.Env = append(sandboxEnv(cmp.Or(request.Dir, agentbox.DefaultDir), request.Keep), p.Image.Env...)
 	}

@@ -33,6 +33,10 @@ type Config struct {
 	Keep    bool
 	// Restored means that Scratch has the files of a checkpoint.
 	Restored bool
+	// Users means that the guest's user namespace has the ids 0 to 65535, and not 0 alone.
+	Users bool
+	// Docker gives the sandbox a Docker engine of its own.
+	Docker bool
 
 	// Join has the tasks file of each v1 cgroup, and Cgroup is a v2 one.
 	Join                                []File

@@ -60,13 +60,13 @@ func Build(config *guestconfig.Container) (place process.Enclosure, err error) {
 	pass := seccomp.NewPass()
 	var listener *os.File
 	if place.Spawner, err = spawn.New(pass, func() (err error) {
-		listener, err = seccomp.Install(pass)
+		listener, err = seccomp.Install(pass, seccomp.Profile{})
 		return err
 	}); err != nil {
 		return place, err
 	}
 	if listener != nil {
-		go seccomp.Broker(listener, place.Proc, u.asProcess, allocate)
+		go (&seccomp.Broker{Listener: listener, Proc: place.Proc, As: u.asProcess, Allocate: allocate}).Serve()
 	}
 	uid, gid := u.uid, u.gid
 	if u.uid == 0 && u.disguise(place.Spawner) == nil {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"strconv"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -24,31 +25,37 @@ import (
 // first, shows it.
 type workload struct {
 	config    *guestconfig.Config
+	proc      *os.File // of the guest's own PID namespace
+	guard     *disk.Guard
+	pass      uintptr
+	spawner   *spawn.Spawner
+	init      int // the id that the workload's PID 1 has for the guest
 	agentView int // the second user namespace
+	// rootThread starts all users' processes but the agent's. It is made on first use.
+	rootThread func() (*spawn.Thread, error)
 }
 
 func startWorkload(config *guestconfig.Config, proc *os.File, guard *disk.Guard) (place process.Enclosure, _ <-chan struct{}, err error) {
-	w := &workload{config: config}
+	w := &workload{config: config, proc: proc, guard: guard, pass: seccomp.NewPass()}
+	w.rootThread = sync.OnceValues(func() (*spawn.Thread, error) { return w.thread(seccomp.Profile{}) })
 	place = process.Enclosure{
 		Confine: w.confine, Proc: proc, Disk: guard, Env: config.Env, Program: programPath,
 		As:           func(_ string, do func() error) error { return do() },
 		MakeDir:      func(name string) error { return os.MkdirAll(name, 0o755) },
 		MemoryEvents: config.File(config.MemoryEvents), ProcessEvents: config.File(config.ProcessEvents),
 	}
-	pass := seccomp.NewPass()
 	var listener *os.File
-	if place.Spawner, err = spawn.New(pass, func() (err error) {
+	if w.spawner, err = spawn.New(w.pass, func() (err error) {
 		if err := unix.Unshare(unix.CLONE_NEWPID); err != nil {
 			return fmt.Errorf("make the workload's PID namespace: %w", err)
 		}
-		listener, err = seccomp.Install(pass)
+		listener, err = seccomp.Install(w.pass, seccomp.Profile{})
 		return err
 	}); err != nil {
 		return place, nil, err
 	}
-	if listener != nil {
-		go seccomp.Broker(listener, proc, func(_ int, do func() error) error { return do() }, guard.Allocate)
-	}
+	place.Spawner = w.spawner
+	w.broker(listener, nil)
 
 	null, err := unix.Open(os.DevNull, unix.O_RDWR|unix.O_CLOEXEC, 0)
 	if err != nil {
@@ -62,10 +69,43 @@ func startWorkload(config *guestconfig.Config, proc *os.File, guard *disk.Guard)
 	if err != nil {
 		return place, nil, fmt.Errorf("start the workload's PID 1: %w", err)
 	}
-	if w.agentView, err = unix.Openat(int(proc.Fd()), strconv.Itoa(init.PID)+"/ns/user", unix.O_RDONLY|unix.O_CLOEXEC, 0); err != nil {
+	w.init = init.PID
+	if w.agentView, err = w.namespace("user"); err != nil {
 		return place, nil, fmt.Errorf("open the agent's user namespace: %w", err)
 	}
 	return place, init.Done, maskProc()
+}
+
+// namespace opens one of those that the workload's PID 1 is in.
+func (w *workload) namespace(kind string) (int, error) {
+	return unix.Openat(int(w.proc.Fd()), strconv.Itoa(w.init)+"/ns/"+kind, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+}
+
+// thread returns a thread whose children are in the workload's PID namespace, under a filter of their own.
+func (w *workload) thread(profile seccomp.Profile) (*spawn.Thread, error) {
+	processes, err := w.namespace("pid")
+	if err != nil {
+		return nil, fmt.Errorf("open the workload's PID namespace: %w", err)
+	}
+	defer unix.Close(processes)
+	var listener *os.File
+	thread, err := w.spawner.NewThread(func() (err error) {
+		if err := unix.Setns(processes, unix.CLONE_NEWPID); err != nil {
+			return fmt.Errorf("enter the workload's PID namespace: %w", err)
+		}
+		listener, err = seccomp.Install(w.pass, profile)
+		return err
+	})
+	w.broker(listener, profile.Handle)
+	return thread, err
+}
+
+// broker serves a filter's listener, unless that is nil.
+func (w *workload) broker(listener *os.File, handle func(*seccomp.Call) seccomp.Reply) {
+	if listener != nil {
+		as := func(_ int, do func() error) error { return do() }
+		go (&seccomp.Broker{Listener: listener, Proc: w.proc, As: as, Allocate: w.guard.Allocate, Handle: handle}).Serve()
+	}
 }
 
 // confineInit makes the first child the workload's PID 1, and the first process of the agent's.
@@ -85,6 +125,7 @@ func (w *workload) confineInit(p *spawn.Plan) {
 func (w *workload) confine(p *spawn.Plan, user string) {
 	w.limit(p)
 	if user == wire.Root {
+		p.Thread, p.Err = w.rootThread()
 		// Root owns every file already; this only spares it their modes.
 		p.Filter(seccomp.FakeChownAndSetuid())
 		p.Bound(unix.CAP_DAC_OVERRIDE)

@@ -23,6 +23,7 @@ const (
 	Port   Kind = "port"
 	Path   Kind = "path"
 	Build  Kind = "build" // its Dockerfile runs commands
+	Docker Kind = "docker"
 )
 
 // A Grant is one thing that a kit asks for.
@@ -70,6 +71,9 @@ func Grants(setup kit.Setup, builds bool) []Grant {
 		if file.Once && !strings.HasPrefix(file.Path, "/") {
 			all = append(all, Grant{Kind: Path, Target: "WORKSPACE/" + file.Path})
 		}
+	}
+	if setup.Docker {
+		all = append(all, Grant{Kind: Docker})
 	}
 	if builds {
 		all = append(all, Grant{Kind: Build})
@@ -128,7 +132,7 @@ func ports(rule policy.Rule) string {
 
 // Describe returns grants as labelled lines for a person.
 func Describe(grants []Grant) (lines [][2]string) {
-	labels := map[Kind]string{Host: "reach", Deny: "never reach", Secret: "use secret", Login: "keep login", Port: "publish port", Path: "write", Build: "build"}
+	labels := map[Kind]string{Host: "reach", Deny: "never reach", Secret: "use secret", Login: "keep login", Port: "publish port", Path: "write", Build: "build", Docker: "run Docker"}
 	var previous Grant
 	for _, g := range grants {
 		label, text := labels[g.Kind], g.Target
@@ -143,6 +147,8 @@ func Describe(grants []Grant) (lines [][2]string) {
 			text = fmt.Sprintf("%s, sent to %s", g.Target, g.Via)
 		case g.Kind == Port:
 			text += ", on this machine's loopback"
+		case g.Kind == Docker:
+			text = "in the sandbox, which opens more of this machine's kernel to the workload"
 		case g.Kind == Build:
 			text = "run its Dockerfile in a sandbox that reaches the public internet"
 		}
