@@ -48,7 +48,26 @@ func (b *builder) debian(ctx context.Context, release, from string) (Image, erro
 	if err != nil {
 		return Image{}, err
 	}
-	return image, b.addPackages(ctx, &image, baseName, strings.Fields(basePackages), lean)
+	present, err := b.examine(ctx, image.Layers)
+	if err != nil {
+		return Image{}, err
+	}
+	l, err := b.put(ctx, image.Layers, func(box Sandbox) error { return b.complete(ctx, box, present) })
+	image.Layers = append(image.Layers, l)
+	return image, err
+}
+
+// complete makes the base of a system that has apt and the packages present.
+func (b *builder) complete(ctx context.Context, box Sandbox, present []string) error {
+	names := strings.Fields(basePackages)
+	// Since Debian 13, names such as US/Pacific and Asia/Calcutta are in a package of their own.
+	if b.index.Get("tzdata-legacy") != nil {
+		names = append(names, "tzdata-legacy")
+	}
+	if err := b.install(ctx, box.Run, "the usual tools", names, present, lean, tidy); err != nil {
+		return err
+	}
+	return box.Run(ctx, furnishScript, nil, io.Discard)
 }
 
 // bootstrap unpacks enough packages for dpkg to run, has dpkg install those
@@ -86,10 +105,7 @@ func (b *builder) bootstrap(ctx context.Context, system *apt.System) (Layer, err
 		if err := b.runDpkg(ctx, box.Run, baseName, "dpkg "+strings.Join(leanOptions, " ")+" --force-depends --force-confnew --install "+strings.Join(files, " "), first, debs); err != nil {
 			return err
 		}
-		if err := b.install(ctx, box.Run, "git and curl", strings.Fields(basePackages), present, lean, tidy); err != nil {
-			return err
-		}
-		return box.Run(ctx, furnishScript, nil, io.Discard)
+		return b.complete(ctx, box, present)
 	})
 	if err != nil {
 		return Layer{}, err

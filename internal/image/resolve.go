@@ -12,20 +12,22 @@ import (
 	"strings"
 
 	"github.com/agentbox/agentbox/internal/fault"
-	"github.com/agentbox/agentbox/internal/image/apt"
 )
 
 const (
-	// Base names the built-in image. A tag, as in "agentbox/base:trixie", chooses Debian's release.
+	// Base names the built-in image. A tag, as in "agentbox/base:bookworm", chooses Debian's release.
 	Base = "agentbox/base"
 
 	// debianImageVariable names an image to start from, in place of the host's apt sources or the official one.
 	debianImageVariable = "AGENTBOX_DEBIAN_IMAGE"
 
-	defaultRelease = "bookworm" // where the host is not Debian
-	maxPackages    = 1000
+	// DefaultRelease is Debian 13. It is the same on every host, so that a run recorded on one replays on another.
+	DefaultRelease = "trixie"
 
-	basePackages    = "bash ca-certificates curl git"
+	maxPackages = 1000
+
+	basePackages = "bash bzip2 ca-certificates curl git less login mount nano netbase openssh-client passwd patch procps " +
+		"tzdata unzip vim-tiny wget xz-utils zip"
 	desktopPackages = "dbus-daemon fontconfig fonts-dejavu-core libgl1-mesa-dri openbox x11-xkb-utils xcompmgr xkb-data xvfb"
 )
 
@@ -84,15 +86,10 @@ func (b *builder) base(ctx context.Context, ref string) (Image, error) {
 		return Image{}, fault.Inputf("%.100q is not the name of a Debian release", release)
 	}
 	from := os.Getenv(debianImageVariable)
-	if from != "" {
+	if release = cmp.Or(release, DefaultRelease); from != "" {
 		release = "" // the image has its own
-	} else if release == "" {
-		release = defaultRelease
-		if id, codename := apt.Distribution(os.DirFS("/")); id == "debian" && isName(codename) {
-			release = codename
-		}
 	}
-	return b.store.cached(ctx, Key("base 2", runtime.GOARCH, release, from), func() (Image, error) {
+	return b.store.cached(ctx, Key("base 3", runtime.GOARCH, release, from), func() (Image, error) {
 		image, err := b.debian(ctx, release, from)
 		if err != nil {
 			return Image{}, fmt.Errorf("build the base image: %w", err)

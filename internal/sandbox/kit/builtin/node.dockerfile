@@ -1,8 +1,9 @@
-# Debian 13 is the first release whose own Node.js, 20, runs all the agents.
+# What the built-in agents run on, and the tools that they reach for in a project.
 # Debian's npm would bring hundreds of packages, so Corepack fetches npm's own.
-FROM agentbox/base:trixie
+FROM agentbox/base
 RUN apt-get update -qq \
- && DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends less nodejs procps ripgrep \
+ && DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends \
+      g++ gcc gh jq libc6-dev make nodejs pkgconf python-is-python3 python3 python3-pip python3-venv ripgrep \
  && apt-get clean && rm -rf /var/lib/apt/lists/*
 RUN COREPACK_HOME=/tmp/corepack corepack npm@10.9.2 install --global --prefix /usr/local npm@10.9.2
-ENV NPM_CONFIG_PREFIX=/usr/local NPM_CONFIG_UPDATE_NOTIFIER=false
+ENV NPM_CONFIG_PREFIX=/usr/local NPM_CONFIG_UPDATE_NOTIFIER=false PIP_BREAK_SYSTEM_PACKAGES=1
