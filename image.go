@@ -57,6 +57,18 @@ func (p *Pool) Prepare(ctx context.Context, wanted Image) (Image, error) {
 	return pinned, nil
 }
 
+// addDocker puts Docker's programs on a pinned image.
+func (p *Pool) addDocker(ctx context.Context, pinned *Image) error {
+	programs, err := p.images.Docker(ctx, p.borrowBuilder)
+	if err != nil {
+		return p.secrets.Error(err)
+	}
+	if !slices.Contains(pinned.Layers, Layer(programs)) {
+		pinned.Layers = append(slices.Clip(pinned.Layers), Layer(programs))
+	}
+	return nil
+}
+
 // Packages returns the version of each Debian package in an image, by name.
 func (p *Pool) Packages(ctx context.Context, wanted Image) (map[string]string, error) {
 	pinned, err := p.Prepare(ctx, wanted)

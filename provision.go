@@ -86,6 +86,11 @@ func (p *Pool) admit(ctx context.Context, request *Request, auxiliary bool) (_ *
 	if request.Image, err = p.Prepare(ctx, request.Image); err != nil {
 		return nil, err
 	}
+	if request.Docker {
+		if err := p.addDocker(ctx, &request.Image); err != nil {
+			return nil, err
+		}
+	}
 	info := LeaseInfo{
 		Provider: p.config.Provider.Name(), State: Provisioning,
 		Task: p.secrets.String(request.Task), Repository: request.Repository, Commit: request.Commit,

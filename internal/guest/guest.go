@@ -51,7 +51,7 @@ func newGuest(place process.Enclosure) (*guest, error) {
 		table.Handlers(),
 		files.Handlers(place.As),
 		desktop.Handlers(desktopWorkload{table}, idle.New(place.Proc).Busy),
-		network.Handlers(network.Guest{Host: g.session.Load, As: place.As, Setenv: table.Setenv, SetPlaceholders: table.SetPlaceholders}),
+		network.Handlers(network.Guest{Host: g.session.Load, As: place.As, Setenv: table.Setenv, SetPlaceholders: table.SetPlaceholders, Containers: place.Containers}),
 	} {
 		maps.Copy(g.handlers, more)
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/agentbox/agentbox/internal/backend/snapshot"
 	"github.com/agentbox/agentbox/internal/guest/clock/scheduler"
 	"github.com/agentbox/agentbox/internal/guest/gitfilter"
+	"github.com/agentbox/agentbox/internal/guest/runc"
 	"github.com/agentbox/agentbox/internal/guest/setup/namespaces"
 	"github.com/agentbox/agentbox/internal/guest/sudo"
 	"github.com/agentbox/agentbox/internal/guest/turn"
@@ -28,6 +29,10 @@ import (
 func Main(args []string) int {
 	if filepath.Base(args[0]) == "sudo" {
 		return sudo.Main(args[1:])
+	}
+	if filepath.Base(args[0]) == "runc" {
+		fmt.Fprintln(os.Stderr, "runc:", runc.Main(args[1:]))
+		return 1
 	}
 	var err error
 	switch args = append(args, "", ""); args[1] {
@@ -85,6 +90,7 @@ func runLocal() error {
 	var g *guest
 	place, memory, collapsed, err := namespaces.Build(config)
 	if err == nil {
+		place.Containers = config.Docker
 		g, err = newGuest(place)
 	}
 	if err := guestconfig.Answer(stream, memory, err); err != nil {

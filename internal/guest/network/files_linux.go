@@ -30,6 +30,11 @@ const (
 // bundles are where distributions keep their roots. The first is made if none exists.
 var bundles = [...]string{"etc/ssl/certs/ca-certificates.crt", "etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem", "var/lib/ca-certificates/ca-bundle.pem"}
 
+// BundleVariables returns the variables by which programs are told of a file with all the roots.
+func BundleVariables() []string {
+	return []string{"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "AWS_CA_BUNDLE", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH"}
+}
+
 // configure points the programs under dir to the guest's DNS, and makes them trust the
 // sandbox's CA and those of the host. It returns variables for them, which stay valid whatever
 // a later call changes. It writes as few files as it can, since each is copied up in the
@@ -45,7 +50,7 @@ func configure(dir string, want wire.Network, hostCAs io.Reader) (env []string, 
 		return err == nil && info.Mode().IsRegular()
 	})
 	bundle := bundles[max(0, found)]
-	for _, name := range []string{"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "AWS_CA_BUNDLE", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH"} {
+	for _, name := range BundleVariables() {
 		env = append(env, name+"=/"+bundle)
 	}
 	if want.CA != "" {

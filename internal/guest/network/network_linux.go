@@ -29,6 +29,8 @@ type Guest struct {
 	Setenv func(env []string)
 	// SetPlaceholders replaces the variables that stand for secrets.
 	SetPlaceholders func(env []string)
+	// Containers says that the sandbox has Docker, whose containers need a way to the gateway.
+	Containers bool
 }
 
 // A network serves one sandbox until the guest exits.
@@ -96,6 +98,11 @@ func (n *network) start() error {
 	n.addressErr = addAddress()
 	go n.accept(proxy, func(*net.TCPConn) (wire.Endpoint, bool) { return wire.Endpoint{}, true })
 	go n.serveDNS(dns)
+	if n.Containers {
+		if err := n.serveContainers(); err != nil {
+			return fmt.Errorf("listen for containers' DNS: %w", err)
+		}
+	}
 	return nil
 }
 

@@ -30,29 +30,38 @@ func (n *network) redirect() bool {
 	return true
 }
 
-// catch redirects one address family to a listener on its loopback address.
-func (n *network) catch(loopback netip.Addr, family nftables.TableFamily) error {
-	l, err := listen(netip.AddrPortFrom(loopback, 0))
-	if err != nil {
+// catch redirects one address family to a listener on its loopback address, and containers to one on ownAddress.
+func (n *network) catch(loopback netip.Addr, family nftables.TableFamily) (err error) {
+	addresses := []netip.Addr{loopback}
+	if n.Containers && loopback.Is4() {
+		addresses = append(addresses, netip.AddrFrom4(ownAddress))
+	}
+	var ports [2]uint16
+	for i, address := range addresses {
+		l, listenErr := listen(netip.AddrPortFrom(address, 0))
+		if listenErr != nil {
+			return listenErr
+		}
+		defer func() {
+			if err != nil {
+				l.Close()
+			}
+		}()
+		ports[i] = l.Addr().(*net.TCPAddr).AddrPort().Port()
+		go n.accept(l, func(c *net.TCPConn) (wire.Endpoint, bool) {
+			to, err := originalDestination(c, loopback.Is6())
+			return wire.Endpoint{Host: n.names.host(to.Addr()), Port: to.Port()}, err == nil && !to.Addr().IsLoopback() && to.Addr() != address
+		})
+	}
+	if err := addRules(family, ports[0], ports[1]); err != nil {
 		return err
 	}
-	if err = addRules(family, l.Addr().(*net.TCPAddr).AddrPort().Port()); err == nil {
-		err = addDefaultRoute(loopback.Is6())
-	}
-	if err != nil {
-		l.Close()
-		return err
-	}
-	go n.accept(l, func(c *net.TCPConn) (wire.Endpoint, bool) {
-		to, err := originalDestination(c, loopback.Is6())
-		return wire.Endpoint{Host: n.names.host(to.Addr()), Port: to.Port()}, err == nil && !to.Addr().IsLoopback()
-	})
-	return nil
+	return addDefaultRoute(loopback.Is6())
 }
 
 // addRules leaves the sandbox's own addresses alone, redirects other TCP to
-// port, and drops the rest, so that UDP and ICMP fail at once.
-func addRules(family nftables.TableFamily, port uint16) error {
+// port, and drops the rest, so that UDP and ICMP fail at once. ContainerPort is 0 without containers.
+func addRules(family nftables.TableFamily, port, containerPort uint16) error {
 	conn, err := nftables.New(nftables.AsLasting())
 	if err != nil {
 		return fmt.Errorf("nftables: %w", err)
@@ -74,6 +83,12 @@ func addRules(family nftables.TableFamily, port uint16) error {
 		acceptTo(destination4, ownAddress[:])
 	} else {
 		acceptTo(destination6, net.IPv6loopback)
+	}
+	if containerPort != 0 {
+		for _, rule := range acceptInside(&expr.Meta{Key: expr.MetaKeyOIF, Register: 1}) {
+			add(rule...)
+		}
+		addContainerRules(conn, table, containerPort)
 	}
 	add(&expr.Meta{Key: expr.MetaKeyL4PROTO, Register: 1}, &expr.Cmp{Register: 1, Data: []byte{unix.IPPROTO_TCP}},
 		&expr.Immediate{Register: 1, Data: binary.BigEndian.AppendUint16(nil, port)}, &expr.Redir{RegisterProtoMin: 1})

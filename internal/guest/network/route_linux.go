@@ -22,9 +22,9 @@ func addAddress() error {
 }
 
 // addDefaultRoute routes every address to loopback. Without a route, a connection would fail
-// before nftables saw it.
+// before nftables saw it. Its scope is not the link's, or Docker would find every subnet taken.
 func addDefaultRoute(ipv6 bool) error {
-	header := unix.RtMsg{Family: unix.AF_INET, Table: unix.RT_TABLE_MAIN, Protocol: unix.RTPROT_STATIC, Scope: unix.RT_SCOPE_LINK, Type: unix.RTN_UNICAST}
+	header := unix.RtMsg{Family: unix.AF_INET, Table: unix.RT_TABLE_MAIN, Protocol: unix.RTPROT_STATIC, Type: unix.RTN_UNICAST}
 	attributes := []netlink.Attribute{{Type: unix.RTA_OIF, Data: binary.NativeEndian.AppendUint32(nil, loopbackIndex)}}
 	if ipv6 {
 		header.Family, header.Type = unix.AF_INET6, unix.RTN_LOCAL // with any other type, a route to loopback rejects connections

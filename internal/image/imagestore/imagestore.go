@@ -16,6 +16,8 @@ var Open func(dir string, report func(Step)) Store
 type Store interface {
 	// Build returns the layers and the variables of the image that a recipe describes.
 	Build(ctx context.Context, recipe Recipe, borrow Borrow) (layers []Layer, env []string, err error)
+	// Docker returns the layer with Docker's programs, which fits on any image.
+	Docker(ctx context.Context, borrow Borrow) (Layer, error)
 	Open(ctx context.Context, digest string) (Layer, error)
 	Packages(layers []Layer) (map[string]string, error)
 	Keep(id string, layers []Layer) error

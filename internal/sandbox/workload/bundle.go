@@ -11,6 +11,7 @@ import (
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/image"
+	"github.com/agentbox/agentbox/internal/private"
 	"github.com/agentbox/agentbox/internal/sandbox/kit"
 	"github.com/agentbox/agentbox/internal/sandbox/kit/dockerfile"
 	"github.com/agentbox/agentbox/internal/sys/redact"
@@ -84,6 +85,11 @@ func (s *Selection) Build(ctx context.Context, pool *agentbox.Pool, request agen
 	config, err := s.builder(pool, request.Network).assemble(ctx, p, request.Image)
 	if err != nil {
 		return nil, err
+	}
+	if request.Docker || s.setup.Docker { // here, where its progress is shown
+		if err := private.Of(pool).PrepareDocker(ctx); err != nil {
+			return nil, err
+		}
 	}
 	for _, variable := range s.setup.Env {
 		p.Image.Env = dockerfile.Setenv(p.Image.Env, variable)
