@@ -36,8 +36,14 @@ func (p privatePool) Adopt(ctx context.Context, id string, network Network) (*Le
 	return p.pool.adopt(ctx, id, network)
 }
 
-// PrepareDocker builds Docker's programs, unless they are stored. Acquire does this by itself.
-func (p privatePool) PrepareDocker(ctx context.Context) error { return p.pool.addDocker(ctx, &Image{}) }
+// PrepareDocker builds Docker's programs, unless they are stored or the provider cannot run them.
+// Acquire does this by itself.
+func (p privatePool) PrepareDocker(ctx context.Context) error {
+	if err := p.pool.Check(Request{Docker: true}); err != nil {
+		return err
+	}
+	return p.pool.addDocker(ctx, &Image{})
+}
 
 // KeptID returns the ID of every lease of the kept sandbox with that name.
 func (p privatePool) KeptID(name string) string { return keptID(p.pool.owner, name) }

@@ -26,6 +26,8 @@ type Change struct {
 	// Include and Hide are globs, as in a [Spec].
 	Include, Hide []string
 	Packages      []string
+	// Docker, unless it is nil, gives the sandbox an engine or takes it away. Its images stay.
+	Docker *bool
 	// Kits has mixins to add, and new values for args.
 	Kits   workload.Choice
 	Limits agentbox.Limits
@@ -75,13 +77,13 @@ func (c Change) onlyTightens(removed []policy.Rule) bool {
 
 // onlyNetwork reports whether the gateway is all that the change concerns.
 func (c Change) onlyNetwork() bool {
-	return !c.changesKits() && !c.changesPackages() && !c.changesEnv() && c.Limits == agentbox.Limits{} && c.Lease == 0 &&
+	return !c.changesKits() && !c.changesPackages() && !c.changesEnv() && c.Limits == agentbox.Limits{} && c.Lease == 0 && c.Docker == nil &&
 		len(c.Folders)+len(c.Withdraw.Folders)+len(c.Withdraw.Limits)+len(c.Include)+len(c.Hide)+len(c.Withdraw.Globs) == 0
 }
 
 // applyTo makes all of the change to r but that to its kits and its network.
 func (c Change) applyTo(r *record) error {
-	for _, apply := range []func(*record) error{c.applyEnv, c.applyFolders, c.applyGlobs, c.applyPackages, c.applyLimits} {
+	for _, apply := range []func(*record) error{c.applyEnv, c.applyFolders, c.applyGlobs, c.applyPackages, c.applyDocker, c.applyLimits} {
 		if err := apply(r); err != nil {
 			return err
 		}
@@ -168,6 +170,19 @@ func (c Change) applyPackages(r *record) error {
 	r.Removed = sets.Without(slices.Concat(sets.Without(r.Removed, c.Withdraw.Packages), c.Withdraw.Packages), c.Packages)
 	return nil
 }
+
+func (c Change) applyDocker(r *record) error {
+	if c.Docker == nil {
+		return nil
+	}
+	if !*c.Docker && r.Kits.Setup.Docker && len(c.Withdraw.Kits) == 0 {
+		return fault.Hint(fault.Inputf("one of the sandbox's kits asks for Docker"), "withdraw that kit with --rm-kit")
+	}
+	r.Request.Docker = *c.Docker
+	return nil
+}
+
+func (r *record) hasDocker() bool { return r.Request.Docker || r.Kits.Setup.Docker }
 
 func (c Change) applyLimits(r *record) error {
 	limits := &r.Request.Limits

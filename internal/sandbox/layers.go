@@ -1,9 +1,11 @@
 package sandbox
 
 import (
+	"context"
 	"slices"
 
 	"github.com/agentbox/agentbox/internal/image"
+	"github.com/agentbox/agentbox/internal/private"
 )
 
 func (s *Store) images() *image.Store { return image.NewStore(s.Host.Dirs.Images, nil) }
@@ -20,4 +22,17 @@ func (u *update) keepOldLayers() error {
 
 func (k *Kept) forgetOldLayers() error {
 	return k.store.images().Forget(k.Dir())
+}
+
+// prepareDocker refuses or installs an engine that the change adds, while the sandbox still runs.
+func (u *update) prepareDocker(ctx context.Context) error {
+	if !u.next.hasDocker() || u.before.hasDocker() {
+		return nil
+	}
+	pool, _, err := u.store.OpenPool(ctx, u.next.Provider)
+	if err != nil {
+		return err
+	}
+	defer pool.Close()
+	return private.Of(pool).PrepareDocker(ctx)
 }

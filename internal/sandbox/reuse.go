@@ -53,7 +53,7 @@ func (o *opening) mismatch(stored *record) string {
 		return fmt.Sprintf("its provider is %s, not %s", stored.Provider, o.Provider)
 	case o.Request.Image.Desktop && !stored.Request.Image.Desktop:
 		return "it was made without --desktop"
-	case o.Request.Docker && !stored.Request.Docker && !stored.Kits.Setup.Docker:
+	case o.Request.Docker && !stored.hasDocker():
 		return "it was made without --docker"
 	case missing >= 0:
 		return "it was made without the package " + packages[missing]

@@ -44,6 +44,7 @@ type Status struct {
 	Created  time.Time          `json:"created,omitzero"`
 
 	Desktop  bool     `json:"desktop,omitempty"`
+	Docker   bool     `json:"docker,omitempty"`
 	Packages []string `json:"packages,omitempty"`
 	Secrets  []string `json:"secrets,omitempty"`
 	// Variables are names only.
@@ -132,6 +133,7 @@ func (s *Status) describe(r *record) {
 		s.Skipped = append(s.Skipped, skipped.String())
 	}
 	s.Include, s.Hide = r.Include, r.Hide
+	s.Docker = r.hasDocker()
 	s.Desktop, s.Packages, s.Limits = r.Request.Image.Desktop, r.packages(), r.Request.Limits
 	s.Secrets, s.Hosts, s.Variables = r.Request.Network.Secrets, r.Request.Network.Hosts, names(r.Env)
 	if r.FixedLease {

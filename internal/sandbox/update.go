@@ -91,6 +91,9 @@ func (u *update) run(ctx context.Context) (_ *Session, err error) {
 		return nil, err
 	}
 	defer release()
+	if err := u.prepareDocker(ctx); err != nil {
+		return nil, err
+	}
 	if !slices.Equal(u.next.Folders, u.before.Folders) {
 		defer u.dropUnusedClones(ctx)
 		if err := u.addClones(ctx); err != nil {
@@ -192,7 +195,8 @@ func (u *update) needsBoot() bool {
 	// The args may be stored already, by a run that could not restart the sandbox.
 	undelivered := u.change.changesKits() && slices.ContainsFunc(u.next.Kits.Setup.Secrets, func(s kit.SecretArg) bool { return s.SpentWhen != "" })
 	otherGlobs := !slices.Equal(u.next.Include, u.before.Include) || !slices.Equal(u.next.Hide, u.before.Hide)
-	return undelivered || otherGlobs || u.next.Kits != u.before.Kits || u.next.Request.Limits != u.before.Request.Limits || !slices.Equal(u.next.Folders, u.before.Folders)
+	return undelivered || otherGlobs || u.next.hasDocker() != u.before.hasDocker() ||
+		u.next.Kits != u.before.Kits || u.next.Request.Limits != u.before.Request.Limits || !slices.Equal(u.next.Folders, u.before.Folders)
 }
 
 // needsTrial reports whether the change adds something that could keep the sandbox from booting.
@@ -200,7 +204,7 @@ func (u *update) needsTrial() bool {
 	before, next := u.before, u.next
 	otherFolders := len(u.change.Folders) > 0 && !slices.Equal(next.Folders, before.Folders)
 	otherLimits := u.change.Limits.Or(before.Request.Limits) != before.Request.Limits
-	return len(next.Kits.Pending) > 0 || u.changesImage() || otherFolders || otherLimits
+	return len(next.Kits.Pending) > 0 || u.changesImage() || otherFolders || otherLimits || next.hasDocker() && !before.hasDocker()
 }
 
 // start boots the sandbox as it will be, and joins it. Unless the caller pins it, it stops at leave.

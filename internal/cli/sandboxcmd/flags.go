@@ -16,6 +16,8 @@ import (
 	"github.com/agentbox/agentbox/internal/sandbox/workspace"
 )
 
+const dockerUsage = "add a Docker engine inside; it opens more of this machine's kernel to the workload"
+
 // sandboxFlags are the flags that run and create share.
 type sandboxFlags struct {
 	choice        workload.Choice
@@ -30,7 +32,7 @@ func (o *sandboxFlags) addFlags(set *pflag.FlagSet) {
 	set.StringVar(&o.name, "name", "", "the sandbox's `NAME` (default: WORKLOAD-FOLDER)")
 	set.BoolVar(&o.clone, "clone", false, "work on a private copy of each writable folder's repository; see diff and apply")
 	set.BoolVar(&o.image.Desktop, "desktop", false, "add a desktop, which view shows")
-	set.BoolVar(&o.docker, "docker", false, "add a Docker engine inside; it opens more of this machine's kernel to the workload")
+	set.BoolVar(&o.docker, "docker", false, dockerUsage)
 	set.StringSliceVar(&o.image.Packages, "package", nil, "add a Debian `PACKAGE`")
 	options.AddGlobFlags(set, &o.include, &o.hide)
 	options.AddKitFlags(set, &o.choice)

@@ -106,7 +106,7 @@ func (o *sandboxFlags) serverOrder(con *console.Console, common *options.Flags, 
 		Request: spec.Request, Provider: common.Provider, Metadata: map[string]string{},
 		Workload: args[0], Kits: o.choice.Kits, Env: spec.Env,
 	}
-	order.Image, order.Network.Inherit = o.image, false
+	order.Image, order.Docker, order.Network.Inherit = o.image, o.docker, false
 	if common.FixedLease() {
 		order.Metadata["lease"] = "fixed"
 	}

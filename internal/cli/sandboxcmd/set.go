@@ -12,6 +12,7 @@ import (
 
 	"github.com/agentbox/agentbox/internal/cli/console"
 	"github.com/agentbox/agentbox/internal/cli/options"
+	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/home"
 	"github.com/agentbox/agentbox/internal/sandbox"
 )
@@ -19,8 +20,9 @@ import (
 // setFlags are the flags of the set command.
 type setFlags struct {
 	options.Flags
-	change  sandbox.Change
-	folders []string
+	change           sandbox.Change
+	folders          []string
+	docker, rmDocker bool
 }
 
 func setCommand(con *console.Console) *cobra.Command {
@@ -35,7 +37,7 @@ func setCommand(con *console.Console) *cobra.Command {
 		Long: `Adds or withdraws folders, packages, kits, secrets, variables and limits. With no
 change, it shows them. If it fails, the sandbox's settings and files stay as they were.
 
-Folders, kits, kit args and limits restart a sandbox that is running, which ends its
+Folders, kits, kit args, Docker and limits restart a sandbox that is running, which ends its
 processes. All else applies at once. --lease counts from now, and is the only change
 that a server makes.
 
@@ -86,6 +88,7 @@ func (f *setFlags) add(set *pflag.FlagSet) {
 	set.SortFlags = false
 	set.StringArrayVar(&f.folders, "folder", nil, "add the folder `DIR[:ro]`, or change its access; the same as naming it after NAME")
 	set.StringSliceVar(&f.change.Packages, "package", nil, "install a Debian `PACKAGE`")
+	set.BoolVar(&f.docker, "docker", false, dockerUsage)
 	options.AddGlobFlags(set, &f.change.Include, &f.change.Hide)
 	options.AddKitFlags(set, &f.change.Kits)
 	f.AddSettings(set)
@@ -93,6 +96,7 @@ func (f *setFlags) add(set *pflag.FlagSet) {
 	set.StringArrayVar(&w.Folders, "rm-folder", nil, "stop showing it the folder `DIR`")
 	set.StringArrayVar(&w.Globs, "rm-glob", nil, "withdraw a `GLOB` that --include or --hide gave it")
 	set.StringSliceVar(&w.Packages, "rm-package", nil, "remove a `PACKAGE` that --package gave it")
+	set.BoolVar(&f.rmDocker, "rm-docker", false, "withdraw its Docker engine; the images and volumes stay in its files")
 	set.StringArrayVar(&w.Kits, "rm-kit", nil, "withdraw the mixin `KIT`, with its rules, secrets and hooks")
 	set.StringSliceVar(&w.Secrets, "rm-secret", nil, "withdraw the secret `NAME`")
 	set.StringSliceVar(&w.Env, "rm-env", nil, "withdraw the variable `NAME`")
@@ -107,6 +111,11 @@ func (f *setFlags) parse(folders []string) (sandbox.Change, error) {
 		return change, err
 	}
 	change.Network, change.Env, change.Limits = sandbox.Lists(spec.Request.Network), spec.Env, spec.Request.Limits
+	if f.docker && f.rmDocker {
+		return change, fault.Inputf("--docker and --rm-docker contradict each other")
+	} else if f.docker || f.rmDocker {
+		change.Docker = &f.docker
+	}
 	if f.FixedLease() {
 		change.Lease, change.FixedLease = spec.Request.Duration, true
 	}
@@ -159,6 +168,9 @@ func settingRows(s sandbox.Status) (rows [][]string) {
 	add("hide", s.Hide...)
 	add("packages", s.Packages...)
 	add("kits", kits...)
+	if s.Docker {
+		add("docker", "inside")
+	}
 	add("secrets", s.Secrets...)
 	add("variables", s.Variables...)
 	add("hosts", s.Hosts...)

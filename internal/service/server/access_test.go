@@ -78,6 +78,7 @@ func TestATokenAsksOnlyForWhatItWasGiven(t *testing.T) {
 		`{"command": {"prompt": "hi"}, "env": ["A=1"]}`:    true,
 		`{"mounts": [], "network": {"ports": []}}`:         true,
 		`{"network": {"ceiling": ["10.0.0.0/8"]}}`:         false,
+		`{"docker": true}`:                                 false,
 		`{"mounts": [{"source": "/srv"}]}`:                 false,
 		`{"repository": "https://git.test/team/a.git"}`:    true,
 		`{"repository": "https://git.test/team/../b/a"}`:   false,

@@ -119,6 +119,9 @@ func (r *kitReview) add(d *kit.Descriptor, values map[string]string) error {
 // do without a secret that the token may not use.
 func (r *kitReview) permit(token *Token) error {
 	for i, asked := range r.asked {
+		if err := token.permitDocker(asked.Setup.Docker); err != nil { // before anything is built for it
+			return err
+		}
 		if !token.Can(Host) && !sameBuild(r.listed[i], asked) {
 			return fault.Hint(fmt.Errorf("%w: the args change how the kit %s is built, which takes the scope host", api.ErrForbidden, asked.Name),
 				"the server's operator can list a copy of the kit that has those values as its defaults")

@@ -119,3 +119,18 @@ capabilities:
 	is(t, err, client.ErrNoLease)
 	eventually(t, "the lease has ended with its request", func() bool { return len(must(one.List(t.Context()))(t)) == 0 })
 }
+
+func TestDockerInsideTakesItsOwnScope(t *testing.T) {
+	kit := servertest.Kit(t, "kind: mixin\ncapabilities: [{type: com.docker.sandbox/dockerd@1}]")
+	admin, allowed := servertest.Token("admin", server.Admin), servertest.Token("allowed", server.Leases, server.Docker)
+	admin.Kits = []string{kit}
+	s := servertest.Start(t, withTokens(admin, allowed))
+	asked := server.Order{Request: agentbox.Request{Docker: true}}
+	is(t, s.Token("allowed").Permit(asked), nil)
+	for _, order := range []server.Order{asked, {Kits: []string{kit}}} {
+		_, err := connect(t, s, "admin").Create(t.Context(), order)
+		if is(t, err, client.ErrForbidden); !strings.Contains(err.Error(), "Docker inside") {
+			t.Errorf("the refusal does not name Docker: %v", err)
+		}
+	}
+}

@@ -121,6 +121,9 @@ func (s *Server) applyTerms(request *agentbox.Request, terms Terms) error {
 	if terms.from != nil {
 		terms.from.apply(request)
 	}
+	if err := terms.Token.permitDocker(request.Docker); err != nil { // a kit may have asked for it
+		return err
+	}
 	if err := s.config.Limits.allow(request.Limits); err != nil {
 		return fmt.Errorf("%w: %w", api.ErrForbidden, err)
 	}

@@ -18,7 +18,7 @@ import (
 // without the scope host may set. Before you add one, make sure that it reaches
 // nothing of the server's, or have [Token.Permit] check its value.
 var openFields = []string{
-	"task", "repository", "commit", "mode", "dir", "duration", "wait",
+	"task", "repository", "commit", "mode", "dir", "duration", "wait", "docker",
 	"image.base", "image.desktop", "image.packages", "image.env",
 	"network.mode", "network.allow", "network.deny", "network.secrets",
 	"limits.cpus", "limits.memory", "limits.disk", "limits.processes", "limits.command", "limits.output",
@@ -34,6 +34,9 @@ func (t *Token) Permit(o Order) error {
 		return nil
 	}
 	if err := checkFields(reflect.ValueOf(o), ""); err != nil {
+		return err
+	}
+	if err := t.permitDocker(o.Docker); err != nil {
 		return err
 	}
 	if err := t.permitRepository(o.Repository); err != nil {
@@ -91,6 +94,14 @@ func fieldPath(parent string, field reflect.StructField) string {
 		name = field.Name
 	}
 	return strings.TrimPrefix(parent+"."+name, ".")
+}
+
+func (t *Token) permitDocker(asked bool) error {
+	if asked && !t.Can(Docker) {
+		return fault.Hint(fmt.Errorf("%w: the token %s may not ask for Docker inside", api.ErrForbidden, t.Name),
+			`the server's operator can add docker to the token's "scopes"`)
+	}
+	return nil
 }
 
 func (t *Token) permitRepository(repository string) error {

@@ -37,6 +37,8 @@ const (
 	Tasks   Scope = "tasks"   // see and cancel tasks, and see deliveries
 	Metrics Scope = "metrics" // read /metrics
 	Admin   Scope = "admin"   // all of those, on everyone's leases
+	// Docker allows Docker inside a lease, which opens more of the server's kernel. Admin does not imply it.
+	Docker Scope = "docker"
 	// Host lifts every restriction on a request, so its holder can read and
 	// write what the server's user can. Admin does not imply it.
 	Host Scope = "host"
@@ -70,7 +72,11 @@ type Token struct {
 
 // Can reports whether the token has a scope.
 func (t *Token) Can(scope Scope) bool {
-	return slices.Contains(t.Scopes, scope) || scope != Host && slices.Contains(t.Scopes, Admin)
+	implying := Admin
+	if scope == Host || scope == Docker {
+		implying = Host
+	}
+	return slices.Contains(t.Scopes, scope) || slices.Contains(t.Scopes, implying)
 }
 
 func (t *Token) sees(owner string) bool { return t.Name == owner || t.Can(Admin) }
@@ -106,8 +112,8 @@ func (t *Token) load() (err error) {
 		return errors.New("it has no scopes")
 	}
 	for i, scope := range t.Scopes {
-		if !slices.Contains([]Scope{Leases, Tasks, Metrics, Admin, Host}, scope) {
-			return yamlfile.At(fmt.Errorf("there is no scope %.40q: want leases, tasks, metrics, admin or host", scope), "scopes", i)
+		if !slices.Contains([]Scope{Leases, Tasks, Metrics, Admin, Docker, Host}, scope) {
+			return yamlfile.At(fmt.Errorf("there is no scope %.40q: want leases, tasks, metrics, admin, docker or host", scope), "scopes", i)
 		}
 	}
 	for i, text := range t.Allow {
