@@ -11,6 +11,7 @@ import (
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/home"
+	"github.com/agentbox/agentbox/internal/sandbox/hide"
 	"github.com/agentbox/agentbox/internal/sandbox/workload"
 	"github.com/agentbox/agentbox/internal/sandbox/workspace"
 )
@@ -62,12 +63,13 @@ func (s Spec) personal(fixedLease bool) Spec {
 }
 
 func (s Spec) hasKits() bool {
-	return s.Kits.Workload != "" || len(s.Kits.Kits)+len(s.Kits.Records)+len(s.Kits.Args)+len(s.Kits.ArgsFiles) > 0
+	return s.Kits.Workload != "" || s.Kits.Image != nil || len(s.Kits.Kits)+len(s.Kits.Records)+len(s.Kits.Args)+len(s.Kits.ArgsFiles) > 0
 }
 
 func (s Spec) choice() workload.Choice {
 	choice := s.Kits
 	choice.Workload, choice.Env = cmp.Or(choice.Workload, "shell"), s.Env
+	choice.Hide = hide.Rules{Include: s.Include, Hide: s.Hide, Always: s.Hidden}
 	choice.Folders = describeFolders(s.Folders)
 	return choice
 }

@@ -34,6 +34,7 @@ type Status struct {
 	State    State              `json:"status"`
 	Error    string             `json:"error,omitempty"`
 	Workload string             `json:"workload"`
+	Image    string             `json:"image,omitempty"`
 	Provider string             `json:"provider"`
 	Folders  []workspace.Folder `json:"folders"`
 	Include  []string           `json:"include,omitempty"`
@@ -131,6 +132,9 @@ func (s *Status) describe(r *record) {
 	s.Folders, s.Kits = append(s.Folders, r.Folders...), append(s.Kits, r.Kits.Kits...)
 	for _, skipped := range r.Kits.Skipped() {
 		s.Skipped = append(s.Skipped, skipped.String())
+	}
+	if r.Kits.Own != nil {
+		s.Image = r.Kits.Own.Name
 	}
 	s.Include, s.Hide = r.Include, r.Hide
 	s.Docker = r.hasDocker()

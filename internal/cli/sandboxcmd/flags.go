@@ -25,6 +25,7 @@ type sandboxFlags struct {
 	clone, docker bool
 	server        server
 	image         agentbox.Image
+	own           imageFlags
 	include, hide []string
 }
 
@@ -34,6 +35,7 @@ func (o *sandboxFlags) addFlags(set *pflag.FlagSet) {
 	set.BoolVar(&o.image.Desktop, "desktop", false, "add a desktop, which view shows")
 	set.BoolVar(&o.docker, "docker", false, dockerUsage)
 	set.StringSliceVar(&o.image.Packages, "package", nil, "add a Debian `PACKAGE`")
+	o.own.add(set)
 	options.AddGlobFlags(set, &o.include, &o.hide)
 	options.AddKitFlags(set, &o.choice)
 	o.server.addFlag(set)
@@ -48,6 +50,9 @@ func (o *sandboxFlags) order(con *console.Console, dirs home.Dirs, common *optio
 	}
 	order.Request.Image, order.Kits = o.image, o.choice
 	order.Request.Docker = o.docker
+	if order.Kits.Image, err = o.own.parse(); err != nil {
+		return order, err
+	}
 	order.Include, order.Hide = o.include, o.hide
 	order.Kits.Workload = args[0]
 	if len(args) > 1 || !here && !o.clone {

@@ -122,6 +122,11 @@ func (o *sandboxFlags) checkForServer(args []string) error {
 	if len(args) > 1 || o.clone || len(o.include)+len(o.hide) > 0 {
 		return fault.Hint(fault.Inputf("a server cannot see this machine's folders"), "create the sandbox and use `agentbox cp`; "+here)
 	}
+	if own, err := o.own.parse(); err != nil {
+		return err
+	} else if own != nil {
+		return fault.Hint(fault.Inputf("a server does not take --image"), "name the image in the place of the workload, if your token allows it; "+here)
+	}
 	for _, ref := range append([]string{args[0]}, o.choice.Kits...) {
 		// A file URL names a kit of the server's own machine.
 		if source.IsLocal(ref) && !strings.HasPrefix(strings.TrimPrefix(ref, "git+"), "file:") {

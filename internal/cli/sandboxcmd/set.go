@@ -161,6 +161,7 @@ func settingRows(s sandbox.Status) (rows [][]string) {
 		}
 	}
 	add("workload", s.Workload)
+	add("image", s.Image)
 	add("status", stateText(s))
 	add("error", s.Error)
 	add("folders", folderTexts(s)...)

@@ -176,6 +176,20 @@ func Included(ctx context.Context, dirs home.Dirs, top string, repos []gitrepo.R
 	return slices.Compact(include), hide, nil
 }
 
+// List returns the hidden paths of folder, as [Set.Hidden] does, however many there are.
+func List(ctx context.Context, dirs home.Dirs, folder string, asked Rules) ([]string, error) {
+	var holder []gitrepo.Repo
+	if repo, err := gitrepo.Find(folder); err == nil && repo.Top != "" {
+		holder = append(holder, repo)
+	}
+	s, err := open(ctx, dirs, folder, holder, asked)
+	if err != nil {
+		return nil, err
+	}
+	defer s.Close()
+	return s.Hidden(), nil
+}
+
 // filesIn returns the files and links at or below top, without those in a git folder or in except.
 func filesIn(top string, except map[string]reason) (files []string) {
 	_ = filepath.WalkDir(top, func(path string, entry fs.DirEntry, err error) error {

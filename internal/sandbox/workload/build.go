@@ -31,7 +31,7 @@ func (s *Selection) builder(pool *agentbox.Pool, network agentbox.Network) build
 // mixins. It returns the workload's configuration.
 func (b builder) assemble(ctx context.Context, p *Bundle, extra agentbox.Image) (image.Config, error) {
 	b.base = extra.Base
-	root, err := b.root(ctx)
+	root, err := b.root(ctx, p)
 	if err != nil {
 		return image.Config{}, err
 	}
@@ -69,7 +69,12 @@ func (b builder) assemble(ctx context.Context, p *Bundle, extra agentbox.Image) 
 
 // root returns the workload's image: that of the last kit to name one, among
 // those that extend each other, with the files and commands of them all.
-func (b builder) root(ctx context.Context) (root image.Image, err error) {
+func (b builder) root(ctx context.Context, p *Bundle) (root image.Image, err error) {
+	if root, p.Own, err = b.ownImage(ctx); err != nil {
+		return root, err
+	} else if p.Own != nil {
+		return b.onOwnImage(ctx, root)
+	}
 	for i, m := range b.members[:b.roots] {
 		own, err := b.content(ctx, m)
 		if err != nil {
@@ -96,7 +101,7 @@ func (b builder) content(ctx context.Context, m *member) (content image.Image, e
 		content, err = b.loader.Store.Pull(ctx, m.Pin, false)
 	case m.recipe != nil:
 		var built dockerfile.Result
-		built, err = b.dockerfiles(m.Name).Build(ctx, m.recipe, m.Folder, m.kit.Recipe.Args)
+		built, err = b.dockerfiles("the kit "+m.Name).Build(ctx, m.recipe, dockerfile.Inputs{Folder: m.Folder, Args: m.kit.Recipe.Args})
 		if content = built.Image; m.kit.Kind == kit.Mixin {
 			content = built.Delta()
 		}
@@ -128,7 +133,7 @@ func (b builder) from(ctx context.Context, ref string) (image.Image, error) {
 		if err != nil {
 			return image.Image{}, err
 		}
-		built, err := b.dockerfiles(ref).Build(ctx, file, nil, nil)
+		built, err := b.dockerfiles(ref).Build(ctx, file, dockerfile.Inputs{})
 		return built.Image, err
 	case name == image.Base:
 		base, err := b.pool.Prepare(ctx, agentbox.Image{Base: ref})

@@ -34,6 +34,8 @@ type Bundle struct {
 	Image agentbox.Image `json:"image"`
 	// BaseLayers is how many of the image's layers lie below the mixins'. It is 0 if that was not recorded.
 	BaseLayers int `json:"base_layers,omitempty"`
+	// Own is nil unless the workload runs on an image of the user's.
+	Own *OwnImage `json:"own_image,omitempty"`
 	// Dir is the image's working folder, if it names one.
 	Dir string `json:"dir,omitempty"`
 	// Hidden are the args files, which the sandbox must not see.
@@ -176,6 +178,9 @@ func (s *Selection) Differs(p *Bundle, optional ...string) string {
 	wanted := s.pins()
 	if wanted[0].Ref != p.Kits[0].Ref {
 		return fmt.Sprintf("it runs %s, not %s", p.Kits[0].Ref, wanted[0].Ref)
+	}
+	if difference := s.imageDiffers(p.Own); difference != "" {
+		return difference
 	}
 	for _, k := range slices.Concat(wanted, p.Kits) {
 		same := func(other Kit) bool { return other.Ref == k.Ref }

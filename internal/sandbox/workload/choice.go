@@ -13,6 +13,7 @@ import (
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/home"
 	"github.com/agentbox/agentbox/internal/image"
+	"github.com/agentbox/agentbox/internal/sandbox/hide"
 	"github.com/agentbox/agentbox/internal/sandbox/kit"
 )
 
@@ -51,6 +52,10 @@ type Choice struct {
 	Args      []string
 	ArgsFiles []string
 	Yes       bool
+	// Image, unless it is nil, is what the workload runs on in the place of its own.
+	Image *Image
+	// Hide says what the image's build may not copy, besides what git ignores.
+	Hide hide.Rules
 	// Env is the user's own variables, which descriptors may refer to.
 	Env []string
 	// Folders are the user's that the kits get, each with a phrase that says how. They are shown when consent is asked for.

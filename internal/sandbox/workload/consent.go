@@ -21,7 +21,7 @@ func (s *Selection) askConsent(ctx context.Context) error {
 		requests[i] = consent.Request{Kit: m.Name, Source: m.ID, Grants: m.grants()}
 	}
 	if s.choice.Application == "" {
-		return s.ask(ctx, requests)
+		return s.ask(ctx, append(requests, s.imageRequests()...))
 	}
 	if !s.onlyRecorded {
 		if err := s.ask(ctx, requests); err != nil {
@@ -50,6 +50,7 @@ func (s *Selection) ask(ctx context.Context, requests []consent.Request) error {
 	}
 	for _, r := range open {
 		s.host.Notify(describe(r))
+		s.justApproved = append(s.justApproved, r.Source)
 	}
 	for _, folder := range s.choice.Folders {
 		s.host.Notify(fault.Printable(fmt.Sprintf("the sandbox gets %s %s", folder[0], folder[1])))
@@ -57,7 +58,7 @@ func (s *Selection) ask(ctx context.Context, requests []consent.Request) error {
 	switch {
 	case s.choice.Yes:
 	case s.host.Confirm == nil:
-		return fault.Hint(fault.Inputf("the kits need your approval, and there is no terminal to ask on"), "to grant what they ask for, add --yes")
+		return fault.Hint(fault.Inputf("this needs your approval, and there is no terminal to ask on"), "to grant what is asked for, add --yes")
 	default:
 		if yes, err := s.host.Confirm(ctx, "Allow this?"); err != nil {
 			return err
@@ -74,7 +75,9 @@ func describe(r consent.Request) string {
 		lines = append(lines, [2]string{"stop denying", g.Target})
 	}
 	var text strings.Builder
-	if fmt.Fprintf(&text, "the kit %s", r.Kit); r.Source != r.Kit {
+	if r.Image {
+		fmt.Fprintf(&text, "the image %s", r.Kit)
+	} else if fmt.Fprintf(&text, "the kit %s", r.Kit); r.Source != r.Kit {
 		fmt.Fprintf(&text, " (%s)", r.Source)
 	}
 	text.WriteString(" asks to:")

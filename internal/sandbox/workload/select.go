@@ -32,6 +32,9 @@ type Selection struct {
 	progress image.Progress
 	given    []kit.Assignment
 	hidden   []string
+	image    *chosenImage // nil unless the choice has one
+	// justApproved are the sources that the user has been asked about.
+	justApproved []string
 	// before is the bundle that Reselect started from, and pinned maps the
 	// references of its kits that stay as they are to their pins.
 	before *Bundle
@@ -118,6 +121,9 @@ func (s *Selection) selectKits(ctx context.Context, mixinAlone bool) (_ *Selecti
 		return s, nil
 	}
 	if err := s.checkKinds(); err != nil {
+		return nil, err
+	}
+	if err := s.loadImage(); err != nil {
 		return nil, err
 	}
 	return s, s.compose()

@@ -38,7 +38,7 @@ func (r stepRunner) run(ctx context.Context, layers []image.Layer, step dockerfi
 		}
 	}
 	lease, err := r.pool.Acquire(ctx, agentbox.Request{
-		Task: "build the kit " + r.kit, Image: agentbox.Image{Base: agentbox.Scratch, Layers: stack(nil, toPool(layers))},
+		Task: "build " + r.kit, Image: agentbox.Image{Base: agentbox.Scratch, Layers: stack(nil, toPool(layers))},
 		Network: network, Dir: "/tmp", Wait: true,
 	})
 	if err != nil {

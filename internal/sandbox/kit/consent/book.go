@@ -32,6 +32,8 @@ type Request struct {
 	Kit string
 	// Source is where the kit comes from, whatever its version. Approvals belong to it.
 	Source string
+	// Image says that Kit names an image of the user's own.
+	Image  bool
 	Grants []Grant
 	// Lifted are denials that the kit had when it was approved, and has no longer.
 	Lifted []Grant
@@ -54,7 +56,7 @@ func (b Book) Unapproved(requests []Request) ([]Request, error) {
 	var open []Request
 	for _, r := range requests {
 		approved := book.Kits[r.Source]
-		more := Request{Kit: r.Kit, Source: r.Source}
+		more := Request{Kit: r.Kit, Source: r.Source, Image: r.Image}
 		for _, g := range r.Grants {
 			if g.Kind != Deny && !covered(approved, g) {
 				more.Grants = append(more.Grants, g)
@@ -127,7 +129,7 @@ func (b Book) read() (contents, error) {
 func (c contents) check() error {
 	for source, grants := range c.Kits {
 		for _, g := range grants {
-			if !slices.Contains([]Kind{Host, Deny, Secret, Login, Port, Path, Build}, g.Kind) {
+			if !slices.Contains([]Kind{Host, Deny, Secret, Login, Port, Path, Read, Build}, g.Kind) {
 				return fmt.Errorf("%.80q has a grant of the unknown kind %.40q", source, g.Kind)
 			}
 		}

@@ -22,6 +22,7 @@ const (
 	Login  Kind = "login"  // Target is a service; Via is a host
 	Port   Kind = "port"
 	Path   Kind = "path"
+	Read   Kind = "read"  // Target is a folder of this machine that a build copies from
 	Build  Kind = "build" // its Dockerfile runs commands
 	Docker Kind = "docker"
 )
@@ -132,7 +133,7 @@ func ports(rule policy.Rule) string {
 
 // Describe returns grants as labelled lines for a person.
 func Describe(grants []Grant) (lines [][2]string) {
-	labels := map[Kind]string{Host: "reach", Deny: "never reach", Secret: "use secret", Login: "keep login", Port: "publish port", Path: "write", Build: "build", Docker: "run Docker"}
+	labels := map[Kind]string{Host: "reach", Deny: "never reach", Secret: "use secret", Login: "keep login", Port: "publish port", Path: "write", Read: "copy from", Build: "build", Docker: "run Docker"}
 	var previous Grant
 	for _, g := range grants {
 		label, text := labels[g.Kind], g.Target
@@ -149,6 +150,8 @@ func Describe(grants []Grant) (lines [][2]string) {
 			text += ", on this machine's loopback"
 		case g.Kind == Docker:
 			text = "in the sandbox, which opens more of this machine's kernel to the workload"
+		case g.Kind == Build && g.Target != "":
+			text += ": pull images with your registry logins, and run commands in a sandbox that reaches the public internet"
 		case g.Kind == Build:
 			text = "run its Dockerfile in a sandbox that reaches the public internet"
 		}

@@ -1,9 +1,12 @@
 package dockerfile
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"io/fs"
+	"maps"
+	"path"
 	"runtime"
 	"slices"
 	"strconv"
@@ -23,6 +26,19 @@ type Builder struct {
 	From func(ctx context.Context, ref string) (image.Image, error)
 	// Run runs a step in a sandbox on layers, and writes what it changed to w as a layer.
 	Run func(ctx context.Context, layers []image.Layer, step Step, w io.Writer) error
+	// Approve, unless it is nil, is called before a step that is not cached gets the network.
+	// Key stands for the step, and copied says that the build has read files of its folder.
+	Approve func(ctx context.Context, key string, copied bool) error
+}
+
+// Inputs are what one build is given.
+type Inputs struct {
+	// Folder is what COPY reads. It may be nil.
+	Folder fs.FS
+	// Path is the Dockerfile's in Folder, if it does not lie at the top.
+	Path string
+	// Args override the defaults of ARG.
+	Args map[string]string
 }
 
 // A Step is the command of a RUN instruction.
@@ -44,11 +60,10 @@ func (r Result) Delta() image.Image {
 	return image.Image{Layers: r.Layers[len(r.base.Layers):], Config: image.Config{Env: env}}
 }
 
-// Build builds the last stage of f, and those that it needs. Folder is what
-// COPY reads, and args override the defaults of ARG.
-func (b Builder) Build(ctx context.Context, f *File, folder fs.FS, args map[string]string) (Result, error) {
+// Build builds the last stage of f, and those that it needs.
+func (b Builder) Build(ctx context.Context, f *File, in Inputs) (Result, error) {
 	platform := "linux/" + runtime.GOARCH
-	j := &job{Builder: b, file: f, args: args, context: &buildContext{folder: folder, dockerfile: f.name}, built: map[int]*stage{}}
+	j := &job{Builder: b, file: f, args: in.Args, context: &buildContext{folder: in.Folder, dockerfile: cmp.Or(in.Path, path.Base(f.name))}, built: map[int]*stage{}}
 	j.globals = &stage{job: j, args: []string{
 		"TARGETPLATFORM=" + platform, "TARGETOS=linux", "TARGETARCH=" + runtime.GOARCH, "TARGETVARIANT=",
 		"BUILDPLATFORM=" + platform, "BUILDOS=linux", "BUILDARCH=" + runtime.GOARCH, "BUILDVARIANT=",
@@ -92,7 +107,7 @@ func (j *job) stage(ctx context.Context, index int) (*stage, error) {
 	}
 	s := &stage{job: j, index: index, Result: parent.Result, args: slices.Clone(parent.args), shell: parent.shell}
 	s.Layers, s.Config.Env = slices.Clone(s.Layers), slices.Clone(s.Config.Env)
-	s.Pin, s.Annotations, s.Config.Labels = "", nil, nil
+	s.Pin, s.Annotations, s.Config.Labels = "", nil, maps.Clone(s.Config.Labels)
 	for _, i := range j.file.stages[index][1:] {
 		if err := s.apply(ctx, i); err != nil {
 			return nil, err

@@ -74,7 +74,7 @@ func (r *rig) try(text string) (Result, error) {
 		r.steps = append(r.steps, step)
 		return tar.NewWriter(w).Close()
 	}
-	return Builder{r.store, r.from, run}.Build(r.t.Context(), file, r.folder, r.args)
+	return Builder{Store: r.store, From: r.from, Run: run}.Build(r.t.Context(), file, Inputs{Folder: r.folder, Args: r.args})
 }
 
 func (r *rig) build(text string) Result {
@@ -156,7 +156,7 @@ FROM base:1
 ARG V=1 GLOBAL
 ENV A="one $V" PATH=/opt:$PATH B=$A$HIDDEN
 ENV OLD style here
-LABEL ignored=1
+LABEL "a b"=$V
 USER agent
 WORKDIR /w
 RUN echo $V
@@ -168,7 +168,7 @@ SHELL ["bash", "-c"]
 ENTRYPOINT tool $A
 `)
 	env := []string{"LANG=C", "A=one 2", "PATH=/opt:" + StockPath, "B=", "OLD=style here"}
-	if d := cmp.Diff(image.Config{Env: env, Entrypoint: []string{"bash", "-c", "tool $A"}, User: "agent", WorkingDir: "/w"}, result.Config); d != "" {
+	if d := cmp.Diff(image.Config{Env: env, Entrypoint: []string{"bash", "-c", "tool $A"}, User: "agent", WorkingDir: "/w", Labels: map[string]string{"a b": "2"}}, result.Config); d != "" {
 		t.Error(d)
 	}
 	seen := []string{env[2], "V=2", "GLOBAL=g", env[0], env[1], env[3], env[4]}

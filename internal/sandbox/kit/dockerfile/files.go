@@ -58,12 +58,17 @@ func writeNames(w *tar.Writer, names []*tar.Header, first *tar.Header, content i
 type buildContext struct {
 	folder     fs.FS
 	dockerfile string
+	read       bool // a file of the folder has been picked
 	listed     tree
 	inline     map[string]string // the texts of COPY's here-documents, by a path that no file has
 }
 
 func (c *buildContext) tree() (tree, error) {
 	if c.listed != nil {
+		return c.listed, nil
+	}
+	if c.folder == nil {
+		c.listed, c.inline = tree{}, map[string]string{}
 		return c.listed, nil
 	}
 	ignored, err := c.ignored()
@@ -108,7 +113,7 @@ func (c *buildContext) list(name string) error {
 
 // ignored refuses a file that it cannot read, since what that names may be secret.
 func (c *buildContext) ignored() (*patternmatcher.PatternMatcher, error) {
-	name := path.Base(c.dockerfile) + ".dockerignore"
+	name := c.dockerfile + ".dockerignore"
 	if _, err := fs.Lstat(c.folder, name); err != nil {
 		name = ".dockerignore"
 	}
@@ -165,6 +170,9 @@ func (c *buildContext) digest(picked []pick) (string, error) {
 	hash := sha256.New()
 	for _, p := range picked {
 		h := c.listed[p.source]
+		if _, inline := c.inline[p.source]; !inline {
+			c.read = true
+		}
 		fmt.Fprintf(hash, "%q %v %c %o %q %d\n", p.name, p.inFolder, h.Typeflag, h.Mode, h.Linkname, h.Size)
 		if h.Typeflag != tar.TypeReg {
 			continue

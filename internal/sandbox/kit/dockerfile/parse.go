@@ -117,3 +117,21 @@ func readInstruction(place string, node *parser.Node) (instruction, error) {
 func (f *File) Runs() bool {
 	return slices.ContainsFunc(slices.Concat(f.stages...), func(i instruction) bool { return i.name == "RUN" })
 }
+
+// UpTo returns the file without the stages after the named one. An empty name is the last stage's.
+func (f *File) UpTo(target string) (*File, error) {
+	if target == "" {
+		return f, nil
+	}
+	var names []string
+	for index, instructions := range slices.Backward(f.stages) {
+		if args := instructions[0].args; len(args) == 3 && strings.EqualFold(args[2], target) {
+			cut := *f
+			cut.stages = f.stages[:index+1]
+			return &cut, nil
+		} else if len(args) == 3 {
+			names = slices.Insert(names, 0, args[2])
+		}
+	}
+	return nil, fault.Hint(fault.Inputf("%s has no stage named %.80q", f.name, target), fmt.Sprintf("its named stages are %q", names))
+}

@@ -32,6 +32,8 @@ func (s *stage) apply(ctx context.Context, i instruction) (err error) {
 		return s.declare(i)
 	case "ENV":
 		return s.setenv(i)
+	case "LABEL":
+		return s.label(i)
 	case "COPY":
 		return s.copy(ctx, i)
 	case "RUN":
@@ -93,6 +95,22 @@ func (s *stage) setenv(i instruction) error {
 	return nil
 }
 
+func (s *stage) label(i instruction) error {
+	for triple := range slices.Chunk(i.args, 3) { // name, value, separator
+		name, err := s.word(i, triple[0])
+		if err != nil {
+			return err
+		}
+		if s.Config.Labels == nil {
+			s.Config.Labels = map[string]string{}
+		}
+		if s.Config.Labels[name], err = s.word(i, triple[1]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 func (s *stage) command(i instruction) []string {
 	if i.json || len(i.args) == 0 {
 		return i.args
@@ -130,7 +148,14 @@ func (s *stage) run(ctx context.Context, i instruction) error {
 		}
 	}
 	key := image.Key("run 1", image.Chain(s.Layers), image.Key(step.Args...), image.Key(step.Env...), step.Dir, step.User)
-	return s.add(ctx, i, key, func(w io.Writer) error { return s.Run(ctx, s.Layers, step, w) })
+	return s.add(ctx, i, key, func(w io.Writer) error {
+		if s.Approve != nil {
+			if err := s.Approve(ctx, key, s.context.read); err != nil {
+				return err
+			}
+		}
+		return s.Run(ctx, s.Layers, step, w)
+	})
 }
 
 func heredocText(heredoc parser.Heredoc) string {

@@ -1,0 +1,226 @@
+package workload
+
+import (
+	"cmp"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/image"
+	"github.com/agentbox/agentbox/internal/sandbox/kit/consent"
+	"github.com/agentbox/agentbox/internal/sandbox/kit/dockerfile"
+	"github.com/agentbox/agentbox/internal/sandbox/workspace"
+	"github.com/agentbox/agentbox/internal/sys/fspath"
+	"github.com/agentbox/agentbox/internal/sys/textfile"
+)
+
+const (
+	maxDockerfile = 1 << 20
+
+	// ImageSoFar is what one of [Image.Additions] names in its FROM. The ARG
+	// IMAGE_USER has that image's USER.
+	ImageSoFar = "agentbox/so-far"
+)
+
+// An Image is the user's own image, on which a built-in workload runs.
+type Image struct {
+	// Ref names an image to pull. If it is empty, Dockerfile is built.
+	Ref        string
+	Dockerfile Dockerfile
+	// Additions are built in turn, each FROM [ImageSoFar]. Only their files and their ENV are kept.
+	Additions []Dockerfile
+	// User, unless it is empty, takes the place of the image's USER.
+	User string
+}
+
+// A Dockerfile is one build.
+type Dockerfile struct {
+	// Path is read unless there is a Text, which it then only names.
+	Path string
+	Text []byte
+	// Context is the folder of this machine that COPY reads, less what a sandbox would not
+	// be shown. Files, unless it is nil, is read in its place. With neither there is nothing to copy.
+	Context string
+	Files   fs.FS
+	Args    map[string]string
+	// Target is the stage to build, by default the last.
+	Target string
+}
+
+// ParseImage reads an image's reference, or the path of a Dockerfile or of a folder that
+// has one. Only the spelling decides which, so no file can stand in for an image.
+func ParseImage(arg string) (*Image, error) {
+	arg = strings.TrimSpace(arg)
+	base := strings.ToLower(filepath.Base(arg))
+	named := !strings.ContainsAny(base, ":@") && (strings.Contains(base, "dockerfile") || strings.Contains(base, "containerfile"))
+	switch {
+	case arg == "":
+		return nil, fault.Inputf("--image needs an image's reference or a Dockerfile's path")
+	case !named && !strings.HasPrefix(arg, ".") && !filepath.IsAbs(arg) && !strings.HasSuffix(arg, "/"):
+		return &Image{Ref: arg}, nil
+	}
+	info, err := os.Stat(arg)
+	if err != nil {
+		return nil, fault.Inputf("--image: %w", err)
+	}
+	if !info.IsDir() {
+		return &Image{Dockerfile: Dockerfile{Path: arg, Context: filepath.Dir(arg)}}, nil
+	}
+	for _, name := range []string{"Dockerfile", "Containerfile"} {
+		if path := filepath.Join(arg, name); fileExists(path) {
+			return &Image{Dockerfile: Dockerfile{Path: path, Context: arg}}, nil
+		}
+	}
+	return nil, fault.Hint(fault.Inputf("--image: the folder %s has no Dockerfile", arg), "name the file itself")
+}
+
+func fileExists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+// An OwnImage is what a bundle keeps of the user's image.
+type OwnImage struct {
+	// Name is the reference, or the absolute path of the Dockerfile.
+	Name string `json:"name"`
+	// Digest stands for how it was built, but not for the files that were copied.
+	Digest string `json:"digest"`
+	// Layers is how many of the bundle's layers are the image's.
+	Layers int          `json:"layers"`
+	Config image.Config `json:"config,omitzero"`
+}
+
+// A chosenImage is an Image whose Dockerfiles have been read and checked.
+type chosenImage struct {
+	name, digest string
+	ref, user    string
+	builds       []imageBuild // the first makes the base, unless there is a ref
+}
+
+type imageBuild struct {
+	Dockerfile // with its Text, and a Context without links
+	file       *dockerfile.File
+	// inContext is the Dockerfile's path in the context, if it lies there.
+	inContext string
+}
+
+// loadImage reads the choice's image, if it has one.
+func (s *Selection) loadImage() error {
+	wanted := s.choice.Image
+	if wanted == nil {
+		return nil
+	}
+	if m := s.main(); m.Ref != m.Name {
+		return fault.Hint(fault.Inputf("the workload %s has an image of its own, and only a built-in one can run on yours", m.Name),
+			"change the FROM in its Dockerfile, or run `shell` on your image and add mixins with --kit")
+	}
+	chosen := &chosenImage{name: wanted.Ref, ref: wanted.Ref, user: wanted.User}
+	all, parts := wanted.Additions, []string{wanted.Ref, wanted.User}
+	if wanted.Ref == "" {
+		all = slices.Concat([]Dockerfile{wanted.Dockerfile}, all)
+	}
+	for _, d := range all {
+		build, err := s.readDockerfile(d)
+		if err != nil {
+			return err
+		}
+		chosen.name, chosen.builds = cmp.Or(chosen.name, build.Path), append(chosen.builds, build)
+		parts = append(parts, build.digest())
+	}
+	chosen.digest = image.Key(parts...)
+	s.image = chosen
+	return nil
+}
+
+func (s *Selection) readDockerfile(d Dockerfile) (build imageBuild, err error) {
+	shown := d.Path
+	if d.Text == nil {
+		if d.Path, err = realPath(d.Path); err != nil {
+			return build, fault.Inputf("read the Dockerfile: %w", err)
+		}
+		if d.Text, err = textfile.ReadFS(os.DirFS(filepath.Dir(d.Path)), filepath.Base(d.Path), maxDockerfile); err != nil {
+			return build, err
+		}
+	}
+	if d.Files != nil {
+		d.Context = ""
+	}
+	if d.Context != "" {
+		folder, err := workspace.ParseFolder(d.Context+"/", s.host.Dirs)
+		if err != nil {
+			return build, fault.Hint(fmt.Errorf("the context of %s: %w", shown, err), "choose another folder with --image-context")
+		}
+		if d.Context = folder.Path; fspath.Below(d.Context, d.Path) {
+			build.inContext = fspath.Relative(d.Context, d.Path)
+		}
+	}
+	build.Dockerfile = d
+	if build.file, err = dockerfile.Parse(shown, 0, d.Text); err != nil {
+		return build, err
+	}
+	build.file, err = build.file.UpTo(d.Target)
+	return build, err
+}
+
+func realPath(path string) (string, error) {
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return "", err
+	}
+	return filepath.EvalSymlinks(path)
+}
+
+func (d Dockerfile) digest() string {
+	parts := []string{string(d.Text), d.Context, d.Target}
+	for _, name := range slices.Sorted(maps.Keys(d.Args)) {
+		parts = append(parts, name, d.Args[name])
+	}
+	return image.Key(parts...)
+}
+
+// imageRequests returns what the user must agree to before the image is built. A sandbox may
+// have edited a Dockerfile, so an approval holds only for the text that it was given for.
+func (s *Selection) imageRequests() []consent.Request {
+	if s.image == nil || s.image.builds == nil {
+		return nil
+	}
+	grants := []consent.Grant{{Kind: consent.Build, Target: "version " + s.image.digest[:32]}}
+	for _, build := range s.image.builds {
+		read := consent.Grant{Kind: consent.Read, Target: build.Context}
+		if build.Context != "" && !fspath.WithinAny(s.choice.folderPaths(), build.Context) && !slices.Contains(grants, read) {
+			grants = append(grants, read)
+		}
+	}
+	return []consent.Request{s.image.request(grants...)}
+}
+
+func (c *chosenImage) request(grants ...consent.Grant) consent.Request {
+	return consent.Request{Kit: c.name, Source: "image " + c.name, Image: true, Grants: grants}
+}
+
+func (c Choice) folderPaths() (paths []string) {
+	for _, folder := range c.Folders {
+		paths = append(paths, folder[0])
+	}
+	return paths
+}
+
+// imageDiffers says how a kept sandbox's image is not the one that was chosen, or returns "".
+func (s *Selection) imageDiffers(had *OwnImage) string {
+	switch {
+	case s.before != nil, had == nil && s.image == nil:
+		return ""
+	case had == nil:
+		return "it was made without the image " + s.image.name
+	case s.image == nil || s.image.name != had.Name:
+		return "it was made on the image " + had.Name
+	case s.image.digest != had.Digest:
+		return "the image " + had.Name + " or the way to build it has changed since it was made"
+	}
+	return ""
+}

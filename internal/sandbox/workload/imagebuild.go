@@ -1,0 +1,103 @@
+package workload
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/image"
+	"github.com/agentbox/agentbox/internal/sandbox/kit/consent"
+	"github.com/agentbox/agentbox/internal/sandbox/kit/dockerfile"
+)
+
+// ownImage returns the user's image and its record, or a nil record if there is none.
+// A sandbox that is being changed keeps the one that it has.
+func (b builder) ownImage(ctx context.Context) (own image.Image, _ *OwnImage, err error) {
+	if b.before != nil && b.before.Own != nil {
+		had := b.before.Own
+		return image.Image{Layers: b.before.Layers()[:had.Layers], Config: had.Config}, had, nil
+	}
+	if b.image == nil {
+		return own, nil, nil
+	}
+	builds := b.image.builds
+	if b.image.ref != "" {
+		if own, err = b.from(ctx, b.image.ref); err != nil && fileExists(b.image.ref) {
+			err = fault.Hint(err, "for the file or folder here, write ./"+b.image.ref)
+		}
+	} else {
+		own, err = b.buildImage(ctx, builds[0], own)
+		builds = builds[1:]
+	}
+	if err != nil {
+		return own, nil, err
+	}
+	own.Config.User = cmp.Or(b.image.user, own.Config.User)
+	for _, addition := range builds {
+		added, err := b.buildImage(ctx, addition, own)
+		if err != nil {
+			return own, nil, err
+		}
+		own.Layers, own.Config.Env = added.Layers, added.Config.Env
+	}
+	own.Layers = fromPool(stack(nil, toPool(own.Layers)))
+	return own, &OwnImage{Name: b.image.name, Digest: b.image.digest, Layers: len(own.Layers), Config: own.Config}, nil
+}
+
+func (b builder) buildImage(ctx context.Context, build imageBuild, soFar image.Image) (image.Image, error) {
+	in := dockerfile.Inputs{Folder: build.Files, Path: build.inContext, Args: map[string]string{}}
+	if build.Context != "" {
+		shown, err := b.openContext(ctx, build.Context)
+		if err != nil {
+			return image.Image{}, err
+		}
+		defer shown.Close()
+		in.Folder = shown
+	}
+	files := b.dockerfiles("the image")
+	files.Approve = func(ctx context.Context, key string, copied bool) error {
+		return b.approveStep(ctx, key, copied && build.Context != "")
+	}
+	if soFar.Layers != nil {
+		in.Args["IMAGE_USER"] = cmp.Or(soFar.Config.User, "root")
+		files.From = func(ctx context.Context, ref string) (image.Image, error) {
+			if ref == ImageSoFar {
+				return soFar, nil
+			}
+			return b.from(ctx, ref)
+		}
+	}
+	maps.Copy(in.Args, build.Args)
+	built, err := files.Build(ctx, build.file, in)
+	if err != nil {
+		return image.Image{}, fmt.Errorf("build the image: %w", err)
+	}
+	return built.Image, nil
+}
+
+// approveStep asks before a step that is not cached gets both the network and files of the
+// context, unless the user has just been asked. The Dockerfile is the one that was approved,
+// but a sandbox may have changed a script that it copies and runs.
+func (b builder) approveStep(ctx context.Context, key string, copied bool) error {
+	if !copied || slices.Contains(b.justApproved, b.image.request().Source) {
+		return nil
+	}
+	return b.ask(ctx, []consent.Request{b.image.request(consent.Grant{Kind: consent.Build, Target: "again, with what it copies now (" + key[:32] + ")"})})
+}
+
+// onOwnImage returns the built-in workload on the user's image.
+func (b builder) onOwnImage(_ context.Context, own image.Image) (image.Image, error) {
+	if b.main().Name != "shell" {
+		return own, fault.Inputf("%s cannot run on an image of your own", b.main().Name)
+	}
+	own.Config.Entrypoint, own.Config.Cmd = nil, []string{"sh"}
+	if bash, err := dockerfile.LookPath(own, "bash"); err != nil {
+		return own, err
+	} else if bash != "" {
+		own.Config.Cmd = []string{"bash"}
+	}
+	return own, nil
+}
