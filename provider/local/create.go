@@ -15,7 +15,9 @@ import (
 	"syscall"
 
 	"github.com/agentbox/agentbox"
+	"github.com/agentbox/agentbox/internal/backend/idrange"
 	"github.com/agentbox/agentbox/internal/backend/localstate"
+	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/sys/filelock"
 	"github.com/agentbox/agentbox/internal/sys/unixsock"
 	"github.com/agentbox/agentbox/internal/wire/guestconfig"
@@ -27,6 +29,7 @@ const namespaces = syscall.CLONE_NEWUSER | syscall.CLONE_NEWNS | syscall.CLONE_N
 // A sandbox is one that this process started.
 type sandbox struct {
 	dir     localstate.Dir
+	user    hostUser
 	janitor *janitor
 	memory  memoryFolder
 	guest   *os.Process // nil if it never started
@@ -35,7 +38,28 @@ type sandbox struct {
 }
 
 func (p *provider) Create(ctx context.Context, spec agentbox.Spec) (agentbox.Sandbox, error) {
-	layers, err := p.unpack(ctx, spec.Layers)
+	user, reason := p.user, idrange.Emulated()
+	if reason == nil {
+		user.others, reason = p.machine.get()
+	} else if fault.Status(reason) == fault.StatusInput {
+		return agentbox.Sandbox{}, reason
+	}
+	if reason != nil && spec.Docker {
+		return agentbox.Sandbox{}, refuseDocker(reason)
+	}
+	made, err := p.create(ctx, spec, user)
+	if errors.Is(err, idrange.ErrNotMapped) {
+		p.machine.failed(user.others, err)
+		if err := p.Stop(ctx, spec.ID); err != nil {
+			return made, err
+		}
+		return p.Create(ctx, spec)
+	}
+	return made, err
+}
+
+func (p *provider) create(ctx context.Context, spec agentbox.Spec, user hostUser) (agentbox.Sandbox, error) {
+	layers, err := p.unpack(ctx, spec.Layers, user)
 	if err != nil {
 		return agentbox.Sandbox{}, err
 	}
@@ -43,6 +67,7 @@ func (p *provider) Create(ctx context.Context, spec agentbox.Spec) (agentbox.San
 	if err != nil {
 		return agentbox.Sandbox{}, err
 	}
+	s.user = user
 	stream, program, err := p.startGuest(ctx, s)
 	if err != nil {
 		return agentbox.Sandbox{}, err
@@ -115,7 +140,7 @@ func (p *provider) startGuest(ctx context.Context, s *sandbox) (_ *net.UnixConn,
 		Path: p.program, Args: []string{"agentbox-guest", "local"}, Dir: "/",
 		Env:    []string{"GOMAXPROCS=1"}, // until it has started
 		Stderr: log, ExtraFiles: []*os.File{theirs},
-		SysProcAttr: p.user.asRoot(),
+		SysProcAttr: s.user.asRoot(),
 	}
 	cmd.SysProcAttr.Cloneflags = namespaces
 	cmd.SysProcAttr.Setsid = true // a Ctrl-C is for the owner to act on
@@ -143,6 +168,9 @@ func (p *provider) startGuest(ctx context.Context, s *sandbox) (_ *net.UnixConn,
 
 // build gives the guest all that it needs, and waits until it has built the sandbox.
 func (p *provider) build(ctx context.Context, s *sandbox, spec agentbox.Spec, layers []string, program string, made *agentbox.Sandbox) error {
+	mapped := sync.OnceValue(func() error { return s.user.mapOthers(s.guest.Pid) })
+	go mapped()    //nolint:errcheck // it is read below
+	defer mapped() //nolint:errcheck // nothing may use the pid once the guest is reaped
 	group, err := limit(ctx, spec, s, p.user.uid, made)
 	if group == nil {
 		return err
@@ -152,7 +180,7 @@ func (p *provider) build(ctx context.Context, s *sandbox, spec agentbox.Spec, la
 		return err
 	}
 	config := &guestconfig.Config{Hostname: spec.Hostname, Env: spec.Env, Keep: spec.Keep, Restored: spec.Restore != "", Disk: made.Limits.Disk}
-	config.Docker = spec.Docker
+	config.Users, config.Docker = !s.user.others.IsZero(), spec.Docker
 	files := group.Files()
 	for _, tasks := range files.Join {
 		config.Join = append(config.Join, config.Attach(tasks))
@@ -160,9 +188,12 @@ func (p *provider) build(ctx context.Context, s *sandbox, spec agentbox.Spec, la
 	config.Cgroup = config.Attach(files.Dir)
 	config.MemoryEvents, config.ProcessEvents = config.Attach(files.MemoryEvents), config.Attach(files.ProcessEvents)
 
-	sources := sources{user: p.user, guest: s.guest.Pid, config: config}
+	sources := sources{user: p.user, views: &p.views, config: config}
 	defer sources.close()
 	if err := sources.add(layers, s.dir.Files(), program, spec.Mounts); err != nil {
+		return err
+	}
+	if err := mapped(); err != nil {
 		return err
 	}
 	memory, err := config.Send(made.Stream.(*net.UnixConn))

@@ -21,9 +21,11 @@ import (
 )
 
 type provider struct {
-	dir     string // has a localstate.Dir for each sandbox
-	program string // agentbox-guest
-	user    hostUser
+	dir     string   // has a localstate.Dir for each sandbox
+	program string   // agentbox-guest
+	user    hostUser // without the other users, who differ between sandboxes
+	machine machineRange
+	views   views
 	report  func(agentbox.Progress)
 	started sync.Map // id to *sandbox, for those whose processes are this one's children
 }

@@ -5,7 +5,6 @@ package local
 import (
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -22,11 +21,10 @@ import (
 // user, and otherwise as mounts made here.
 type sources struct {
 	user   hostUser
-	guest  int // its pid
+	views  *views
 	config *guestconfig.Config
 
 	opened []*os.File
-	views  map[[2]uint32]*os.File // user namespaces, by the owner that they show as the sandbox's user
 }
 
 func (s *sources) close() { unixsock.Close(s.opened) }
@@ -110,7 +108,8 @@ func (s *sources) mount(m agentbox.Mount) (guestconfig.Mount, error) {
 	if !s.user.lent {
 		return mount, nil
 	}
-	owners, err := s.view(info.Sys().(*syscall.Stat_t))
+	status := info.Sys().(*syscall.Stat_t)
+	owners, err := s.views.of(status.Uid, status.Gid)
 	if err != nil {
 		return mount, err
 	}
@@ -137,36 +136,4 @@ func (s *sources) clone(path string, flags uint, writable bool, owners *os.File)
 		return guestconfig.Source{}, err
 	}
 	return guestconfig.Source{Path: path, Tree: s.config.Attach(tree)}, nil
-}
-
-// view returns a user namespace in which the sandbox's user has a file's owner's ids.
-func (s *sources) view(file *syscall.Stat_t) (*os.File, error) {
-	owner := [2]uint32{file.Uid, file.Gid}
-	if view := s.views[owner]; view != nil {
-		return view, nil
-	}
-	pid := s.guest // whose namespace shows that user as root
-	if owner != [2]uint32{} {
-		// A namespace can only be made with a process in it.
-		holder := exec.Command(shell, "-c", "read -r _")
-		holder.SysProcAttr = s.user.seenAs(int(file.Uid), int(file.Gid))
-		input, err := holder.StdinPipe()
-		if err == nil {
-			err = holder.Start()
-		}
-		if err != nil {
-			return nil, fmt.Errorf("map its owner: %w", err)
-		}
-		defer func() { input.Close(); _ = holder.Wait() }()
-		pid = holder.Process.Pid
-	}
-	view, err := os.Open(fmt.Sprintf("/proc/%d/ns/user", pid))
-	if err != nil {
-		return nil, err
-	}
-	if s.views == nil {
-		s.views = map[[2]uint32]*os.File{}
-	}
-	s.opened, s.views[owner] = append(s.opened, view), view
-	return view, nil
 }

@@ -4,50 +4,47 @@ package local
 
 import (
 	"os"
-	"slices"
-	"strings"
 	"syscall"
-)
 
-// lentID is the uid and gid of sandboxes that the host's root starts. It is
-// above the ranges that useradd and systemd hand out, so it owns nothing.
-const lentID = 0x70000000 + 1000
+	"github.com/agentbox/agentbox/internal/backend/idrange"
+)
 
 // A hostUser is who a sandbox's processes are on the host.
 type hostUser struct {
-	uid, gid int
+	uid, gid int // of root and the agent
 	// lent means that it is not the user who runs agentbox, and so can reach
 	// none of that user's files by itself.
 	lent bool
+	// others has the ids of the sandbox's other users. If it is zero, they are emulated.
+	others idrange.Range
 }
 
 func chooseUser() hostUser {
-	if os.Geteuid() == 0 {
-		// The root of a user namespace is not the host's, and has no id to lend.
-		mapping, _ := os.ReadFile("/proc/self/uid_map")
-		if fields := strings.Fields(string(mapping)); len(fields) == 0 || slices.Equal(fields, []string{"0", "0", "4294967295"}) {
-			return hostUser{lentID, lentID, true}
-		}
+	if idrange.HostRoot() {
+		return hostUser{uid: idrange.LentID, gid: idrange.LentID, lent: true}
 	}
-	return hostUser{os.Geteuid(), os.Getegid(), false}
-}
-
-// seenAs returns the attributes of a process in a user namespace where the user has these ids.
-func (u hostUser) seenAs(uid, gid int) *syscall.SysProcAttr {
-	return &syscall.SysProcAttr{
-		Cloneflags:  syscall.CLONE_NEWUSER,
-		UidMappings: []syscall.SysProcIDMap{{ContainerID: uid, HostID: u.uid, Size: 1}},
-		GidMappings: []syscall.SysProcIDMap{{ContainerID: gid, HostID: u.gid, Size: 1}},
-	}
+	return hostUser{uid: os.Geteuid(), gid: os.Getegid()}
 }
 
 // asRoot returns the attributes of a process that is the user, and root of a new user namespace.
+// Once it has started, mapOthers must be called for it.
 func (u hostUser) asRoot() *syscall.SysProcAttr {
-	attr := u.seenAs(0, 0)
+	if !u.lent && !u.others.IsZero() {
+		return idrange.Unmapped()
+	}
+	attr := &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWUSER, UidMappings: u.others.UIDs.Map(u.uid), GidMappings: u.others.GIDs.Map(u.gid)}
 	if u.lent {
 		attr.GidMappingsEnableSetgroups, attr.Credential = true, &syscall.Credential{} // without root's groups
 	}
 	return attr
+}
+
+// mapOthers gives a process the ids that only newuidmap and newgidmap can.
+func (u hostUser) mapOthers(pid int) error {
+	if u.lent || u.others.IsZero() {
+		return nil
+	}
+	return u.others.Apply(pid)
 }
 
 // give makes the user the owner of a file.

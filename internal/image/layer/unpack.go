@@ -28,6 +28,9 @@ type Options struct {
 	// Owner is given every entry. Nil leaves them to the calling user: the
 	// archive's own owners are never applied.
 	Owner *Owner
+	// Recorded, unless it is nil, has the archive's owner of each file and folder stored as
+	// wire.OwnerAttribute, if that is not root or the agent. It counts those.
+	Recorded *int
 	// MaxBytes bounds the total size of the files.
 	MaxBytes int64
 	// MaxEntries bounds the number of entries.
@@ -48,7 +51,7 @@ func Unpack(r io.Reader, dir string, opts Options) error {
 		return fmt.Errorf("unpack layer: %w", err)
 	}
 	defer root.Close()
-	u := &unpacker{root: root, owner: opts.Owner, times: map[string]time.Time{}, buffer: make([]byte, 256<<10)}
+	u := &unpacker{root: root, owner: opts.Owner, recorded: opts.Recorded, hasOwner: map[string]bool{}, times: map[string]time.Time{}, buffer: make([]byte, 256<<10)}
 	defer u.leave()
 	if err := u.run(tar.NewReader(r), cmp.Or(opts.MaxBytes, DefaultMaxBytes), cmp.Or(opts.MaxEntries, DefaultMaxEntries)); err != nil {
 		return fmt.Errorf("unpack layer: %w", err)
@@ -57,10 +60,12 @@ func Unpack(r io.Reader, dir string, opts Options) error {
 }
 
 type unpacker struct {
-	root   *os.Root
-	owner  *Owner
-	times  map[string]time.Time // of folders, set last because filling a folder changes its time
-	buffer []byte
+	root     *os.Root
+	owner    *Owner
+	recorded *int
+	hasOwner map[string]bool      // the folders whose owner was recorded
+	times    map[string]time.Time // of folders, set last because filling a folder changes its time
+	buffer   []byte
 
 	// The folder of the last entry stays open, since its siblings come next.
 	parent     *os.Root
@@ -108,7 +113,10 @@ func (u *unpacker) entry(header *tar.Header, content io.Reader) error {
 	mode := header.FileInfo().Mode() & (fs.ModePerm | fs.ModeSticky)
 	if header.Typeflag == tar.TypeDir {
 		u.times[name] = header.ModTime
-		return u.folder(parent, base, mode|0o700)
+		if err := u.folder(parent, base, mode|0o700); err != nil {
+			return err
+		}
+		return u.recordFolderOwner(parent, base, header)
 	}
 	create := func() error { return u.create(parent, base, header, mode|0o400, content) }
 	if err := create(); !errors.Is(err, fs.ErrExist) {
@@ -132,6 +140,9 @@ func (u *unpacker) create(parent *os.Root, base string, header *tar.Header, mode
 		_, err = io.CopyBuffer(struct{ io.Writer }{file}, content, u.buffer)
 		if err == nil {
 			err = u.chown(parent, base)
+		}
+		if err == nil {
+			err = u.recordOwner(file, header)
 		}
 		if err == nil {
 			err = file.Chmod(mode)
