@@ -35,6 +35,7 @@ var (
 	ErrProcessLimit = wire.ErrProcessLimit
 	ErrOutside      = wire.ErrOutside
 	ErrReadOnly     = wire.ErrReadOnly
+	ErrUser         = wire.ErrUser
 )
 
 // Hints returns the advice that comes with an error, such as how to make a

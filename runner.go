@@ -9,13 +9,14 @@ import (
 	"github.com/agentbox/agentbox/internal/wire"
 )
 
-// A User is who a command runs as.
+// A User is who a command runs as: [Agent], [Root], or any NAME|UID[:GROUP|GID] of the
+// sandbox's /etc/passwd and /etc/group. A name that is not there gives [ErrUser].
 type User string
 
 const (
 	// Agent has uid 1000, its home in /home/agent, and no capabilities.
 	Agent User = wire.Agent
-	// Root may also change the image's files, but neither mounts nor the network.
+	// Root may also change any file and become any user, but change neither mounts nor the network.
 	Root User = wire.Root
 )
 

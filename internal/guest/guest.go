@@ -49,9 +49,9 @@ func newGuest(place process.Enclosure) (*guest, error) {
 	g.handlers = wire.Handlers{wire.OpHello: wire.Unary(g.hello), wire.OpRenew: wire.Unary(g.renew)}
 	for _, more := range []wire.Handlers{
 		table.Handlers(),
-		files.Handlers(place.As),
+		files.Handlers(place.AsUser),
 		desktop.Handlers(desktopWorkload{table}, idle.New(place.Proc).Busy),
-		network.Handlers(network.Guest{Host: g.session.Load, As: place.As, Setenv: table.Setenv, SetPlaceholders: table.SetPlaceholders, Containers: place.Containers}),
+		network.Handlers(network.Guest{Host: g.session.Load, As: place.AsUser, Setenv: table.Setenv, SetPlaceholders: table.SetPlaceholders, Containers: place.Containers}),
 	} {
 		maps.Copy(g.handlers, more)
 	}
@@ -71,7 +71,7 @@ func newGuest(place process.Enclosure) (*guest, error) {
 		}
 	}
 	g.handlers[wire.OpTurns] = turn.Serve // it lasts as long as the sandbox, and writes nothing
-	return g, sudo.Listen(table)
+	return g, sudo.Listen(table, place.AgentUID)
 }
 
 // serve answers on each stream in turn, a new one displacing the last. It

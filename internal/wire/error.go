@@ -16,6 +16,7 @@ var (
 	ErrReadOnly     = errors.New("read-only file system")
 	ErrProcessLimit = errors.New("the sandbox is at its limit of processes")
 	ErrQuota        = errors.New("over quota")
+	ErrUser         = fault.Input(errors.New("bad user"))
 )
 
 var causes = []struct {
@@ -26,6 +27,7 @@ var causes = []struct {
 	{"read_only", ErrReadOnly},
 	{"process_limit", ErrProcessLimit},
 	{"quota", ErrQuota},
+	{"user", ErrUser},
 	{"disk_full", ErrDiskFull},
 	{"disk_limit", ErrDiskLimit},
 	{"closed", ErrClosed},

@@ -2,7 +2,7 @@ package wire
 
 import "time"
 
-// The users that a command can run as.
+// The users that every sandbox has.
 const (
 	Agent = "agent"
 	Root  = "root"
@@ -44,7 +44,7 @@ type Command struct {
 	Env  []string `json:"env,omitempty"` // NAME=value, over the sandbox's own
 	// CleanEnv leaves out the image's environment and keeps a stock PATH.
 	CleanEnv   bool          `json:"clean_env,omitempty"`
-	User       string        `json:"user,omitempty"` // Agent if empty
+	User       string        `json:"user,omitempty"` // NAME|UID[:GROUP|GID]; Agent if empty
 	Timeout    time.Duration `json:"timeout,omitempty"`
 	Terminal   *Size         `json:"terminal,omitempty"`
 	Input      bool          `json:"input,omitempty"` // without it, stdin is empty

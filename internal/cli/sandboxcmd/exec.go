@@ -37,9 +37,6 @@ func execCommand(con *console.Console) *cobra.Command {
 			if command.Args, err = commandLine(cmd, args[1:]); err != nil {
 				return err
 			}
-			if command.User != agentbox.Agent && command.User != agentbox.Root {
-				return fault.Inputf("-u %s: want agent or root", command.User)
-			}
 			if command.Env, err = options.ParseEnv(env); err != nil {
 				return err
 			}
@@ -65,7 +62,7 @@ func execCommand(con *console.Console) *cobra.Command {
 	flags.BoolVarP(&a.input, "interactive", "i", false, "pass on stdin")
 	flags.BoolVarP(&a.terminal, "tty", "t", false, "give the command a terminal")
 	flags.BoolVarP(&command.Background, "detach", "d", false, "leave it running, and print its id")
-	flags.StringVarP((*string)(&command.User), "user", "u", string(agentbox.Agent), "run it as `USER`: agent or root")
+	flags.StringVarP((*string)(&command.User), "user", "u", string(agentbox.Agent), "run it as `USER`: a name or uid of the sandbox, with :GROUP if wanted")
 	flags.StringVarP(&command.Dir, "workdir", "w", "", "start in `DIR` instead of the first folder")
 	flags.StringArrayVarP(&env, "env", "e", nil, "set a variable, as `NAME=value`, or as NAME to pass on the host's")
 	flags.DurationVar(&command.Timeout, "timeout", 0, "kill it, and all that it started, after `DURATION`")

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/agentbox/agentbox/internal/guest/account"
 	"github.com/agentbox/agentbox/internal/guest/clock"
 	"github.com/agentbox/agentbox/internal/guest/spawn"
 	"github.com/agentbox/agentbox/internal/sys/unixsock"
@@ -44,16 +45,16 @@ func (t *Table) startScheduler(socket int) error {
 	}
 	defer unix.Close(null)
 	program := spawn.Program{Path: t.place.Program, Args: []string{"agentbox-guest", "scheduler"}, Dir: "/", Stdio: [3]int{socket, null, null}}
-	_, err = t.spawn(program, wire.Agent, tagOf(t.newID()))
+	_, err = t.spawn(program, account.Agent(), tagOf(t.newID()))
 	return err
 }
 
 // startOnClock starts a command on the virtual clock, where spawn would start it in real time.
-func (t *Table) startOnClock(c *command, program spawn.Program, request wire.Command) (*spawn.Child, error) {
+func (t *Table) startOnClock(c *command, program spawn.Program, user account.Account, request wire.Command) (*spawn.Child, error) {
 	switch c.clock = t.clock.Load(); {
 	case c.clock == nil:
 		return nil, errors.New("the desktop has no virtual clock")
-	case request.User == wire.Root || request.Terminal != nil || request.Input:
+	case !user.IsAgent() || request.Terminal != nil || request.Input:
 		return nil, errors.New("a command on the virtual clock is the agent's, and has no terminal and no input")
 	}
 	child, err := c.clock.Start(c.ID, program, request.Clock)

@@ -3,7 +3,6 @@
 package process
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -12,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agentbox/agentbox/internal/guest/account"
 	"github.com/agentbox/agentbox/internal/guest/spawn"
 	"github.com/agentbox/agentbox/internal/wire"
 )
@@ -19,30 +19,29 @@ import (
 const stockPath = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/usr/local/games:/usr/games"
 
 // Environment returns what a user's commands start with, given the image's variables.
-func Environment(user string, image []string) []string {
+func Environment(user account.Account, image []string) []string {
 	// A mounted subfolder of a repository is on another file system than the .git above it.
 	const findRepository = "GIT_DISCOVERY_ACROSS_FILESYSTEM=1"
-	return merge([]string{stockPath, "LANG=C.UTF-8", findRepository}, image, []string{"HOME=" + homeOf(user), "USER=" + user, "LOGNAME=" + user})
-}
-
-func homeOf(user string) string {
-	if user == wire.Root {
-		return "/root"
+	stock, own := []string{stockPath, "LANG=C.UTF-8", findRepository}, []string{"HOME=" + user.Home}
+	if user.Shell != "" {
+		stock = append(stock, "SHELL="+user.Shell)
 	}
-	return wire.AgentHome
+	if user.Name != "" {
+		own = append(own, "USER="+user.Name, "LOGNAME="+user.Name)
+	}
+	return merge(stock, image, own)
 }
 
-// program works out what a request runs, where, and with which variables.
-func (t *Table) program(request wire.Command) (spawn.Program, error) {
-	user := cmp.Or(request.User, wire.Agent)
-	if user != wire.Agent && user != wire.Root {
-		return spawn.Program{}, fmt.Errorf("there is no user %.40q: want agent or root", user)
+// program works out what a request runs, where, as whom, and with which variables.
+func (t *Table) program(request wire.Command) (program spawn.Program, user account.Account, err error) {
+	if user, err = account.Lookup(request.User); err != nil {
+		return program, user, err
 	}
 	if len(request.Args) == 0 {
-		return spawn.Program{}, errors.New("no program is named")
+		return program, user, errors.New("no program is named")
 	}
 	if err := checkEnv(request.Env); err != nil {
-		return spawn.Program{}, err
+		return program, user, err
 	}
 	var image, terminal []string
 	if !request.CleanEnv {
@@ -55,10 +54,15 @@ func (t *Table) program(request wire.Command) (spawn.Program, error) {
 	env := merge(terminal, Environment(user, image), t.env.list(), request.Env)
 	t.mu.Unlock()
 
-	program := spawn.Program{Args: request.Args, Env: env, Dir: cmp.Or(request.Dir, homeOf(user))}
-	var err error
+	program = spawn.Program{Args: request.Args, Env: env, Dir: request.Dir}
+	if program.Dir == "" {
+		program.Dir = user.Home
+		if _, err := os.Stat(user.Home); err != nil { // a service's account may have none
+			program.Dir = "/"
+		}
+	}
 	program.Path, err = lookPath(program)
-	return program, err
+	return program, user, err
 }
 
 func lookPath(program spawn.Program) (string, error) {

@@ -19,6 +19,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/agentbox/agentbox/internal/guest/account"
 	"github.com/agentbox/agentbox/internal/guest/clock"
 	"github.com/agentbox/agentbox/internal/guest/disk"
 	"github.com/agentbox/agentbox/internal/guest/spawn"
@@ -32,9 +33,11 @@ const maxFinished = 64
 type Enclosure struct {
 	Spawner *spawn.Spawner
 	// Confine adds the steps that turn a child of the guest into a process of user.
-	Confine func(plan *spawn.Plan, user string)
+	Confine func(plan *spawn.Plan, user account.Account)
 	// As runs do with the rights over files that user has.
-	As func(user string, do func() error) error
+	As func(user account.Account, do func() error) error
+	// AgentUID is the agent's uid in the guest's user namespace.
+	AgentUID int
 	// MakeDir makes a folder that the agent owns, with root's rights over its parents.
 	MakeDir func(name string) error
 	// Proc is a procfs of the guest's own PID namespace.
@@ -49,6 +52,15 @@ type Enclosure struct {
 	Env []string
 	// Program is the path of the guest's own program, as the workload sees it.
 	Program string
+}
+
+// AsUser is As for a user as a request names it.
+func (e Enclosure) AsUser(name string, do func() error) error {
+	user, err := account.Lookup(name)
+	if err != nil {
+		return err
+	}
+	return e.As(user, do)
 }
 
 // A Table holds a sandbox's commands.
@@ -107,7 +119,7 @@ func (t *Table) newID() int {
 func (t *Table) start(request wire.Command) (*command, error) {
 	t.frozen.RLock()
 	defer t.frozen.RUnlock()
-	program, err := t.program(request)
+	program, user, err := t.program(request)
 	if err != nil {
 		return nil, err
 	}
@@ -115,7 +127,7 @@ func (t *Table) start(request wire.Command) (*command, error) {
 	c.ID, c.Program = t.newID(), request.Args[0]
 
 	// The user must own the streams, to open them again as /dev/stdout.
-	if err := t.place.As(request.User, func() (err error) {
+	if err := t.place.As(user, func() (err error) {
 		c.streams, err = openStreams(request)
 		return err
 	}); err != nil {
@@ -125,9 +137,9 @@ func (t *Table) start(request wire.Command) (*command, error) {
 	program.Stdio, program.Terminal = c.streams.theirs, request.Terminal != nil
 	c.limitHits = t.limitHits()
 	if request.Clock != 0 {
-		c.child, err = t.startOnClock(c, program, request)
+		c.child, err = t.startOnClock(c, program, user, request)
 	} else {
-		c.child, err = t.spawn(program, request.User, tagOf(c.ID))
+		c.child, err = t.spawn(program, user, tagOf(c.ID))
 	}
 	if err != nil {
 		c.streams.closeOurs()
@@ -136,7 +148,7 @@ func (t *Table) start(request wire.Command) (*command, error) {
 	return c, nil
 }
 
-func (t *Table) spawn(program spawn.Program, user string, tag uint64) (*spawn.Child, error) {
+func (t *Table) spawn(program spawn.Program, user account.Account, tag uint64) (*spawn.Child, error) {
 	program.Confine = func(plan *spawn.Plan) {
 		setTag(plan, tag)
 		// When memory runs out, commands are killed before the guest and the workload's PID 1.

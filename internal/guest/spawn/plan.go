@@ -19,6 +19,8 @@ type Plan struct {
 	Thread *Thread
 	// Err, if not nil, is why the child must not start.
 	Err error
+	// AfterEntering, if not nil, adds steps that come after the child has entered its working folder.
+	AfterEntering func()
 
 	steps  []step
 	pinned []any // keeps alive the memory that the steps point to
@@ -86,7 +88,7 @@ func (p *Plan) Signal(signal unix.Signal, ignore bool) {
 // Bound adds steps that drop every capability but keep from the bounding set, so that none can
 // be regained.
 func (p *Plan) Bound(keep ...int) {
-	mask := capabilityMask(keep)
+	mask := CapabilityMask(keep)
 	for capability := range 64 {
 		switch {
 		case mask&(1<<capability) != 0:
@@ -100,7 +102,7 @@ func (p *Plan) Bound(keep ...int) {
 
 // Capabilities adds a step that drops every capability but keep.
 func (p *Plan) Capabilities(keep ...int) {
-	mask := capabilityMask(keep)
+	mask := CapabilityMask(keep)
 	low, high := uint32(mask), uint32(mask>>32)
 	p.Call("drop capabilities", unix.SYS_CAPSET,
 		Pointer(p, unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}),
@@ -113,7 +115,8 @@ func (p *Plan) Filter(program []unix.SockFilter) {
 		Pointer(p, unix.SockFprog{Len: uint16(len(program)), Filter: &program[0]}))
 }
 
-func capabilityMask(capabilities []int) (mask uint64) {
+// CapabilityMask returns the kernel's form of a set of capabilities.
+func CapabilityMask(capabilities []int) (mask uint64) {
 	for _, capability := range capabilities {
 		mask |= 1 << capability
 	}

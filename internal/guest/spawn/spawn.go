@@ -171,6 +171,9 @@ func (program Program) plan(report int) *Plan {
 	p.Try(unix.SYS_CLOSE_RANGE, 3, uintptr(report-1))
 	p.Try(unix.SYS_CLOSE_RANGE, uintptr(report+1), math.MaxUint32)
 	p.Call(Enter, unix.SYS_CHDIR, p.String(program.Dir))
+	if p.AfterEntering != nil {
+		p.AfterEntering()
+	}
 	p.Call("unblock signals", unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, Pointer(p, uint64(0)), 0, sigsetSize)
 	p.Call(Execute, unix.SYS_EXECVE, p.String(program.Path), p.strings(program.Args), p.strings(program.Env))
 	return p

@@ -30,8 +30,9 @@ type outcome struct {
 	Error  string
 }
 
-// Listen starts to serve the shim, for as long as the guest lives.
-func Listen(table *process.Table) error {
+// Listen starts to serve the shim, for as long as the guest lives. It serves only root and the agent,
+// whose uid in the guest's user namespace is agentUID.
+func Listen(table *process.Table, agentUID int) error {
 	listener, err := net.ListenUnix("unix", address())
 	if err != nil {
 		return err
@@ -45,7 +46,7 @@ func Listen(table *process.Table) error {
 			}
 			go func() {
 				defer func() { conn.Close(); <-room }()
-				status, err := serve(conn, table)
+				status, err := serve(conn, table, agentUID)
 				answer := outcome{Status: status}
 				if err != nil {
 					if answer = (outcome{1, err.Error()}); errors.Is(err, fs.ErrNotExist) {
@@ -59,7 +60,7 @@ func Listen(table *process.Table) error {
 	return nil
 }
 
-func serve(conn *net.UnixConn, table *process.Table) (int, error) {
+func serve(conn *net.UnixConn, table *process.Table, agentUID int) (int, error) {
 	var request wire.Command
 	files, err := unixsock.Receive(conn, &request, 3)
 	if err != nil {
@@ -69,6 +70,9 @@ func serve(conn *net.UnixConn, table *process.Table) (int, error) {
 	caller, err := peer(conn)
 	if err != nil || len(files) != 3 {
 		return 0, errors.Join(errors.New("bad request"), err)
+	}
+	if caller.Uid != 0 && int(caller.Uid) != agentUID {
+		return 0, errors.New("only root and the agent may use sudo")
 	}
 	signals, done := make(chan unix.Signal), make(chan struct{})
 	defer close(done)
@@ -84,22 +88,19 @@ func serve(conn *net.UnixConn, table *process.Table) (int, error) {
 			}
 		}
 	}()
-	return table.Delegate(caller, request, [3]int{int(files[0].Fd()), int(files[1].Fd()), int(files[2].Fd())}, signals)
+	return table.Delegate(int(caller.Pid), request, [3]int{int(files[0].Fd()), int(files[1].Fd()), int(files[2].Fd())}, signals)
 }
 
-func peer(conn *net.UnixConn) (int, error) {
+func peer(conn *net.UnixConn) (*unix.Ucred, error) {
 	raw, err := conn.SyscallConn()
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
 	var credentials *unix.Ucred
 	if err := raw.Control(func(fd uintptr) {
 		credentials, err = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED)
 	}); err != nil {
-		return 0, err
+		return nil, err
 	}
-	if err != nil {
-		return 0, err
-	}
-	return int(credentials.Pid), nil
+	return credentials, err
 }

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/agentbox/agentbox"
-	"github.com/agentbox/agentbox/internal/fault"
 )
 
 // A call is a request about a lease that this replica holds.
@@ -28,9 +27,7 @@ func (s *Server) onLease(pattern string, doc Doc, serve func(call) error) {
 			return err
 		}
 		c := call{r, w, token, lease, lease.Runner()}
-		if dir, user := c.query("dir"), agentbox.User(c.query("user")); user != "" && user != agentbox.Agent && user != agentbox.Root {
-			return fault.Inputf("user %.40q: want agent or root", user)
-		} else if dir != "" || user != "" {
+		if dir, user := c.query("dir"), agentbox.User(c.query("user")); dir != "" || user != "" {
 			c.runner = c.runner.At(dir, user)
 		}
 		return serve(c)

@@ -43,8 +43,6 @@ func run(c call) error {
 		Timeout: time.Duration(body.Timeout), Background: body.Background,
 	}
 	switch {
-	case body.User != "" && body.User != agentbox.Agent && body.User != agentbox.Root:
-		return fault.Inputf("user %.40q: want agent or root", body.User)
 	case body.Stdin != "" && body.Background:
 		return fault.Hint(fault.Inputf("stdin: a background command has none"), "write it to a file first")
 	case body.Stdin != "":

@@ -22,6 +22,7 @@ import (
 	"github.com/agentbox/agentbox/internal/guest/seccomp"
 	"github.com/agentbox/agentbox/internal/guest/setup/namespaces"
 	"github.com/agentbox/agentbox/internal/guest/spawn"
+	"github.com/agentbox/agentbox/internal/guest/users"
 	"github.com/agentbox/agentbox/internal/wire"
 	"github.com/agentbox/agentbox/internal/wire/guestconfig"
 )
@@ -40,9 +41,9 @@ func Build(config *guestconfig.Container) (place process.Enclosure, err error) {
 			return place, errors.New("this runtime gives no way to find a command's processes; if it is gVisor, register it under a name with runsc in it")
 		}
 	}
-	u := &users{uid: config.UID, gid: config.GID}
+	u := &accounts{Map: users.Map{UID: config.UID, GID: config.GID, Capabilities: rootCapabilities()}}
 	place = process.Enclosure{
-		Confine: u.confine, As: u.as, MakeDir: u.makeDir, Env: config.Env, Program: guestconfig.ContainerProgram,
+		Confine: u.confine, As: u.As, AgentUID: u.UID, MakeDir: u.makeDir, Env: config.Env, Program: guestconfig.ContainerProgram,
 		MemoryEvents: cgroupFile("memory.events", "memory/memory.oom_control"), ProcessEvents: cgroupFile("pids.events", "pids/pids.events"),
 	}
 	if place.Proc, err = os.Open("/proc"); err != nil {
@@ -66,10 +67,10 @@ func Build(config *guestconfig.Container) (place process.Enclosure, err error) {
 		return place, err
 	}
 	if listener != nil {
-		go (&seccomp.Broker{Listener: listener, Proc: place.Proc, As: u.asProcess, Allocate: allocate}).Serve()
+		go (&seccomp.Broker{Listener: listener, Proc: place.Proc, As: users.AsProcess(place.Proc), Allocate: allocate}).Serve()
 	}
-	uid, gid := u.uid, u.gid
-	if u.uid == 0 && u.disguise(place.Spawner) == nil {
+	uid, gid := u.UID, u.GID
+	if u.UID == 0 && u.disguise(place.Spawner) == nil {
 		uid, gid = wire.AgentID, wire.AgentID
 	}
 	if err := namespaces.AddBaseFiles(config.Hostname, guestconfig.ContainerProgram, uid, gid); err != nil {

@@ -7,54 +7,49 @@ import (
 	"io/fs"
 	"os"
 	"path"
-	"runtime"
 	"slices"
 	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/agentbox/agentbox/internal/guest/account"
 	"github.com/agentbox/agentbox/internal/guest/seccomp"
 	"github.com/agentbox/agentbox/internal/guest/spawn"
+	"github.com/agentbox/agentbox/internal/guest/users"
 	"github.com/agentbox/agentbox/internal/sys/archive"
 	"github.com/agentbox/agentbox/internal/wire"
 	"github.com/agentbox/agentbox/internal/wire/guestconfig"
 )
 
-// users knows who the agent is. A container cannot show a mount's files as
+// accounts knows who the agent is. A container cannot show a mount's files as
 // another's, so the agent is whoever owns them.
-type users struct {
-	uid, gid int
-	view     *os.File // if not nil, a user namespace in which those ids read as the usual ones
+type accounts struct {
+	users.Map
+	// rootThread starts all users' processes but the agent's.
+	rootThread *spawn.Thread
 }
 
-func (u *users) confine(p *spawn.Plan, user string) {
-	if user == wire.Root {
-		// Root may do as it likes with files, but only pretend to be someone else.
-		overFiles := []int{unix.CAP_CHOWN, unix.CAP_DAC_OVERRIDE, unix.CAP_FOWNER}
-		p.Bound(overFiles...)
-		become(p, 0, 0)
-		p.Capabilities(overFiles...)
-		p.Filter(seccomp.FakeSetuid())
-		return
-	}
-	p.Bound()
-	become(p, u.uid, u.gid)
-	if u.view != nil {
-		p.Call("become the agent", unix.SYS_SETNS, u.view.Fd(), unix.CLONE_NEWUSER)
-		p.Bound()
-	}
-	p.Capabilities()
+// rootCapabilities lack CAP_KILL, which would reach the guest. The broker sends root's signals instead.
+func rootCapabilities() []int {
+	return []int{unix.CAP_CHOWN, unix.CAP_DAC_OVERRIDE, unix.CAP_FOWNER, unix.CAP_SETUID, unix.CAP_SETGID}
 }
 
-func become(p *spawn.Plan, uid, gid int) {
-	p.Call("change the group", unix.SYS_SETRESGID, uintptr(gid), uintptr(gid), uintptr(gid))
-	p.Call("change the user", unix.SYS_SETRESUID, uintptr(uid), uintptr(uid), uintptr(uid))
+func (u *accounts) confine(p *spawn.Plan, user account.Account) {
+	if user.UID == guestID {
+		p.Err = fmt.Errorf("%w %d: in a container that id is the guest's", wire.ErrUser, guestID)
+	}
+	if !user.IsAgent() {
+		p.Thread = u.rootThread
+	}
+	if u.Become(p, user); user.IsRoot() {
+		p.Filter(seccomp.RefuseUID(guestID))
+	}
 }
 
 // disguise is for an agent that has root's uid, though none of its capabilities.
 // Many programs refuse to run as that, so it is shown as the agent's usual one.
-func (u *users) disguise(spawner *spawn.Spawner) error {
+func (u *accounts) disguise(spawner *spawn.Spawner) error {
 	input, theirs, err := spawn.Pipe(1)
 	if err != nil {
 		return err
@@ -67,90 +62,41 @@ func (u *users) disguise(spawner *spawn.Spawner) error {
 		})
 	}
 	founder, err := start(func(p *spawn.Plan) {
-		become(p, u.uid, u.gid)
+		p.Call("change the group", unix.SYS_SETRESGID, uintptr(u.GID), uintptr(u.GID), uintptr(u.GID))
+		p.Call("change the user", unix.SYS_SETRESUID, 0, 0, 0)
 		p.Call("make a user namespace", unix.SYS_UNSHARE, unix.CLONE_NEWUSER)
 		p.WriteFile("give up supplementary groups", "/proc/self/setgroups", "deny")
-		p.WriteFile("map the uid", "/proc/self/uid_map", fmt.Sprintf("%d %d 1", wire.AgentID, u.uid))
-		p.WriteFile("map the gid", "/proc/self/gid_map", fmt.Sprintf("%d %d 1", wire.AgentID, u.gid))
+		p.WriteFile("map the uid", "/proc/self/uid_map", fmt.Sprintf("%d %d 1", wire.AgentID, u.UID))
+		p.WriteFile("map the gid", "/proc/self/gid_map", fmt.Sprintf("%d %d 1", wire.AgentID, u.GID))
 	})
 	if err != nil {
 		return err
 	}
-	if u.view, err = os.Open(fmt.Sprintf("/proc/%d/ns/user", founder.PID)); err != nil {
+	if u.View, err = os.Open(fmt.Sprintf("/proc/%d/ns/user", founder.PID)); err != nil {
 		return err
 	}
 	// A runtime may allow a namespace to be made but not joined.
-	if _, err = start(func(p *spawn.Plan) { u.confine(p, wire.Agent) }); err != nil {
-		u.view.Close()
-		u.view = nil
+	if _, err = start(func(p *spawn.Plan) { u.confine(p, account.Agent()) }); err != nil {
+		u.View.Close()
+		u.View = nil
 	}
 	return err
 }
 
-// as runs do with a user's rights over files.
-func (u *users) as(user string, do func() error) error {
-	if user == wire.Root {
-		return do()
-	}
-	runtime.LockOSThread()
-	err := actAs(u.uid, u.gid)
-	if err == nil {
-		err = do()
-	}
-	if actAs(0, 0) == nil { // or else the thread ends with the goroutine
-		runtime.UnlockOSThread()
-	}
-	return err
-}
-
-// actAs sets the effective ids of this thread alone, which then can use its
-// capabilities only if uid is root's. The simpler setfsuid is missing in gVisor.
-func actAs(uid, gid int) error {
-	const same = ^uintptr(0)
-	set := func(trap uintptr, id int) error {
-		if _, _, errno := unix.RawSyscall(trap, same, uintptr(id), same); errno != 0 {
-			return errno
-		}
-		return nil
-	}
-	header, held := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, [2]unix.CapUserData{}
-	if err := unix.Prctl(unix.PR_SET_KEEPCAPS, 1, 0, 0, 0); err != nil {
-		return err
-	}
-	if err := unix.Capget(&header, &held[0]); err != nil {
-		return err
-	}
-	held[0].Effective = held[0].Permitted
-	if err := unix.Capset(&header, &held[0]); err != nil {
-		return err
-	}
-	if err := set(unix.SYS_SETRESGID, gid); err != nil {
-		return err
-	}
-	return set(unix.SYS_SETRESUID, uid)
-}
-
-func (u *users) makeDir(name string) error {
+func (u *accounts) makeDir(name string) error {
 	mkdir := func() error { return os.MkdirAll(name, 0o755) }
-	if u.as(wire.Agent, mkdir) == nil {
+	if u.As(account.Agent(), mkdir) == nil {
 		return nil
 	}
 	if err := mkdir(); err != nil {
 		return err
 	}
-	return os.Lchown(name, u.uid, u.gid)
-}
-
-func (u *users) asProcess(pid int, do func() error) error {
-	if status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid)); strings.Contains(string(status), "\nUid:\t0\t") {
-		return u.as(wire.Root, do)
-	}
-	return u.as(wire.Agent, do)
+	return os.Lchown(name, u.UID, u.GID)
 }
 
 // giveHome makes the agent own its home, which an image records as another
 // uid's, and the folders that the engine has made in it to hold mounts.
-func (u *users) giveHome(targets []string) {
+func (u *accounts) giveHome(targets []string) {
 	home, err := os.OpenRoot(wire.AgentHome)
 	if err != nil {
 		return // the workload of a kept sandbox has broken it
@@ -165,21 +111,21 @@ func (u *users) giveHome(targets []string) {
 	for _, target := range targets {
 		for dir := path.Dir(target); strings.HasPrefix(dir, wire.AgentHome+"/"); dir = path.Dir(dir) {
 			if !mounted(dir) {
-				_ = os.Lchown(dir, u.uid, u.gid)
+				_ = os.Lchown(dir, u.UID, u.GID)
 			}
 		}
 	}
-	if info, err := home.Stat("."); err != nil || int(info.Sys().(*syscall.Stat_t).Uid) == u.uid {
+	if info, err := home.Stat("."); err != nil || int(info.Sys().(*syscall.Stat_t).Uid) == u.UID {
 		return
 	}
 	_ = archive.Walk(home, func(parent *os.Root, name string, info fs.FileInfo) error {
 		if mounted(path.Join(wire.AgentHome, name)) {
 			return fs.SkipDir
 		}
-		if int(info.Sys().(*syscall.Stat_t).Uid) != u.uid { // to change a file is to copy it from the image
-			_ = parent.Lchown(info.Name(), u.uid, u.gid)
+		if int(info.Sys().(*syscall.Stat_t).Uid) != u.UID { // to change a file is to copy it from the image
+			_ = parent.Lchown(info.Name(), u.UID, u.GID)
 		}
 		return nil
 	})
-	_ = home.Chown(".", u.uid, u.gid)
+	_ = home.Chown(".", u.UID, u.GID)
 }

@@ -10,37 +10,39 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/agentbox/agentbox/internal/guest/account"
 	"github.com/agentbox/agentbox/internal/guest/disk"
 	"github.com/agentbox/agentbox/internal/guest/process"
 	"github.com/agentbox/agentbox/internal/guest/seccomp"
 	"github.com/agentbox/agentbox/internal/guest/spawn"
+	"github.com/agentbox/agentbox/internal/guest/users"
 	"github.com/agentbox/agentbox/internal/wire"
 	"github.com/agentbox/agentbox/internal/wire/guestconfig"
 )
 
 // A workload knows the way into the workload's namespaces and cgroups.
 //
-// The host lends the sandbox one uid. Root is that uid as the guest's user
+// Root and the agent are one uid of the host's. Root is that uid as the guest's user
 // namespace shows it, and the agent is the same uid as a second one, inside the
 // first, shows it.
 type workload struct {
-	config    *guestconfig.Config
-	proc      *os.File // of the guest's own PID namespace
-	guard     *disk.Guard
-	pass      uintptr
-	spawner   *spawn.Spawner
-	init      int // the id that the workload's PID 1 has for the guest
-	agentView int // the second user namespace
+	config  *guestconfig.Config
+	proc    *os.File // of the guest's own PID namespace
+	guard   *disk.Guard
+	pass    uintptr
+	spawner *spawn.Spawner
+	init    int // the id that the workload's PID 1 has for the guest
+	users   users.Map
 	// rootThread starts all users' processes but the agent's. It is made on first use.
 	rootThread func() (*spawn.Thread, error)
 }
 
 func startWorkload(config *guestconfig.Config, proc *os.File, guard *disk.Guard) (place process.Enclosure, _ <-chan struct{}, err error) {
-	w := &workload{config: config, proc: proc, guard: guard, pass: seccomp.NewPass()}
-	w.rootThread = sync.OnceValues(func() (*spawn.Thread, error) { return w.thread(seccomp.Profile{}) })
+	w := &workload{config: config, proc: proc, guard: guard, pass: seccomp.NewPass(), users: users.Map{Capabilities: rootCapabilities()}}
+	w.rootThread = sync.OnceValues(func() (*spawn.Thread, error) { return w.thread(w.rootProfile()) })
 	place = process.Enclosure{
 		Confine: w.confine, Proc: proc, Disk: guard, Env: config.Env, Program: programPath,
-		As:           func(_ string, do func() error) error { return do() },
+		As:           w.as,
 		MakeDir:      func(name string) error { return os.MkdirAll(name, 0o755) },
 		MemoryEvents: config.File(config.MemoryEvents), ProcessEvents: config.File(config.ProcessEvents),
 	}
@@ -63,15 +65,21 @@ func startWorkload(config *guestconfig.Config, proc *os.File, guard *disk.Guard)
 	}
 	defer unix.Close(null)
 	init, err := place.Spawner.Start(spawn.Program{
-		Path: initPath, Args: []string{"init"}, Env: process.Environment(wire.Agent, config.Env),
+		Path: initPath, Args: []string{"init"}, Env: process.Environment(account.Agent(), config.Env),
 		Dir: "/", Stdio: [3]int{null, null, null}, Confine: w.confineInit,
 	})
 	if err != nil {
 		return place, nil, fmt.Errorf("start the workload's PID 1: %w", err)
 	}
 	w.init = init.PID
-	if w.agentView, err = w.namespace("user"); err != nil {
+	view, err := w.namespace("user")
+	if err != nil {
 		return place, nil, fmt.Errorf("open the agent's user namespace: %w", err)
+	}
+	if w.users.View = os.NewFile(uintptr(view), "user namespace"); config.Users {
+		if err := w.mapAgent(); err != nil {
+			return place, nil, fmt.Errorf("map the agent's ids: %w", err)
+		}
 	}
 	return place, init.Done, maskProc()
 }
@@ -103,8 +111,7 @@ func (w *workload) thread(profile seccomp.Profile) (*spawn.Thread, error) {
 // broker serves a filter's listener, unless that is nil.
 func (w *workload) broker(listener *os.File, handle func(*seccomp.Call) seccomp.Reply) {
 	if listener != nil {
-		as := func(_ int, do func() error) error { return do() }
-		go (&seccomp.Broker{Listener: listener, Proc: w.proc, As: as, Allocate: w.guard.Allocate, Handle: handle}).Serve()
+		go (&seccomp.Broker{Listener: listener, Proc: w.proc, As: users.AsProcess(w.proc), Allocate: w.guard.Allocate, Handle: handle}).Serve()
 	}
 }
 
@@ -113,28 +120,15 @@ func (w *workload) confineInit(p *spawn.Plan) {
 	w.limit(p)
 	p.Call("mount /proc", unix.SYS_MOUNT, p.String("proc"), p.String("/proc"), p.String("proc"), unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC)
 	p.Call("make the agent's user namespace", unix.SYS_UNSHARE, unix.CLONE_NEWUSER)
-	mapping := fmt.Sprintf("%d 0 1", wire.AgentID)
-	p.WriteFile("give up supplementary groups", "/proc/self/setgroups", "deny")
-	p.WriteFile("map the agent's uid", "/proc/self/uid_map", mapping)
-	p.WriteFile("map the agent's gid", "/proc/self/gid_map", mapping)
+	if !w.config.Users {
+		mapping := fmt.Sprintf("%d 0 1", wire.AgentID)
+		p.WriteFile("give up supplementary groups", "/proc/self/setgroups", "deny")
+		p.WriteFile("map the agent's uid", "/proc/self/uid_map", mapping)
+		p.WriteFile("map the agent's gid", "/proc/self/gid_map", mapping)
+	}
 	p.Bound()
 	p.Capabilities()
 	p.Signal(unix.SIGCHLD, true) // has the kernel reap the orphans
-}
-
-func (w *workload) confine(p *spawn.Plan, user string) {
-	w.limit(p)
-	if user == wire.Root {
-		p.Thread, p.Err = w.rootThread()
-		// Root owns every file already; this only spares it their modes.
-		p.Filter(seccomp.FakeChownAndSetuid())
-		p.Bound(unix.CAP_DAC_OVERRIDE)
-		p.Capabilities(unix.CAP_DAC_OVERRIDE)
-		return
-	}
-	p.Call("become the agent", unix.SYS_SETNS, uintptr(w.agentView), unix.CLONE_NEWUSER)
-	p.Bound()
-	p.Capabilities()
 }
 
 // limit puts a child in the workload's cgroups, and hides their names.
