@@ -48,26 +48,39 @@ type Broker struct {
 
 // Serve returns when no process is under the filter any more.
 func (b *Broker) Serve() {
+	for call := b.receive(); call != nil; call = b.receive() {
+		b.send(call, b.answer(call))
+	}
+}
+
+// receive returns the next call, or nil if there will be none.
+func (b *Broker) receive() *Call {
 	for {
 		var n notification
 		switch err := ioctl(b.Listener, unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(&n)); {
 		case errors.Is(err, unix.EINTR), errors.Is(err, unix.ENOENT): // the caller has gone
 			continue
 		case err != nil:
-			return
+			return nil
 		}
-		reply, r := b.answer(&Call{PID: int(n.pid), Number: int(n.number), Args: n.args, id: n.id, broker: b}), response{id: n.id}
-		switch errno, ok := errors.AsType[unix.Errno](reply.Err); {
-		case ok:
-			r.errno = -int32(errno)
-		case reply.Err != nil:
-			r.errno = -int32(unix.EPERM)
-		case reply.Continue:
-			r.flags = unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE
-		default:
-			r.value = reply.Value
-		}
-		_ = ioctl(b.Listener, unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(&r))
+		return &Call{PID: int(n.pid), Number: int(n.number), Args: n.args, id: n.id, broker: b}
+	}
+}
+
+func (b *Broker) send(c *Call, reply Reply) {
+	r := response{id: c.id}
+	switch errno, ok := errors.AsType[unix.Errno](reply.Err); {
+	case ok:
+		r.errno = -int32(errno)
+	case reply.Err != nil:
+		r.errno = -int32(unix.EPERM)
+	case reply.Continue:
+		r.flags = unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE
+	default:
+		r.value = reply.Value
+	}
+	// A signal to this thread may interrupt it, and the caller would then wait for ever.
+	for errors.Is(ioctl(b.Listener, unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(&r)), unix.EINTR) {
 	}
 }
 

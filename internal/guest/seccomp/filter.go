@@ -54,17 +54,26 @@ type Profile struct {
 	// They cannot be chmod or fallocate, which the broker answers itself.
 	Intercept []Match
 	Handle    func(*Call) Reply
+	// Busy is for a profile that intercepts everyday calls, and whose broker runs [Broker.ServeBusy].
+	// Handle then runs on several threads, each with a umask of its own and [Broker.Proc] as its
+	// working folder. Since Linux 5.19, no signal interrupts a call that Handle has begun.
+	Busy bool
 }
 
 // A Match is those calls with one of the numbers in which the lower half of each argument in Args has that value.
 type Match struct {
 	Numbers []uint32
 	Args    map[int]uint32
+	// AnyBits are arguments that must also have one of these bits.
+	AnyBits map[int]uint32
 }
 
 func (m Match) then(action program) program {
 	for _, n := range slices.Sorted(maps.Keys(m.Args)) {
 		action = ifEqual(argument(n), list(m.Args[n]), action)
+	}
+	for _, n := range slices.Sorted(maps.Keys(m.AnyBits)) {
+		action = ifAny(argument(n), m.AnyBits[n], action)
 	}
 	return on(m.Numbers, action)
 }
@@ -78,7 +87,13 @@ func Install(pass uintptr, profile Profile) (listener *os.File, err error) {
 		return nil, fmt.Errorf("set no_new_privs: %w", err)
 	}
 	notify := answer(unix.SECCOMP_RET_USER_NOTIF)
-	fd, err := install(workload(pass, profile, notify, notify), unix.SECCOMP_FILTER_FLAG_NEW_LISTENER)
+	filter, flags := workload(pass, profile, notify, notify), uintptr(unix.SECCOMP_FILTER_FLAG_NEW_LISTENER)
+	if profile.Busy {
+		if fd, err := install(filter, flags|unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV); err == nil {
+			return os.NewFile(fd, "seccomp"), nil
+		}
+	}
+	fd, err := install(filter, flags)
 	if err == nil {
 		return os.NewFile(fd, "seccomp"), nil
 	}

@@ -1,0 +1,101 @@
+//go:build linux
+
+package seccomp
+
+import (
+	"runtime"
+	"sync"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// maxWorkers is how many slow calls it takes to hold up the others.
+	maxWorkers = 32
+	slowCall   = 10 * time.Millisecond
+)
+
+// workers are the threads that serve a busy listener. Only one waits for calls, since the kernel
+// would wake them all for each. Another starts when all are found answering.
+type workers struct {
+	broker *Broker
+
+	mu               sync.Mutex
+	count, answering int
+	watching         bool
+}
+
+// ServeBusy is Serve for a [Profile] that is Busy. It returns at once.
+func (b *Broker) ServeBusy() {
+	// Caller and broker then take turns on one processor. Linux before 6.6 refuses, and is slower.
+	_ = unix.IoctlSetInt(int(b.Listener.Fd()), unix.SECCOMP_IOCTL_NOTIF_SET_FLAGS, unix.SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP)
+	go (&workers{broker: b, count: 1}).work()
+}
+
+func (w *workers) work() {
+	runtime.LockOSThread() // never unlocked, since the thread is changed
+	err := unix.Unshare(unix.CLONE_FS)
+	if err == nil {
+		err = unix.Fchdir(int(w.broker.Proc.Fd()))
+	}
+	for needed := true; needed; {
+		call := w.broker.receive()
+		if call == nil {
+			return
+		}
+		w.begin()
+		reply := Reply{Err: err}
+		if err == nil {
+			reply = w.broker.answer(call)
+		}
+		needed = w.end()
+		w.broker.send(call, reply)
+	}
+}
+
+func (w *workers) begin() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.answering++; !w.watching {
+		w.watching = true
+		time.AfterFunc(slowCall, w.check)
+	}
+}
+
+// end reports whether the worker is still needed.
+func (w *workers) end() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	needed := w.answering == w.count
+	if w.answering--; !needed {
+		w.count--
+	}
+	return needed
+}
+
+func (w *workers) check() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.watching = false; w.answering == w.count && w.count < maxWorkers {
+		w.count++
+		go w.work()
+	}
+}
+
+// AddFile gives the caller a copy of a descriptor, and returns the caller's number for it.
+func (c *Call) AddFile(fd int, closeOnExec bool) (int, error) {
+	request := struct { // the kernel's struct seccomp_notif_addfd
+		id                      uint64
+		_, source, _, fileFlags uint32
+	}{id: c.id, source: uint32(fd)}
+	if closeOnExec {
+		request.fileFlags = unix.O_CLOEXEC
+	}
+	theirs, _, errno := unix.Syscall(unix.SYS_IOCTL, c.broker.Listener.Fd(), unix.SECCOMP_IOCTL_NOTIF_ADDFD, uintptr(unsafe.Pointer(&request)))
+	if errno != 0 {
+		return -1, errno
+	}
+	return int(theirs), nil
+}
