@@ -51,7 +51,7 @@ func newGuest(place process.Enclosure) (*guest, error) {
 		table.Handlers(),
 		files.Handlers(place.AsUser),
 		desktop.Handlers(desktopWorkload{table}, idle.New(place.Proc).Busy),
-		network.Handlers(network.Guest{Host: g.session.Load, As: place.AsUser, Setenv: table.Setenv, SetPlaceholders: table.SetPlaceholders, Containers: place.Containers}),
+		network.Handlers(network.Guest{Host: g.session.Load, As: place.AsUser, Setenv: table.Setenv, SetPlaceholders: table.SetPlaceholders, Containers: place.Docker != nil}),
 	} {
 		maps.Copy(g.handlers, more)
 	}
@@ -60,6 +60,16 @@ func newGuest(place process.Enclosure) (*guest, error) {
 		g.handlers[op] = func(ctx context.Context, call *wire.Call) error {
 			table.WaitThawed()
 			return serve(ctx, call)
+		}
+	}
+	if place.Docker != nil {
+		if err := place.Docker.Open(table); err != nil {
+			return nil, err
+		}
+		setUp := g.handlers[wire.OpNetwork]
+		g.handlers[wire.OpNetwork] = func(ctx context.Context, call *wire.Call) error {
+			defer place.Docker.Connected()
+			return setUp(ctx, call)
 		}
 	}
 	if place.Disk != nil {

@@ -15,6 +15,7 @@ import (
 	"github.com/agentbox/agentbox/internal/backend/localstate"
 	"github.com/agentbox/agentbox/internal/backend/snapshot"
 	"github.com/agentbox/agentbox/internal/guest/clock/scheduler"
+	"github.com/agentbox/agentbox/internal/guest/dockerd"
 	"github.com/agentbox/agentbox/internal/guest/gitfilter"
 	"github.com/agentbox/agentbox/internal/guest/runc"
 	"github.com/agentbox/agentbox/internal/guest/setup/namespaces"
@@ -46,6 +47,8 @@ func Main(args []string) int {
 		err = runFill()
 	case "scheduler":
 		err = scheduler.Serve()
+	case dockerd.Role:
+		err = dockerd.Exec()
 	case "join":
 		err = join()
 	case "git-filter":
@@ -90,13 +93,12 @@ func runLocal() error {
 	var g *guest
 	place, memory, collapsed, err := namespaces.Build(config)
 	if err == nil {
-		place.Containers = config.Docker
 		g, err = newGuest(place)
 	}
 	if err := guestconfig.Answer(stream, memory, err); err != nil {
 		return err
 	}
-	g.handlers[wire.OpCover] = wire.Unary(namespaces.Cover)
+	g.handlers[wire.OpCover] = wire.Unary(namespaces.Cover(config))
 	streams := make(chan io.ReadWriteCloser, 1)
 	streams <- stream
 	g.serve(streams, collapsed)

@@ -29,6 +29,8 @@ type Config struct {
 	Proc *os.File
 	// Own is the folder that takes all other writes. It is nil if that is a tmpfs of the sandbox's own.
 	Own *os.File
+	// Docker, unless it is nil, is the mount of a folder in Own to which containers write without an overlay.
+	Docker *os.File
 	// Limit bounds the bytes in Own, unless it is 0.
 	Limit int64
 	// Resident is how many processes the sandbox has when no command has left one.

@@ -4,7 +4,6 @@ package disk
 
 import (
 	"fmt"
-	"os"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -42,7 +41,7 @@ func (l *limit) measure() (bytes int64) {
 		bytes += diskusage.Bytes(file)
 		return true
 	})
-	return bytes + unnamedBytes(l.Proc)
+	return bytes + l.unnamedBytes()
 }
 
 // checkLimit starts a measuring if one is due. It returns how long the next check can wait.
@@ -90,8 +89,11 @@ func (g *Guard) limitAllows(bytes int64) bool {
 }
 
 // unnamedBytes is the size of the sandbox's own files that exist only as long as they are open.
-func unnamedBytes(proc *os.File) (bytes int64) {
-	seen := map[[2]uint64]bool{}
+func (l *limit) unnamedBytes() (bytes int64) {
+	proc, seen := l.Proc, map[[2]uint64]bool{}
+	// A volume's files cannot be told from the others on their disk, so with Docker all of those count.
+	var volumes unix.Stat_t
+	hasVolumes := l.Docker != nil && unix.Fstat(int(l.Docker.Fd()), &volumes) == nil
 	for _, pid := range processes(proc) {
 		for _, fd := range list(proc, pid+"/fd") {
 			var status unix.Stat_t
@@ -101,7 +103,7 @@ func unnamedBytes(proc *os.File) (bytes int64) {
 			}
 			seen[[2]uint64{status.Dev, status.Ino}] = true
 			if file, err := unix.Openat(int(proc.Fd()), name, unix.O_PATH|unix.O_CLOEXEC, 0); err == nil {
-				if onOverlay(file) {
+				if onOverlay(file) || hasVolumes && status.Dev == volumes.Dev {
 					bytes += diskusage.Bytes(&status)
 				}
 				unix.Close(file)

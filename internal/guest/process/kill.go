@@ -68,9 +68,12 @@ func (t *Table) killAll(tag uint64) (found bool, err error) {
 	})
 }
 
-// idle reports whether no process of any command is left.
+// idle reports whether no process of any command, and no container, is left.
 func (t *Table) idle() (bool, error) {
-	found, err := t.findProcesses(func(pid int) bool { return readTag(pid)>>60 == tagOf(0)>>60 })
+	found, err := t.findProcesses(func(pid int) bool {
+		tag := readTag(pid)
+		return tag>>60 == tagOf(0)>>60 || tag == serviceTag && t.place.Docker.Working(pid)
+	})
 	return !found, err
 }
 

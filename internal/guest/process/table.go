@@ -46,8 +46,8 @@ type Enclosure struct {
 	MemoryEvents, ProcessEvents *os.File
 	// Disk watches what the workload writes. It is nil where the cluster does that.
 	Disk *disk.Guard
-	// Containers says that the sandbox has Docker.
-	Containers bool
+	// Docker is the sandbox's own engine, if it has one.
+	Docker Service
 	// Env is the image's environment.
 	Env []string
 	// Program is the path of the guest's own program, as the workload sees it.

@@ -48,7 +48,7 @@ func NewPass() uintptr {
 
 // A Profile says how a filter differs from the agent's, which is the zero value.
 type Profile struct {
-	// Nesting allows what a container engine needs.
+	// Nesting allows what a container engine needs. It cannot do without a listener, and needs Linux 5.19.
 	Nesting bool
 	// Intercept are calls for Handle to answer, among those that the filter allows.
 	// They cannot be chmod or fallocate, which the broker answers itself.
@@ -88,7 +88,9 @@ func Install(pass uintptr, profile Profile) (listener *os.File, err error) {
 	}
 	notify := answer(unix.SECCOMP_RET_USER_NOTIF)
 	filter, flags := workload(pass, profile, notify, notify), uintptr(unix.SECCOMP_FILTER_FLAG_NEW_LISTENER)
-	if profile.Busy {
+	if profile.Nesting {
+		flags |= unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV // or else a signal would have a mount made twice
+	} else if profile.Busy {
 		if fd, err := install(filter, flags|unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV); err == nil {
 			return os.NewFile(fd, "seccomp"), nil
 		}
@@ -97,7 +99,7 @@ func Install(pass uintptr, profile Profile) (listener *os.File, err error) {
 	if err == nil {
 		return os.NewFile(fd, "seccomp"), nil
 	}
-	if errors.Is(err, unix.EBUSY) || errors.Is(err, unix.EINVAL) {
+	if !profile.Nesting && (errors.Is(err, unix.EBUSY) || errors.Is(err, unix.EINVAL)) {
 		_, err = install(workload(pass, profile, fail(unix.EPERM), allow()), 0)
 	}
 	return nil, err
@@ -117,7 +119,10 @@ func workload(pass uintptr, profile Profile, setIDChmod, brokered program) progr
 	unless := func(otherwise program) program { return slices.Concat(passes, otherwise) }
 	noSetID := func(mode int) program { return ifAny(argument(mode), setID, fail(unix.EPERM)) }
 	ignored := unless(fail(0))
-	var intercepted program
+	var engine, intercepted program
+	if profile.Nesting {
+		engine = nesting(unless, brokered)
+	}
 	for _, match := range profile.Intercept {
 		intercepted = append(intercepted, match.then(unless(brokered))...)
 	}
@@ -126,6 +131,7 @@ func workload(pass uintptr, profile Profile, setIDChmod, brokered program) progr
 		// Another architecture's calls have other numbers, and x32's are above all these.
 		load(archField), program{{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: arch, Jt: 1}}, fail(unix.ENOSYS),
 		load(numberField), when(unix.BPF_JGT, list(newestKnown), fail(unix.ENOSYS)),
+		engine,
 
 		// These hide their arguments from a filter. Programs fall back on older calls.
 		on(list(unix.SYS_CLONE3, unix.SYS_OPENAT2, unix.SYS_IO_URING_SETUP, unix.SYS_IO_URING_ENTER, unix.SYS_IO_URING_REGISTER),

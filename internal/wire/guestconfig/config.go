@@ -84,6 +84,8 @@ type Failure struct {
 	Message string
 	// Refused means that the kernel denied the guest its namespaces' privileges.
 	Refused bool
+	// Remedy, if not empty, means that this machine cannot run Docker inside, and says what to do.
+	Remedy string
 }
 
 func (f *Failure) Error() string { return f.Message }

@@ -37,10 +37,18 @@ func Build(config *guestconfig.Config) (place process.Enclosure, memory *os.File
 	if err := unix.Sethostname([]byte(config.Hostname)); err != nil {
 		return place, nil, nil, fmt.Errorf("set the host name: %w", err)
 	}
+	var docker dockerParts
+	nested := "1" // the agent's user namespace
+	if config.Docker {
+		if docker.users, err = dockerUsers(); err != nil {
+			return place, nil, nil, err
+		}
+		nested = "3" // and Docker's two
+	}
 	if err := RaiseLoopback(); err != nil {
 		return place, nil, nil, fmt.Errorf("set up the network: %w", err)
 	}
-	proc, scratch, memory, err := buildRoot(config)
+	proc, scratch, memory, err := buildRoot(config, &docker)
 	if err != nil {
 		return place, nil, nil, err
 	}
@@ -48,14 +56,15 @@ func Build(config *guestconfig.Config) (place process.Enclosure, memory *os.File
 		return place, nil, nil, err
 	}
 	for name, value := range map[string]string{
-		"user/max_user_namespaces":            "1", // the agent's; a second guard behind the filter
+		"user/max_user_namespaces":            nested, // a second guard behind the filter
 		"net/ipv4/ip_unprivileged_port_start": "0",
 	} {
 		if err := os.WriteFile("/proc/sys/"+name, []byte(value), 0); err != nil && !errors.Is(err, unix.EROFS) {
 			return place, nil, nil, err
 		}
 	}
-	place, collapsed, err = startWorkload(config, proc, disk.Watch(disk.Config{Proc: proc, Own: scratch, Limit: config.Disk, Resident: 2}))
+	guard := disk.Watch(disk.Config{Proc: proc, Own: scratch, Limit: config.Disk, Resident: 2, Docker: docker.data})
+	place, collapsed, err = startWorkload(config, proc, guard, docker)
 	return place, memory, collapsed, err
 }
 

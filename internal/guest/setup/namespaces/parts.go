@@ -71,9 +71,9 @@ func restrict(dir int, name string, flags uint, attributes uint64) error {
 // kernelParts returns /proc, /sys and /dev. The kernel gives out the first two
 // only while the host's are still in sight.
 func (b *builder) kernelParts() ([]part, error) {
-	proc, err := newMount("proc", inert)
+	proc, err := newProc()
 	if err != nil {
-		return nil, &guestconfig.Failure{Refused: errors.Is(err, unix.EPERM), Message: "mount /proc: " + err.Error()}
+		return nil, err
 	}
 	dev, err := b.devices()
 	if err != nil {
@@ -85,6 +85,15 @@ func (b *builder) kernelParts() ([]part, error) {
 		parts = append(parts, part{sys, "/sys"})
 	}
 	return parts, nil
+}
+
+// newProc returns a detached procfs of the guest's own PID namespace.
+func newProc() (*os.File, error) {
+	proc, err := newMount("proc", inert)
+	if err != nil {
+		return nil, &guestconfig.Failure{Refused: errors.Is(err, unix.EPERM), Message: "mount /proc: " + err.Error()}
+	}
+	return proc, nil
 }
 
 func newMount(kind string, attributes int) (*os.File, error) {

@@ -31,7 +31,7 @@ type builder struct {
 // buildRoot makes the sandbox's file system the root, with nothing of the
 // host's left above it. It returns the guest's own /proc, which is mounted there
 // until the workload's covers it, and the folder that takes the writes: the host's, or else a tmpfs.
-func buildRoot(config *guestconfig.Config) (proc, scratch, memory *os.File, err error) {
+func buildRoot(config *guestconfig.Config, docker *dockerParts) (proc, scratch, memory *os.File, err error) {
 	b := &builder{config: config}
 	if err := b.prepare(); err != nil {
 		return nil, nil, nil, err
@@ -46,6 +46,11 @@ func buildRoot(config *guestconfig.Config) (proc, scratch, memory *os.File, err 
 	}
 	if err != nil {
 		return nil, nil, nil, fmt.Errorf("open the folder of the sandbox's files: %w", err)
+	}
+	if config.Docker {
+		if docker.data, err = b.dockerData(); err != nil {
+			return nil, nil, nil, fmt.Errorf("open the folder of Docker's data: %w", err)
+		}
 	}
 	// Mounts are attached only inside the new root, where a link in a target's
 	// name cannot lead to the host.

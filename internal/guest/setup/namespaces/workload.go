@@ -37,7 +37,7 @@ type workload struct {
 	rootThread func() (*spawn.Thread, error)
 }
 
-func startWorkload(config *guestconfig.Config, proc *os.File, guard *disk.Guard) (place process.Enclosure, _ <-chan struct{}, err error) {
+func startWorkload(config *guestconfig.Config, proc *os.File, guard *disk.Guard, docker dockerParts) (place process.Enclosure, _ <-chan struct{}, err error) {
 	w := &workload{config: config, proc: proc, guard: guard, pass: seccomp.NewPass(), users: users.Map{Capabilities: rootCapabilities()}}
 	w.rootThread = sync.OnceValues(func() (*spawn.Thread, error) { return w.thread(w.rootProfile()) })
 	place = process.Enclosure{
@@ -81,7 +81,10 @@ func startWorkload(config *guestconfig.Config, proc *os.File, guard *disk.Guard)
 			return place, nil, fmt.Errorf("map the agent's ids: %w", err)
 		}
 	}
-	return place, init.Done, maskProc()
+	if err = maskProc(); err == nil && config.Docker {
+		place.Docker, err = w.newEngine(docker)
+	}
+	return place, init.Done, err
 }
 
 // namespace opens one of those that the workload's PID 1 is in.

@@ -1,0 +1,233 @@
+//go:build linux
+
+// Package dockerd runs a local sandbox's own Docker engine.
+//
+// The engine's root has a user namespace inside the guest's. That owns the sandbox's network and a
+// copy of its mounts, in which the kernel locks every mount and its flags. Anything in there may
+// be the workload's doing, the daemon included, so only the kernel and the guest enforce rules.
+package dockerd
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agentbox/agentbox/internal/guest/process"
+	"github.com/agentbox/agentbox/internal/guest/seccomp"
+	"github.com/agentbox/agentbox/internal/guest/spawn"
+	"github.com/agentbox/agentbox/internal/wire/guestconfig"
+)
+
+const (
+	// Role is the argument with which the guest's program calls [Exec].
+	Role = "dockerd"
+
+	programs = "/opt/agentbox/docker/bin"
+	dataDir  = "/var/lib/docker"
+	runDir   = "/run/docker"
+	logName  = "dockerd.log" // in dataDir
+
+	readyAddress = "@agentbox-dockerd"
+	startTimeout = 2 * time.Minute
+	// restartPause keeps a daemon that dies at once from taking all of a processor.
+	restartPause = time.Second
+)
+
+// Config is what an engine needs of its sandbox.
+type Config struct {
+	// Users is the namespace that [OwnNetwork] returned.
+	Users *os.File
+	// Data is a detached mount of the folder for images, containers and volumes.
+	Data *os.File
+	// Proc is a procfs of the guest's own PID namespace.
+	Proc *os.File
+	// Kept says that the sandbox's files may be from an earlier boot.
+	Kept bool
+	// Thread returns a thread whose children are in the workload's PID namespace, under the profile's filter.
+	Thread func(seccomp.Profile) (*spawn.Thread, error)
+	// Limit puts a child in the workload's cgroups.
+	Limit func(*spawn.Plan)
+}
+
+// An Engine starts the daemon whenever it is needed and is not running. It is a [process.Service].
+type Engine struct {
+	config  Config
+	thread  *spawn.Thread
+	table   *process.Table
+	socket  *socket
+	resumed sync.Once
+
+	starting sync.Mutex // held for as long as a daemon is starting or running
+	attached bool       // Data is mounted
+	mounts   atomic.Pointer[os.File]
+}
+
+// New returns an engine that has no process yet, or says why this machine cannot run one.
+func New(config Config) (_ *Engine, err error) {
+	if _, err := os.Stat("/sys/fs/cgroup"); err != nil {
+		return nil, unsupported("the sandbox cannot have a /sys, since part of this machine's is masked",
+			"if agentbox runs in a container, start that with --security-opt systempaths=unconfined")
+	}
+	e := &Engine{config: config}
+	e.thread, err = config.Thread(seccomp.Profile{Nesting: true, Intercept: fileCapabilities(), Handle: e.answer})
+	switch {
+	case errors.Is(err, unix.EBUSY):
+		return nil, unsupported("another program already answers this process's system calls", "run agentbox outside the container or sandbox that does so")
+	case errors.Is(err, unix.EINVAL):
+		return nil, unsupported("the kernel is older than Linux 5.19", "upgrade the kernel")
+	}
+	return e, err
+}
+
+func unsupported(reason, remedy string) error {
+	return &guestconfig.Failure{Message: reason, Remedy: remedy + ", or do without --docker"}
+}
+
+// Open makes the socket, and waits in the background for its first client.
+func (e *Engine) Open(table *process.Table) (err error) {
+	e.table = table
+	if e.socket, err = listen(); err != nil {
+		if e.config.Kept {
+			return nil // what the workload broke on an earlier boot must not keep the sandbox from starting
+		}
+		return fmt.Errorf("make Docker's socket: %w", err)
+	}
+	go func() {
+		for e.socket.awaitClient() == nil {
+			e.serve(e.socket.hasClient)
+		}
+	}()
+	return nil
+}
+
+// Connected starts the daemon for the containers that have to come back with the sandbox.
+func (e *Engine) Connected() {
+	e.resumed.Do(func() {
+		if e.config.Kept && e.socket != nil {
+			go e.serve(func() bool { return hasRestartingContainer(e.config.Data) })
+		}
+	})
+}
+
+// Working reports whether a process is a container's, and so not in the daemon's own mount namespace.
+func (e *Engine) Working(pid int) bool {
+	var its, daemons unix.Stat_t
+	mounts := e.mounts.Load()
+	return mounts != nil && unix.Fstat(int(mounts.Fd()), &daemons) == nil &&
+		unix.Fstatat(int(e.config.Proc.Fd()), strconv.Itoa(pid)+"/ns/mnt", &its, 0) == nil && its.Ino != daemons.Ino
+}
+
+// serve runs the daemon if it is needed, and again for as long as it dies and leaves containers to restart.
+func (e *Engine) serve(needed func() bool) {
+	e.starting.Lock()
+	defer e.starting.Unlock()
+	for again := needed(); again; {
+		began := time.Now()
+		daemon, err := e.start()
+		if err != nil {
+			e.socket.refuseClients("Docker has not started in this sandbox: " + err.Error())
+			return
+		}
+		<-daemon.Done
+		if again = hasRestartingContainer(e.config.Data); again {
+			time.Sleep(restartPause - time.Since(began))
+		}
+	}
+}
+
+// start returns once the daemon answers its clients.
+func (e *Engine) start() (*spawn.Child, error) {
+	if err := e.prepareMounts(); err != nil {
+		return nil, err
+	}
+	log, err := newLog(e.config.Data)
+	if err != nil {
+		return nil, fmt.Errorf("create %s/%s: %w", dataDir, logName, err)
+	}
+	defer log.Close()
+	notices, err := net.ListenUnixgram("unixgram", &net.UnixAddr{Net: "unixgram", Name: readyAddress})
+	if err != nil {
+		return nil, err
+	}
+	defer notices.Close()
+	daemon, err := e.table.StartService(spawn.Program{
+		Path: guestconfig.Program, Args: []string{"agentbox-guest", Role}, Env: environment(e.table.Variables()),
+		Dir: "/", Stdio: [3]int{e.socket.fd, int(log.Fd()), int(log.Fd())}, Confine: e.confine,
+	})
+	if err != nil {
+		return nil, err
+	}
+	ready := make(chan struct{})
+	go func() {
+		for notice := make([]byte, 64); ; {
+			if n, err := notices.Read(notice); err != nil {
+				return
+			} else if strings.HasPrefix(string(notice[:n]), "READY=1") {
+				close(ready)
+				return
+			}
+		}
+	}()
+	select {
+	case <-ready:
+		return daemon, nil
+	case <-daemon.Done:
+		if daemon.Status.Signaled() {
+			return nil, fmt.Errorf("dockerd got %s, as it does when the sandbox is out of memory", unix.SignalName(daemon.Status.Signal()))
+		}
+		return nil, fmt.Errorf("%s (see %s/%s)", lastWords(log), dataDir, logName)
+	case <-time.After(startTimeout):
+		_ = unix.Kill(-daemon.PID, unix.SIGKILL)
+		<-daemon.Done
+		return nil, fmt.Errorf("dockerd was not ready after %v (see %s/%s)", startTimeout, dataDir, logName)
+	}
+}
+
+func (e *Engine) confine(p *spawn.Plan) {
+	p.Thread = e.thread
+	e.config.Limit(p)
+	p.Call("enter Docker's mounts", unix.SYS_SETNS, e.mounts.Load().Fd(), unix.CLONE_NEWNS)
+	p.Call("become Docker's root", unix.SYS_SETNS, e.config.Users.Fd(), unix.CLONE_NEWUSER)
+}
+
+// environment passes on only the way to the gateway. The image's other variables are not meant for the daemon.
+func environment(sandbox []string) []string {
+	env := slices.DeleteFunc(sandbox, func(variable string) bool {
+		name, _, _ := strings.Cut(variable, "=")
+		return !slices.Contains([]string{"HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "SSL_CERT_FILE", "SSL_CERT_DIR"}, strings.ToUpper(name))
+	})
+	return append(env, "PATH="+programs+":/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "HOME=/root", "NOTIFY_SOCKET="+readyAddress)
+}
+
+// Exec replaces this process with the daemon, and hands it the listening socket on
+// stdin as systemd would. That takes the process's own id, which only it knows.
+func Exec() error {
+	const first = 3
+	if err := unix.Dup3(0, first, 0); err != nil {
+		return err
+	}
+	null, err := unix.Open(os.DevNull, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	if err := unix.Dup3(null, 0, 0); err != nil {
+		return err
+	}
+	program := filepath.Join(programs, "dockerd")
+	err = unix.Exec(program, []string{
+		"dockerd", "--host=fd://", "--rootless", "--dns=198.18.0.1",
+		"--exec-root=" + runDir, "--pidfile=" + runDir + "/dockerd.pid", "--data-root=" + dataDir,
+		"--userland-proxy-path=" + filepath.Join(programs, "docker-proxy"), "--init-path=" + filepath.Join(programs, "docker-init"),
+	}, append(os.Environ(), "LISTEN_FDS=1", "LISTEN_PID="+strconv.Itoa(os.Getpid())))
+	return fmt.Errorf("run %s: %w", program, err)
+}
