@@ -28,14 +28,15 @@ var (
 func (o owner) String() string { return fmt.Sprintf("%d:%d", o.uid, o.gid) }
 
 // parseOwner reads the value of [wire.OwnerAttribute], which the workload can set to anything.
-func parseOwner(text string) (_ owner, ok bool) {
+// One that is not UID:GID means root.
+func parseOwner(text string) owner {
 	user, group, _ := strings.Cut(text, ":")
 	uid, uidErr := strconv.ParseUint(user, 10, 32)
 	gid, gidErr := strconv.ParseUint(group, 10, 32)
 	if uidErr != nil || gidErr != nil || uint32(uid) == unchanged || uint32(gid) == unchanged {
-		return root, false
+		return root
 	}
-	return owner{uint32(uid), uint32(gid)}, true
+	return owner{uint32(uid), uint32(gid)}
 }
 
 // A file is a descriptor, which may be O_PATH, and its status.
@@ -127,8 +128,7 @@ func attribute(name string) owner {
 	if err != nil {
 		return root
 	}
-	who, _ := parseOwner(string(value[:n]))
-	return who
+	return parseOwner(string(value[:n]))
 }
 
 // name returns a file's path from the sandbox's root, or "".
