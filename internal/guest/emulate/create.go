@@ -91,7 +91,7 @@ func (e *Emulator) open(c *seccomp.Call, p path, openFlags, mode uint64) seccomp
 		return proceed
 	}
 	defer unix.Close(fd)
-	theirs, err := c.AddFile(fd, flags&unix.O_CLOEXEC != 0)
+	theirs, err := c.Give(fd, flags&unix.O_CLOEXEC != 0)
 	return seccomp.Reply{Value: int64(theirs), Err: err}
 }
 

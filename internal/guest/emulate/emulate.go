@@ -13,10 +13,10 @@ package emulate
 import (
 	"fmt"
 	"os"
-	"path/filepath"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/agentbox/agentbox/internal/guest/account"
 	"github.com/agentbox/agentbox/internal/guest/seccomp"
 	"github.com/agentbox/agentbox/internal/guest/spawn"
 )
@@ -50,35 +50,24 @@ func New(proc *os.File, inMemory bool) (_ *Emulator, err error) {
 
 // Become adds the steps that start a child as a user, who may be root. The child must come
 // from a thread that has the emulator's [Emulator.Profile].
-func (e *Emulator) Become(p *spawn.Plan, uid, gid uint32, groups []uint32) {
+func (e *Emulator) Become(p *spawn.Plan, a account.Account) {
+	groups := []uint32{uint32(a.GID)}
+	for _, gid := range a.Groups {
+		if gid != a.GID {
+			groups = append(groups, uint32(gid))
+		}
+	}
 	e.processes.mu.Lock()
 	defer e.processes.mu.Unlock()
-	limit, err := e.processes.limitFor(newIdentity(uid, gid, groups))
+	limit, err := e.processes.limitFor(newIdentity(uint32(a.UID), uint32(a.GID), groups))
 	if err != nil {
-		p.Err = fmt.Errorf("become user %d: the sandbox has had too many identities, and must be restarted", uid)
+		p.Err = fmt.Errorf("become user %d: the sandbox has had too many identities, and must be restarted", a.UID)
 		return
 	}
 	p.Limit(identityLimit, limit.Cur, limit.Max)
 	// To the kernel every file is root's, so the first only spares a user their modes.
 	p.Bound(unix.CAP_DAC_OVERRIDE, unix.CAP_SYS_CHROOT)
 	p.Capabilities(unix.CAP_DAC_OVERRIDE, unix.CAP_SYS_CHROOT)
-}
-
-// Owner returns the owner of a file of the sandbox's image, by its absolute name. It does not follow a link.
-func (e *Emulator) Owner(name string) (uid, gid int) {
-	var f file
-	if unix.Statx(unix.AT_FDCWD, name, unix.AT_SYMLINK_NOFOLLOW, unix.STATX_BASIC_STATS|unix.STATX_BTIME, &f.Statx_t) != nil {
-		return 0, 0
-	}
-	who, ok := e.owners.recall(&f)
-	switch {
-	case ok:
-	case f.takesAttributes():
-		who = attribute(name)
-	default:
-		who = inherited(filepath.Dir(name))
-	}
-	return int(who.uid), int(who.gid)
 }
 
 // Profile returns the filter for root's and the other users' processes.

@@ -45,9 +45,11 @@ type file struct {
 	unix.Statx_t
 }
 
+const statusFields = unix.STATX_BASIC_STATS | unix.STATX_BTIME | unix.STATX_MNT_ID
+
 func inspect(fd int) (f file, err error) {
 	f.fd = fd
-	err = unix.Statx(fd, "", unix.AT_EMPTY_PATH, unix.STATX_BASIC_STATS|unix.STATX_BTIME|unix.STATX_MNT_ID, &f.Statx_t)
+	err = unix.Statx(fd, "", unix.AT_EMPTY_PATH, statusFields, &f.Statx_t)
 	return f, err
 }
 

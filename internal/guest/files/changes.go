@@ -33,7 +33,7 @@ func stampOf(info fs.FileInfo) stamp {
 
 // changes serves wire.OpChanges. It compares two walks rather than reading an
 // overlay's upper folder, so that it works on every provider.
-func changes(call *wire.Call) error {
+func changes(call *wire.Call, owners Owners) error {
 	root, err := os.OpenRoot("/")
 	if err != nil {
 		return err
@@ -55,7 +55,7 @@ func changes(call *wire.Call) error {
 	if err := call.Receive(nil); err != nil {
 		return err
 	}
-	return call.SendData(func(w io.Writer) error { return writeLayer(w, root, before) })
+	return call.SendData(func(w io.Writer) error { return writeLayer(w, root, before, owners) })
 }
 
 // A folder is one that is written only if something below it has changed.
@@ -64,9 +64,9 @@ type folder struct {
 	info fs.FileInfo
 }
 
-func writeLayer(w io.Writer, root *os.Root, before map[string]stamp) error {
+func writeLayer(w io.Writer, root *os.Root, before map[string]stamp, owners Owners) error {
 	layer := archive.NewWriter(w)
-	layer.Amend = amender()
+	layer.Amend = amender(owners)
 	var pending []folder
 	folders := map[string]bool{".": true}
 	if err := walkImage(root, func(parent *os.Root, name string, info fs.FileInfo) error {
@@ -104,12 +104,17 @@ func writeLayer(w io.Writer, root *os.Root, before map[string]stamp) error {
 
 // amender keeps hard links and owners. Where root and the agent are one uid,
 // the agent's home is still recorded as the agent's, for providers where they are not.
-func amender() func(*tar.Header, fs.FileInfo) {
+func amender(owners Owners) func(*tar.Header, fs.FileInfo) {
 	firstName := map[[2]uint64]string{}
 	return func(header *tar.Header, info fs.FileInfo) {
 		s := info.Sys().(*syscall.Stat_t)
 		if header.Uid, header.Gid = int(s.Uid), int(s.Gid); strings.HasPrefix("/"+header.Name, wire.AgentHome+"/") {
 			header.Uid, header.Gid = wire.AgentID, wire.AgentID
+		}
+		if owners != nil {
+			if uid, gid := owners.Owner(path.Join("/", header.Name)); uid != 0 || gid != 0 {
+				header.Uid, header.Gid = uid, gid
+			}
 		}
 		if header.Typeflag != tar.TypeReg || s.Nlink < 2 {
 			return

@@ -27,11 +27,13 @@ type As func(user string, do func() error) error
 // An operation works on name, which is inside root.
 type operation func(call *wire.Call, root *os.Root, name string, mode fs.FileMode) error
 
-// Handlers serve the file operations.
-func Handlers(as As) wire.Handlers {
+// Handlers serve the file operations. Owners is nil where the kernel keeps them.
+func Handlers(as As, owners Owners) wire.Handlers {
 	handlers := wire.Handlers{wire.OpChanges: func(_ context.Context, call *wire.Call) error {
-		return as(wire.Root, func() error { return changes(call) })
-	}, wire.OpMakeDir: wire.Unary(as.makeDir), wire.OpMove: wire.Unary(as.move), wire.OpWatch: as.watch}
+		return as(wire.Root, func() error { return changes(call, owners) })
+	}, wire.OpMakeDir: wire.Unary(func(_ context.Context, file wire.File) (struct{}, error) {
+		return struct{}{}, as.makeDir(file, owners)
+	}), wire.OpMove: wire.Unary(as.move), wire.OpWatch: as.watch}
 	for op, do := range map[wire.Op]operation{
 		wire.OpRead: read, wire.OpWrite: write, wire.OpStat: stat, wire.OpList: list,
 		wire.OpRemove: remove, wire.OpPack: pack, wire.OpUnpack: unpack,
@@ -42,6 +44,9 @@ func Handlers(as As) wire.Handlers {
 				return err
 			}
 			return as.in(file, op != wire.OpStat && op != wire.OpRemove, func(root *os.Root, name string) error {
+				if op == wire.OpWrite || op == wire.OpUnpack {
+					return acknowledge(call, claim(owners, file, name, func() error { return do(call, root, name, file.Mode.Perm()) }))
+				}
 				return do(call, root, name, file.Mode.Perm())
 			})
 		}
@@ -140,7 +145,7 @@ func write(call *wire.Call, root *os.Root, name string, mode fs.FileMode) error 
 	if err := root.MkdirAll(path.Dir(name), 0o755); err != nil {
 		return err
 	}
-	return acknowledge(call, archive.Overwrite(root, name, call.Reader(), mode))
+	return archive.Overwrite(root, name, call.Reader(), mode)
 }
 
 func stat(call *wire.Call, root *os.Root, name string, _ fs.FileMode) error {
@@ -196,7 +201,7 @@ func unpack(call *wire.Call, root *os.Root, name string, _ fs.FileMode) error {
 	if err = archive.Unpack(dir, content); err == nil {
 		_, err = io.Copy(io.Discard, content) // an archive may be padded
 	}
-	return acknowledge(call, err)
+	return err
 }
 
 func acknowledge(call *wire.Call, err error) error {

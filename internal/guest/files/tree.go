@@ -25,12 +25,14 @@ func (as As) in(file wire.File, follow bool, do func(root *os.Root, name string)
 	}))
 }
 
-func (as As) makeDir(_ context.Context, file wire.File) (struct{}, error) {
-	return struct{}{}, as.in(file, true, func(root *os.Root, name string) error {
-		if err := root.MkdirAll(path.Dir(name), 0o755); err != nil {
-			return err
-		}
-		return root.Mkdir(name, 0o755)
+func (as As) makeDir(file wire.File, owners Owners) error {
+	return as.in(file, true, func(root *os.Root, name string) error {
+		return claim(owners, file, name, func() error {
+			if err := root.MkdirAll(path.Dir(name), 0o755); err != nil {
+				return err
+			}
+			return root.Mkdir(name, 0o755)
+		})
 	})
 }
 

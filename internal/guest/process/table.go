@@ -22,6 +22,7 @@ import (
 	"github.com/agentbox/agentbox/internal/guest/account"
 	"github.com/agentbox/agentbox/internal/guest/clock"
 	"github.com/agentbox/agentbox/internal/guest/disk"
+	"github.com/agentbox/agentbox/internal/guest/files"
 	"github.com/agentbox/agentbox/internal/guest/spawn"
 	"github.com/agentbox/agentbox/internal/wire"
 )
@@ -36,6 +37,8 @@ type Enclosure struct {
 	Confine func(plan *spawn.Plan, user account.Account)
 	// As runs do with the rights over files that user has.
 	As func(user account.Account, do func() error) error
+	// Owners is nil unless users are emulated.
+	Owners files.Owners
 	// AgentUID is the agent's uid in the guest's user namespace.
 	AgentUID int
 	// MakeDir makes a folder that the agent owns, with root's rights over its parents.

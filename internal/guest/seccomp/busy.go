@@ -6,7 +6,6 @@ import (
 	"runtime"
 	"sync"
 	"time"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -82,20 +81,4 @@ func (w *workers) check() {
 		w.count++
 		go w.work()
 	}
-}
-
-// AddFile gives the caller a copy of a descriptor, and returns the caller's number for it.
-func (c *Call) AddFile(fd int, closeOnExec bool) (int, error) {
-	request := struct { // the kernel's struct seccomp_notif_addfd
-		id                      uint64
-		_, source, _, fileFlags uint32
-	}{id: c.id, source: uint32(fd)}
-	if closeOnExec {
-		request.fileFlags = unix.O_CLOEXEC
-	}
-	theirs, _, errno := unix.Syscall(unix.SYS_IOCTL, c.broker.Listener.Fd(), unix.SECCOMP_IOCTL_NOTIF_ADDFD, uintptr(unsafe.Pointer(&request)))
-	if errno != 0 {
-		return -1, errno
-	}
-	return int(theirs), nil
 }

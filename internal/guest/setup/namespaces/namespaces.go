@@ -64,7 +64,7 @@ func Build(config *guestconfig.Config) (place process.Enclosure, memory *os.File
 		}
 	}
 	guard := disk.Watch(disk.Config{Proc: proc, Own: scratch, Limit: config.Disk, Resident: 2, Docker: docker.data})
-	place, collapsed, err = startWorkload(config, proc, guard, docker)
+	place, collapsed, err = startWorkload(config, proc, guard, docker, memory != nil)
 	return place, memory, collapsed, err
 }
 

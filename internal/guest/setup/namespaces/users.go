@@ -59,11 +59,18 @@ func (w *workload) confine(p *spawn.Plan, a account.Account) {
 
 // rootProfile is the filter of all users but the agent.
 func (w *workload) rootProfile() seccomp.Profile {
+	if w.emulator != nil {
+		return w.emulator.Profile()
+	}
 	return seccomp.Profile{}
 }
 
 // emulate adds the steps that make a child root or another user, where the guest has only one id.
 func (w *workload) emulate(p *spawn.Plan, a account.Account) {
+	if w.emulator != nil {
+		w.emulator.Become(p, a)
+		return
+	}
 	if !a.IsRoot() {
 		p.Err = fmt.Errorf("%w %d: this sandbox has only root and the agent", wire.ErrUser, a.UID)
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/agentbox/agentbox/internal/guest/account"
 	"github.com/agentbox/agentbox/internal/guest/disk"
+	"github.com/agentbox/agentbox/internal/guest/emulate"
 	"github.com/agentbox/agentbox/internal/guest/process"
 	"github.com/agentbox/agentbox/internal/guest/seccomp"
 	"github.com/agentbox/agentbox/internal/guest/spawn"
@@ -33,11 +34,13 @@ type workload struct {
 	spawner *spawn.Spawner
 	init    int // the id that the workload's PID 1 has for the guest
 	users   users.Map
+	// emulator is nil with real users, and where a filter can have no listener.
+	emulator *emulate.Emulator
 	// rootThread starts all users' processes but the agent's. It is made on first use.
 	rootThread func() (*spawn.Thread, error)
 }
 
-func startWorkload(config *guestconfig.Config, proc *os.File, guard *disk.Guard, docker dockerParts) (place process.Enclosure, _ <-chan struct{}, err error) {
+func startWorkload(config *guestconfig.Config, proc *os.File, guard *disk.Guard, docker dockerParts, inMemory bool) (place process.Enclosure, _ <-chan struct{}, err error) {
 	w := &workload{config: config, proc: proc, guard: guard, pass: seccomp.NewPass(), users: users.Map{Capabilities: rootCapabilities()}}
 	w.rootThread = sync.OnceValues(func() (*spawn.Thread, error) { return w.thread(w.rootProfile()) })
 	place = process.Enclosure{
@@ -57,7 +60,7 @@ func startWorkload(config *guestconfig.Config, proc *os.File, guard *disk.Guard,
 		return place, nil, err
 	}
 	place.Spawner = w.spawner
-	w.broker(listener, nil)
+	w.broker(listener, seccomp.Profile{})
 
 	null, err := unix.Open(os.DevNull, unix.O_RDWR|unix.O_CLOEXEC, 0)
 	if err != nil {
@@ -80,6 +83,11 @@ func startWorkload(config *guestconfig.Config, proc *os.File, guard *disk.Guard,
 		if err := w.mapAgent(); err != nil {
 			return place, nil, fmt.Errorf("map the agent's ids: %w", err)
 		}
+	} else if listener != nil {
+		if w.emulator, err = emulate.New(proc, inMemory); err != nil {
+			return place, nil, fmt.Errorf("emulate users: %w", err)
+		}
+		place.Owners = w.emulator
 	}
 	if err = maskProc(); err == nil && config.Docker {
 		place.Docker, err = w.newEngine(docker)
@@ -107,14 +115,19 @@ func (w *workload) thread(profile seccomp.Profile) (*spawn.Thread, error) {
 		listener, err = seccomp.Install(w.pass, profile)
 		return err
 	})
-	w.broker(listener, profile.Handle)
+	w.broker(listener, profile)
 	return thread, err
 }
 
 // broker serves a filter's listener, unless that is nil.
-func (w *workload) broker(listener *os.File, handle func(*seccomp.Call) seccomp.Reply) {
-	if listener != nil {
-		go (&seccomp.Broker{Listener: listener, Proc: w.proc, As: users.AsProcess(w.proc), Allocate: w.guard.Allocate, Handle: handle}).Serve()
+func (w *workload) broker(listener *os.File, profile seccomp.Profile) {
+	broker := &seccomp.Broker{Listener: listener, Proc: w.proc, As: users.AsProcess(w.proc), Allocate: w.guard.Allocate, Handle: profile.Handle}
+	switch {
+	case listener == nil:
+	case profile.Busy:
+		broker.ServeBusy()
+	default:
+		go broker.Serve()
 	}
 }
 
