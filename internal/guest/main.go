@@ -35,6 +35,9 @@ func Main(args []string) int {
 		fmt.Fprintln(os.Stderr, "runc:", runc.Main(args[1:]))
 		return 1
 	}
+	if len(args) > 1 && args[1] == runc.AgentRole {
+		return runc.AsAgent(args[2:])
+	}
 	var err error
 	switch args = append(args, "", ""); args[1] {
 	case "local":

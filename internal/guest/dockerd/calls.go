@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/agentbox/agentbox/internal/guest/seccomp"
+	"github.com/agentbox/agentbox/internal/guest/users"
 )
 
 // fileCapabilities matches the calls that may give a file capabilities, by the two sizes that those can have.
@@ -35,7 +36,7 @@ func (e *Engine) status(c *seccomp.Call) (status, error) {
 	return status(text), err
 }
 
-// createWithoutSetID makes a new file for root without the setuid and setgid bits that it asked
+// createWithoutSetID makes a new file without the setuid and setgid bits that were asked
 // for. The daemon unpacks images in that way.
 func (e *Engine) createWithoutSetID(c *seccomp.Call) (int, error) {
 	caller, err := e.status(c)
@@ -43,7 +44,7 @@ func (e *Engine) createWithoutSetID(c *seccomp.Call) (int, error) {
 		return -1, err
 	}
 	flags := int(int32(c.Args[2]))
-	if uid, err := caller.number("Uid", 10); err != nil || uid != 0 || !caller.has(unix.CAP_DAC_OVERRIDE) || flags&unix.O_CREAT == 0 {
+	if flags&unix.O_CREAT == 0 {
 		return -1, unix.EPERM
 	}
 	umask, err := caller.number("Umask", 8)
@@ -60,9 +61,12 @@ func (e *Engine) createWithoutSetID(c *seccomp.Call) (int, error) {
 		return -1, err
 	}
 	defer unix.Close(dir)
-	// Only a new file: the guest must open nothing for the caller that is there already.
-	file, err := unix.Openat(dir, base, flags|unix.O_EXCL|unix.O_CLOEXEC, uint32(c.Args[3]&0o1777&^umask))
-	if err != nil {
+	file, mode := -1, uint32(c.Args[3]&0o1777&^umask)
+	if err := users.AsProcess(e.config.Proc)(c.PID, func() (err error) {
+		// Only a new file: the guest must open nothing for the caller that is there already.
+		file, err = unix.Openat(dir, base, flags|unix.O_EXCL|unix.O_CLOEXEC, mode)
+		return err
+	}); err != nil {
 		return -1, err
 	}
 	defer unix.Close(file)
@@ -112,5 +116,5 @@ func (e *Engine) setAttribute(c *seccomp.Call) error {
 		return err
 	}
 	defer file.Close()
-	return unix.Fsetxattr(int(file.Fd()), name, value, int(c.Args[4]))
+	return users.AsProcess(e.config.Proc)(c.PID, func() error { return unix.Fsetxattr(int(file.Fd()), name, value, int(c.Args[4])) })
 }

@@ -35,7 +35,7 @@ func newLog(data *os.File) (*os.File, error) {
 	return openIn(data, logName, unix.O_RDWR|unix.O_CREAT|unix.O_EXCL|unix.O_APPEND)
 }
 
-// lastWords returns what a daemon wrote after its last log entry, which is why it gave up.
+// lastWords returns what a daemon wrote besides its log entries, which is why it gave up.
 func lastWords(log *os.File) string {
 	const tail, longest = 64 << 10, 1000
 	size, _ := log.Seek(0, io.SeekEnd)
@@ -47,7 +47,7 @@ func lastWords(log *os.File) string {
 		}
 	}
 	all := strings.TrimSpace(strings.Join(words, " "))
-	return cmp.Or(all[:min(len(all), longest)], "dockerd has exited")
+	return cmp.Or(all[:min(len(all), longest)], "it gave no reason")
 }
 
 // hasRestartingContainer reports whether the daemon would start a container by itself.

@@ -10,12 +10,8 @@ package dockerd
 import (
 	"errors"
 	"fmt"
-	"net"
 	"os"
-	"path/filepath"
-	"slices"
 	"strconv"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -29,16 +25,11 @@ import (
 )
 
 const (
-	// Role is the argument with which the guest's program calls [Exec].
-	Role = "dockerd"
-
 	programs = "/opt/agentbox/docker/bin"
 	dataDir  = "/var/lib/docker"
 	runDir   = "/run/docker"
 	logName  = "dockerd.log" // in dataDir
 
-	readyAddress = "@agentbox-dockerd"
-	startTimeout = 2 * time.Minute
 	// restartPause keeps a daemon that dies at once from taking all of a processor.
 	restartPause = time.Second
 )
@@ -47,6 +38,8 @@ const (
 type Config struct {
 	// Users is the namespace that [OwnNetwork] returned.
 	Users *os.File
+	// Agent is the id of a process in the agent's user namespace.
+	Agent int
 	// Data is a detached mount of the folder for images, containers and volumes.
 	Data *os.File
 	// Proc is a procfs of the guest's own PID namespace.
@@ -133,101 +126,14 @@ func (e *Engine) serve(needed func() bool) {
 	defer e.starting.Unlock()
 	for again := needed(); again; {
 		began := time.Now()
-		daemon, err := e.start()
+		wait, err := e.start()
 		if err != nil {
 			e.socket.refuseClients("Docker has not started in this sandbox: " + err.Error())
 			return
 		}
-		<-daemon.Done
+		wait()
 		if again = hasRestartingContainer(e.config.Data); again {
 			time.Sleep(restartPause - time.Since(began))
 		}
 	}
-}
-
-// start returns once the daemon answers its clients.
-func (e *Engine) start() (*spawn.Child, error) {
-	if err := e.prepareMounts(); err != nil {
-		return nil, err
-	}
-	log, err := newLog(e.config.Data)
-	if err != nil {
-		return nil, fmt.Errorf("create %s/%s: %w", dataDir, logName, err)
-	}
-	defer log.Close()
-	notices, err := net.ListenUnixgram("unixgram", &net.UnixAddr{Net: "unixgram", Name: readyAddress})
-	if err != nil {
-		return nil, err
-	}
-	defer notices.Close()
-	daemon, err := e.table.StartService(spawn.Program{
-		Path: guestconfig.Program, Args: []string{"agentbox-guest", Role}, Env: environment(e.table.Variables()),
-		Dir: "/", Stdio: [3]int{e.socket.fd, int(log.Fd()), int(log.Fd())}, Confine: e.confine,
-	})
-	if err != nil {
-		return nil, err
-	}
-	ready := make(chan struct{})
-	go func() {
-		for notice := make([]byte, 64); ; {
-			if n, err := notices.Read(notice); err != nil {
-				return
-			} else if strings.HasPrefix(string(notice[:n]), "READY=1") {
-				close(ready)
-				return
-			}
-		}
-	}()
-	select {
-	case <-ready:
-		return daemon, nil
-	case <-daemon.Done:
-		if daemon.Status.Signaled() {
-			return nil, fmt.Errorf("dockerd got %s, as it does when the sandbox is out of memory", unix.SignalName(daemon.Status.Signal()))
-		}
-		return nil, fmt.Errorf("%s (see %s/%s)", lastWords(log), dataDir, logName)
-	case <-time.After(startTimeout):
-		_ = unix.Kill(-daemon.PID, unix.SIGKILL)
-		<-daemon.Done
-		return nil, fmt.Errorf("dockerd was not ready after %v (see %s/%s)", startTimeout, dataDir, logName)
-	}
-}
-
-func (e *Engine) confine(p *spawn.Plan) {
-	p.Thread = e.thread
-	e.config.Limit(p)
-	p.Call("enter Docker's mounts", unix.SYS_SETNS, e.mounts.Load().Fd(), unix.CLONE_NEWNS)
-	p.Call("become Docker's root", unix.SYS_SETNS, e.config.Users.Fd(), unix.CLONE_NEWUSER)
-}
-
-// environment passes on only the way to the gateway. The image's other variables are not meant for the daemon.
-func environment(sandbox []string) []string {
-	env := slices.DeleteFunc(sandbox, func(variable string) bool {
-		name, _, _ := strings.Cut(variable, "=")
-		return !slices.Contains([]string{"HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "SSL_CERT_FILE", "SSL_CERT_DIR"}, strings.ToUpper(name))
-	})
-	return append(env, "PATH="+programs+":/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "HOME=/root", "NOTIFY_SOCKET="+readyAddress)
-}
-
-// Exec replaces this process with the daemon, and hands it the listening socket on
-// stdin as systemd would. That takes the process's own id, which only it knows.
-func Exec() error {
-	const first = 3
-	if err := unix.Dup3(0, first, 0); err != nil {
-		return err
-	}
-	null, err := unix.Open(os.DevNull, unix.O_RDONLY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return err
-	}
-	if err := unix.Dup3(null, 0, 0); err != nil {
-		return err
-	}
-	program := filepath.Join(programs, "dockerd")
-	err = unix.Exec(program, []string{
-		"dockerd", "--host=fd://", "--rootless", "--dns=198.18.0.1",
-		"--exec-root=" + runDir, "--pidfile=" + runDir + "/dockerd.pid", "--data-root=" + dataDir,
-		"--userland-proxy-path=" + filepath.Join(programs, "docker-proxy"), "--init-path=" + filepath.Join(programs, "docker-init"),
-	}, append(os.Environ(), "LISTEN_FDS=1", "LISTEN_PID="+strconv.Itoa(os.Getpid())))
-	return fmt.Errorf("run %s: %w", program, err)
 }

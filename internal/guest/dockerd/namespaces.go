@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/agentbox/agentbox/internal/guest/runc"
 	"github.com/agentbox/agentbox/internal/guest/spawn"
 )
 
@@ -68,6 +69,11 @@ func (e *Engine) prepareMounts() error {
 	if err := e.attachData(); err != nil {
 		return fmt.Errorf("mount %s: %w", dataDir, err)
 	}
+	view, err := e.agentView()
+	if err != nil {
+		return fmt.Errorf("make the user namespace for the agent's containers: %w", err)
+	}
+	defer view.Close()
 	helper := spawn.Helper{Inspect: func(pid int) error {
 		mounts, err := namespaceOf(e.config.Proc, pid, "mnt")
 		e.mounts.Store(mounts)
@@ -83,6 +89,10 @@ func (e *Engine) prepareMounts() error {
 		}
 		mount(p, "tmpfs", dir, "tmpfs", unix.MS_NOSUID|unix.MS_NODEV, "mode=755")
 	}
+	cwd := unix.AT_FDCWD
+	p.Call("create "+runc.AgentView, unix.SYS_MKNODAT, uintptr(cwd), p.String(runc.AgentView), unix.S_IFREG)
+	p.Call("enter /proc", unix.SYS_FCHDIR, e.config.Proc.Fd())
+	mount(p, nameOf(view), runc.AgentView, "", unix.MS_BIND, "")
 	openNetworkSettings(p)
 	// A runtime must find cgroups, though it may make none.
 	mount(p, "cgroup2", "/sys/fs/cgroup", "cgroup2", inert|unix.MS_RDONLY, "")
@@ -92,6 +102,37 @@ func (e *Engine) prepareMounts() error {
 	mount(p, "/", "/", "", unix.MS_BIND|unix.MS_REC, "")
 	e.lockMounts(p)
 	return helper.Run()
+}
+
+// agentView returns a user namespace inside that of Docker's root, which shows ids as the agent's does.
+func (e *Engine) agentView() (view *os.File, err error) {
+	first := spawn.Helper{Inspect: func(pid int) error {
+		var second spawn.Helper // only a process of the parent namespace may write the maps
+		second.Call("enter /proc", unix.SYS_FCHDIR, e.config.Proc.Fd())
+		e.becomeRoot(&second.Plan)
+		for _, name := range []string{"/uid_map", "/gid_map"} {
+			ids, err := readProc(e.config.Proc, strconv.Itoa(e.config.Agent)+name)
+			if err != nil {
+				return err
+			}
+			second.WriteFile("map the ids", strconv.Itoa(pid)+name, ids)
+		}
+		if err := second.Run(); err != nil {
+			return err
+		}
+		view, err = namespaceOf(e.config.Proc, pid, "user")
+		return err
+	}}
+	e.becomeRoot(&first.Plan)
+	first.Call("unshare", unix.SYS_UNSHARE, unix.CLONE_NEWUSER)
+	if err := first.Run(); err != nil {
+		return nil, err
+	}
+	return view, nil
+}
+
+func (e *Engine) becomeRoot(p *spawn.Plan) {
+	p.Call("become Docker's root", unix.SYS_SETNS, e.config.Users.Fd(), unix.CLONE_NEWUSER)
 }
 
 func (e *Engine) attachData() error {
@@ -119,7 +160,7 @@ func openNetworkSettings(p *spawn.Plan) {
 // lockMounts moves a helper to a copy of its mounts that belongs to Docker's root. In a copy
 // for another user namespace the kernel lets nobody take a mount away or clear its flags.
 func (e *Engine) lockMounts(p *spawn.Plan) {
-	p.Call("become Docker's root", unix.SYS_SETNS, e.config.Users.Fd(), unix.CLONE_NEWUSER)
+	e.becomeRoot(p)
 	p.Call("lock the mounts", unix.SYS_UNSHARE, unix.CLONE_NEWNS)
 }
 

@@ -58,19 +58,10 @@ func sameIDs(parent string) string {
 // A status has the lines of a thread's status file.
 type status string
 
-func (s status) fields(name string) []string {
-	_, rest, _ := strings.Cut(string(s), "\n"+name+":")
-	line, _, _ := strings.Cut(rest, "\n")
-	return strings.Fields(line)
-}
-
-// number returns the last on a line, which for Uid and Gid is the one that counts for files.
 func (s status) number(name string, base int) (uint64, error) {
-	fields := s.fields(name)
-	if len(fields) == 0 {
-		return 0, fmt.Errorf("a process has no %s", name)
-	}
-	return strconv.ParseUint(fields[len(fields)-1], base, 64)
+	_, rest, _ := strings.Cut(string(s), "\n"+name+":\t")
+	line, _, _ := strings.Cut(rest, "\n")
+	return strconv.ParseUint(line, base, 64)
 }
 
 func (s status) has(capability int) bool {

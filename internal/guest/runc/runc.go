@@ -2,7 +2,7 @@
 
 // Package runc stands between Docker and its runtime, for containers and for the steps of
 // builds. It makes them trust the certificates that the sandbox has been given, without
-// changing a file of their images, and then runs the real runc.
+// changing a file of their images, makes their user 1000 the agent, and then runs the real runc.
 package runc
 
 import (
@@ -31,12 +31,17 @@ const (
 func Main(args []string) error {
 	var err error
 	if bundle := option(args, "--bundle"); bundle != "" {
-		err = addToContainer(bundle, "/")
+		if err = giveAgentView(bundle); err == nil {
+			err = addToContainer(bundle, "/")
+		}
 	} else if process := option(args, "--process"); process != "" {
-		err = addToProcess(process, ".") // the shim runs in the container's bundle
+		const bundle = "." // the shim runs there
+		if err = joinAgentView(process, bundle); err == nil {
+			err = addToProcess(process, bundle)
+		}
 	}
 	if err != nil {
-		return fmt.Errorf("give the container the sandbox's certificates: %w", err)
+		return fmt.Errorf("fit the container to the sandbox: %w", err)
 	}
 	return unix.Exec(program, append([]string{"runc"}, args...), os.Environ())
 }

@@ -126,6 +126,9 @@ func (b *builder) devices() (*os.File, error) {
 		unix.Mount("devpts", "dev/pts", "devpts", unix.MS_NOSUID|unix.MS_NOEXEC, "newinstance,ptmxmode=666,mode=620,max=512"),
 		os.Mkdir("."+path.Dir(initPath), 0o755), os.WriteFile("."+initPath, idleProgram(), 0o555),
 	}
+	if b.config.Docker { // for containers that share the sandbox's IPC namespace
+		errs = append(errs, os.Mkdir("dev/mqueue", 0o755), unix.Mount("mqueue", "dev/mqueue", "mqueue", unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC, ""))
+	}
 	for _, name := range []string{"null", "zero", "full", "random", "urandom", "tty"} {
 		errs = append(errs, unix.Mknod("dev/"+name, unix.S_IFREG, 0), unix.Mount("/dev/"+name, "dev/"+name, "", unix.MS_BIND, ""))
 	}
