@@ -213,7 +213,7 @@ func (p *Plan) Start(ctx context.Context, acquire Acquirer) (_ *Instance, err er
 }
 
 func (p *Plan) setUp(ctx context.Context, instance *Instance, network agentbox.Network) (err error) {
-	hasHooks := p.kits != nil && len(p.kits.Setup.Install)+len(p.kits.Setup.Startup) > 0
+	hasHooks := p.kits != nil && p.kits.HasHooks()
 	if hasHooks && instance.Live != nil {
 		session, err := instance.Live.Begin(ctx, "the kits' hooks")
 		if err != nil {

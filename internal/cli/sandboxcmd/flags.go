@@ -12,6 +12,7 @@ import (
 	"github.com/agentbox/agentbox/internal/cli/options"
 	"github.com/agentbox/agentbox/internal/home"
 	"github.com/agentbox/agentbox/internal/sandbox"
+	"github.com/agentbox/agentbox/internal/sandbox/devcontainer"
 	"github.com/agentbox/agentbox/internal/sandbox/workload"
 	"github.com/agentbox/agentbox/internal/sandbox/workspace"
 )
@@ -55,14 +56,16 @@ func (o *sandboxFlags) order(con *console.Console, dirs home.Dirs, common *optio
 	}
 	order.Include, order.Hide = o.include, o.hide
 	order.Kits.Workload = args[0]
-	if len(args) > 1 || !here && !o.clone {
-		order.Folders, err = parseFolders(args[1:], dirs)
-		return order, err
+	folders, needed := args[1:], o.clone || o.own.devContainer != nil
+	if len(folders) == 0 && (here || needed) {
+		folders = []string{"."}
 	}
-	order.Folders, err = parseFolders([]string{"."}, dirs)
-	if err != nil && !o.clone {
+	if order.Folders, err = parseFolders(folders, dirs); err != nil && len(args) == 1 && !needed {
 		con.Notef("The current folder is not mounted: %v.", errors.Unwrap(errors.Unwrap(err)))
 		return order, nil
+	}
+	if len(order.Folders) > 0 && devcontainer.FirstSight(dirs, order.Folders[0].Path) && o.own.devContainer == nil {
+		con.Notef("%s has a dev container. To work in it, add --devcontainer.", order.Folders[0].Path)
 	}
 	return order, err
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/sandbox/devcontainer"
 	"github.com/agentbox/agentbox/internal/sandbox/workload"
 )
 
@@ -16,6 +17,7 @@ type imageFlags struct {
 	image           *string // nil unless it was given
 	context, target string
 	args            []string
+	devContainer    *string // nil unless it was given
 }
 
 func (f *imageFlags) add(set *pflag.FlagSet) {
@@ -26,10 +28,21 @@ func (f *imageFlags) add(set *pflag.FlagSet) {
 	set.StringVar(&f.context, "image-context", "", "the `DIR` that the Dockerfile copies from (default: its own)")
 	set.StringVar(&f.target, "target", "", "build the Dockerfile's `STAGE` (default: the last)")
 	set.StringArrayVar(&f.args, "build-arg", nil, "give an ARG of the Dockerfile a value, as `NAME[=VALUE]`")
+	set.Func("devcontainer", "run in the first folder's dev container, or with =`PATH` in that one of several", func(value string) error {
+		f.devContainer = &value
+		return nil
+	})
+	set.Lookup("devcontainer").NoOptDefVal = devcontainer.Default
 }
 
 // parse returns nil if no image was named.
 func (f *imageFlags) parse() (image *workload.Image, err error) {
+	if f.devContainer != nil {
+		if f.image != nil || f.context != "" || f.target != "" || f.args != nil {
+			return nil, fault.Inputf("--devcontainer decides the image, so it cannot go with --image, --image-context, --target or --build-arg")
+		}
+		return &workload.Image{DevContainer: cmp.Or(*f.devContainer, devcontainer.Default)}, nil
+	}
 	if f.image != nil {
 		if image, err = workload.ParseImage(*f.image); err != nil {
 			return nil, err

@@ -125,7 +125,7 @@ func (o *sandboxFlags) checkForServer(args []string) error {
 	if own, err := o.own.parse(); err != nil {
 		return err
 	} else if own != nil {
-		return fault.Hint(fault.Inputf("a server does not take --image"), "name the image in the place of the workload, if your token allows it; "+here)
+		return fault.Hint(fault.Inputf("a server does not take --image or --devcontainer"), "name the image in the place of the workload, if your token allows it; "+here)
 	}
 	for _, ref := range append([]string{args[0]}, o.choice.Kits...) {
 		// A file URL names a kit of the server's own machine.

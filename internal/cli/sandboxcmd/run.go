@@ -88,5 +88,8 @@ func (r *Run) attach(ctx context.Context, con *console.Console, session *sandbox
 		return err
 	}
 	command.Env = session.Env
-	return inSession(ctx, con, session, command, true, func() error { return a.run(ctx, command) })
+	return inSession(ctx, con, session, command, true, func() error {
+		session.Kits.Attach(ctx, session.Lease, session.Env, con.Notify)
+		return a.run(ctx, command)
+	})
 }

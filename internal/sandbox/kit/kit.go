@@ -218,7 +218,18 @@ type Skipped struct {
 	Replaced bool `json:"replaced,omitempty"`
 }
 
-func (s Skipped) String() string { return "kit " + s.Kit + ": skipped " + s.What + ": " + s.Reason }
+func (s Skipped) String() string { return Title(s.Kit) + ": skipped " + s.What + ": " + s.Reason }
+
+// DevContainer stands for a project's dev container wherever a kit's name would.
+const DevContainer = "dev container"
+
+// Title returns what a message calls the kit with a name.
+func Title(name string) string {
+	if name == DevContainer {
+		return name
+	}
+	return "kit " + name
+}
 
 // add appends other to s. Of two requests for resources the larger stands.
 func (s *Setup) add(other Setup) {

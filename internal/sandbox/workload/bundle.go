@@ -105,6 +105,9 @@ func (s *Selection) Build(ctx context.Context, pool *agentbox.Pool, request agen
 	p.Entrypoint, p.Cmd, p.Dir = config.Entrypoint, config.Cmd, config.WorkingDir
 	user, _ := kit.User(config.User)
 	p.User = agentbox.User(user)
+	if err := s.builder(pool, request.Network).addDevContainer(ctx, p); err != nil {
+		return nil, err
+	}
 	return p, nil
 }
 
@@ -215,7 +218,7 @@ func (p *Bundle) Apply(request *agentbox.Request) error {
 		request.Image.Env = append(sandboxEnv(cmp.Or(request.Dir, agentbox.DefaultDir), request.Keep), p.Image.Env...)
 	}
 	// Once installed, a kit boots without a secret that has been removed since.
-	request.Network.Grants = slices.Concat(request.Network.Grants, grants(p.Setup, !p.Installed))
+	request.Network.Grants = slices.Concat(request.Network.Grants, p.withoutSpentGrants(grants(p.Setup, !p.Installed)))
 	for _, port := range p.Setup.Ports {
 		number := strconv.Itoa(port.Port)
 		if !slices.ContainsFunc(request.Network.Ports, func(spec string) bool { return strings.HasSuffix(":"+spec, ":"+number) }) {
@@ -232,6 +235,17 @@ func sandboxEnv(dir, name string) []string {
 
 // minRedacted is the length below which hiding a value would only garble a log.
 const minRedacted = 4
+
+// redactor hides the values of args, and those of the host that a dev container has.
+func (p *Bundle) redactor() redact.Secrets {
+	secrets := slices.Clone(p.Setup.Secrets)
+	if c := p.devContainer(); c != nil {
+		for _, value := range c.Secrets {
+			secrets = append(secrets, kit.SecretArg{Value: value})
+		}
+	}
+	return redactor(p.Args, secrets)
+}
 
 // redactor hides the values of args.
 func redactor(args map[string]string, secrets []kit.SecretArg) redact.Secrets {

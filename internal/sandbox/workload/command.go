@@ -23,6 +23,9 @@ func (p *Bundle) Command(args []string, terminal bool) (agentbox.Command, error)
 		tail = nil
 	}
 	command := agentbox.Command{Args: slices.Concat(p.Entrypoint, tail, args), User: p.User}
+	if c := p.devContainer(); c != nil {
+		command.Dir = c.Dir
+	}
 	if len(command.Args) == 0 {
 		return command, fault.Hint(fault.Inputf("%s has no command of its own", p.Kits[0].Ref), "give one after --")
 	}

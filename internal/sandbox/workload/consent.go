@@ -21,7 +21,11 @@ func (s *Selection) askConsent(ctx context.Context) error {
 		requests[i] = consent.Request{Kit: m.Name, Source: m.ID, Grants: m.grants()}
 	}
 	if s.choice.Application == "" {
-		return s.ask(ctx, append(requests, s.imageRequests()...))
+		own, err := s.imageRequests(ctx)
+		if err != nil {
+			return err
+		}
+		return s.ask(ctx, append(requests, own...))
 	}
 	if !s.onlyRecorded {
 		if err := s.ask(ctx, requests); err != nil {
@@ -76,7 +80,7 @@ func describe(r consent.Request) string {
 	}
 	var text strings.Builder
 	if r.Image {
-		fmt.Fprintf(&text, "the image %s", r.Kit)
+		text.WriteString("the " + r.Source)
 	} else if fmt.Fprintf(&text, "the kit %s", r.Kit); r.Source != r.Kit {
 		fmt.Fprintf(&text, " (%s)", r.Source)
 	}

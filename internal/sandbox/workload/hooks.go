@@ -26,7 +26,7 @@ const (
 )
 
 func hookName(hook kit.Hook) string {
-	name := fmt.Sprintf("kit %s: hook %s", hook.Kit, hook.Field)
+	name := fmt.Sprintf("%s: hook %s", kit.Title(hook.Kit), hook.Field)
 	if hook.Description != "" {
 		name += " (" + hook.Description + ")"
 	}
@@ -77,7 +77,7 @@ func (b *setUp) startup(ctx context.Context, hook kit.Hook) {
 	case err != nil || result.Err() != nil:
 		b.notify(fmt.Sprintf("%s failed: %v", hookName(hook), failure(result, err, log)))
 	case excerpt(said) != "":
-		b.notify(fmt.Sprintf("kit %s says:%s", hook.Kit, excerpt(said)))
+		b.notify(fmt.Sprintf("%s says:%s", kit.Title(hook.Kit), excerpt(said)))
 	}
 }
 

@@ -2,6 +2,7 @@ package workload
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"io/fs"
 	"maps"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/image"
+	"github.com/agentbox/agentbox/internal/sandbox/devcontainer"
 	"github.com/agentbox/agentbox/internal/sandbox/kit/consent"
 	"github.com/agentbox/agentbox/internal/sandbox/kit/dockerfile"
 	"github.com/agentbox/agentbox/internal/sandbox/workspace"
@@ -29,6 +31,8 @@ const (
 
 // An Image is the user's own image, on which a built-in workload runs.
 type Image struct {
+	// DevContainer, unless it is empty, is the first folder's [devcontainer.Project.File], and decides all else.
+	DevContainer string
 	// Ref names an image to pull. If it is empty, Dockerfile is built.
 	Ref        string
 	Dockerfile Dockerfile
@@ -93,10 +97,13 @@ type OwnImage struct {
 	// Layers is how many of the bundle's layers are the image's.
 	Layers int          `json:"layers"`
 	Config image.Config `json:"config,omitzero"`
+	// DevContainer is nil unless Name is a dev container's configuration.
+	DevContainer *devcontainer.Container `json:"devcontainer,omitempty"`
 }
 
 // A chosenImage is an Image whose Dockerfiles have been read and checked.
 type chosenImage struct {
+	devContainer *devcontainer.Config // nil unless it is one
 	name, digest string
 	ref, user    string
 	builds       []imageBuild // the first makes the base, unless there is a ref
@@ -118,6 +125,9 @@ func (s *Selection) loadImage() error {
 	if m := s.main(); m.Ref != m.Name {
 		return fault.Hint(fault.Inputf("the workload %s has an image of its own, and only a built-in one can run on yours", m.Name),
 			"change the FROM in its Dockerfile, or run `shell` on your image and add mixins with --kit")
+	}
+	if wanted.DevContainer != "" {
+		return s.loadDevContainer()
 	}
 	chosen := &chosenImage{name: wanted.Ref, ref: wanted.Ref, user: wanted.User}
 	all, parts := wanted.Additions, []string{wanted.Ref, wanted.User}
@@ -185,9 +195,13 @@ func (d Dockerfile) digest() string {
 
 // imageRequests returns what the user must agree to before the image is built. A sandbox may
 // have edited a Dockerfile, so an approval holds only for the text that it was given for.
-func (s *Selection) imageRequests() []consent.Request {
+func (s *Selection) imageRequests(ctx context.Context) ([]consent.Request, error) {
+	if s.image != nil && s.image.devContainer != nil {
+		grants, err := s.image.devContainer.Grants(ctx)
+		return []consent.Request{s.image.request(grants...)}, err
+	}
 	if s.image == nil || s.image.builds == nil {
-		return nil
+		return nil, nil
 	}
 	grants := []consent.Grant{{Kind: consent.Build, Target: "version " + s.image.digest[:32]}}
 	for _, build := range s.image.builds {
@@ -196,11 +210,23 @@ func (s *Selection) imageRequests() []consent.Request {
 			grants = append(grants, read)
 		}
 	}
-	return []consent.Request{s.image.request(grants...)}
+	return []consent.Request{s.image.request(grants...)}, nil
 }
 
+// title names an image in a message, after "the".
+func title(name string, isDevContainer bool) string {
+	if isDevContainer {
+		return devcontainer.Name + " " + name
+	}
+	return "image " + name
+}
+
+func (c *chosenImage) title() string { return title(c.name, c.devContainer != nil) }
+
+func (o *OwnImage) title() string { return title(o.Name, o.DevContainer != nil) }
+
 func (c *chosenImage) request(grants ...consent.Grant) consent.Request {
-	return consent.Request{Kit: c.name, Source: "image " + c.name, Image: true, Grants: grants}
+	return consent.Request{Kit: c.name, Source: c.title(), Image: true, Grants: grants}
 }
 
 func (c Choice) folderPaths() (paths []string) {
@@ -216,11 +242,11 @@ func (s *Selection) imageDiffers(had *OwnImage) string {
 	case s.before != nil, had == nil && s.image == nil:
 		return ""
 	case had == nil:
-		return "it was made without the image " + s.image.name
+		return "it was made without the " + s.image.title()
 	case s.image == nil || s.image.name != had.Name:
-		return "it was made on the image " + had.Name
+		return "it was made on the " + had.title()
 	case s.image.digest != had.Digest:
-		return "the image " + had.Name + " or the way to build it has changed since it was made"
+		return "the " + had.title() + " or the way to build it has changed since it was made"
 	}
 	return ""
 }

@@ -23,6 +23,9 @@ func (b builder) ownImage(ctx context.Context) (own image.Image, _ *OwnImage, er
 	if b.image == nil {
 		return own, nil, nil
 	}
+	if b.image.devContainer != nil {
+		return b.buildDevContainer(ctx)
+	}
 	builds := b.image.builds
 	if b.image.ref != "" {
 		if own, err = b.from(ctx, b.image.ref); err != nil && fileExists(b.image.ref) {

@@ -138,6 +138,9 @@ func (s *Selection) Close() {
 	for _, m := range s.members {
 		m.Close()
 	}
+	if s.image != nil && s.image.devContainer != nil {
+		s.image.devContainer.Close()
+	}
 	s.loader.Store.Close()
 }
 

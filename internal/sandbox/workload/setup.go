@@ -45,7 +45,7 @@ type setUp struct {
 // kits that are not installed yet, and fails if that does. It returns the bundle
 // for the sandbox's next start, which is p itself if nothing has changed.
 func (p *Bundle) SetUp(ctx context.Context, lease *agentbox.Lease, o SetUpOptions) (*Bundle, error) {
-	b := &setUp{Bundle: *p, lease: lease, env: o.Env, folders: o.Folders, files: lease.Runner().At("/", agentbox.Agent), hide: redactor(p.Args, p.Setup.Secrets)}
+	b := &setUp{Bundle: *p, lease: lease, env: o.Env, folders: o.Folders, files: lease.Runner().At("/", agentbox.Agent), hide: p.redactor()}
 	b.notify = func(text string) { o.Notify(fault.Printable(b.hide.String(text))) }
 	if !p.Installed && o.GitIdentity != nil {
 		if err := b.writeGitIdentity(ctx, o.GitIdentity()); err != nil {
@@ -63,6 +63,9 @@ func (p *Bundle) SetUp(ctx context.Context, lease *agentbox.Lease, o SetUpOption
 			return nil, b.hide.Error(err)
 		}
 	}
+	if err := b.bootDevContainer(ctx); err != nil {
+		return nil, err
+	}
 	if err := b.lookUpCredentials(ctx); err != nil {
 		return nil, err
 	}
@@ -76,6 +79,9 @@ func (p *Bundle) SetUp(ctx context.Context, lease *agentbox.Lease, o SetUpOption
 		if b.startup(ctx, hook); ctx.Err() != nil {
 			return nil, context.Cause(ctx)
 		}
+	}
+	if err := b.startDevContainer(ctx); err != nil {
+		return nil, err
 	}
 	next := *p
 	next.Installed, next.Pending = true, nil

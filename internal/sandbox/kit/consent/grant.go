@@ -16,15 +16,18 @@ import (
 type Kind string
 
 const (
-	Host   Kind = "host"   // Target is a rule
-	Deny   Kind = "deny"   // Target is a rule, and it is its loss that widens
-	Secret Kind = "secret" // Target is a service; Via is a host, unless the secret's own decide
-	Login  Kind = "login"  // Target is a service; Via is a host
-	Port   Kind = "port"
-	Path   Kind = "path"
-	Read   Kind = "read"  // Target is a folder of this machine that a build copies from
-	Build  Kind = "build" // its Dockerfile runs commands
-	Docker Kind = "docker"
+	Host    Kind = "host"   // Target is a rule
+	Deny    Kind = "deny"   // Target is a rule, and it is its loss that widens
+	Secret  Kind = "secret" // Target is a service; Via is a host, unless the secret's own decide
+	Login   Kind = "login"  // Target is a service; Via is a host
+	Port    Kind = "port"
+	Path    Kind = "path"
+	Read    Kind = "read"  // Target is a folder of this machine that a build copies from
+	Build   Kind = "build" // its Dockerfile runs commands
+	Docker  Kind = "docker"
+	Fetch   Kind = "fetch"   // Target is an image or a feature of a dev container
+	Pass    Kind = "pass"    // Target is something of the host that the sandbox would not otherwise get
+	Command Kind = "command" // Target runs while the network is open
 )
 
 // A Grant is one thing that a kit asks for.
@@ -133,7 +136,7 @@ func ports(rule policy.Rule) string {
 
 // Describe returns grants as labelled lines for a person.
 func Describe(grants []Grant) (lines [][2]string) {
-	labels := map[Kind]string{Host: "reach", Deny: "never reach", Secret: "use secret", Login: "keep login", Port: "publish port", Path: "write", Read: "copy from", Build: "build", Docker: "run Docker"}
+	labels := map[Kind]string{Host: "reach", Deny: "never reach", Secret: "use secret", Login: "keep login", Port: "publish port", Path: "write", Read: "copy from", Build: "build", Docker: "run Docker", Fetch: "fetch", Pass: "be given", Command: "run"}
 	var previous Grant
 	for _, g := range grants {
 		label, text := labels[g.Kind], g.Target
@@ -150,6 +153,9 @@ func Describe(grants []Grant) (lines [][2]string) {
 			text += ", on this machine's loopback"
 		case g.Kind == Docker:
 			text = "in the sandbox, which opens more of this machine's kernel to the workload"
+		case g.Kind == Host && g.Target == "**":
+			text += " (the whole public internet)"
+		case g.Kind == Build && g.Target != "" && previous.Kind == Build: // the line above says what that means
 		case g.Kind == Build && g.Target != "":
 			text += ": pull images with your registry logins, and run commands in a sandbox that reaches the public internet"
 		case g.Kind == Build:
