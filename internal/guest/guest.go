@@ -49,7 +49,7 @@ func newGuest(place process.Enclosure) (*guest, error) {
 	g.handlers = wire.Handlers{wire.OpHello: wire.Unary(g.hello), wire.OpRenew: wire.Unary(g.renew)}
 	for _, more := range []wire.Handlers{
 		table.Handlers(),
-		files.Handlers(place.AsUser, place.Owners),
+		files.Handlers(place.AsUser, place.Owners, place.Given),
 		desktop.Handlers(desktopWorkload{table}, idle.New(place.Proc).Busy),
 		network.Handlers(network.Guest{Host: g.session.Load, As: place.AsUser, Setenv: table.Setenv, SetPlaceholders: table.SetPlaceholders, Containers: place.Docker != nil}),
 	} {

@@ -28,12 +28,16 @@ import (
 
 // Main runs the guest program in the role that args name, and returns its exit status.
 func Main(args []string) int {
-	if filepath.Base(args[0]) == "sudo" {
+	switch name := filepath.Base(args[0]); {
+	case name == "sudo":
 		return sudo.Main(args[1:])
-	}
-	if filepath.Base(args[0]) == "runc" {
+	case name == "su" || name == "runuser":
+		return sudo.SwitchUser(name, args[1:])
+	case name == "runc":
 		fmt.Fprintln(os.Stderr, "runc:", runc.Main(args[1:]))
 		return 1
+	case len(args) > 2 && args[1] == sudo.SessionCommand:
+		return sudo.LeadSession(args[2:])
 	}
 	if len(args) > 1 && args[1] == runc.AgentRole {
 		return runc.AsAgent(args[2:])

@@ -31,7 +31,7 @@ const furnishScript = `set -eu
 mkdir -p /home/agent/workspace /etc/agentbox
 cp -rT /etc/skel /home/agent
 chown -R agent:agent /home/agent
-ln -sf /dev/agentbox/guest /usr/local/bin/sudo
+for name in sudo su runuser; do ln -sf /dev/agentbox/guest /usr/local/bin/$name; done
 touch /etc/passwd /etc/group /etc/hosts /etc/apt/apt.conf.d/00agentbox-root
 `
 

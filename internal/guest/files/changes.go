@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/agentbox/agentbox/internal/guest/account"
 	"github.com/agentbox/agentbox/internal/sys/archive"
 	"github.com/agentbox/agentbox/internal/wire"
 )
@@ -33,7 +34,8 @@ func stampOf(info fs.FileInfo) stamp {
 
 // changes serves wire.OpChanges. It compares two walks rather than reading an
 // overlay's upper folder, so that it works on every provider.
-func changes(call *wire.Call, owners Owners) error {
+func changes(call *wire.Call, owners Owners, given *account.Given) error {
+	defer given.Record()()
 	root, err := os.OpenRoot("/")
 	if err != nil {
 		return err
@@ -55,7 +57,7 @@ func changes(call *wire.Call, owners Owners) error {
 	if err := call.Receive(nil); err != nil {
 		return err
 	}
-	return call.SendData(func(w io.Writer) error { return writeLayer(w, root, before, owners) })
+	return call.SendData(func(w io.Writer) error { return writeLayer(w, root, before, newLayerOwners(owners, given)) })
 }
 
 // A folder is one that is written only if something below it has changed.
@@ -64,7 +66,7 @@ type folder struct {
 	info fs.FileInfo
 }
 
-func writeLayer(w io.Writer, root *os.Root, before map[string]stamp, owners Owners) error {
+func writeLayer(w io.Writer, root *os.Root, before map[string]stamp, owners *layerOwners) error {
 	layer := archive.NewWriter(w)
 	layer.Amend = amender(owners)
 	var pending []folder
@@ -102,20 +104,12 @@ func writeLayer(w io.Writer, root *os.Root, before map[string]stamp, owners Owne
 	return layer.Close()
 }
 
-// amender keeps hard links and owners. Where root and the agent are one uid,
-// the agent's home is still recorded as the agent's, for providers where they are not.
-func amender(owners Owners) func(*tar.Header, fs.FileInfo) {
+// amender keeps hard links and owners.
+func amender(owners *layerOwners) func(*tar.Header, fs.FileInfo) {
 	firstName := map[[2]uint64]string{}
 	return func(header *tar.Header, info fs.FileInfo) {
 		s := info.Sys().(*syscall.Stat_t)
-		if header.Uid, header.Gid = int(s.Uid), int(s.Gid); strings.HasPrefix("/"+header.Name, wire.AgentHome+"/") {
-			header.Uid, header.Gid = wire.AgentID, wire.AgentID
-		}
-		if owners != nil {
-			if uid, gid := owners.Owner(path.Join("/", header.Name)); uid != 0 || gid != 0 {
-				header.Uid, header.Gid = uid, gid
-			}
-		}
+		header.Uid, header.Gid = owners.of(path.Join("/", header.Name), info)
 		if header.Typeflag != tar.TypeReg || s.Nlink < 2 {
 			return
 		}

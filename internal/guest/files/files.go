@@ -17,6 +17,7 @@ import (
 	"sync"
 	"syscall"
 
+	"github.com/agentbox/agentbox/internal/guest/account"
 	"github.com/agentbox/agentbox/internal/sys/archive"
 	"github.com/agentbox/agentbox/internal/wire"
 )
@@ -28,9 +29,9 @@ type As func(user string, do func() error) error
 type operation func(call *wire.Call, root *os.Root, name string, mode fs.FileMode) error
 
 // Handlers serve the file operations. Owners is nil where the kernel keeps them.
-func Handlers(as As, owners Owners) wire.Handlers {
+func Handlers(as As, owners Owners, given *account.Given) wire.Handlers {
 	handlers := wire.Handlers{wire.OpChanges: func(_ context.Context, call *wire.Call) error {
-		return as(wire.Root, func() error { return changes(call, owners) })
+		return as(wire.Root, func() error { return changes(call, owners, given) })
 	}, wire.OpMakeDir: wire.Unary(func(_ context.Context, file wire.File) (struct{}, error) {
 		return struct{}{}, as.makeDir(file, owners)
 	}), wire.OpMove: wire.Unary(as.move), wire.OpWatch: as.watch}

@@ -41,6 +41,8 @@ type Enclosure struct {
 	Owners files.Owners
 	// AgentUID is the agent's uid in the guest's user namespace.
 	AgentUID int
+	// Given, which may be nil, notes the files that are given to the agent.
+	Given *account.Given
 	// MakeDir makes a folder that the agent owns, with root's rights over its parents.
 	MakeDir func(name string) error
 	// Proc is a procfs of the guest's own PID namespace.

@@ -20,7 +20,7 @@ type (
 		_      uint32
 		number int32
 		_      uint32
-		_      uint64
+		next   uint64
 		args   [6]uint64
 	}
 	response struct {
@@ -63,7 +63,7 @@ func (b *Broker) receive() *Call {
 		case err != nil:
 			return nil
 		}
-		return &Call{PID: int(n.pid), Number: int(n.number), Args: n.args, id: n.id, broker: b}
+		return &Call{PID: int(n.pid), Number: int(n.number), Args: n.args, Next: n.next, id: n.id, broker: b}
 	}
 }
 
@@ -124,18 +124,8 @@ func (b *Broker) chmod(c *Call) (err error) {
 	if err != nil {
 		return err
 	}
-	place, err := c.locate(dir, name, flags)
-	if err != nil {
-		return err
-	}
-	defer place.close()
-	return b.As(c.PID, func() error {
-		file, err := place.open()
-		if err != nil {
-			return err
-		}
-		defer unix.Close(file)
-		return unix.Fchmodat(place.proc, "thread-self/fd/"+strconv.Itoa(file), uint32(mode)&0o7777&^setID, 0)
+	return c.Use(dir, name, flags, func(file int) error {
+		return unix.Fchmodat(int(b.Proc.Fd()), "thread-self/fd/"+strconv.Itoa(file), uint32(mode)&0o7777&^setID, 0)
 	})
 }
 

@@ -20,6 +20,7 @@ type Call struct {
 	PID    int // of the calling thread, in the guest's PID namespace
 	Number int
 	Args   [6]uint64
+	Next   uint64 // the address that the call returns to
 
 	id     uint64
 	broker *Broker
@@ -111,6 +112,23 @@ func (c *Call) Open(dir int, name string, flags int) (int, error) {
 	}
 	defer place.close()
 	return place.open()
+}
+
+// Use runs do on the file that [Call.Open] would return. Both finding it and do have only the caller's rights.
+func (c *Call) Use(dir int, name string, flags int, do func(file int) error) error {
+	place, err := c.locate(dir, name, flags)
+	if err != nil {
+		return err
+	}
+	defer place.close()
+	return c.broker.As(c.PID, func() error {
+		file, err := place.open()
+		if err != nil {
+			return err
+		}
+		defer unix.Close(file)
+		return do(file)
+	})
 }
 
 // A location is a name of the caller's, with the folders that it starts from. Finding those

@@ -50,6 +50,8 @@ func NewPass() uintptr {
 type Profile struct {
 	// Nesting allows what a container engine needs. It cannot do without a listener, and needs Linux 5.19.
 	Nesting bool
+	// Decide are calls that the filter would refuse, and that Handle may allow.
+	Decide []Match
 	// Intercept are calls for Handle to answer, among those that the filter allows.
 	// They cannot be chmod or fallocate, which the broker answers itself.
 	Intercept []Match
@@ -114,12 +116,15 @@ func install(p program, flags uintptr) (uintptr, error) {
 	return fd, nil
 }
 
-func workload(pass uintptr, profile Profile, setIDChmod, brokered program) program {
+func workload(pass uintptr, profile Profile, brokeredOrRefused, brokered program) program {
 	passes := ifEqual(argument(5), list(uint32(pass)), ifEqual(upperHalf(5), list(uint32(pass>>32)), allow()))
 	unless := func(otherwise program) program { return slices.Concat(passes, otherwise) }
 	noSetID := func(mode int) program { return ifAny(argument(mode), setID, fail(unix.EPERM)) }
 	ignored := unless(fail(0))
-	var engine, intercepted program
+	var engine, decided, intercepted program
+	for _, match := range profile.Decide {
+		decided = append(decided, match.then(unless(brokeredOrRefused))...)
+	}
 	if profile.Nesting {
 		engine = nesting(unless, brokered)
 	}
@@ -131,7 +136,7 @@ func workload(pass uintptr, profile Profile, setIDChmod, brokered program) progr
 		// Another architecture's calls have other numbers, and x32's are above all these.
 		load(archField), program{{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: arch, Jt: 1}}, fail(unix.ENOSYS),
 		load(numberField), when(unix.BPF_JGT, list(newestKnown), fail(unix.ENOSYS)),
-		engine,
+		engine, decided,
 
 		// These hide their arguments from a filter. Programs fall back on older calls.
 		on(list(unix.SYS_CLONE3, unix.SYS_OPENAT2, unix.SYS_IO_URING_SETUP, unix.SYS_IO_URING_ENTER, unix.SYS_IO_URING_REGISTER),
@@ -150,8 +155,8 @@ func workload(pass uintptr, profile Profile, setIDChmod, brokered program) progr
 			fail(unix.EAFNOSUPPORT))),
 
 		// A setuid or setgid file in a workspace would be one on the host.
-		on(append(list(unix.SYS_FCHMOD), oldChmod...), ifAny(argument(1), setID, setIDChmod)),
-		on(list(unix.SYS_FCHMODAT, unix.SYS_FCHMODAT2), ifAny(argument(2), setID, setIDChmod)),
+		on(append(list(unix.SYS_FCHMOD), oldChmod...), ifAny(argument(1), setID, brokeredOrRefused)),
+		on(list(unix.SYS_FCHMODAT, unix.SYS_FCHMODAT2), ifAny(argument(2), setID, brokeredOrRefused)),
 		on(list(unix.SYS_OPENAT), ifAny(argument(2), creates, noSetID(3))),
 		on(oldOpen, ifAny(argument(1), creates, noSetID(2))),
 		on(list(unix.SYS_MKNODAT), noSetID(2)),

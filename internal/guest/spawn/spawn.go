@@ -35,6 +35,7 @@ type Spawner struct {
 	forked   chan struct{} // wakes the reaper when it had no child to wait for
 	mu       sync.Mutex
 	children map[int]*Child
+	watch    func(pid int, status unix.WaitStatus)
 }
 
 // New returns a Spawner whose first thread has run prepare. The system calls that children make
@@ -188,13 +189,25 @@ func (s *Spawner) reap() {
 			<-s.forked
 		}
 		s.mu.Lock()
-		if child := s.children[pid]; child != nil {
+		if child := s.children[pid]; child != nil && !status.Stopped() {
 			delete(s.children, pid)
 			child.Status = status
 			close(child.Done)
 		}
+		watch := s.watch
 		s.mu.Unlock()
+		if watch != nil && err == nil {
+			watch(pid, status)
+		}
 	}
+}
+
+// Watch passes on all that the guest learns by waiting, which includes the stops of the
+// threads that it traces. Nothing is reaped while watch runs.
+func (s *Spawner) Watch(watch func(pid int, status unix.WaitStatus)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.watch = watch
 }
 
 // Pipe returns a pipe's two ends: a file for the guest, and a plain blocking descriptor for a

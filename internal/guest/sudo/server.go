@@ -1,12 +1,13 @@
 //go:build linux
 
 // Package sudo stands in for sudo, which cannot work under no_new_privs: the
-// shim hands its streams to the guest, which runs the command as root. That
-// root is no less confined than the agent.
+// shim hands its streams to the guest, which runs the command as the user
+// that is asked for. Root is no less confined than the agent.
 package sudo
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"net"
 
@@ -74,6 +75,9 @@ func serve(conn *net.UnixConn, table *process.Table, agentUID int) (int, error) 
 	if caller.Uid != 0 && int(caller.Uid) != agentUID {
 		return 0, errors.New("only root and the agent may use sudo")
 	}
+	if len(request.Args) == 0 {
+		return 0, nil
+	}
 	signals, done := make(chan unix.Signal), make(chan struct{})
 	defer close(done)
 	go func() {
@@ -88,7 +92,11 @@ func serve(conn *net.UnixConn, table *process.Table, agentUID int) (int, error) 
 			}
 		}
 	}()
-	return table.Delegate(int(caller.Pid), request, [3]int{int(files[0].Fd()), int(files[1].Fd()), int(files[2].Fd())}, signals)
+	status, err := table.Delegate(int(caller.Pid), request, [3]int{int(files[0].Fd()), int(files[1].Fd()), int(files[2].Fd())}, signals)
+	if err != nil {
+		err = fmt.Errorf("%s: %w", request.Args[0], err)
+	}
+	return status, err
 }
 
 func peer(conn *net.UnixConn) (*unix.Ucred, error) {

@@ -3,107 +3,191 @@
 package sudo
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net"
 	"os"
+	"os/exec"
 	"os/signal"
+	"path"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 
+	"github.com/agentbox/agentbox/internal/guest/account"
 	"github.com/agentbox/agentbox/internal/sys/unixsock"
 	"github.com/agentbox/agentbox/internal/wire"
 )
 
-const usage = "usage: sudo [-u root|agent] [-EHinsv] [NAME=value...] COMMAND [ARG...]"
+// systemFolders hold the programs that sudo finds whatever the caller's PATH is.
+const systemFolders = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
-// Main is the shim. It returns the exit status.
+// forwarded are the signals that reach the command.
+var forwarded = []os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGUSR1, syscall.SIGUSR2}
+
+// Main is the shim, by the name sudo. It returns the exit status.
 func Main(args []string) int {
-	result, err := call(args)
-	if err != nil {
-		result = outcome{1, err.Error()}
-	}
-	if result.Error != "" {
-		fmt.Fprintln(os.Stderr, "sudo:", result.Error)
-	}
-	return result.Status
+	status, err := sudo(args)
+	return report("sudo", status, err)
 }
 
-func call(args []string) (result outcome, err error) {
-	request, err := parse(args, os.Environ())
-	if err != nil || len(request.Args) == 0 {
-		return result, err
+// SwitchUser is the shim by the name su or runuser. It runs the image's program of that name
+// as root, which therefore asks for no password.
+func SwitchUser(name string, args []string) int {
+	program := ImageProgram(name)
+	if program == "" {
+		return report(name, 127, errors.New("command not found"))
 	}
-	if request.Dir, err = os.Getwd(); err != nil {
-		return result, err
+	if os.Geteuid() == 0 {
+		return report(name, 126, syscall.Exec(program, append([]string{name}, args...), os.Environ()))
 	}
-	conn, err := net.DialUnix("unix", nil, address())
-	if err != nil {
-		return result, err
-	}
-	signals := make(chan os.Signal, 8)
-	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGWINCH, syscall.SIGUSR1, syscall.SIGUSR2)
-	if err := unixsock.Send(conn, request, []*os.File{os.Stdin, os.Stdout, os.Stderr}); err != nil {
-		return result, err
-	}
-	go func() {
-		for s := range signals {
-			_, _ = conn.Write([]byte{byte(s.(syscall.Signal))})
+	status, err := sudo(append([]string{"--", program}, args...))
+	return report(name, status, err)
+}
+
+// ImageProgram returns the path of the image's own sudo, su or runuser, or "" if it has none.
+func ImageProgram(name string) string {
+	for _, dir := range []string{"/usr/bin/", "/usr/sbin/", "/bin/", "/sbin/"} {
+		if _, err := os.Stat(dir + name); err == nil {
+			return dir + name
 		}
-	}()
-	if _, err = unixsock.Receive(conn, &result, 0); result.Error != "" {
-		result.Error = request.Args[0] + ": " + result.Error
 	}
-	return result, err
+	return ""
 }
 
-// parse reads the options that scripts really use. The caller's variables are
-// always kept, as with -E. A request without arguments has nothing to do.
-func parse(args, env []string) (wire.Command, error) {
-	request := wire.Command{User: wire.Root, Env: slices.DeleteFunc(env, func(variable string) bool {
+func report(name string, status int, err error) int {
+	if err == nil {
+		return status
+	}
+	fmt.Fprintf(os.Stderr, "%s: %v\n", name, err)
+	return cmp.Or(status, 1)
+}
+
+func sudo(args []string) (int, error) {
+	o, err := parse(args)
+	if err != nil {
+		return 0, err
+	}
+	if o.has("Vh") {
+		fmt.Println("agentbox's sudo\n" + usage)
+		return 0, nil
+	}
+	_ = os.Setenv("PATH", withSystemFolders(os.Getenv("PATH"))) // fails only for a bad name
+	request, err := o.request(account.Read())
+	if err != nil {
+		return 0, err
+	}
+	if o.has("l") {
+		request.Args = nil
+	}
+	status, err := call(request)
+	if err != nil || !o.has("l") {
+		return status, err
+	}
+	if len(o.args) == 0 {
+		fmt.Println("You may run the following commands:\n    (ALL : ALL) NOPASSWD: ALL")
+		return 0, nil
+	}
+	program, err := exec.LookPath(o.args[0])
+	if err != nil {
+		return 0, fmt.Errorf("%s: command not found", o.args[0])
+	}
+	fmt.Println(strings.Join(append([]string{program}, o.args[1:]...), " "))
+	return 0, nil
+}
+
+func withSystemFolders(search string) string {
+	folders := strings.FieldsFunc(search, func(r rune) bool { return r == ':' })
+	for dir := range strings.SplitSeq(systemFolders, ":") {
+		if !slices.Contains(folders, dir) {
+			folders = append(folders, dir)
+		}
+	}
+	return strings.Join(folders, ":")
+}
+
+// request returns the command that the options ask for. Without arguments it only asks whether
+// the caller may use sudo. The caller's variables are kept, since the proxy's are among them.
+func (o options) request(files account.Files) (request wire.Command, err error) {
+	uid := strconv.Itoa(os.Getuid())
+	if request.User = cmp.Or(o.user, wire.Root); o.group != "" {
+		request.User = cmp.Or(o.user, uid) + ":" + o.group
+	}
+	target, err := files.Lookup(request.User)
+	if err != nil {
+		return request, err
+	}
+	caller, _ := files.Lookup(uid) // it only gives the name
+	request.Args = o.args
+	if o.has("is") {
+		if request.Args = []string{target.Shell}; o.has("i") {
+			request.Args = append(request.Args, "-l")
+		} else if shell := os.Getenv("SHELL"); shell != "" {
+			request.Args[0] = shell
+		}
+		if len(o.args) > 0 {
+			request.Args = append(request.Args, "-c", shellLine(o.args))
+		}
+	}
+	request.Env = slices.Concat(slices.DeleteFunc(os.Environ(), func(variable string) bool {
 		name, _, _ := strings.Cut(variable, "=")
-		return name == "HOME" || name == "USER" || name == "LOGNAME"
-	})}
-	var shell, onlyAsks bool
-	for len(args) > 0 && strings.HasPrefix(args[0], "-") {
-		option := args[0]
-		if args = args[1:]; option == "--" {
-			break
+		return name == "HOME" || name == "USER" || name == "LOGNAME" || name == "SHELL"
+	}), []string{
+		"SUDO_USER=" + caller.Name, "SUDO_UID=" + uid, "SUDO_GID=" + strconv.Itoa(os.Getgid()),
+		fmt.Sprintf("SUDO_COMMAND=%.4096s", strings.Join(request.Args, " ")),
+	}, o.env)
+	if request.Dir = o.dir; !path.IsAbs(o.dir) && (o.dir != "" || !o.has("i")) {
+		dir, err := os.Getwd()
+		if err != nil {
+			return request, err
 		}
-		letters, user, named := strings.Cut(shorten(option)[1:], "u")
-		if named && user == "" && len(args) > 0 {
-			user, args = args[0], args[1:]
-		}
-		if strings.Trim(letters, "EHiknsv") != "" || named && user == "" {
-			return request, fmt.Errorf("%s is not supported in a sandbox\n%s", option, usage)
-		}
-		if named {
-			request.User = user
-		}
-		shell, onlyAsks = shell || strings.ContainsAny(letters, "is"), onlyAsks || strings.ContainsAny(letters, "kv")
-	}
-	for ; len(args) > 0 && strings.Index(args[0], "=") > 0; args = args[1:] {
-		request.Env = append(request.Env, args[0])
-	}
-	if request.Args = args; len(args) == 0 && shell {
-		request.Args = []string{"bash"}
-	} else if len(args) == 0 && !onlyAsks {
-		return request, errors.New(usage)
+		request.Dir = path.Join(dir, o.dir)
 	}
 	return request, nil
 }
 
-// shorten returns a short option that has the same effect as a long one, or else the option
-// itself.
-func shorten(option string) string {
-	switch name, value, _ := strings.Cut(option, "="); name {
-	case "--user":
-		return "-u" + value
-	case "--preserve-env", "--set-home", "--non-interactive":
-		return "-E"
-	case "--login", "--shell":
-		return "-s"
+// shellLine quotes words for a shell, but leaves it their variables to expand, as scripts expect of -i and -s.
+func shellLine(words []string) string {
+	escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "`", "\\`", "$(", `\$(`, "${", `\${`, "$[", `\$[`)
+	quoted := make([]string, len(words))
+	for i, word := range words {
+		quoted[i] = `"` + escape.Replace(word) + `"`
 	}
-	return option
+	return strings.Join(quoted, " ")
+}
+
+// call has the guest run a command, and returns its exit status.
+func call(request wire.Command) (int, error) {
+	conn, err := net.DialUnix("unix", nil, address())
+	if err != nil {
+		return 0, err
+	}
+	defer conn.Close()
+	signals, streams := make(chan os.Signal, 8), []*os.File{os.Stdin, os.Stdout, os.Stderr}
+	signal.Notify(signals, forwarded...)
+	if len(request.Args) > 0 && atTerminal() {
+		r, err := startRelay()
+		if err != nil {
+			return 0, fmt.Errorf("open a terminal: %w", err)
+		}
+		defer r.finish()
+		streams, request.Terminal, request.Args = r.streams(), &wire.Size{}, inSession(request.Args)
+	} else {
+		signal.Notify(signals, syscall.SIGWINCH)
+	}
+	if err := unixsock.Send(conn, request, streams); err != nil {
+		return 0, err
+	}
+	go func() {
+		for s := range signals {
+			_, _ = conn.Write([]byte{byte(s.(syscall.Signal))}) // the reply says if the guest has gone
+		}
+	}()
+	var result outcome
+	if _, err := unixsock.Receive(conn, &result, 0); err != nil || result.Error == "" {
+		return result.Status, err
+	}
+	return result.Status, errors.New(result.Error)
 }

@@ -59,19 +59,26 @@ func Build(config *guestconfig.Container) (place process.Enclosure, err error) {
 		allocate = place.Disk.Allocate
 	}
 	pass := seccomp.NewPass()
-	var listener *os.File
-	if place.Spawner, err = spawn.New(pass, func() (err error) {
-		listener, err = seccomp.Install(pass, seccomp.Profile{})
-		return err
-	}); err != nil {
-		return place, err
+	filter := func(profile seccomp.Profile) func() error {
+		return func() error {
+			listener, err := seccomp.Install(pass, profile)
+			if listener != nil {
+				broker := &seccomp.Broker{Listener: listener, Proc: place.Proc, As: users.AsProcess(place.Proc), Allocate: allocate, Handle: profile.Handle}
+				go broker.Serve()
+			}
+			return err
+		}
 	}
-	if listener != nil {
-		go (&seccomp.Broker{Listener: listener, Proc: place.Proc, As: users.AsProcess(place.Proc), Allocate: allocate}).Serve()
+	if place.Spawner, err = spawn.New(pass, filter(seccomp.Profile{})); err != nil {
+		return place, err
 	}
 	uid, gid := u.UID, u.GID
 	if u.UID == 0 && u.disguise(place.Spawner) == nil {
 		uid, gid = wire.AgentID, wire.AgentID
+	}
+	profile := u.Profile(users.Sandbox{Spawner: place.Spawner, Proc: place.Proc, GuestUID: guestID})
+	if u.rootThread, err = place.Spawner.NewThread(filter(profile)); err != nil {
+		return place, err
 	}
 	if err := namespaces.AddBaseFiles(config.Hostname, guestconfig.ContainerProgram, uid, gid); err != nil {
 		return place, err

@@ -14,11 +14,13 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/agentbox/agentbox/internal/guest/sudo"
 	"github.com/agentbox/agentbox/internal/wire"
+	"github.com/agentbox/agentbox/internal/wire/guestconfig"
 )
 
 // AddBaseFiles adds what every sandbox has to whatever image it runs: the agent's
-// account, a name for the machine, and the guest's program as sudo. It writes
+// account, a name for the machine, and the guest's program as sudo, su and runuser. It writes
 // only what is missing, so an image that has it all starts sooner.
 //
 // In a kept sandbox the workload may have changed these files. What it broke
@@ -49,13 +51,35 @@ func AddBaseFiles(hostname, program string, uid, gid int) error {
 		// Apt checks that it has really become the user _apt, which it cannot.
 		edit("/etc/apt/apt.conf.d/00agentbox-root", func(lines []string) []string { return withLines(lines, `APT::Sandbox::User "root";`) })
 	}
-	const sudo = "/usr/local/bin/sudo"
-	if target, _ := os.Readlink(sudo); target != program {
-		_ = os.MkdirAll(path.Dir(sudo), 0o755)
-		_ = os.Remove(sudo)
-		_ = os.Symlink(program, sudo)
+	if _, err := os.Stat("/etc/shadow"); err == nil {
+		// Without an entry, su and sshd refuse the account.
+		edit("/etc/shadow", func(lines []string) []string {
+			if slices.ContainsFunc(lines, func(line string) bool { return strings.HasPrefix(line, "agent:") }) {
+				return lines
+			}
+			return append(lines, "agent:*:::::::")
+		})
+	}
+	// The image's own programs rely on their setuid bits, and scripts name sudo by its path.
+	link(program, "/usr/local/bin/sudo")
+	if own := sudo.ImageProgram("sudo"); own != "" {
+		link(guestconfig.Program, own)
+	}
+	for _, name := range []string{"su", "runuser"} {
+		if sudo.ImageProgram(name) != "" {
+			_ = os.Symlink(guestconfig.Program, "/usr/local/bin/"+name) // it may be there already
+		}
 	}
 	return nil
+}
+
+// link makes name a link to target, in the place of whatever it is.
+func link(target, name string) {
+	if present, _ := os.Readlink(name); present != target {
+		_ = os.MkdirAll(path.Dir(name), 0o755)
+		_ = os.Remove(name)
+		_ = os.Symlink(target, name)
+	}
 }
 
 // edit rewrites a small regular file, if change changes its lines.

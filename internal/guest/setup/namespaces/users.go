@@ -13,6 +13,7 @@ import (
 	"github.com/agentbox/agentbox/internal/guest/account"
 	"github.com/agentbox/agentbox/internal/guest/seccomp"
 	"github.com/agentbox/agentbox/internal/guest/spawn"
+	"github.com/agentbox/agentbox/internal/guest/users"
 	"github.com/agentbox/agentbox/internal/wire"
 )
 
@@ -59,6 +60,9 @@ func (w *workload) confine(p *spawn.Plan, a account.Account) {
 
 // rootProfile is the filter of all users but the agent.
 func (w *workload) rootProfile() seccomp.Profile {
+	if w.config.Users {
+		return w.users.Profile(users.Sandbox{Spawner: w.spawner, Proc: w.proc, Mounted: w.onHost(), Given: &w.given})
+	}
 	if w.emulator != nil {
 		return w.emulator.Profile()
 	}
@@ -86,4 +90,23 @@ func (w *workload) as(a account.Account, do func() error) error {
 		return do()
 	}
 	return w.users.As(a, do)
+}
+
+// onHost returns a function that reports whether a change to a file would be one to the host's.
+func (w *workload) onHost() func(file int) bool {
+	mountOf := func(dir int, name string) uint64 {
+		var status unix.Statx_t
+		_ = unix.Statx(dir, name, unix.AT_EMPTY_PATH, unix.STATX_MNT_ID, &status) // no mount has the id 0
+		return status.Mnt_id
+	}
+	own := map[uint64]bool{}
+	for _, name := range []string{"/", "/dev/shm", "/dev/pts"} {
+		own[mountOf(unix.AT_FDCWD, name)] = true
+	}
+	for _, m := range w.config.Mounts {
+		if m.CopyOnWrite {
+			own[mountOf(unix.AT_FDCWD, m.Target)] = true
+		}
+	}
+	return func(file int) bool { return !own[mountOf(file, "")] }
 }

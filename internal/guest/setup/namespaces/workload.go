@@ -33,6 +33,7 @@ type workload struct {
 	pass    uintptr
 	spawner *spawn.Spawner
 	init    int // the id that the workload's PID 1 has for the guest
+	given   account.Given
 	users   users.Map
 	// emulator is nil with real users, and where a filter can have no listener.
 	emulator *emulate.Emulator
@@ -44,7 +45,7 @@ func startWorkload(config *guestconfig.Config, proc *os.File, guard *disk.Guard,
 	w := &workload{config: config, proc: proc, guard: guard, pass: seccomp.NewPass(), users: users.Map{Capabilities: rootCapabilities()}}
 	w.rootThread = sync.OnceValues(func() (*spawn.Thread, error) { return w.thread(w.rootProfile()) })
 	place = process.Enclosure{
-		Confine: w.confine, Proc: proc, Disk: guard, Env: config.Env, Program: programPath,
+		Confine: w.confine, Given: &w.given, Proc: proc, Disk: guard, Env: config.Env, Program: programPath,
 		As:           w.as,
 		MakeDir:      func(name string) error { return os.MkdirAll(name, 0o755) },
 		MemoryEvents: config.File(config.MemoryEvents), ProcessEvents: config.File(config.ProcessEvents),
