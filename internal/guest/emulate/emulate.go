@@ -88,6 +88,7 @@ func (e *Emulator) Profile() seccomp.Profile {
 			unix.SYS_EXECVE, unix.SYS_EXECVEAT, unix.SYS_CHROOT,
 		}},
 		{Numbers: []uint32{unix.SYS_OPENAT}, AnyBits: map[int]uint32{2: unix.O_CREAT | temporary}},
+		one(unix.SYS_RT_SIGACTION, map[int]uint32{0: uint32(unix.SIGCHLD)}),
 		one(unix.SYS_SETRLIMIT, map[int]uint32{0: identityLimit}),
 		one(unix.SYS_PRLIMIT64, map[int]uint32{1: identityLimit}),
 		one(unix.SYS_GETSOCKOPT, map[int]uint32{1: unix.SOL_SOCKET, 2: unix.SO_PEERCRED}),
@@ -118,7 +119,9 @@ func (e *Emulator) handle(c *seccomp.Call) seccomp.Reply {
 		return e.mknod(c, pathAt(c, 0), a[2])
 	case unix.SYS_SYMLINKAT:
 		return e.symlink(c, path{dir: int(int32(a[1])), argument: 2})
-	case unix.SYS_SETXATTR, unix.SYS_LSETXATTR, unix.SYS_FSETXATTR, unix.SYS_REMOVEXATTR, unix.SYS_LREMOVEXATTR, unix.SYS_FREMOVEXATTR:
+	case unix.SYS_SETXATTR, unix.SYS_LSETXATTR, unix.SYS_FSETXATTR:
+		return setAttribute(c)
+	case unix.SYS_REMOVEXATTR, unix.SYS_LREMOVEXATTR, unix.SYS_FREMOVEXATTR:
 		return keepAttribute(c, 1)
 	case unix.SYS_SETXATTRAT, unix.SYS_REMOVEXATTRAT:
 		return keepAttribute(c, 3)
@@ -136,6 +139,8 @@ func (e *Emulator) handle(c *seccomp.Call) seccomp.Reply {
 		return e.capabilityCall(c)
 	case unix.SYS_EXECVE, unix.SYS_EXECVEAT:
 		return e.exec(c)
+	case unix.SYS_RT_SIGACTION:
+		return e.childSignal(c)
 	case unix.SYS_CHROOT:
 		return e.chroot(c)
 	case unix.SYS_SETRLIMIT, unix.SYS_PRLIMIT64:

@@ -111,10 +111,3 @@ func (e *Emulator) chown(c *seccomp.Call, p path, uid, gid uint64) seccomp.Reply
 	}
 	return seccomp.Reply{Err: e.owners.set(&f, wanted)}
 }
-
-// keepAttribute ignores a change of the owner's attribute. Programs that copy a file's
-// attributes would otherwise copy its owner, even into the user's folders.
-func keepAttribute(c *seccomp.Call, argument int) seccomp.Reply {
-	name, _ := c.String(argument)
-	return seccomp.Reply{Continue: name != wire.OwnerAttribute}
-}
