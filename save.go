@@ -15,6 +15,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/agentbox/agentbox/internal/backend/idrange"
 	"github.com/agentbox/agentbox/internal/backend/snapshot"
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/home"
@@ -149,7 +150,7 @@ func (h *history) saveFiles(ctx context.Context, still stillness, lease *ownedLe
 		}
 		defer tree.Close()
 		helper, _ := home.Program("agentbox-guest") // without it, a file that cannot be read is an error
-		checkout, err := p.checkoutSnapshots(h.id).Take(ctx, files.Name, previous.Name, snapshot.Source{Dir: tree, Helper: helper})
+		checkout, err := p.checkoutSnapshots(h.id).Take(ctx, files.Name, previous.Name, snapshot.Source{Dir: tree, Helper: idrange.Helper{Program: helper}})
 		parts := checkout.Parts()
 		maps.Copy(parts, files.Parts)
 		if files.Parts = parts; files.Overlaid {

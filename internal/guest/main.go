@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/agentbox/agentbox/internal/backend/localstate"
+	"github.com/agentbox/agentbox/internal/backend/owners"
 	"github.com/agentbox/agentbox/internal/backend/snapshot"
 	"github.com/agentbox/agentbox/internal/guest/clock/scheduler"
 	"github.com/agentbox/agentbox/internal/guest/dockerd"
@@ -66,10 +67,12 @@ func Main(args []string) int {
 		_, err = io.Copy(io.Discard, os.Stdin)
 	case snapshot.HelperCommand:
 		err = snapshot.RunHelper()
+	case owners.HelperCommand:
+		err = owners.RunHelper()
 	case "stop":
-		err = localstate.Dir(args[2]).StopAsJanitor(context.Background())
+		err = localstate.Dir(args[2]).StopAsJanitor(context.Background(), args[0])
 	case "destroy":
-		err = localstate.Dir(args[2]).Destroy(context.Background())
+		err = localstate.Dir(args[2]).Destroy(context.Background(), args[0])
 	default:
 		err = errors.New("this program is started by agentbox, inside each sandbox")
 	}

@@ -95,8 +95,9 @@ func (s *Store) scratch() (dir string, done func(), err error) {
 		return "", nil, err
 	}
 	done = func() {
-		os.RemoveAll(dir)
-		os.Remove(lock.Name())
+		if os.RemoveAll(dir) == nil { // or else clearScratch tries again
+			os.Remove(lock.Name())
+		}
 		lock.Close()
 	}
 	if err := os.Mkdir(dir, 0o700); err != nil {

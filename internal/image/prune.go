@@ -1,6 +1,7 @@
 package image
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -10,6 +11,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/agentbox/agentbox/internal/backend/idrange"
+	"github.com/agentbox/agentbox/internal/backend/owners"
+	"github.com/agentbox/agentbox/internal/home"
 	"github.com/agentbox/agentbox/internal/sys/atomicfile"
 	"github.com/agentbox/agentbox/internal/sys/filelock"
 )
@@ -135,7 +139,7 @@ func (s *Store) discard(paths []string, pruned *Pruned) error {
 			return err
 		}
 	}
-	return filepath.WalkDir(dir, func(_ string, entry fs.DirEntry, err error) error {
+	_ = filepath.WalkDir(dir, func(_ string, entry fs.DirEntry, err error) error { // it counts what it can read
 		if err == nil && entry.Type().IsRegular() {
 			if info, err := entry.Info(); err == nil {
 				pruned.Bytes += info.Size()
@@ -143,6 +147,13 @@ func (s *Store) discard(paths []string, pruned *Pruned) error {
 		}
 		return nil
 	})
+	return removeScratch(dir)
+}
+
+// removeScratch deletes a folder in which an unpacked layer's other users may own files.
+func removeScratch(dir string) error {
+	program, _ := home.Program("agentbox-guest") // only the local provider unpacks such layers, and it has one
+	return owners.Remove(context.Background(), idrange.Helper{Program: program}, dir)
 }
 
 func (s *Store) clearScratch() {
@@ -152,7 +163,7 @@ func (s *Store) clearScratch() {
 			continue
 		}
 		if lock, err := filelock.TryLock(path); err == nil {
-			if os.RemoveAll(dir) == nil {
+			if removeScratch(dir) == nil {
 				os.Remove(path)
 			}
 			lock.Close()

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/agentbox/agentbox/internal/backend/idrange"
 	"github.com/agentbox/agentbox/internal/backend/snapshot"
 	"github.com/agentbox/agentbox/internal/home"
 	"github.com/agentbox/agentbox/internal/network/gateway"
@@ -91,7 +92,7 @@ func (k *Kept) snapshotClone(ctx context.Context, name, as string) (size int64, 
 	store := k.snapshots(name)
 	previous, _ := os.ReadFile(latestFile(store)) // without it, everything is copied
 	helper, _ := home.Program("agentbox-guest")   // without it, a file that cannot be read is an error
-	taken, err := store.Take(ctx, as, string(previous), snapshot.Source{Dir: dir, SkipSuffix: historyDir, Helper: helper})
+	taken, err := store.Take(ctx, as, string(previous), snapshot.Source{Dir: dir, SkipSuffix: historyDir, Helper: idrange.Helper{Program: helper}})
 	if err != nil {
 		return 0, err
 	}

@@ -1,12 +1,16 @@
 package testenv
 
 import (
+	"context"
 	"os"
 	"testing"
 
 	"github.com/agentbox/agentbox"
-	"github.com/agentbox/agentbox/internal/sys/removeall"
 	"github.com/agentbox/agentbox/provider/local"
+
+	"github.com/agentbox/agentbox/internal/backend/idrange"
+	"github.com/agentbox/agentbox/internal/backend/owners"
+	"github.com/agentbox/agentbox/internal/home"
 )
 
 // Home returns a new folder for $AGENTBOX_HOME, which goes when the test ends.
@@ -24,7 +28,7 @@ func emptyHome(t testing.TB) string {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() {
-		if err := removeall.Tree(home); err != nil {
+		if err := removeHome(home); err != nil {
 			t.Error(err)
 		}
 	})
@@ -90,4 +94,10 @@ func Sh(t testing.TB, runner *agentbox.Runner, script string, args ...string) st
 		t.Fatalf("%s\n%s%v", script, result.Stdout, err)
 	}
 	return string(result.Stdout)
+}
+
+// removeHome deletes a home in which a kept sandbox's other users may own files.
+func removeHome(dir string) error {
+	program, _ := home.Program("agentbox-guest") // a test without it has no such files
+	return owners.Remove(context.Background(), idrange.Helper{Program: program}, dir)
 }

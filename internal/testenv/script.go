@@ -11,8 +11,6 @@ import (
 	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
-
-	"github.com/agentbox/agentbox/internal/sys/removeall"
 )
 
 // Scripts runs test scripts, by default those in testdata/script, against the
@@ -47,7 +45,7 @@ func Scripts(t *testing.T, params testscript.Params) {
 		env.Defer(func() {
 			cleanup := exec.Command(program, "rm", "--all", "--force", "--server=")
 			cleanup.Env = env.Vars
-			if out, err := cleanup.CombinedOutput(); errors.Join(err, removeall.Tree(home)) != nil {
+			if out, err := cleanup.CombinedOutput(); errors.Join(err, removeHome(home)) != nil {
 				t.Errorf("clean up %s: %v\n%s", home, err, out)
 			}
 		})

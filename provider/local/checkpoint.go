@@ -4,6 +4,8 @@ package local
 
 import (
 	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -12,6 +14,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/agentbox/agentbox"
+	"github.com/agentbox/agentbox/internal/backend/idrange"
+	"github.com/agentbox/agentbox/internal/backend/localstate"
+	"github.com/agentbox/agentbox/internal/backend/owners"
 	"github.com/agentbox/agentbox/internal/backend/snapshot"
 )
 
@@ -37,7 +42,23 @@ func (c checkpoints) Save(ctx context.Context, id, name, previous string) (agent
 		return agentbox.Saved{}, err
 	}
 	defer files.Close()
-	taken, err := store.Take(ctx, name, previous, snapshot.Source{Dir: files, SkipSuffix: ".work", Helper: c.program})
+	dir, err := c.stateDir(id)
+	if err != nil {
+		return agentbox.Saved{}, err
+	}
+	source := snapshot.Source{Dir: files, SkipSuffix: ".work", Helper: dir.Helper(c.program), KeepOwners: true}
+	if users, err := dir.LoadUsers(); err != nil {
+		return agentbox.Saved{}, err
+	} else if users != nil {
+		source.Users, _ = json.Marshal(users) // it was read from JSON
+	}
+	taken, err := store.Take(ctx, name, previous, source)
+	if errors.Is(err, idrange.ErrNotMapped) && !owners.Uses(source.Helper.Range, dir.Files()) {
+		source.Helper.Range = idrange.Range{}
+		taken, err = store.Take(ctx, name, previous, source)
+	} else if errors.Is(err, idrange.ErrNotMapped) {
+		err = explainLostRange(source.Helper.Range, err)
+	}
 	return agentbox.Saved{Size: taken.Size, Parts: taken.Parts()}, err
 }
 
@@ -75,13 +96,36 @@ func (c checkpoints) Prune(_ context.Context, id string, keep []string) error {
 	return store.Prune(keep)
 }
 
+// load describes the copy that a spec names.
+func (c checkpoints) load(spec agentbox.Spec) (snapshot.Snapshot, error) {
+	store, err := c.store(spec.ID)
+	if err != nil {
+		return snapshot.Snapshot{}, err
+	}
+	return store.Load(spec.Restore)
+}
+
+// users returns those of the sandbox that the copy was taken of, or nil if it does not say.
+func (c checkpoints) users(spec agentbox.Spec) (*localstate.Users, error) {
+	saved, err := c.load(spec)
+	if err != nil {
+		return nil, fmt.Errorf("read the checkpoint: %w", err)
+	}
+	return localstate.DecodeUsers(saved.Users)
+}
+
+func (c checkpoints) hasOthers(spec agentbox.Spec) bool {
+	saved, err := c.load(spec)
+	return err != nil || saved.Others
+}
+
 // restore replaces a stopped sandbox's files with the copy that its spec names.
-func (c checkpoints) restore(ctx context.Context, spec agentbox.Spec, files string) error {
+func (c checkpoints) restore(ctx context.Context, spec agentbox.Spec, user hostUser, files string) error {
 	store, err := c.store(spec.ID)
 	if err != nil {
 		return err
 	}
-	if err := store.Restore(ctx, spec.Restore, files, spec.Keep); err != nil {
+	if err := store.RestoreOwners(ctx, c.helper(user), spec.Restore, files, spec.Keep); err != nil {
 		return fmt.Errorf("write out the checkpoint's files: %w", err)
 	}
 	return os.Chmod(files, 0o700) // the top of a tmpfs is open to all

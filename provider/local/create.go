@@ -17,7 +17,7 @@ import (
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/backend/idrange"
 	"github.com/agentbox/agentbox/internal/backend/localstate"
-	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/backend/owners"
 	"github.com/agentbox/agentbox/internal/sys/filelock"
 	"github.com/agentbox/agentbox/internal/sys/unixsock"
 	"github.com/agentbox/agentbox/internal/wire/guestconfig"
@@ -38,36 +38,37 @@ type sandbox struct {
 }
 
 func (p *provider) Create(ctx context.Context, spec agentbox.Spec) (agentbox.Sandbox, error) {
-	user, reason := p.user, idrange.Emulated()
-	if reason == nil {
-		user.others, reason = p.machine.get()
-	} else if fault.Status(reason) == fault.StatusInput {
-		return agentbox.Sandbox{}, reason
+	dir, err := p.stateDir(spec.ID)
+	if err != nil {
+		return agentbox.Sandbox{}, err
 	}
-	if reason != nil && spec.Docker {
-		return agentbox.Sandbox{}, refuseDocker(reason)
-	}
-	made, err := p.create(ctx, spec, user)
-	if errors.Is(err, idrange.ErrNotMapped) {
-		p.machine.failed(user.others, err)
-		if err := p.Stop(ctx, spec.ID); err != nil {
-			return made, err
+	users, emulated, err := p.chooseUsers(dir, spec)
+	for err == nil {
+		if emulated != nil && spec.Docker {
+			return agentbox.Sandbox{}, refuseDocker(emulated)
 		}
-		return p.Create(ctx, spec)
+		made, failure := p.create(ctx, dir, spec, users)
+		if !errors.Is(failure, idrange.ErrNotMapped) {
+			return made, failure
+		}
+		// This happens twice at most: for the sandbox's range, and for the machine's.
+		if err = p.Stop(ctx, spec.ID); err == nil {
+			users, emulated, err = p.replaceRange(dir, spec, users, failure)
+		}
 	}
-	return made, err
+	return agentbox.Sandbox{}, err
 }
 
-func (p *provider) create(ctx context.Context, spec agentbox.Spec, user hostUser) (agentbox.Sandbox, error) {
-	layers, err := p.unpack(ctx, spec.Layers, user)
+func (p *provider) create(ctx context.Context, dir localstate.Dir, spec agentbox.Spec, users localstate.Users) (agentbox.Sandbox, error) {
+	s := &sandbox{dir: dir, user: p.user}
+	s.user.others = users.Range
+	layers, err := p.unpack(ctx, spec.Layers, s.user, users.PlainLayers)
 	if err != nil {
 		return agentbox.Sandbox{}, err
 	}
-	s, err := p.prepare(ctx, spec)
-	if err != nil {
+	if err := p.prepare(ctx, s, spec, users); err != nil {
 		return agentbox.Sandbox{}, err
 	}
-	s.user = user
 	stream, program, err := p.startGuest(ctx, s)
 	if err != nil {
 		return agentbox.Sandbox{}, err
@@ -85,33 +86,38 @@ func (p *provider) create(ctx context.Context, spec agentbox.Spec, user hostUser
 }
 
 // prepare makes the sandbox's folder, once there is someone to remove it again.
-func (p *provider) prepare(ctx context.Context, spec agentbox.Spec) (*sandbox, error) {
-	dir, err := p.stateDir(spec.ID)
-	if err != nil {
-		return nil, err
-	}
+func (p *provider) prepare(ctx context.Context, s *sandbox, spec agentbox.Spec, users localstate.Users) (err error) {
 	if spec.Keep {
 		if err := p.Stop(ctx, spec.ID); err != nil { // whatever a crash left
-			return nil, err
+			return err
 		}
 	}
-	s := &sandbox{dir: dir}
-	if s.janitor, err = startJanitor(p.program, dir, spec.Keep); err != nil {
-		return nil, err
+	if s.janitor, err = startJanitor(p.program, s.dir, spec.Keep); err != nil {
+		return err
 	}
 	p.started.Store(spec.ID, s)
+	if stored, _ := s.dir.LoadUsers(); stored == nil || !stored.Range.Equal(users.Range) || stored.PlainLayers != users.PlainLayers {
+		if spec.Restore != "" { // while the range that owns the files is still known
+			if err := owners.Remove(ctx, s.dir.Helper(p.program), s.dir.Files()); err != nil {
+				return err
+			}
+		}
+		if err := s.dir.SaveUsers(users, spec.Keep); err != nil {
+			return err
+		}
+	}
 	if spec.Restore != "" {
-		err = checkpoints{p}.restore(ctx, spec, dir.Files())
+		err = checkpoints{p}.restore(ctx, spec, s.user, s.dir.Files())
 	} else {
-		err = os.MkdirAll(dir.Files(), 0o700)
+		err = os.MkdirAll(s.dir.Files(), 0o700)
 	}
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if spec.Keep {
-		dir.ForgetSize()
+		s.dir.ForgetSize()
 	}
-	return s, p.user.give(dir.Files())
+	return p.user.give(s.dir.Files())
 }
 
 // startGuest starts the guest in new namespaces, where it waits for its config.
@@ -167,7 +173,7 @@ func (p *provider) startGuest(ctx context.Context, s *sandbox) (_ *net.UnixConn,
 }
 
 // build gives the guest all that it needs, and waits until it has built the sandbox.
-func (p *provider) build(ctx context.Context, s *sandbox, spec agentbox.Spec, layers []string, program string, made *agentbox.Sandbox) error {
+func (p *provider) build(ctx context.Context, s *sandbox, spec agentbox.Spec, layers []unpacked, program string, made *agentbox.Sandbox) error {
 	mapped := sync.OnceValue(func() error { return s.user.mapOthers(s.guest.Pid) })
 	go mapped()    //nolint:errcheck // it is read below
 	defer mapped() //nolint:errcheck // nothing may use the pid once the guest is reaped
@@ -187,6 +193,14 @@ func (p *provider) build(ctx context.Context, s *sandbox, spec agentbox.Spec, la
 	}
 	config.Cgroup = config.Attach(files.Dir)
 	config.MemoryEvents, config.ProcessEvents = config.Attach(files.MemoryEvents), config.Attach(files.ProcessEvents)
+
+	loans, err := s.lend(spec.Mounts)
+	if err != nil {
+		return fmt.Errorf("note the sandbox's folders: %w", err)
+	} else if loans != nil {
+		defer loans.Close()
+	}
+	config.Loans = config.Attach(loans)
 
 	sources := sources{user: p.user, views: &p.views, config: config}
 	defer sources.close()

@@ -58,7 +58,7 @@ func (p *provider) diskUsage(ctx context.Context, id string) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
-	return dir.Size(ctx)
+	return dir.Size(ctx, p.program)
 }
 
 func (*provider) Connect(context.Context, string) (io.ReadWriteCloser, error) {
@@ -73,7 +73,7 @@ func (p *provider) Destroy(ctx context.Context, id string) error {
 	return p.end(ctx, id, localstate.Dir.Destroy)
 }
 
-func (p *provider) end(ctx context.Context, id string, how func(localstate.Dir, context.Context) error) error {
+func (p *provider) end(ctx context.Context, id string, how func(localstate.Dir, context.Context, string) error) error {
 	dir, err := p.stateDir(id)
 	if err != nil {
 		return err
@@ -83,7 +83,7 @@ func (p *provider) end(ctx context.Context, id string, how func(localstate.Dir, 
 			return err
 		}
 	}
-	if err := how(dir, ctx); err != nil {
+	if err := how(dir, ctx, p.program); err != nil {
 		return err
 	}
 	if s, ours := p.started.LoadAndDelete(id); ours {

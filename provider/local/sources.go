@@ -29,9 +29,10 @@ type sources struct {
 
 func (s *sources) close() { unixsock.Close(s.opened) }
 
-func (s *sources) add(layers []string, files, program string, mounts []agentbox.Mount) (err error) {
-	for _, dir := range layers {
-		source, err := s.own(dir, false)
+func (s *sources) add(layers []unpacked, files, program string, mounts []agentbox.Mount) (err error) {
+	for _, l := range layers {
+		s.config.Unowned = append(s.config.Unowned, l.unowned...)
+		source, err := s.own(l.dir, false)
 		if err != nil {
 			return err
 		}

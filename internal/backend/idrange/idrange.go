@@ -1,5 +1,3 @@
-//go:build linux
-
 // Package idrange finds the host's ids that stand for a local sandbox's users, and starts
 // processes in a user namespace that has them. The guest links it too, so it imports only leaves.
 package idrange
@@ -12,8 +10,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/agentbox/agentbox/internal/fault"
 )
@@ -44,16 +40,9 @@ func (blocks Blocks) Host(id int) int {
 	return -1
 }
 
-// Inside returns the sandbox's id for one of the host's, or else -1.
-func (blocks Blocks) Inside(host int) int {
-	first := 1
-	for _, b := range blocks {
-		if host >= b.First && host < b.First+b.Count {
-			return first + host - b.First
-		}
-		first += b.Count
-	}
-	return -1
+// Has reports whether one of the host's ids is in the blocks.
+func (blocks Blocks) Has(host uint32) bool {
+	return slices.ContainsFunc(blocks, func(b Block) bool { return int(host) >= b.First && int(host) < b.First+b.Count })
 }
 
 func (blocks Blocks) String() string {
@@ -122,19 +111,30 @@ func Find() (r Range, err error) {
 		return Lent(), nil
 	}
 	uid := strconv.Itoa(os.Geteuid())
-	name := uid
-	if account, err := user.Current(); err == nil {
-		name = account.Username
-	}
+	name := userName()
 	if r.UIDs, err = uids.find(name, uid, os.Geteuid()); err != nil {
 		return Range{}, err
 	}
 	if r.GIDs, err = gids.find(name, uid, os.Getegid()); err != nil {
 		return Range{}, err
 	}
-	if set, _ := unix.PrctlRetInt(unix.PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0); set == 1 && os.Geteuid() != 0 {
+	if noNewPrivileges() && os.Geteuid() != 0 {
 		return Range{}, fault.Hint(errors.New("this process has no_new_privs set, so newuidmap cannot use its privilege"),
 			"start agentbox without it: NoNewPrivileges=no in a systemd unit, or a container without --security-opt no-new-privileges")
 	}
 	return r, nil
+}
+
+// userName falls back on the uid, which the files take too.
+func userName() string {
+	if account, err := user.Current(); err == nil {
+		return account.Username
+	}
+	return strconv.Itoa(os.Geteuid())
+}
+
+// Command returns the one that gives the range to this process's user.
+func (r Range) Command() string {
+	each := func(flag string, blocks Blocks) string { return flag + strings.ReplaceAll(blocks.String(), ",", flag) }
+	return "sudo usermod" + each(" --add-subuids ", r.UIDs) + each(" --add-subgids ", r.GIDs) + " " + userName()
 }

@@ -1,5 +1,3 @@
-//go:build linux
-
 package idrange
 
 import (
@@ -41,8 +39,8 @@ func (k kind) find(name, uid string, own int) (Blocks, error) {
 		if count > 0 {
 			reason = fmt.Errorf("%s gives %s %d ids, and %d are needed", k.file, name, count, Size)
 		}
-		first := firstFree(readText(uids.file) + "\n" + readText(gids.file))
-		err := fault.Hint(reason, fmt.Sprintf("add them: sudo usermod --add-subuids %[1]d-%[2]d --add-subgids %[1]d-%[2]d %[3]s", first, first+Size, name))
+		free := Blocks{{firstFree(readText(uids.file) + "\n" + readText(gids.file)), Size + 1}}
+		err := fault.Hint(reason, "add them: "+Range{free, free}.Command())
 		if missing != nil {
 			err = fault.Hint(err, k.program+" is missing too; "+installHint)
 		}

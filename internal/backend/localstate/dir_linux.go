@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/agentbox/agentbox/internal/backend/owners"
 	"github.com/agentbox/agentbox/internal/sys/atomicfile"
 	"github.com/agentbox/agentbox/internal/sys/backoff"
 	"github.com/agentbox/agentbox/internal/sys/filelock"
@@ -63,19 +64,21 @@ func (d Dir) Load() (r Record, err error) {
 // Running reports whether the guest is alive.
 func (d Dir) Running() bool { return filelock.Held(d.Log()) }
 
-// Stop ends the guest, and with it every process of the sandbox, and removes
-// the cgroups. The files stay.
-func (d Dir) Stop(ctx context.Context) error { return d.end(ctx, false, 0) }
+// Stop ends the guest, and with it every process of the sandbox, removes the cgroups, and gives
+// back what other users own in the host's folders. The files stay. Program is agentbox-guest.
+func (d Dir) Stop(ctx context.Context, program string) error { return d.end(ctx, program, false, 0) }
 
 // StopAsJanitor is Stop of the boot whose janitor this process is. By the time
 // that it runs, the sandbox may have been booted again.
-func (d Dir) StopAsJanitor(ctx context.Context) error { return d.end(ctx, false, os.Getpid()) }
+func (d Dir) StopAsJanitor(ctx context.Context, program string) error {
+	return d.end(ctx, program, false, os.Getpid())
+}
 
 // Destroy is Stop, and deletes the folder.
-func (d Dir) Destroy(ctx context.Context) error { return d.end(ctx, true, 0) }
+func (d Dir) Destroy(ctx context.Context, program string) error { return d.end(ctx, program, true, 0) }
 
 // end does nothing if janitor is neither 0 nor the record's.
-func (d Dir) end(ctx context.Context, destroy bool, janitor int) error {
+func (d Dir) end(ctx context.Context, program string, destroy bool, janitor int) error {
 	record, err := d.Load()
 	if errors.Is(err, errLaterFormat) {
 		return err
@@ -94,9 +97,14 @@ func (d Dir) end(ctx context.Context, destroy bool, janitor int) error {
 		return fmt.Errorf("wait for the guest to end: %w", err)
 	}
 	defer lock.Close()
-	if destroy {
-		return d.remove(record.Cgroups)
+	failure := d.giveBack(ctx, program)
+	if destroy && ctx.Err() == nil {
+		return errors.Join(failure, d.remove(ctx, program, record.Cgroups))
 	}
+	return errors.Join(failure, d.forgetGuest(record))
+}
+
+func (d Dir) forgetGuest(record Record) error {
 	if err := RemoveCgroups(record.Cgroups); err != nil {
 		return err
 	}
@@ -113,7 +121,7 @@ func (d Dir) end(ctx context.Context, destroy bool, janitor int) error {
 
 // remove takes the cgroups and each overlay's folders at once, since every removal
 // waits for the kernel or the disk. The record, which names the cgroups, goes last.
-func (d Dir) remove(cgroups []string) error {
+func (d Dir) remove(ctx context.Context, program string, cgroups []string) error {
 	var removing sync.WaitGroup
 	folders, _ := os.ReadDir(d.Files())
 	for _, folder := range folders {
@@ -123,6 +131,11 @@ func (d Dir) remove(cgroups []string) error {
 	removing.Wait()
 	if err != nil {
 		return err
+	}
+	if err := removeall.Tree(d.Files()); err != nil {
+		if err := owners.Remove(ctx, d.Helper(program), d.Files()); err != nil {
+			return err
+		}
 	}
 	return removeall.Tree(string(d))
 }

@@ -18,7 +18,7 @@ func TestASandboxOfALaterFormatIsLeftAlone(t *testing.T) {
 		if err := errors.Join(os.WriteFile(d.Log(), nil, 0o600), os.WriteFile(d.record(), []byte(`{"version":`+version+`}`), 0o600)); err != nil {
 			t.Fatal(err)
 		}
-		err := d.Destroy(t.Context())
+		err := d.Destroy(t.Context(), "")
 		if _, gone := os.Stat(d.record()); errors.Is(err, errLaterFormat) != refused || (gone == nil) != refused {
 			t.Errorf("version %s: got %v, and for the record %v", version, err, gone)
 		}

@@ -8,7 +8,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/agentbox/agentbox/internal/sys/diskusage"
+	"github.com/agentbox/agentbox/internal/backend/owners"
 )
 
 func (d Dir) sizeCache() string { return filepath.Join(string(d), "size") }
@@ -19,7 +19,7 @@ func (d Dir) ForgetSize() { _ = os.WriteFile(d.sizeCache(), nil, 0o600) } // wit
 
 // Size returns the bytes that the sandbox's files take, or 0 if there are none.
 // Those of a stopped sandbox are measured once.
-func (d Dir) Size(ctx context.Context) (bytes int64, err error) {
+func (d Dir) Size(ctx context.Context, program string) (bytes int64, err error) {
 	var stopped int64 // when the record was stored, which every boot and stop does
 	if record, err := os.Stat(d.record()); err == nil && !d.Running() {
 		stopped = record.ModTime().UnixNano()
@@ -29,7 +29,7 @@ func (d Dir) Size(ctx context.Context) (bytes int64, err error) {
 	if _, err := fmt.Sscanf(string(cached), "%d %d;", &cachedAt, &bytes); err == nil && cachedAt == stopped {
 		return bytes, nil
 	}
-	if bytes, err = diskusage.Of(ctx, d.Files()); errors.Is(err, fs.ErrNotExist) {
+	if bytes, err = owners.Size(ctx, d.Helper(program), d.Files()); errors.Is(err, fs.ErrNotExist) {
 		return 0, nil
 	} else if err != nil || stopped == 0 {
 		return bytes, err

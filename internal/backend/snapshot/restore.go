@@ -23,7 +23,7 @@ const fewFiles = 128
 // Restore replaces dir with the files of a snapshot. If it fails, dir has only some
 // of them. With durable, it returns once they are on the disk.
 func (s Store) Restore(ctx context.Context, name, dir string, durable bool) error {
-	snap, err := s.load(name)
+	snap, err := s.Load(name)
 	if err != nil {
 		return err
 	}

@@ -22,14 +22,15 @@ const openFlags = unix.O_RDONLY | unix.O_NOFOLLOW | unix.O_NONBLOCK | unix.O_CLO
 
 // describe fills in what a file's status says.
 func (t *taker) describe(e *entry, status *unix.Stat_t) {
+	uid, gid := t.owner(status.Uid, t.top.Uid), t.owner(status.Gid, t.top.Gid)
 	e.attributes = attributes{
-		mode: int64(status.Mode), uid: int64(status.Uid), gid: int64(status.Gid), device: int64(status.Rdev),
+		mode: int64(status.Mode), uid: int64(uid), gid: int64(gid), device: int64(status.Rdev),
 		seconds: status.Mtim.Sec, nanoseconds: status.Mtim.Nsec,
 	}
-	if status.Uid == t.uid {
+	if uid == t.uid {
 		e.uid = self
 	}
-	if status.Gid == t.gid {
+	if gid == t.gid {
 		e.gid = self
 	}
 	// A change within the same tick of the file system's clock would get the same time.
@@ -43,6 +44,17 @@ func (t *taker) describe(e *entry, status *unix.Stat_t) {
 	// An overlay's deletions are all links to one device, which means nothing.
 	e.linked = status.Nlink > 1 && !e.is(unix.S_IFDIR) && !e.is(unix.S_IFCHR)
 	e.sparse = e.is(unix.S_IFREG) && status.Blocks*512 < status.Size
+}
+
+// owner returns the uid or gid to store for a file, given that of the source itself.
+func (t *taker) owner(id, top uint32) uint32 {
+	if !t.lent.Has(id) {
+		return id
+	} else if !t.source.KeepOwners {
+		return top
+	}
+	t.others.Store(true)
+	return id
 }
 
 func (e *entry) unchangedSince(old *entry) bool {

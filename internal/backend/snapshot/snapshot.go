@@ -35,6 +35,10 @@ type Snapshot struct {
 	// Root is a listing whose only entry is the folder itself.
 	Root  []byte          `json:"root"`
 	Packs map[uint64]Pack `json:"packs"`
+	// Others says that some files have the ids of [idrange.Lent], which stand for any range.
+	Others bool `json:"others,omitempty"`
+	// Users is that of the [Source].
+	Users json.RawMessage `json:"users,omitempty"`
 }
 
 // A Pack is a file of listings and contents, or else the content of one large file.
@@ -58,7 +62,8 @@ func packName(id uint64) string { return fmt.Sprintf("%016x", id) }
 func (s Store) pack(id uint64) string     { return filepath.Join(string(s), packName(id)) }
 func (s Store) record(name string) string { return filepath.Join(string(s), name+".json") }
 
-func (s Store) load(name string) (snap Snapshot, err error) {
+// Load returns the description of a snapshot.
+func (s Store) Load(name string) (snap Snapshot, err error) {
 	data, err := os.ReadFile(s.record(name))
 	if err != nil {
 		return snap, err
@@ -98,7 +103,7 @@ func syncAll(names []string) error {
 
 // Copy gives another store on the same file system a snapshot of this one's. It copies no content.
 func (s Store) Copy(name string, to Store) error {
-	snap, err := s.load(name)
+	snap, err := s.Load(name)
 	if err != nil {
 		return err
 	}
@@ -121,7 +126,7 @@ func (s Store) Prune(keep []string) error {
 	}
 	wanted := map[string]bool{}
 	for _, name := range keep {
-		snap, err := s.load(name)
+		snap, err := s.Load(name)
 		if err != nil {
 			return err
 		}

@@ -3,6 +3,7 @@ package snapshot
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -15,6 +16,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/agentbox/agentbox/internal/backend/idrange"
 )
 
 const (
@@ -29,16 +32,34 @@ type Source struct {
 	Dir *os.File `json:"-"`
 	// SkipSuffix, unless it is empty, leaves out the entries of Dir itself whose names end in it.
 	SkipSuffix string
-	// Helper is the path of agentbox-guest, or "". It reads what its owner may not, such as a file of mode 000.
-	Helper string `json:"-"`
+	// Helper, if it has a program, reads what this user may not, such as a file of mode 000.
+	Helper idrange.Helper `json:"-"`
+	// KeepOwners stores the owners in the helper's range. Without it, the files of a sandbox's
+	// other users are stored as those of Dir's owner.
+	KeepOwners bool
+	// Users is stored with the snapshot as it is.
+	Users json.RawMessage `json:",omitempty"`
 }
 
 // Take stores a snapshot under a new name, and returns once it is on the disk.
 // It shares what has not changed with previous, unless that is "".
 func (s Store) Take(ctx context.Context, name, previous string, from Source) (Snapshot, error) {
+	take := job{Store: s, Name: name, Previous: previous, Source: from}
+	if from.KeepOwners && !from.Helper.Range.IsZero() && !idrange.HostRoot() {
+		return take.inHelper(ctx, from.Helper) // which alone sees the ids as they are stored
+	}
 	snap, err := s.take(ctx, name, previous, from)
-	if errors.Is(err, fs.ErrPermission) && from.Helper != "" && os.Geteuid() != 0 {
-		return takeInHelper(ctx, job{s, name, previous, from}, err)
+	if !errors.Is(err, fs.ErrPermission) || from.Helper.Program == "" || idrange.HostRoot() {
+		return snap, err
+	}
+	denied, helper := err, from.Helper
+	if helper.Range, _ = idrange.Find(); !helper.Range.IsZero() { // it may be a file of a sandbox's other user
+		if snap, err = take.inHelper(ctx, helper); !errors.Is(err, idrange.ErrNotMapped) && !errors.Is(err, idrange.ErrNoNamespace) {
+			return snap, err
+		}
+	}
+	if snap, err = take.inHelper(ctx, idrange.Helper{Program: helper.Program}); errors.Is(err, idrange.ErrNoNamespace) {
+		return snap, denied
 	}
 	return snap, err
 }
@@ -48,7 +69,7 @@ func (s Store) take(ctx context.Context, name, previous string, from Source) (sn
 		return snap, err
 	}
 	if previous != "" {
-		snap, _ = s.load(previous) // without it, everything is copied
+		snap, _ = s.Load(previous) // without it, everything is copied
 	}
 	var made []uint64
 	defer func() {
@@ -87,6 +108,9 @@ type taker struct {
 	disk     space
 	began    time.Time
 	uid, gid uint32
+	top      unix.Stat_t // of the source
+	lent     idrange.Blocks
+	others   atomic.Bool // a file needs the lent ids
 	// trustTimes is false where a write may leave a file's times as they were.
 	trustTimes bool
 
@@ -106,7 +130,7 @@ func newTaker(ctx context.Context, s Store, from Source, previous Snapshot, reti
 	t := &taker{
 		workers: newWorkers(ctx), reader: reader{store: s}, source: from, previous: previous, disk: space{dir: string(s)},
 		began: time.Now(), uid: uint32(os.Geteuid()), gid: uint32(os.Getegid()), trustTimes: !inMemory(from.Dir),
-		reusable: map[uint64]*atomic.Int64{},
+		lent: idrange.Lent().UIDs, reusable: map[uint64]*atomic.Int64{},
 	}
 	for id := range previous.Packs {
 		if _, err := os.Stat(s.pack(id)); err == nil && !slices.Contains(retired, id) {
@@ -134,6 +158,9 @@ func (t *taker) pass() (snap Snapshot, err error) {
 		return snap, err
 	}
 	defer t.pack.Close()
+	if err := unix.Fstat(int(t.source.Dir.Fd()), &t.top); err != nil {
+		return snap, err
+	}
 	root := []entry{{name: "."}}
 	var old *entry
 	if listed, _ := decodeListing(t.previous.Root); len(listed) == 1 {
@@ -147,6 +174,7 @@ func (t *taker) pass() (snap Snapshot, err error) {
 	}
 	root[0].name = "root"
 	snap = Snapshot{Version: format, Size: t.size.Load(), Root: appendListing(nil, root), Packs: map[uint64]Pack{}}
+	snap.Others, snap.Users = t.others.Load(), t.source.Users
 	for id, used := range t.reusable {
 		if used.Load() > 0 {
 			snap.Packs[id] = t.previous.Packs[id]
@@ -220,11 +248,4 @@ func failedAt(at *place, err error) error {
 		return err
 	}
 	return fileError{at, err}
-}
-
-// A job is a call of Take, as the helper is told of it.
-type job struct {
-	Store          Store
-	Name, Previous string
-	Source         Source
 }

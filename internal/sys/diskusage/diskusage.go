@@ -35,8 +35,13 @@ type Visitor func(dir int, name string, file *unix.Stat_t) bool
 // Walk calls visit for all that top holds, until visit returns false. A file with
 // several names is visited once. Walk follows no link, enters no folder of another
 // file system, and leaves out what it may not read or what goes meanwhile.
-func Walk(top *os.File, visit Visitor) {
-	w := walker{visit: visit, linked: map[uint64]bool{}, buffer: make([]byte, 32<<10)}
+func Walk(top *os.File, visit Visitor) { (&walker{visit: visit}).start(top) }
+
+// WalkAcrossMounts is Walk that enters the folders of other file systems too.
+func WalkAcrossMounts(top *os.File, visit Visitor) { (&walker{visit: visit, across: true}).start(top) }
+
+func (w *walker) start(top *os.File) {
+	w.linked, w.buffer = map[[2]uint64]bool{}, make([]byte, 32<<10)
 	if dir, self := openFolder(int(top.Fd()), "."); dir >= 0 {
 		if dir = w.walk(dir, &self, 0); dir >= 0 {
 			unix.Close(dir)
@@ -46,7 +51,8 @@ func Walk(top *os.File, visit Visitor) {
 
 type walker struct {
 	visit   Visitor
-	linked  map[uint64]bool // the inodes seen that have several names
+	across  bool
+	linked  map[[2]uint64]bool // the devices and inodes seen that have several names
 	buffer  []byte
 	stopped bool
 }
@@ -61,7 +67,7 @@ func (w *walker) walk(dir int, self *unix.Stat_t, depth int) int {
 		child, status := openFolder(dir, name)
 		if child < 0 {
 			continue
-		} else if status.Dev != self.Dev {
+		} else if status.Dev != self.Dev && !w.across {
 			unix.Close(child)
 			continue
 		}
@@ -94,10 +100,10 @@ func (w *walker) visitEntries(dir int) (folders []string) {
 			}
 			if file.Mode&unix.S_IFMT == unix.S_IFDIR {
 				folders = append(folders, name)
-			} else if w.linked[file.Ino] {
+			} else if id := [2]uint64{uint64(file.Dev), file.Ino}; w.linked[id] { //nolint:unconvert // it is shorter on macOS
 				continue
 			} else if file.Nlink > 1 {
-				w.linked[file.Ino] = true
+				w.linked[id] = true
 			}
 			w.stopped = !w.visit(dir, name, &file)
 		}

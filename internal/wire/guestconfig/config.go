@@ -35,6 +35,11 @@ type Config struct {
 	Restored bool
 	// Users means that the guest's user namespace has the ids 0 to 65535, and not 0 alone.
 	Users bool
+	// Unowned are folders of the layers that have yet to get the owner in their wire.OwnerAttribute.
+	Unowned []string
+	// Loans, if there is one, must get a newline before any user or group but root's and the agent's
+	// is used. The host then gives back what those own in its folders when the sandbox stops.
+	Loans File
 	// Docker gives the sandbox a Docker engine of its own.
 	Docker bool
 

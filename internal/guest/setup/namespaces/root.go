@@ -39,6 +39,9 @@ func buildRoot(config *guestconfig.Config, docker *dockerParts) (proc, scratch, 
 	if err := b.mountImage(); err != nil {
 		return nil, nil, nil, err
 	}
+	if err := giveFoldersTheirOwners("root", config.Unowned); err != nil {
+		return nil, nil, nil, err
+	}
 	if b.writes == "memory" {
 		memory, err = guestconfig.Clone(b.writes, 0)
 	} else {

@@ -1,10 +1,7 @@
-//go:build linux
-
 package idrange
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -17,12 +14,11 @@ import (
 	"github.com/agentbox/agentbox/internal/fault"
 )
 
-// ErrNotMapped marks a failure of newuidmap or newgidmap.
-var ErrNotMapped = errors.New("the range of ids cannot be mapped")
-
 // Map returns a namespace's map in which root is own and the blocks follow.
-func (blocks Blocks) Map(own int) []syscall.SysProcIDMap {
-	lines, next := []syscall.SysProcIDMap{{HostID: own, Size: 1}}, 1
+func (blocks Blocks) Map(own int) []syscall.SysProcIDMap { return blocks.mapFrom(own, 1) }
+
+func (blocks Blocks) mapFrom(own, next int) []syscall.SysProcIDMap {
+	lines := []syscall.SysProcIDMap{{HostID: own, Size: 1}}
 	for _, b := range blocks {
 		lines = append(lines, syscall.SysProcIDMap{ContainerID: next, HostID: b.First, Size: b.Count})
 		next += b.Count
@@ -44,10 +40,12 @@ func Unmapped() *syscall.SysProcAttr {
 
 // Apply gives the range to the namespace of a process that was started with Unmapped.
 // This process's user is root there.
-func (r Range) Apply(pid int) error {
+func (r Range) Apply(pid int) error { return r.apply(pid, 1) }
+
+func (r Range) apply(pid, first int) error {
 	var both errgroup.Group
-	both.Go(func() error { return uids.apply(pid, r.UIDs.Map(os.Geteuid())) })
-	both.Go(func() error { return gids.apply(pid, r.GIDs.Map(os.Getegid())) })
+	both.Go(func() error { return uids.apply(pid, r.UIDs.mapFrom(os.Geteuid(), first)) })
+	both.Go(func() error { return gids.apply(pid, r.GIDs.mapFrom(os.Getegid(), first)) })
 	if err := both.Wait(); err != nil {
 		return fmt.Errorf("%w: %w", ErrNotMapped, err)
 	}
@@ -70,4 +68,9 @@ func (k kind) apply(pid int, lines []syscall.SysProcIDMap) error {
 			fmt.Sprintf("%s must be setuid root or have its capability, and you must be in your account's own group (no newgrp)", path))
 	}
 	return nil
+}
+
+func noNewPrivileges() bool {
+	set, _ := unix.PrctlRetInt(unix.PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) // every supported kernel answers
+	return set == 1
 }
