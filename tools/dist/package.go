@@ -29,13 +29,15 @@ func (r *release) deb(p platform, files tree) ([]byte, error) {
 		return nil, err
 	}
 	info := r.packageInfo(p)
+	info.Recommends = []string{"uidmap"} // for real users
 	info.Scripts = nfpm.Scripts{PostInstall: debian + "postinst", PostRemove: debian + "postrm"}
 	return makePackage(deb.Default, info, files)
 }
 
 func (r *release) rpm(p platform, files tree) ([]byte, error) {
 	info := r.packageInfo(p)
-	info.RPM.BuildHost = "localhost" // by default it is this machine's name
+	info.Recommends = []string{"shadow-utils"} // which has newuidmap
+	info.RPM.BuildHost = "localhost"           // by default it is this machine's name
 	// rpm removes only the folders that a package lists.
 	info.Contents = contents.Contents{{Type: contents.TypeDir, Destination: path.Join("/usr", docs)}}
 	return makePackage(rpm.DefaultRPM, info, files)

@@ -18,6 +18,7 @@ import (
 	"github.com/coder/websocket/wsjson"
 
 	"github.com/agentbox/agentbox"
+	"github.com/agentbox/agentbox/internal/backend/idrange"
 	"github.com/agentbox/agentbox/internal/backend/localstate"
 	"github.com/agentbox/agentbox/internal/home"
 	"github.com/agentbox/agentbox/internal/wire"
@@ -45,6 +46,12 @@ func Serve(ctx context.Context, listener net.Listener, id, digest string) error 
 	dirs, err := home.Find()
 	if err != nil {
 		return err
+	}
+	if !idrange.HostRoot() {
+		// Only root's tar could carry the files of real users out of the machine and back.
+		if err := os.Setenv(idrange.Variable, "emulated"); err != nil {
+			return err
+		}
 	}
 	m := &machine{id: id, dirs: dirs}
 	mux := http.NewServeMux()

@@ -16,6 +16,7 @@ import (
 	"github.com/agentbox/agentbox/internal/cli/console"
 	"github.com/agentbox/agentbox/internal/cli/options"
 	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/provider/local"
 )
 
 type doctor struct {
@@ -73,12 +74,22 @@ func (d *doctor) run(ctx context.Context) error {
 	}
 
 	report := conformance.Prove(ctx, subject)
+	var inside *users
+	if provider.Name() == local.Name {
+		inside = findUsers(ctx)
+	}
 	switch {
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
 	case d.json:
-		err = d.con.JSON(report)
+		err = d.con.JSON(struct {
+			conformance.Report
+			Users *users `json:"users,omitempty"`
+		}{report, inside})
 	default:
+		if inside != nil {
+			page.users(inside)
+		}
 		err = page.summary(report)
 	}
 	if err == nil && report.Status != conformance.Held {

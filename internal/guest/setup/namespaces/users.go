@@ -48,6 +48,9 @@ func (w *workload) confine(p *spawn.Plan, a account.Account) {
 	if !a.IsAgent() {
 		p.Thread, p.Err = w.rootThread()
 	}
+	if err := w.loans.use(a.UID, a.GID); err != nil {
+		p.Err = err
+	}
 	switch {
 	case w.config.Users:
 		w.users.Become(p, a)
@@ -88,6 +91,9 @@ func (w *workload) emulate(p *spawn.Plan, a account.Account) {
 func (w *workload) as(a account.Account, do func() error) error {
 	if !w.config.Users {
 		return do()
+	}
+	if err := w.loans.use(a.UID, a.GID); err != nil {
+		return err
 	}
 	return w.users.As(a, do)
 }

@@ -35,6 +35,7 @@ type workload struct {
 	init    int // the id that the workload's PID 1 has for the guest
 	given   account.Given
 	users   users.Map
+	loans   loans
 	// emulator is nil with real users, and where a filter can have no listener.
 	emulator *emulate.Emulator
 	// rootThread starts all users' processes but the agent's. It is made on first use.
@@ -43,6 +44,7 @@ type workload struct {
 
 func startWorkload(config *guestconfig.Config, proc *os.File, guard *disk.Guard, docker dockerParts, inMemory bool) (place process.Enclosure, _ <-chan struct{}, err error) {
 	w := &workload{config: config, proc: proc, guard: guard, pass: seccomp.NewPass(), users: users.Map{Capabilities: rootCapabilities()}}
+	w.loans.file = config.File(config.Loans)
 	w.rootThread = sync.OnceValues(func() (*spawn.Thread, error) { return w.thread(w.rootProfile()) })
 	place = process.Enclosure{
 		Confine: w.confine, Given: &w.given, Proc: proc, Disk: guard, Env: config.Env, Program: programPath,
@@ -108,6 +110,9 @@ func (w *workload) thread(profile seccomp.Profile) (*spawn.Thread, error) {
 		return nil, fmt.Errorf("open the workload's PID namespace: %w", err)
 	}
 	defer unix.Close(processes)
+	if w.loans.file != nil && !profile.Nesting {
+		profile = profile.Announcing(func(id int) error { return w.loans.use(id) })
+	}
 	var listener *os.File
 	thread, err := w.spawner.NewThread(func() (err error) {
 		if err := unix.Setns(processes, unix.CLONE_NEWPID); err != nil {
@@ -117,6 +122,9 @@ func (w *workload) thread(profile seccomp.Profile) (*spawn.Thread, error) {
 		return err
 	})
 	w.broker(listener, profile)
+	if err == nil && (profile.Nesting || listener == nil) { // nothing announces the ids that these use
+		err = w.loans.tell()
+	}
 	return thread, err
 }
 

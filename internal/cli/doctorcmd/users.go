@@ -1,0 +1,54 @@
+package doctorcmd
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/agentbox/agentbox/internal/backend/idrange"
+	"github.com/agentbox/agentbox/internal/backend/owners"
+	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/home"
+)
+
+// users says what the users of a new local sandbox are on this machine.
+type users struct {
+	Mode     string        `json:"mode"` // real or emulated
+	Range    idrange.Range `json:"range,omitzero"`
+	Reason   string        `json:"reason,omitempty"`
+	Remedies []string      `json:"remedies,omitempty"`
+}
+
+func findUsers(ctx context.Context) *users {
+	ids, reason := tryRange(ctx)
+	if reason != nil {
+		return &users{Mode: "emulated", Reason: reason.Error(), Remedies: fault.Hints(reason)}
+	}
+	return &users{Mode: "real", Range: ids}
+}
+
+func tryRange(ctx context.Context) (ids idrange.Range, err error) {
+	if err := idrange.Emulated(); err != nil {
+		return ids, err
+	}
+	if ids, err = idrange.Find(); err != nil {
+		return ids, err
+	}
+	program, err := home.Program("agentbox-guest")
+	if err != nil {
+		return ids, err
+	}
+	return ids, owners.Check(ctx, idrange.Helper{Program: program, Range: ids})
+}
+
+func (p *page) users(u *users) {
+	if u.Reason == "" {
+		fmt.Fprintf(p.out, "\nUsers in a sandbox are real, with this machine's %s.\n", u.Range)
+		return
+	}
+	fmt.Fprintf(p.out, "\nUsers in a sandbox are emulated, because %s.\n"+
+		"   Packages install and services run, but permissions do not keep one user from another's files,\n"+
+		"   root's file operations are slower, and --docker is refused. For real users:\n", u.Reason)
+	for _, remedy := range u.Remedies {
+		fmt.Fprintf(p.out, "   remedy: %s\n", remedy)
+	}
+}
