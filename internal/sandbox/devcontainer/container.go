@@ -13,10 +13,6 @@ import (
 // A Container is all that a sandbox needs of its dev container, besides the image. It is stored
 // with a kept sandbox, and may hold the values of the host's variables.
 type Container struct {
-	// File and Digest are those of the [Config].
-	File   string `json:"file"`
-	Digest string `json:"digest"`
-
 	// Account is the remote user's name or number. Unless that is root, it becomes the agent.
 	Account string `json:"account"`
 	// Dir is where commands start, and Links are the other paths that lead into the project.
@@ -77,7 +73,7 @@ func (c *Config) settle(built *builtImage) *draft {
 	if built == nil {
 		built = &builtImage{}
 	}
-	d := &draft{Container: &Container{File: c.file, Digest: c.Digest()}, config: c}
+	d := &draft{Container: &Container{}, config: c}
 	for _, entry := range built.metadata {
 		if isDockerFeature(entry.get("id").written) {
 			d.Setup.Docker = true
