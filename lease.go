@@ -17,13 +17,14 @@ import (
 // A Lease is the use of a sandbox until a deadline. It is safe for concurrent use.
 type Lease struct {
 	leasePart
-	backend leaseBackend
-	secrets redact.Secrets
-	info    atomic.Pointer[LeaseInfo]
-	session atomic.Pointer[wire.Session] // replaced on reconnecting
-	seeded  atomic.Bool                  // it has been given a virtual clock
-	life    context.Context
-	end     context.CancelCauseFunc // the first cause is the one that counts
+	backend   leaseBackend
+	secrets   redact.Secrets
+	info      atomic.Pointer[LeaseInfo]
+	session   atomic.Pointer[wire.Session] // replaced on reconnecting
+	seeded    atomic.Bool                  // it has been given a virtual clock
+	givesBack func() bool                  // that of the Sandbox, in the process that made it
+	life      context.Context
+	end       context.CancelCauseFunc // the first cause is the one that counts
 }
 
 // A leaseBackend grants a lease: the pool, or the process that shares one.

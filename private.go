@@ -110,6 +110,9 @@ func (p privateLease) Idle(ctx context.Context) (idle bool, err error) {
 	return idle, err
 }
 
+// GivesBack is that of the [Sandbox].
+func (p privateLease) GivesBack() bool { return p.lease.givesBack != nil && p.lease.givesBack() }
+
 // EndIn is [Lease.Renew] for a hard deadline: it also ends the holds that there are.
 func (p privateLease) EndIn(ctx context.Context, length time.Duration) error {
 	return p.lease.renew(ctx, wire.Renew{Remaining: length, EndHolds: true})

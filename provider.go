@@ -96,6 +96,9 @@ type Sandbox struct {
 	// NotApplied gives the reason for each default limit that is not, by the
 	// limit's name: "cpus", "memory", "processes" or "disk".
 	NotApplied map[string]error
+	// GivesBack, which may be nil, reports whether users besides root and the agent may own files in
+	// the mounts, which stopping the sandbox gives to the mounts' owners. It is called after that too.
+	GivesBack func() bool
 }
 
 // A Listing is a sandbox as its provider knows it.

@@ -167,7 +167,7 @@ func (t *ownedLease) boot(ctx context.Context, request Request) error {
 	if err != nil {
 		return fmt.Errorf("create sandbox: %w", err)
 	}
-	t.linger = sandbox.Linger
+	t.linger, t.lease.givesBack = sandbox.Linger, sandbox.GivesBack
 	if err := t.greet(ctx, wire.Client(sandbox.Stream)); err != nil {
 		return fmt.Errorf("start sandbox: %w", err)
 	}

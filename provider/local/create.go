@@ -33,6 +33,7 @@ type sandbox struct {
 	user    hostUser
 	janitor *janitor
 	memory  memoryFolder
+	loans   loans
 	guest   *os.Process // nil if it never started
 	// exited waits for the guest. That takes a thread, so it begins only with the kill.
 	exited func() <-chan struct{}
@@ -195,13 +196,10 @@ func (p *provider) build(ctx context.Context, s *sandbox, spec agentbox.Spec, la
 	config.Cgroup = config.Attach(files.Dir)
 	config.MemoryEvents, config.ProcessEvents = config.Attach(files.MemoryEvents), config.Attach(files.ProcessEvents)
 
-	loans, err := s.lend(spec.Mounts)
-	if err != nil {
+	if err := s.lend(spec.Mounts); err != nil {
 		return fmt.Errorf("note the sandbox's folders: %w", err)
-	} else if loans != nil {
-		defer loans.Close()
 	}
-	config.Loans = config.Attach(loans)
+	config.Loans, made.GivesBack = config.Attach(s.loans.file), s.loans.used
 
 	sources := sources{user: p.user, views: &p.views, config: config}
 	defer sources.close()

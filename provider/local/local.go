@@ -89,6 +89,7 @@ func (p *provider) end(ctx context.Context, id string, how func(localstate.Dir, 
 	if s, ours := p.started.LoadAndDelete(id); ours {
 		s.(*sandbox).janitor.stop()
 		s.(*sandbox).memory.set(nil)
+		s.(*sandbox).loans.close()
 	}
 	return nil
 }

@@ -52,7 +52,7 @@ func (d Dir) Lend(r idrange.Range, folders []owners.Loan) (*os.File, error) {
 	if err := os.MkdirAll(d.loansDir(), 0o700); err != nil {
 		return nil, err
 	}
-	f, err := os.OpenFile(d.loans(), os.O_WRONLY|os.O_CREATE|os.O_TRUNC|os.O_APPEND, 0o600)
+	f, err := os.OpenFile(d.loans(), os.O_RDWR|os.O_CREATE|os.O_TRUNC|os.O_APPEND, 0o600)
 	if err != nil {
 		return nil, err
 	}
@@ -61,6 +61,15 @@ func (d Dir) Lend(r idrange.Range, folders []owners.Loan) (*os.File, error) {
 		return nil, err
 	}
 	return f, nil
+}
+
+// UsedOthers reports whether the guest has marked the file that Lend returned.
+func UsedOthers(f *os.File) bool {
+	var last [1]byte
+	if info, err := f.Stat(); err == nil {
+		_, _ = f.ReadAt(last[:], info.Size()-1) // a failure leaves no mark
+	}
+	return last[0] == '\n'
 }
 
 // readLoans returns no loans for a file that is torn, or of a later version.
@@ -131,10 +140,15 @@ func (l loans) giveBack(ctx context.Context, program string, inUse []string) (al
 	all = true
 	var free []owners.Loan
 	for _, folder := range l.Folders {
-		if slices.ContainsFunc(inUse, func(used string) bool { return fspath.Within(used, folder.Path) || fspath.Within(folder.Path, used) }) {
+		folder.Since = l.since
+		for _, used := range inUse {
+			if fspath.Below(folder.Path, used) {
+				folder.Except, all = append(folder.Except, used), false
+			}
+		}
+		if fspath.WithinAny(inUse, folder.Path) {
 			all = false
 		} else {
-			folder.Since = l.since
 			free = append(free, folder)
 		}
 	}

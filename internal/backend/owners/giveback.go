@@ -14,6 +14,8 @@ type Loan struct {
 	GID int `json:"gid"`
 	// Since is when the sandbox first used another user, by the clock of file times, in nanoseconds.
 	Since int64 `json:"since,omitempty"`
+	// Except are folders in it that another sandbox is still using.
+	Except []string `json:"except,omitempty"`
 }
 
 // GiveBack makes each loan's owner own what the range owns there. It follows no link.

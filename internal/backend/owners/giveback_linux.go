@@ -24,8 +24,9 @@ type returner struct {
 	Loan
 	ids idrange.Blocks
 	// trees has for each folder of another user the outermost one above it, with only such folders between.
-	trees  map[inode]inode
-	spared map[inode]bool // the trees that had other owners before
+	trees    map[inode]inode
+	spared   map[inode]bool // the trees that had other owners before
+	excepted map[inode]bool // those of Except, and the folders found in them
 }
 
 func (l Loan) giveBack(ctx context.Context, inHelper bool) error {
@@ -40,14 +41,20 @@ func (l Loan) giveBack(ctx context.Context, inHelper bool) error {
 	}
 	top := os.NewFile(uintptr(fd), l.Path)
 	defer top.Close()
-	r := returner{Loan: l, ids: idrange.Lent().UIDs, trees: map[inode]inode{}, spared: map[inode]bool{}}
+	r := returner{Loan: l, ids: idrange.Lent().UIDs, trees: map[inode]inode{}, spared: map[inode]bool{}, excepted: map[inode]bool{}}
+	for _, name := range l.Except {
+		var status unix.Stat_t
+		if unix.Lstat(name, &status) == nil {
+			r.excepted[inodeOf(&status)] = true
+		}
+	}
 	walk := func(visit func(dir int, name string, file *unix.Stat_t)) {
 		var status unix.Stat_t
 		if unix.Fstat(fd, &status) == nil && r.isOthers(&status) {
 			visit(fd, "", &status)
 		}
 		diskusage.WalkAcrossMounts(top, func(dir int, name string, file *unix.Stat_t) bool {
-			if r.isOthers(file) {
+			if !r.isExcepted(dir, file) && r.isOthers(file) {
 				visit(dir, name, file)
 			}
 			return ctx.Err() == nil
@@ -76,6 +83,15 @@ func isGone(err error) bool {
 
 func (r *returner) isOthers(file *unix.Stat_t) bool {
 	return r.ids.Has(file.Uid) || r.ids.Has(file.Gid)
+}
+
+func (r *returner) isExcepted(dir int, file *unix.Stat_t) bool {
+	var parent unix.Stat_t
+	inside := len(r.excepted) > 0 && unix.Fstat(dir, &parent) == nil && r.excepted[inodeOf(&parent)]
+	if inside && file.Mode&unix.S_IFMT == unix.S_IFDIR {
+		r.excepted[inodeOf(file)] = true
+	}
+	return inside || r.excepted[inodeOf(file)]
 }
 
 func (r *returner) isOld(file *unix.Stat_t) bool {

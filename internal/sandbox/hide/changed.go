@@ -180,7 +180,7 @@ func (s *Set) isOwn(path string, busy bool) bool {
 			return true
 		}
 	}
-	return s.memory.isUnchanged(path)
+	return s.wasGivenBack(path) || s.memory.isUnchanged(path)
 }
 
 // wasShown reports whether the running sandbox could already see path, without its being ignored.

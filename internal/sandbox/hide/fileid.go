@@ -2,6 +2,7 @@ package hide
 
 import (
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"io/fs"
 	"path/filepath"
@@ -30,13 +31,21 @@ func madeAt(path string) time.Time {
 	return time.Unix(status.Ctim.Unix())
 }
 
-func isOurs(path string) bool {
+// mayBeSandboxs reports whether a file has an owner that a sandbox can act as.
+func mayBeSandboxs(path string) bool {
 	var status unix.Stat_t
-	return unix.Lstat(path, &status) == nil && int(status.Uid) == unix.Geteuid()
+	return unix.Lstat(path, &status) == nil && (int(status.Uid) == unix.Geteuid() || belongsToOthers(&status))
 }
 
 // stampOf returns a text that changes with any change at or below path, or "" if it cannot tell.
 func stampOf(path string) string {
+	stamp, _ := inspect(path)
+	return stamp
+}
+
+// inspect returns the stamp, and whether a sandbox's other users own anything there.
+// It leaves out their closed folders, in which this user cannot change anything.
+func inspect(path string) (stamp string, others bool) {
 	sum, count := sha256.New(), 0
 	err := filepath.WalkDir(path, func(name string, _ fs.DirEntry, err error) error {
 		var status unix.Stat_t
@@ -44,12 +53,15 @@ func stampOf(path string) string {
 			return fs.ErrInvalid
 		} else if err == nil {
 			err = unix.Lstat(name, &status)
+		} else if errors.Is(err, fs.ErrPermission) && isOthers(name) {
+			return fs.SkipDir
 		}
+		others = others || belongsToOthers(&status)
 		fmt.Fprintln(sum, name[len(path):], status.Ino, status.Size, status.Ctim.Nano())
 		return err
 	})
 	if err != nil {
-		return ""
+		return "", others
 	}
-	return fmt.Sprintf("%.16x", sum.Sum(nil))
+	return fmt.Sprintf("%.16x", sum.Sum(nil)), others
 }

@@ -56,6 +56,7 @@ type Set struct {
 	running   bool             // Changed has been called
 	unsettled bool             // there is work for Settle
 	unignored map[string]bool  // the paths for Unignored to look at
+	givenBack map[string]bool  // nil until GivingBack
 	// trusted says of each nested .git whether it was first seen while no sandbox was at work.
 	trusted  map[fileID]bool
 	lastIdle time.Time // what was made before this is not the running command's

@@ -41,6 +41,7 @@ type listing struct {
 	sources   map[string]bool // tracked folders that have the name of a generated one
 	untracked map[string]bool // the other files that are shown
 	folders   map[string]bool // those that were listed and shown
+	closed    map[string]bool // those that are shown although they cannot be listed
 	trees     []*workTree
 	matched   map[*rule]bool
 }
@@ -103,7 +104,7 @@ func (s *Set) listOnce(ctx context.Context, busy bool) (*listing, error) {
 		listing: &listing{
 			hidden: map[string]reason{}, included: map[string]bool{}, released: map[string]bool{}, own: map[string]bool{},
 			generated: map[string]bool{}, compiled: map[string]bool{}, sources: map[string]bool{}, untracked: map[string]bool{},
-			folders: map[string]bool{}, matched: map[*rule]bool{},
+			folders: map[string]bool{}, closed: map[string]bool{}, matched: map[*rule]bool{},
 		},
 		set: s, ctx: ctx, busy: busy,
 		forced: s.memory.recall(s.rules.inForce), above: map[string]bool{}, links: map[string]reason{},
@@ -278,6 +279,9 @@ type item struct {
 func (l *lister) visit(it item, in scope) (includes bool, _ error) {
 	below := scope{tree: in.tree, hidden: in.hidden, ignored: it.ignored, included: in.included}
 	forcedBy, forced := l.forced[it.path]
+	if forcedBy == unlistedRule && l.closedBySandbox(it.path) {
+		forcedBy, forced = "", false
+	}
 	if it.untracked {
 		below.tree, below.hidden = l.byDefault(it, in.tree, forced)
 	}
@@ -371,7 +375,7 @@ func (l *lister) descend(dir string, in scope) (includes bool, err error) {
 		return false, nil
 	}
 	entries, err := readDir(dir)
-	if isGone(err) {
+	if isGone(err) || err != nil && l.closedBySandbox(dir) {
 		return false, nil
 	} else if err != nil {
 		// There is no telling what it holds, and the sandbox might change its mode.

@@ -63,14 +63,15 @@ type memory struct {
 	unlisted  []string        // folders in which one of those may be
 	idle      map[string]bool // which mounted folders no sandbox had when the memory was opened
 	own       map[string]string
-	saved     []byte // what the file was last told
+	hasOthers map[string]bool // of those stamped here, the ones with files of other users
+	saved     []byte          // what the file was last told
 }
 
 func openMemory(ctx context.Context, dirs home.Dirs, folder string) (_ *memory, err error) {
 	m := &memory{
 		dir: filepath.Join(dirs.State, "hidden"), folder: folder,
 		entries: map[entryKey]entry{}, forgotten: map[entryKey]bool{}, searched: map[fileID]bool{},
-		idle: map[string]bool{}, own: map[string]string{},
+		idle: map[string]bool{}, own: map[string]string{}, hasOthers: map[string]bool{},
 	}
 	if err := os.MkdirAll(m.dir, 0o700); err != nil {
 		return nil, err
@@ -199,7 +200,7 @@ func (m *memory) search(dir string, lost map[fileID]string, thorough bool) {
 	}
 	entries, err := readDir(dir)
 	// A sandbox can move nothing into a folder that is closed to it and belongs to someone else.
-	if err != nil && !isGone(err) && thorough && (!errors.Is(err, fs.ErrPermission) || isOurs(dir)) {
+	if err != nil && !isGone(err) && thorough && (!errors.Is(err, fs.ErrPermission) || mayBeSandboxs(dir)) {
 		m.unlisted = append(m.unlisted, dir)
 	}
 	for _, entry := range entries {
@@ -280,7 +281,7 @@ func (m *memory) record(ctx context.Context, found *listing) error {
 // stamp remembers the paths as a sandbox's own output, as they are at present.
 func (m *memory) stamp(ctx context.Context, own map[string]bool) error {
 	for path := range own {
-		m.own[path] = stampOf(path)
+		m.own[path], m.hasOthers[path] = inspect(path)
 	}
 	return m.save(ctx)
 }

@@ -230,6 +230,7 @@ func (f *Folders) Close(ctx context.Context) error {
 		f.listener.Close()
 	}
 	if f.lease != nil {
+		f.checkGivenBack()
 		f.settleAfterCommand()
 		f.endAll(ctx)
 	}

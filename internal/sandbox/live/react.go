@@ -33,12 +33,15 @@ func (f *Folders) disarm(c treewatch.Changes) {
 			return nil, nil, nil
 		}
 		f.state.note(r.shadows.SetAside(f.use.busy.Load())...)
-		return r.guard.Changed(f.ctx, paths, f.use.busy.Load())
+		return r.guard.Changed(f.ctx, paths, f.mayBeSandboxs())
 	})
 }
 
 func (f *Folders) hideAgain(c treewatch.Changes) {
 	f.eachRoot(c, func(r *root, paths []string) (cover, notes []string, err error) {
+		if f.givingBack() {
+			r.hidden.GivingBack()
+		}
 		return r.hidden.Changed(f.ctx, paths, f.use.busy.Load())
 	})
 }

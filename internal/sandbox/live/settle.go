@@ -48,7 +48,7 @@ func (f *Folders) Leave() {
 func (f *Folders) settleAfterCommand() {
 	f.watchingAll.Wait()
 	f.settle()
-	f.askGuards(func(g *gitguard.Guard) (cover, notes []string, err error) { return g.Settle(f.ctx, f.use.busy.Load()) })
+	f.askGuards(func(g *gitguard.Guard) (cover, notes []string, err error) { return g.Settle(f.ctx, f.mayBeSandboxs()) })
 	for _, r := range f.roots {
 		f.state.note(r.hidden.Unignored()...)
 		if r.guard != nil {

@@ -89,7 +89,7 @@ func (f *Folders) startLanes() {
 				return
 			case <-ticks.C:
 				f.askGuards(func(g *gitguard.Guard) (cover, notes []string, err error) {
-					return g.Changed(f.ctx, []string{}, f.use.busy.Load())
+					return g.Changed(f.ctx, []string{}, f.mayBeSandboxs())
 				})
 			}
 		}
