@@ -140,10 +140,13 @@ func (l *Lease) withGateway(verb string, use func(gateway.Controller) error) err
 
 func (p *Pool) openGateway(network Network, info LeaseInfo) (*gateway.Gateway, error) {
 	config := gateway.Config{
-		Dirs: p.dirs, ID: info.ID, Name: cmp.Or(info.Keep, info.ID), Kept: info.Keep != "", Settings: network.settings(),
+		Dirs: p.dirs, ID: info.ID, Name: cmp.Or(info.Keep, info.ID), Hostname: hostname(info.Keep), Kept: info.Keep != "", Settings: network.settings(),
 	}
 	if network.OnDecision != nil {
 		config.Observe = func(e netlog.Entry) { network.OnDecision(NetworkDecision(e)) }
 	}
 	return gateway.Open(config)
 }
+
+// hostname returns the host name of a sandbox, given its name if it is kept.
+func hostname(keep string) string { return cmp.Or(keep, "agentbox") }

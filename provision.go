@@ -1,7 +1,6 @@
 package agentbox
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -156,7 +155,7 @@ func (t *ownedLease) boot(ctx context.Context, request Request) error {
 		}
 	}
 	spec := Spec{
-		ID: info.ID, Owner: p.owner, Hostname: cmp.Or(request.Keep, "agentbox"),
+		ID: info.ID, Owner: p.owner, Hostname: hostname(request.Keep),
 		Layers: request.Image.Layers, Env: request.Image.Env, Mounts: mounts,
 		Limits: request.Limits, Defaults: p.config.Defaults, Deadline: info.Deadline, Keep: request.Keep != "", Docker: request.Docker,
 	}

@@ -31,7 +31,7 @@ import (
 
 const key = "the-real-key-0123456789"
 
-var image = agentbox.Image{Packages: []string{"nodejs", "openjdk-17-jdk-headless", "openssh-client", "python3-requests", "redis-server"}}
+var image = agentbox.Image{Packages: []string{"nodejs", "openjdk-21-jdk-headless", "python3-requests", "redis-server"}}
 
 func must[T any](v T, err error) T {
 	if err != nil {
@@ -114,10 +114,26 @@ var clients = map[string]string{
 	"Go without a proxy":   `env -i KEY=$KEY /opt/goget $url`,
 }
 
+// java prints what each URL after it answers to a request with $KEY.
 const java = `cat >Get.java <<END
-class Get { public static void main(String[] url) throws Exception { new java.net.URL(url[0]).openStream().transferTo(System.out); } }
+class Get { public static void main(String[] urls) throws Exception { for (var url : urls) {
+	var c = java.net.URI.create(url).toURL().openConnection();
+	c.setRequestProperty("X-Key", System.getenv("KEY"));
+	c.getInputStream().transferTo(System.out);
+} } }
 END
 java -XX:TieredStopAtLevel=1 Get.java `
+
+// serveInside answers "inside" on a port, at every address of the sandbox.
+const serveInside = `import http.server as h, socket, sys
+class Handler(h.BaseHTTPRequestHandler):
+	def do_GET(self):
+		self.send_response(200); self.end_headers(); self.wfile.write(b"inside;")
+class Server(h.ThreadingHTTPServer):
+	address_family = socket.AF_INET6
+	def server_bind(self):
+		self.socket.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 0); self.socket.bind(self.server_address)
+Server(("::", int(sys.argv[1])), Handler).serve_forever()`
 
 func TestRealPrograms(t *testing.T) {
 	root, repositories := testenv.Home(t), t.TempDir()
@@ -156,8 +172,29 @@ func TestRealPrograms(t *testing.T) {
 		expect(name+" gets a tunnel", "url=https://site.test:"+web.TLSPort+"; "+script, "key=false agentbox-placeholder", true)
 		expect(name+" is refused", "url=https://denied.test:"+web.TLSPort+"; "+script, refusal, false)
 	}
-	expect("the JVM", java+"http://site.test:"+web.Port, "key=false", true)
-	expect("the JVM is refused", java+"http://denied.test:"+web.Port, "UnknownHostException: denied.test", false)
+	hidden, api := "key=true "+strings.Repeat("*", len(key)), "https://api.test:"+web.TLSPort
+	expect("the JVM sends the secret, and gets a tunnel", java+api+" https://site.test:"+web.TLSPort, hidden+"\nkey=false", true)
+	expect("the JVM without the proxy", `export JAVA_TOOL_OPTIONS="$JAVA_TOOL_OPTIONS -Dhttps.proxyHost="; `+java+api, hidden, true)
+	expect("the JVM is refused", java+"https://denied.test:"+web.TLSPort, "agentbox policy allow", false)
+	expect("keytool reads the keystore", "keytool -list -storepass changeit -keystore /etc/agentbox/cacerts", "trustedCertEntry", true)
+
+	// The host's loopback has a server on the same port, which must not be the one that answers.
+	must(lease.Runner().Start(t.Context(), agentbox.Command{Args: []string{"python3", "-c", serveInside, web.Port}}))
+	testenv.Sh(t, lease.Runner(), "until curl -s localhost:$1; do sleep 0.05; done", web.Port)
+	const local = "$(hostname) 127.0.1.1 127.9.8.7 '[::1]' app.localhost"
+	urls := "urls=$(for host in " + local + "; do echo http://$host:" + web.Port + "; done); set -f; "
+	for name, script := range map[string]string{
+		"curl":               "curl -fsSg $urls",
+		"curl with a tunnel": "curl -fsSg --noproxy '' --proxytunnel $urls",
+		"wget":               "wget -qO- $urls",
+		"Python's urllib":    `python3 -c 'import sys, urllib.request as u; [print(u.urlopen(url).read().decode(), end="") for url in sys.argv[1:]]' $urls`,
+		"Python's requests":  `python3 -c 'import sys, requests; [print(requests.get(url).text, end="") for url in sys.argv[1:]]' $urls`,
+		"Node's fetch":       `node -e '(async () => { for (const url of process.argv.slice(1)) process.stdout.write(await (await fetch(url)).text()) })()' $urls`,
+		"Go":                 "for url in $urls; do /opt/goget $url; done",
+		"the JVM":            java + "$urls",
+	} {
+		expect(name+" stays in the sandbox", urls+script, strings.Repeat("inside;", len(strings.Fields(local))), true)
+	}
 
 	const ssh = "ssh -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null -p "
 	sshPort, redisPort := serveSSH(t), serveRedis(t, pool)

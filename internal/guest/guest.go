@@ -51,7 +51,10 @@ func newGuest(place process.Enclosure) (*guest, error) {
 		table.Handlers(),
 		files.Handlers(place.AsUser, place.Owners, place.Given),
 		desktop.Handlers(desktopWorkload{table}, idle.New(place.Proc).Busy),
-		network.Handlers(network.Guest{Host: g.session.Load, As: place.AsUser, Setenv: table.Setenv, SetPlaceholders: table.SetPlaceholders, Containers: place.Docker != nil}),
+		network.Handlers(network.Guest{
+			Host: g.session.Load, As: place.AsUser, Containers: place.Docker != nil,
+			Setenv: table.Setenv, SetPlaceholders: table.SetPlaceholders, SetJavaOptions: table.SetJavaOptions,
+		}),
 	} {
 		maps.Copy(g.handlers, more)
 	}

@@ -72,7 +72,7 @@ func answer(query []byte, resolve func(string) (netip.Addr, string, error)) []by
 		err     error
 	)
 	switch name := strings.ToLower(strings.TrimSuffix(q.Name.String(), ".")); {
-	case name == "localhost" || strings.HasSuffix(name, ".localhost"):
+	case isLocalhost(name):
 		addr = netip.AddrFrom4([4]byte{127, 0, 0, 1})
 	case q.Type != dnsmessage.TypePTR:
 		addr, refusal, err = resolve(name)

@@ -37,12 +37,12 @@ func BundleVariables() []string {
 
 // configure points the programs under dir to the guest's DNS, and makes them trust the
 // sandbox's CA and those of the host. It returns variables for them, which stay valid whatever
-// a later call changes. It writes as few files as it can, since each is copied up in the
-// overlay and slows a sandbox's start.
-func configure(dir string, want wire.Network, hostCAs io.Reader) (env []string, err error) {
+// a later call changes, and options for the JVM if it needs any. It writes as few files as it
+// can, since each is copied up in the overlay and slows a sandbox's start.
+func configure(dir string, want wire.Network, hostCAs io.Reader) (env []string, java string, err error) {
 	root, err := os.OpenRoot(dir)
 	if err != nil {
-		return nil, err
+		return nil, "", err
 	}
 	defer root.Close()
 	found := slices.IndexFunc(bundles[:], func(name string) bool {
@@ -54,7 +54,9 @@ func configure(dir string, want wire.Network, hostCAs io.Reader) (env []string, 
 		env = append(env, name+"=/"+bundle)
 	}
 	if want.CA != "" {
-		env, err = append(env, "NODE_EXTRA_CA_CERTS=/"+extraCAs), trust(root, bundle, want, hostCAs)
+		// Playwright's Firefox reads only the policies that it is told of.
+		env = append(env, "NODE_EXTRA_CA_CERTS=/"+extraCAs, "PLAYWRIGHT_FIREFOX_POLICIES_JSON=/"+firefoxPolicies)
+		java, err = trust(root, bundle, want, hostCAs)
 	} else if found >= 0 { // Node warns of a file that is missing
 		env = append(env, "NODE_EXTRA_CA_CERTS=/"+bundle)
 	}
@@ -63,10 +65,10 @@ func configure(dir string, want wire.Network, hostCAs io.Reader) (env []string, 
 		resolverErr := write(root, "etc/resolv.conf", []byte(resolver))
 		err = errors.Join(err, resolverErr)
 	}
-	return env, err
+	return env, java, err
 }
 
-func trust(root *os.Root, bundle string, want wire.Network, hostCAs io.Reader) error {
+func trust(root *os.Root, bundle string, want wire.Network, hostCAs io.Reader) (java string, err error) {
 	// Remove what an earlier boot added.
 	own, rest, _ := bytes.Cut(read(root, bundle), []byte(blockStart))
 	_, rest, _ = bytes.Cut(rest, []byte(blockEnd))
@@ -85,11 +87,20 @@ func trust(root *os.Root, bundle string, want wire.Network, hostCAs io.Reader) e
 	}
 	// Write the file even if the host's certificates were cut short: it has the sandbox's CA.
 	writeErr := write(root, extraCAs, extra)
-	err := cmp.Or(certificates.Err(), writeErr)
+	err = cmp.Or(certificates.Err(), writeErr)
 	if err != nil || !want.Inspected && len(extra) == len(want.CA) {
-		return err
+		return "", err
 	}
-	return write(root, bundle, own, []byte(blockStart), extra, []byte(blockEnd))
+	if err := write(root, bundle, own, []byte(blockStart), extra, []byte(blockEnd)); err != nil {
+		return "", err
+	}
+	if err := trustInJava(root, own, extra); err != nil {
+		return "", err
+	}
+	if want.Inspected {
+		err = trustInBrowsers(root, want.CA)
+	}
+	return javaOptions(), err
 }
 
 // read returns the content of a small regular file, and nil for anything else: an earlier

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -29,6 +30,8 @@ type Guest struct {
 	Setenv func(env []string)
 	// SetPlaceholders replaces the variables that stand for secrets.
 	SetPlaceholders func(env []string)
+	// SetJavaOptions puts options before those that later commands have in JAVA_TOOL_OPTIONS.
+	SetJavaOptions func(options string)
 	// Containers says that the sandbox has Docker, whose containers need a way to the gateway.
 	Containers bool
 }
@@ -64,10 +67,11 @@ func (n *network) setUp(_ context.Context, call *wire.Call) error {
 	var (
 		state wire.NetworkState
 		env   []string
+		java  string
 	)
 	// What a workload broke on an earlier boot must not keep its sandbox from starting.
 	if err := n.As(wire.Root, func() (err error) {
-		env, err = configure("/", want, call.Reader())
+		env, java, err = configure("/", want, call.Reader())
 		return err
 	}); err != nil {
 		state.Trouble = err.Error()
@@ -79,6 +83,7 @@ func (n *network) setUp(_ context.Context, call *wire.Call) error {
 		const proxy, local = "http://" + proxyAddress, "localhost,.localhost,127.0.0.1,0.0.0.0,::1"
 		n.Setenv(append(env, "HTTP_PROXY="+proxy, "HTTPS_PROXY="+proxy, "NO_PROXY="+local, "http_proxy="+proxy, "https_proxy="+proxy, "no_proxy="+local))
 	}
+	n.SetJavaOptions(java)
 	if n.SetPlaceholders(want.Env); want.Addresses {
 		n.redirecting()
 	}
@@ -147,14 +152,31 @@ func (n *network) callGateway(op wire.Op, request, reply any) error {
 	return n.Host().Do(ctx, op, request, reply)
 }
 
-// inbound connects a published port to a server on either of the loopback addresses.
+// localAddresses returns where to look for the server that a published port, which has
+// no host, or a client of the proxy asks for.
+func localAddresses(host string) []netip.Addr {
+	if addr, err := netip.ParseAddr(host); err == nil {
+		return []netip.Addr{addr}
+	}
+	both := []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1}), netip.IPv6Loopback()}
+	if host == "" || isLocalhost(host) {
+		return both
+	}
+	return append([]netip.Addr{netip.AddrFrom4([4]byte{127, 0, 1, 1})}, both...) // the host name's, in /etc/hosts
+}
+
+func isLocalhost(name string) bool {
+	return name == "localhost" || strings.HasSuffix(name, ".localhost")
+}
+
+// inbound connects the host to a server in the sandbox.
 func inbound(ctx context.Context, call *wire.Call) error {
 	var to wire.Endpoint
 	if err := call.Receive(&to); err != nil {
 		return err
 	}
 	dialer := net.Dialer{Timeout: 30 * time.Second, KeepAlive: -1}
-	for _, addr := range []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1}), netip.IPv6Loopback()} {
+	for _, addr := range localAddresses(to.Host) {
 		c, err := dialer.DialTCP(ctx, "tcp", netip.AddrPort{}, netip.AddrPortFrom(addr, to.Port))
 		if err != nil {
 			continue

@@ -93,7 +93,7 @@ func TestEachBootReplacesTheLastOnesCertificates(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, ca := range []string{"first", "second"} {
-		if _, err := configure(dir, wire.Network{CA: pem(ca), Inspected: true}, strings.NewReader(pem("public", "company")+"PRIVATE KEY")); err != nil {
+		if _, _, err := configure(dir, wire.Network{CA: pem(ca)}, strings.NewReader(pem("public", "company")+"PRIVATE KEY")); err != nil {
 			t.Fatal(err)
 		}
 	}

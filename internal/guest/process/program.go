@@ -52,6 +52,7 @@ func (t *Table) program(request wire.Command) (program spawn.Program, user accou
 	}
 	t.mu.Lock()
 	env := merge(terminal, Environment(user, image), t.env.list(), request.Env)
+	env = withJavaOptions(env, t.javaOptions)
 	t.mu.Unlock()
 
 	program = spawn.Program{Args: request.Args, Env: env, Dir: request.Dir}

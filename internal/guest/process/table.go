@@ -74,11 +74,12 @@ type Table struct {
 	clock  atomic.Pointer[clock.Clock] // the latest
 	frozen sync.RWMutex                // read-held while a command starts
 
-	mu       sync.Mutex
-	env      variables
-	lastID   int
-	commands map[int]*command
-	finished []int // the background commands that have ended, oldest first
+	mu          sync.Mutex
+	env         variables
+	javaOptions string
+	lastID      int
+	commands    map[int]*command
+	finished    []int // the background commands that have ended, oldest first
 }
 
 // NewTable returns an empty table.

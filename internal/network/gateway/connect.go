@@ -76,13 +76,15 @@ func (g *Gateway) proxy(ctx context.Context, c *client) error {
 		return g.refuseInvalid(netlog.Connect, asked, err)
 	}
 	if c.waiting {
-		c.target = t
+		if c.target = t; g.isLocal(t) {
+			return g.tunnelLocal(ctx, c)
+		}
 		return g.connect(ctx, c)
 	}
 	// net/http replaces a Host header that differs from the URL's host. That is safe, but refuse
 	// it anyway, so that the program knows.
 	for _, name := range head.Names() {
-		if d := checkName(g.current().policy, t, name); !d.Allowed {
+		if d := checkName(g.current().policy, t, name); !d.Allowed && !g.isLocal(t) {
 			return g.refuse(entryFor(netlog.Connect, t), d)
 		}
 	}

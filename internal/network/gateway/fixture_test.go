@@ -167,7 +167,7 @@ type box struct {
 }
 
 func (w *world) config(name string, settings Settings) Config {
-	return Config{Dirs: w.dirs, ID: "id-" + name, Name: name, Kept: true, Settings: settings, Outside: &Outside{w.resolve, w.dial, w.proxy}}
+	return Config{Dirs: w.dirs, ID: "id-" + name, Name: name, Hostname: name, Kept: true, Settings: settings, Outside: &Outside{w.resolve, w.dial, w.proxy}}
 }
 
 func (w *world) start(name string, settings Settings) *box {
@@ -180,6 +180,7 @@ func (w *world) start(name string, settings Settings) *box {
 	var trust sync.Once
 	go host.Serve(g.Handlers())
 	go b.guest.Serve(wire.Handlers{
+		wire.OpInbound: serveInside,
 		wire.OpNetwork: func(_ context.Context, call *wire.Call) error {
 			var n wire.Network
 			err := call.Receive(&n)

@@ -37,6 +37,8 @@ type Config struct {
 	Dirs home.Dirs
 	// ID is the same on every boot of a sandbox. Name is what users call it.
 	ID, Name string
+	// Hostname is what the sandbox calls itself.
+	Hostname string
 	// Kept is set for a sandbox that outlives its lease, so that a remedy can refer to it by
 	// Name.
 	Kept     bool

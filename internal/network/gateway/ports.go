@@ -176,12 +176,7 @@ func (g *Gateway) inbound(guest *wire.Session, c wire.Conn, port uint16) {
 		return
 	}
 	defer g.connections.release()
-	call, err := guest.Open(g.life, wire.OpInbound, wire.Endpoint{Port: port})
-	if err != nil {
-		return
-	}
-	defer call.Close()
-	if call.Limit(wire.MaxGuestRequest); call.Receive(nil) == nil {
-		g.buffers.Join(c, call.Conn())
+	if server, err := dialGuest(g.life, guest, wire.Endpoint{Port: port}); err == nil {
+		g.buffers.Join(c, server)
 	}
 }

@@ -49,7 +49,9 @@ func (g *Gateway) forward(w http.ResponseWriter, r *http.Request) error {
 		if x.target, err = policy.ParseTarget(r.URL.Host, port); err != nil {
 			return g.refuseInvalid(netlog.Request, r.URL.Host, err)
 		}
-		x.secure = r.URL.Scheme == "https"
+		if x.secure = r.URL.Scheme == "https"; !x.secure && g.isLocal(x.target) {
+			return g.forwardLocal(w, r, x.target)
+		}
 	}
 	x.entry = entryFor(netlog.Request, x.target)
 	x.entry.Method, x.entry.Path = clip(r.Method), clip(r.URL.EscapedPath())
