@@ -15,10 +15,10 @@ import (
 const Scratch = "scratch"
 
 // An Image says what a sandbox's root file system holds. The zero value is
-// Debian with bash, git, curl and CA certificates.
+// Debian 13 with bash, git, curl and the other tools that scripts expect.
 type Image struct {
 	// Base is an OCI reference, or Scratch, in the place of Debian. A reference
-	// is pulled once. "agentbox/base:trixie" is the built-in image on that release.
+	// is pulled once. "agentbox/base:bookworm" is the built-in image on that release.
 	Base string `json:"base,omitempty"`
 	// Desktop adds an X server, a window manager and fonts.
 	Desktop bool `json:"desktop,omitempty"`

@@ -17,7 +17,7 @@ type program struct {
 	// step is the first whose screen shows the regression.
 	step int
 	// sample is set for a program that lies outside the repository. A folder of
-	// its name in testdata adds to it.
+	// its name in testdata adds to it, and may replace its app and its script.
 	sample bool
 	// short is set for those that run without -long. Their images are quick to build.
 	short bool
@@ -56,6 +56,11 @@ func (p program) copyTo(t *testing.T, dir string) {
 		must(t, os.CopyFS(dir, os.DirFS(testenv.Samples(t, "programs/"+p.name))))
 	}
 	own := filepath.Join("testdata", p.name)
+	for _, name := range []string{"app", "script.jsonl"} {
+		if exists(filepath.Join(own, name)) {
+			must(t, os.RemoveAll(filepath.Join(dir, name)))
+		}
+	}
 	if exists(own) {
 		must(t, os.CopyFS(dir, os.DirFS(own)))
 	}

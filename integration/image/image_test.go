@@ -4,20 +4,9 @@
 package image_test
 
 import (
-	"bytes"
-	"io"
-	"log"
-	"net/http/httptest"
 	"net/url"
 	"strings"
 	"testing"
-
-	"github.com/google/go-containerregistry/pkg/name"
-	"github.com/google/go-containerregistry/pkg/registry"
-	"github.com/google/go-containerregistry/pkg/v1/empty"
-	"github.com/google/go-containerregistry/pkg/v1/mutate"
-	"github.com/google/go-containerregistry/pkg/v1/remote"
-	"github.com/google/go-containerregistry/pkg/v1/tarball"
 
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/testenv"
@@ -30,39 +19,19 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-// The registry's image stands in for Debian's official one: it is the base image without curl.
-func TestAHostThatIsNotDebianBuildsOnAPulledImage(t *testing.T) {
-	pool := testenv.Pool(t, agentbox.Config{})
-	runner := testenv.Acquire(t, pool, agentbox.Request{}).Runner()
-	var purge bytes.Buffer
-	if err := runner.Changes(t.Context(), &purge, func() error {
-		testenv.Sh(t, runner, "sudo dpkg --purge curl libcurl4 && ! command -v curl")
-		return nil
-	}); err != nil {
-		t.Fatal(err)
-	}
-	official := empty.Image
-	for _, l := range must(pool.Prepare(t.Context(), agentbox.Image{})).Layers {
-		official = must(mutate.AppendLayers(official, must(tarball.LayerFromFile(l.Path))))
-	}
-	official = must(mutate.AppendLayers(official, must(tarball.LayerFromOpener(func() (io.ReadCloser, error) {
-		return io.NopCloser(bytes.NewReader(purge.Bytes())), nil
-	}))))
-	server := httptest.NewServer(registry.New(registry.Logger(log.New(io.Discard, "", 0))))
-	defer server.Close()
-	ref := server.Listener.Addr().String() + "/debian:slim"
-	if err := remote.Write(must(name.ParseReference(ref)), official); err != nil {
-		t.Fatal(err)
-	}
-
-	t.Setenv("AGENTBOX_IMAGES", t.TempDir())
-	t.Setenv("AGENTBOX_DEBIAN_IMAGE", ref)
-	pool = testenv.Pool(t, agentbox.Config{})
-	if layers := must(pool.Prepare(t.Context(), agentbox.Image{})).Layers; len(layers) != len(must(official.Layers()))+1 {
-		t.Errorf("the image has %d layers", len(layers))
-	}
-	testenv.Sh(t, testenv.Acquire(t, pool, agentbox.Request{}).Runner(), `curl --version && git --version && test -z "$(dpkg --audit)"`)
+func TestTheBaseHasWhatScriptsExpect(t *testing.T) {
+	testenv.Sh(t, testenv.Acquire(t, nil, agentbox.Request{}).Runner(), checkBase)
 }
+
+// checkBase holds for the base, however it was built.
+const checkBase = `set -ex
+set -o pipefail
+. /etc/os-release; test $VERSION_CODENAME = trixie
+for tool in curl git ps pgrep less editor vi nano ssh unzip zip xz bzip2 patch wget; do command -v $tool; done
+test "$(TZ=Asia/Tokyo date -d @0 +%H)$(TZ=US/Pacific date -d @0 +%H)" = 0916
+getent services https
+mkdir -p ~/.local/bin; bash -lc 'echo $PATH' | grep /home/agent/.local/bin
+test -z "$(dpkg --audit)"`
 
 func TestAptWorksInASandboxOnceTheMirrorIsAllowed(t *testing.T) {
 	pool := testenv.Pool(t, agentbox.Config{})

@@ -2,7 +2,6 @@ package image
 
 import (
 	"archive/tar"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,58 +22,11 @@ import (
 	"github.com/agentbox/agentbox/internal/image/layer"
 )
 
-const baseName = "the base system"
-
-// furnishScript makes what the guest has added to the build's sandbox part of
-// the image, so that a sandbox on it has nothing to write as it starts.
-const furnishScript = `set -eu
-mkdir -p /home/agent/workspace /etc/agentbox
-cp -rT /etc/skel /home/agent
-chown -R agent:agent /home/agent
-for name in sudo su runuser; do ln -sf /dev/agentbox/guest /usr/local/bin/$name; done
-touch /etc/passwd /etc/group /etc/hosts /etc/apt/apt.conf.d/00agentbox-root
-`
-
-// debian makes the base image: from the host's mirror if the host is Debian, and otherwise on a pulled image.
-func (b *builder) debian(ctx context.Context, release, from string) (Image, error) {
-	if err := b.connect(ctx); err != nil {
-		return Image{}, err
-	}
-	if b.host != nil {
-		l, err := b.bootstrap(ctx, b.host.Retarget(release))
-		return Image{Layers: []Layer{l}}, err
-	}
-	image, err := b.store.Pull(ctx, cmp.Or(from, "debian:"+release+"-slim"), true)
-	if err != nil {
-		return Image{}, err
-	}
-	present, err := b.examine(ctx, image.Layers)
-	if err != nil {
-		return Image{}, err
-	}
-	l, err := b.put(ctx, image.Layers, func(box Sandbox) error { return b.complete(ctx, box, present) })
-	image.Layers = append(image.Layers, l)
-	return image, err
-}
-
-// complete makes the base of a system that has apt and the packages present.
-func (b *builder) complete(ctx context.Context, box Sandbox, present []string) error {
-	names := strings.Fields(basePackages)
-	// Since Debian 13, names such as US/Pacific and Asia/Calcutta are in a package of their own.
-	if b.index.Get("tzdata-legacy") != nil {
-		names = append(names, "tzdata-legacy")
-	}
-	if err := b.install(ctx, box.Run, "the usual tools", names, present, lean, tidy); err != nil {
-		return err
-	}
-	return box.Run(ctx, furnishScript, nil, io.Discard)
-}
-
 // bootstrap unpacks enough packages for dpkg to run, has dpkg install those
 // properly and apt the rest, and merges both stages into one layer.
-func (b *builder) bootstrap(ctx context.Context, system *apt.System) (Layer, error) {
+func (b *builder) bootstrap(ctx context.Context, system *apt.System) (Image, error) {
 	if err := b.update(ctx, system); err != nil {
-		return Layer{}, err
+		return Image{}, err
 	}
 	// Naming these settles two choices: which awk, and that /usr needs no converting.
 	names := append([]string{"base-passwd", "mawk"}, b.index.Essential()...)
@@ -83,19 +35,19 @@ func (b *builder) bootstrap(ctx context.Context, system *apt.System) (Layer, err
 	}
 	essential, err := b.index.Closure(names)
 	if err != nil {
-		return Layer{}, err
+		return Image{}, err
 	}
 	first, err := b.index.Closure(append(names, "apt")) // which begins with essential
 	if err != nil {
-		return Layer{}, err
+		return Image{}, err
 	}
 	debs, err := b.download(ctx, baseName, first)
 	if err != nil {
-		return Layer{}, err
+		return Image{}, err
 	}
 	seed, err := b.seed(ctx, debs[:len(essential)])
 	if err != nil {
-		return Layer{}, err
+		return Image{}, err
 	}
 	var files, present []string
 	for _, p := range first {
@@ -108,9 +60,10 @@ func (b *builder) bootstrap(ctx context.Context, system *apt.System) (Layer, err
 		return b.complete(ctx, box, present)
 	})
 	if err != nil {
-		return Layer{}, err
+		return Image{}, err
 	}
-	return b.store.put(ctx, func(w io.Writer) error { return layer.Merge(w, []string{seed.Path, rest.Path}, nil) })
+	merged, err := b.store.put(ctx, func(w io.Writer) error { return layer.Merge(w, []string{seed.Path, rest.Path}, nil) })
+	return Image{Layers: []Layer{merged}}, err
 }
 
 func (b *builder) put(ctx context.Context, layers []Layer, steps func(Sandbox) error) (Layer, error) {

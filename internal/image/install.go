@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -158,7 +159,7 @@ func (b *builder) examine(ctx context.Context, layers []Layer) ([]string, error)
 	if err := b.connect(ctx); err != nil {
 		return nil, err
 	}
-	root, done, err := b.store.extract(layers, dpkgStatus, "etc/apt", "etc/os-release", "usr/lib/os-release", "usr/share/keyrings")
+	root, done, err := b.store.extract(layers, append([]string{dpkgStatus}, aptFiles...)...)
 	if err != nil {
 		return nil, err
 	}
@@ -171,15 +172,25 @@ func (b *builder) examine(ctx context.Context, layers []Layer) ([]string, error)
 		return nil, fault.Hint(fault.Inputf("the image has no apt"), "packages and the desktop need an image based on Debian or Ubuntu")
 	}
 	if b.index == nil {
-		var system *apt.System
-		if id, codename := apt.Distribution(root); b.host != nil && id == b.host.ID {
-			system = b.host.Retarget(codename)
-		} else if system, err = apt.ReadImage(root, architecture()); err != nil {
-			return nil, err
-		}
-		err = b.update(ctx, system)
+		err = b.updateFor(ctx, root)
 	}
 	return slices.Collect(maps.Keys(versions)), err
+}
+
+// updateFor reads the lists for the image whose files are at root.
+func (b *builder) updateFor(ctx context.Context, root fs.FS) (err error) {
+	var system *apt.System
+	if id, codename := apt.Distribution(root); id == "debian" {
+		if system, err = b.hostSystem(ctx, codename); err != nil {
+			return err
+		}
+	}
+	if system == nil {
+		if system, err = apt.ReadImage(root, architecture()); err != nil {
+			return err
+		}
+	}
+	return b.update(ctx, system)
 }
 
 // install lets the sandbox's apt choose the packages, fetches those, and has it install them.

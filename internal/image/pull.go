@@ -33,11 +33,22 @@ func Remote(ctx context.Context, ref string) (name.Reference, []remote.Option, e
 	}
 	return parsed, []remote.Option{
 		remote.WithContext(ctx),
-		remote.WithAuthFromKeychain(authn.DefaultKeychain),
+		remote.WithAuthFromKeychain(dockerLogins{}),
 		remote.WithPlatform(v1.Platform{OS: "linux", Architecture: runtime.GOARCH}),
 		remote.WithTransport(secureUnlessLoopback{remote.DefaultTransport}),
 		remote.WithUserAgent("agentbox"),
 	}, nil
+}
+
+// dockerLogins are Docker's. A credential helper that fails counts as having no
+// login, since a public image needs none. [Explain] tells of it if one is needed.
+type dockerLogins struct{}
+
+func (dockerLogins) Resolve(r authn.Resource) (authn.Authenticator, error) {
+	if login, err := authn.DefaultKeychain.Resolve(r); err == nil {
+		return login, nil
+	}
+	return authn.Anonymous, nil
 }
 
 // secureUnlessLoopback stops the library's fallback to plain HTTP for private addresses.
@@ -58,16 +69,19 @@ func (s *Store) Pull(ctx context.Context, ref string, refresh bool) (Image, erro
 	if err != nil {
 		return Image{}, err
 	}
-	key := func(ref string) string { return Key("pull", runtime.GOARCH, ref) }
 	pull := func() (Image, error) {
 		image, err := s.pull(ctx, parsed, options)
+		if refusal, ok := errors.AsType[*transport.Error](err); ok && refusal.StatusCode == http.StatusUnauthorized {
+			// A login that has expired is refused even for a public image.
+			image, err = s.pull(ctx, parsed, append(options, remote.WithAuthFromKeychain(authn.NewMultiKeychain())))
+		}
 		if err != nil {
 			return Image{}, Explain("pull", parsed, err)
 		}
-		return image, writeRecord(s.recordPath(key(image.Pin)), image)
+		return image, writeRecord(s.recordPath(pullKey(image.Pin)), image)
 	}
 	if _, tagged := parsed.(name.Tag); !tagged || !refresh {
-		return s.cached(ctx, key(parsed.Name()), pull)
+		return s.cached(ctx, pullKey(parsed.Name()), pull)
 	}
 	if err := s.prepare(); err != nil {
 		return Image{}, err
@@ -77,7 +91,18 @@ func (s *Store) Pull(ctx context.Context, ref string, refresh bool) (Image, erro
 	if err != nil {
 		return Image{}, err
 	}
-	return image, writeRecord(s.recordPath(key(parsed.Name())), image)
+	return image, writeRecord(s.recordPath(pullKey(parsed.Name())), image)
+}
+
+func pullKey(ref string) string { return Key("pull", runtime.GOARCH, ref) }
+
+// pulled returns what ref came to when it was last pulled.
+func (s *Store) pulled(ctx context.Context, ref string) (Image, error) {
+	parsed, err := name.ParseReference(ref)
+	if err != nil {
+		return Image{}, err
+	}
+	return s.load(ctx, pullKey(parsed.Name()))
 }
 
 // Explain words the failure of something done to a registry, such as "pull", for a user.
@@ -89,9 +114,15 @@ func Explain(verb string, ref name.Reference, err error) error {
 	}
 	// The registry's own words could repeat a credential.
 	err = fmt.Errorf("%s %s: the registry answered %d %s", verb, ref, refusal.StatusCode, http.StatusText(refusal.StatusCode))
+	login := "`docker login " + ref.Context().RegistryStr() + "`"
 	switch refusal.StatusCode {
 	case http.StatusUnauthorized, http.StatusForbidden:
-		return fault.Hint(fault.Input(err), "check the name, or log in with `docker login "+ref.Context().RegistryStr()+"`")
+		if _, broken := authn.DefaultKeychain.Resolve(ref.Context()); broken != nil {
+			err = fault.Hint(err, "no login was sent, since Docker's credential helper failed: check credsStore and credHelpers in ~/.docker/config.json")
+		}
+		return fault.Hint(fault.Input(err), "check the name, or log in with "+login)
+	case http.StatusTooManyRequests:
+		return fault.Hint(err, "the registry limits how often it is asked: wait, or log in with "+login+" for a higher limit")
 	case http.StatusNotFound:
 		return fault.Hint(fault.Input(err), "check the name and the tag")
 	}

@@ -159,3 +159,19 @@ func TestOnlyLoopbackGoesWithoutTLS(t *testing.T) {
 		}
 	}
 }
+
+func TestALoginThatDoesNotWorkStopsOnlyAPrivateImage(t *testing.T) {
+	_, private := startRegistry(t, "hunter2")
+	_, public := startRegistry(t, "")
+	push(t, public, testImage(t, runtime.GOARCH, "public=1"))
+	if err := os.WriteFile(filepath.Join(os.Getenv("DOCKER_CONFIG"), "config.json"), []byte(`{"credsStore": "absent"}`), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	s := open(t, t.TempDir())
+	if _, err := s.Pull(t.Context(), public, false); err != nil {
+		t.Errorf("a public image: %v", err)
+	}
+	if _, err := s.Pull(t.Context(), private, false); !strings.Contains(fmt.Sprint(fault.Hints(err)), "credential helper failed") {
+		t.Errorf("a private image: %v, with the hints %q", err, fault.Hints(err))
+	}
+}

@@ -1,13 +1,10 @@
 package image
 
 import (
-	"cmp"
 	"context"
 	_ "embed"
 	"fmt"
 	"io"
-	"os"
-	"runtime"
 	"slices"
 	"strings"
 
@@ -15,19 +12,7 @@ import (
 )
 
 const (
-	// Base names the built-in image. A tag, as in "agentbox/base:bookworm", chooses Debian's release.
-	Base = "agentbox/base"
-
-	// debianImageVariable names an image to start from, in place of the host's apt sources or the official one.
-	debianImageVariable = "AGENTBOX_DEBIAN_IMAGE"
-
-	// DefaultRelease is Debian 13. It is the same on every host, so that a run recorded on one replays on another.
-	DefaultRelease = "trixie"
-
-	maxPackages = 1000
-
-	basePackages = "bash bzip2 ca-certificates curl git less login mount nano netbase openssh-client passwd patch procps " +
-		"tzdata unzip vim-tiny wget xz-utils zip"
+	maxPackages     = 1000
 	desktopPackages = "dbus-daemon fontconfig fonts-dejavu-core libgl1-mesa-dri openbox x11-xkb-utils xcompmgr xkb-data xvfb"
 )
 
@@ -75,28 +60,6 @@ func checkPackages(given []string) ([]string, error) {
 func isName(s string) bool {
 	const first = "abcdefghijklmnopqrstuvwxyz0123456789"
 	return len(s) >= 2 && len(s) <= 200 && strings.Contains(first, s[:1]) && strings.Trim(s, first+"+-.") == ""
-}
-
-func (b *builder) base(ctx context.Context, ref string) (Image, error) {
-	name, release, _ := strings.Cut(cmp.Or(ref, Base), ":")
-	if name != Base {
-		return b.store.Pull(ctx, ref, false)
-	}
-	if release != "" && !isName(release) {
-		return Image{}, fault.Inputf("%.100q is not the name of a Debian release", release)
-	}
-	from := os.Getenv(debianImageVariable)
-	if release = cmp.Or(release, DefaultRelease); from != "" {
-		release = "" // the image has its own
-	}
-	return b.store.cached(ctx, Key("base 3", runtime.GOARCH, release, from), func() (Image, error) {
-		image, err := b.debian(ctx, release, from)
-		if err != nil {
-			return Image{}, fmt.Errorf("build the base image: %w", err)
-		}
-		image.Config = Config{Env: []string{"LANG=C.UTF-8"}, Cmd: []string{"bash"}}
-		return image, nil
-	})
 }
 
 func (b *builder) desktop(ctx context.Context, image *Image) error {

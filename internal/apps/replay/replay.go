@@ -53,6 +53,7 @@ type Replay struct {
 	screen      image.Rectangle
 	planned     []plannedStep
 	calibration calibration
+	conditions  trace.Conditions
 	drift       []string
 	findings    findings
 	// reference, if set, has the files of an earlier run of the same build, from
@@ -88,6 +89,9 @@ func New(run *trace.Trace, o Options) (_ *Replay, err error) {
 	if err := session.CheckConditions(run.Conditions); err != nil {
 		return nil, fmt.Errorf("replay run %s: %w", run.ID, err)
 	}
+	if r.conditions, err = session.ConditionsOf(run); err != nil {
+		return nil, err
+	}
 	makePlan := plan
 	if run.Conditions.Virtual() {
 		makePlan = planVirtually
@@ -122,7 +126,7 @@ func (r *Replay) Calibrated() bool { return r.calibration.Replays > 0 }
 // open begins the record of one replay under root.
 func (r *Replay) open(root string) (*player, error) {
 	o := session.Options{
-		Sandbox: r.Sandbox, App: r.app, Conditions: &r.run.Conditions,
+		Sandbox: r.Sandbox, App: r.app, Conditions: &r.conditions,
 		Root: root, Run: trace.Run{Task: "Replay run " + r.run.ID, Agent: "replay"},
 	}
 	o.WindowTimeout = max(o.WindowTimeout, session.DefaultWindowTimeout, r.Settings.timeout())

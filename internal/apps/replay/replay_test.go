@@ -120,3 +120,11 @@ func TestRunOfVersion2KeepsItsConditionsAndInstants(t *testing.T) {
 		t.Errorf("a later scheduler gives %v", err)
 	}
 }
+
+func TestStoredRunsReplayOnTheirOwnRelease(t *testing.T) {
+	for _, run := range []*trace.Trace{stored(), must(trace.Open("../testdata/v2"))} {
+		if got := must(New(run, Options{})).conditions; got.Release != "bookworm" || got.Time != run.Conditions.Time {
+			t.Errorf("run %s replays under %+v", run.ID, got)
+		}
+	}
+}

@@ -115,6 +115,18 @@ func CheckConditions(c trace.Conditions) error {
 	return nil
 }
 
+// ConditionsOf returns the conditions under which a run is replayed. If the run does not
+// name its release of Debian, the versions of its packages tell.
+func ConditionsOf(run *trace.Trace) (trace.Conditions, error) {
+	c := run.Conditions
+	if c != (trace.Conditions{}) {
+		return c, nil
+	}
+	packages, err := run.Packages()
+	c.Release = image.ReleaseOf(packages)
+	return c, err
+}
+
 // debianRelease returns the name of the sandbox's Debian release, or nothing for another image.
 func (s *Session) debianRelease(ctx context.Context) (string, error) {
 	const name, maxSize = "etc/os-release", 4 << 10

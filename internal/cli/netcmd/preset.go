@@ -14,6 +14,7 @@ import (
 
 	"github.com/agentbox/agentbox/internal/cli/console"
 	"github.com/agentbox/agentbox/internal/home"
+	"github.com/agentbox/agentbox/internal/image"
 	"github.com/agentbox/agentbox/internal/network/mirrors"
 	"github.com/agentbox/agentbox/internal/network/policy"
 	"github.com/agentbox/agentbox/internal/network/secret"
@@ -27,9 +28,11 @@ func initCommand(con *console.Console) *cobra.Command {
 	return &cobra.Command{
 		Use:   "init balanced|allow-all|deny-all",
 		Short: "Start from a usual set of global rules",
-		Long: `balanced adds rules for the model APIs, the forges, and the package mirrors that
-this machine's apt, npm and Go use. allow-all adds '**'. deny-all removes every
-global allow. The rules are ordinary ones, and denies always stay.`,
+		Long: `balanced adds rules for the model APIs, the forges, the image's apt mirror, the
+usual container registries, and the packages of npm, Go, Python, Rust, Maven,
+Gradle, Ruby and Yarn, with this machine's mirrors of them. allow-all adds '**'.
+deny-all removes every global allow. The rules are ordinary ones, and denies
+always stay.`,
 		Example:   "  agentbox policy init balanced",
 		ValidArgs: []string{"balanced", "allow-all", "deny-all"},
 		Args:      cobra.MatchAll(cobra.ExactArgs(1), cobra.OnlyValidArgs),
@@ -37,7 +40,7 @@ global allow. The rules are ordinary ones, and denies always stay.`,
 			var texts []string
 			switch args[0] {
 			case "balanced":
-				texts = balanced(ctx, con)
+				texts = balanced(ctx, con, dirs)
 			case "allow-all":
 				texts = []string{"**"}
 			}
@@ -55,7 +58,7 @@ global allow. The rules are ordinary ones, and denies always stay.`,
 	}
 }
 
-func balanced(ctx context.Context, con *console.Console) []string {
+func balanced(ctx context.Context, con *console.Console, dirs home.Dirs) []string {
 	rules := strings.Fields(forgeExtras)
 	for _, name := range secret.Services() {
 		service, _ := secret.Service(name)
@@ -63,22 +66,39 @@ func balanced(ctx context.Context, con *console.Console) []string {
 			rules = append(rules, host.String()+":443")
 		}
 	}
+	rules = append(rules, rulesFor(slices.Concat(mirrors.Public(), mirrors.Configured()))...)
+	store := image.NewStore(dirs.Images, nil)
+	defer store.Close()
+	archives, err := store.Mirrors(ctx)
+	if err != nil {
+		con.Notef("The image's apt mirror is not known, so it is not allowed: %v", err)
+	}
+	rules = append(rules, rulesFor(archives)...)
 	for _, tool := range []struct {
 		name    string
 		mirrors []*url.URL
-	}{{"apt", mirrors.Apt(ctx)}, {"npm", []*url.URL{mirrors.NPM(ctx)}}, {"Go", goMirrors(ctx)}} {
-		before := len(rules)
-		for _, u := range tool.mirrors {
-			if u != nil && (u.Scheme == "http" || u.Scheme == "https") {
-				rules = append(rules, net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), map[string]string{"http": "80", "https": "443"}[u.Scheme])))
-			}
-		}
-		if len(rules) == before {
+	}{{"npm", []*url.URL{mirrors.NPM(ctx)}}, {"Go", goMirrors(ctx)}} {
+		own := rulesFor(tool.mirrors)
+		if rules = append(rules, own...); len(own) == 0 {
 			con.Notef("This machine's settings name no mirror for %s, so none is allowed.", tool.name)
 		}
 	}
 	slices.Sort(rules)
 	return slices.Compact(rules)
+}
+
+// rulesFor leaves out what is not HTTP, and what no rule can name, such as a variable that is yet to be expanded.
+func rulesFor(urls []*url.URL) (rules []string) {
+	for _, u := range urls {
+		if u == nil || u.Scheme != "http" && u.Scheme != "https" {
+			continue
+		}
+		rule := net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), map[string]string{"http": "80", "https": "443"}[u.Scheme]))
+		if _, err := policy.ParsePattern(rule); err == nil {
+			rules = append(rules, rule)
+		}
+	}
+	return rules
 }
 
 // goMirrors returns the module proxies and the checksum database.

@@ -134,10 +134,16 @@ func (c *Client) get(ctx context.Context, u *url.URL, read func(io.Reader) error
 		status, _ := errors.AsType[statusError](err)
 		permanent := errors.Is(err, errChecksum) || status/100 == 4 && status != http.StatusTooManyRequests
 		if permanent || attempt == attempts || pauses.Wait(ctx) != nil {
-			return fault.Hint(fmt.Errorf("download %s: %w", withoutCredentials(u), err),
-				"agentbox uses apt's own mirror, proxy, login and CA settings: check that `apt-get update` works, and that you may read /etc/apt/auth.conf if the mirror needs it")
+			return fault.Hint(fmt.Errorf("download %s: %w", withoutCredentials(u), err), c.downloadHint())
 		}
 	}
+}
+
+func (c *Client) downloadHint() string {
+	if c.settings == nil {
+		return "check that this machine can reach that address; behind a proxy, set HTTP_PROXY and HTTPS_PROXY"
+	}
+	return "agentbox uses apt's own proxy, login and CA settings: check that `apt-get update` works, and that you may read /etc/apt/auth.conf if the mirror needs it"
 }
 
 func (c *Client) try(ctx context.Context, u *url.URL, read func(io.Reader) error) error {

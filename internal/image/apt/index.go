@@ -107,7 +107,7 @@ func (x *Index) Check(names []string) error {
 	for _, name := range names {
 		if len(x.providing(name)) == 0 {
 			return fault.Hint(fault.Inputf("%s %s has no package %q", x.system.ID, x.system.Codename, name),
-				"look for its name with `apt-cache search`")
+				"names differ between releases: look for it with `apt-cache search` in a sandbox")
 		}
 	}
 	return nil

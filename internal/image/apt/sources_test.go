@@ -120,3 +120,19 @@ func FuzzParsers(f *testing.F) {
 		}
 	})
 }
+
+func TestASuiteThatMovesOnIsNamedByItsRelease(t *testing.T) {
+	root := debian("etc/apt/sources.list", "deb http://a.example testing main\ndeb http://a.example unstable main\ndeb http://b.example stable-security main\n")
+	system, err := ReadHost(root, nil, "amd64")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for release, want := range map[string]string{
+		"bookworm": "[http://a.example bookworm http://b.example stable-security]",
+		"trixie":   "[http://a.example trixie http://b.example trixie-security]",
+	} {
+		if got := fmt.Sprint(system.Retarget(release).Sources); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}

@@ -115,18 +115,34 @@ func (s *System) firstMirror(u *url.URL) *url.URL {
 	return u
 }
 
-// Retarget returns the same mirrors for another release of the distribution.
+// Retarget returns the same mirrors for a release of the distribution.
 func (s *System) Retarget(codename string) *System {
-	if codename == "" || codename == s.Codename {
+	if codename == "" {
 		return s
 	}
 	other := *s
-	other.Codename, other.Sources = codename, slices.Clone(s.Sources)
-	for i, source := range other.Sources {
-		release, _, _ := strings.Cut(source.Suite, "-")
-		other.Sources[i].Suite = codename + source.Suite[len(release):]
+	other.Codename, other.Sources = codename, nil
+	for _, source := range s.Sources {
+		// A mirror may know the system's own release only as "stable". "testing" and "unstable" move on to the next.
+		if release, _, _ := strings.Cut(source.Suite, "-"); codename != s.Codename || !strings.HasSuffix(release, "stable") || release == "unstable" {
+			source.Suite = codename + source.Suite[len(release):]
+		}
+		same := func(o Source) bool {
+			return o.String() == source.String() && slices.Equal(o.Components, source.Components)
+		}
+		if !slices.ContainsFunc(other.Sources, same) {
+			other.Sources = append(other.Sources, source)
+		}
 	}
 	return &other
+}
+
+// Mirrors returns the addresses of the sources.
+func (s *System) Mirrors() (urls []*url.URL) {
+	for _, source := range s.Sources {
+		urls = append(urls, source.URL)
+	}
+	return urls
 }
 
 func readFile(root fs.FS, name string) ([]byte, error) {

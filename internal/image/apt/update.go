@@ -8,12 +8,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"os"
 	"path"
 	"slices"
 	"strings"
 	"sync"
 
+	pgperrors "github.com/ProtonMail/go-crypto/openpgp/errors"
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
 	"github.com/mikelolasagasti/xz"
@@ -49,6 +51,19 @@ func (c *Client) Update(ctx context.Context, system *System, arch string) (*Inde
 	index := newIndex(slices.Concat(lists...))
 	index.system, index.releases = system, releases
 	return index, nil
+}
+
+// ErrNotOffered reports a mirror that lacks a release, or keys that do not know its signature.
+var ErrNotOffered = errors.New("the release is not offered")
+
+// Reach fetches and verifies only the Release files of system's sources.
+func (c *Client) Reach(ctx context.Context, system *System) error {
+	_, err := c.releases(ctx, system)
+	status, _ := errors.AsType[statusError](err)
+	if status == http.StatusNotFound || status == http.StatusForbidden || errors.Is(err, pgperrors.ErrUnknownIssuer) {
+		return fmt.Errorf("%w: %w", ErrNotOffered, err)
+	}
+	return err
 }
 
 // releases fetches the Release files of the distribution's own sources. It leaves out third

@@ -10,7 +10,7 @@ import (
 )
 
 // Apt returns where this machine gets its distribution's packages, if it uses apt.
-func Apt(ctx context.Context) (urls []*url.URL) {
+func Apt(ctx context.Context) []*url.URL {
 	settings, err := apt.HostSettings(ctx)
 	if err != nil {
 		return nil
@@ -19,8 +19,5 @@ func Apt(ctx context.Context) (urls []*url.URL) {
 	if err != nil {
 		return nil
 	}
-	for _, source := range system.Sources {
-		urls = append(urls, source.URL)
-	}
-	return urls
+	return system.Mirrors()
 }

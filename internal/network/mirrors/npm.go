@@ -1,5 +1,5 @@
-// Package mirrors reads where the host gets its packages, so that no address of a
-// registry or mirror is written anywhere in agentbox.
+// Package mirrors says where packages come from. A mirror's address is only ever
+// read from the host's settings.
 package mirrors
 
 import (

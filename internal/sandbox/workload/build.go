@@ -30,7 +30,10 @@ func (s *Selection) builder(pool *agentbox.Pool, network agentbox.Network) build
 // assemble sets p.Image to the workload, then what the user adds, then the
 // mixins. It returns the workload's configuration.
 func (b builder) assemble(ctx context.Context, p *Bundle, extra agentbox.Image) (image.Config, error) {
-	b.base = extra.Base
+	var err error
+	if b.base, err = b.stockImage(extra.Base); err != nil {
+		return image.Config{}, err
+	}
 	root, err := b.root(ctx, p)
 	if err != nil {
 		return image.Config{}, err

@@ -1,6 +1,7 @@
 # What the built-in agents run on, and the tools that they reach for in a project.
 # Debian's npm would bring hundreds of packages, so Corepack fetches npm's own.
-FROM agentbox/base
+# The release is named since an earlier one's Node.js is too old for them.
+FROM agentbox/base:trixie
 RUN apt-get update -qq \
  && DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends \
       g++ gcc gh jq libc6-dev make nodejs pkgconf python-is-python3 python3 python3-pip python3-venv ripgrep \
