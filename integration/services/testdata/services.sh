@@ -4,7 +4,7 @@ set -euo pipefail
 
 is() { [ "$1" = "$2" ] || { echo "line ${BASH_LINENO[0]}: got '$1', want '$2'" >&2; exit 1; }; }
 fails() { if "$@" >/dev/null 2>&1; then echo "line ${BASH_LINENO[0]}: $* succeeded" >&2; exit 1; fi; }
-await() { for _ in {1..600}; do "$@" >/dev/null 2>&1 && return; sleep 0.1; done; "$@"; }
+await() { local end=$((SECONDS + 30)); while ((SECONDS < end)); do "$@" >/dev/null 2>&1 && return; sleep 0.1; done; "$@"; }
 gone() { ! pgrep -x "$1"; }
 # Only real users are seen from outside a process, and only their permissions are enforced.
 real() { [ "$USERS" = real ]; }

@@ -41,10 +41,12 @@ func (h *handler) repeatTranslated(c *seccomp.Call, call idCall) seccomp.Reply {
 }
 
 func (h *handler) setIDs(c *seccomp.Call, call idCall) seccomp.Reply {
-	// A change of the effective id alone is temporary. The caller then stays root, whose files are the agent's.
-	permanent := h.View != nil && len(call.uids) > 0 && c.Number != unix.SYS_SETFSUID && uint32(c.Args[0]) == wire.AgentID
+	// A change of the real or the effective id alone is temporary, as in sshd and its PAM modules.
+	// The caller then stays root, whose files are the agent's.
+	const saved = 2
+	permanent := h.View != nil && len(call.uids) > 0 && c.Number != unix.SYS_SETFSUID
 	for _, n := range call.uids {
-		permanent = permanent && (uint32(c.Args[n]) == wire.AgentID || int32(c.Args[n]) == -1)
+		permanent = permanent && (uint32(c.Args[n]) == wire.AgentID || n == saved && int32(c.Args[n]) == -1)
 	}
 	if !permanent {
 		return h.repeatTranslated(c, call)

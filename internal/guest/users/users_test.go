@@ -108,7 +108,7 @@ func TestTheID1000IsTheAgent(t *testing.T) {
 		{"sudo chroot --userspec node:agent / " + isAgent, agent},
 		{"sudo ./drop /bin/" + isAgent, agent},
 		{"sudo ./drop fork " + isAgent, agent},
-		{`sudo perl -e '$) = "1000 1000"; $> = 1000; open F, ">/tmp/temporary" or die; $> = 0; exec "stat -c %U /home/db/."'; test -O /tmp/temporary || echo lost`, "db"},
+		{`sudo perl -e '$) = "1000 1000"; $< = 1000; $< = 0; $> = 1000; open F, ">/tmp/temporary" or die; $> = 0; exec "stat -c %U /home/db/."'; test -O /tmp/temporary || echo lost`, "db"},
 		{"sudo -u db mkdir -p /tmp/x/y; sudo chown -R agent:agent /tmp/x; touch /tmp/x/y/z; stat -c %U:%G /tmp/x/y", "agent:agent"},
 		{"sudo chown 1000:team /tmp/x; stat -c %U:%G /tmp/x; sudo chown db:1000 /tmp/x; stat -c %U:%G /tmp/x", "agent:team db:agent"},
 		{"sudo -u db touch /tmp/held; sudo chown agent /dev/stdin </tmp/held; stat -c %U /tmp/held", "agent"},
