@@ -15,7 +15,7 @@ LINTER ?= .build/golangci-lint-$(LINTER_VERSION)/golangci-lint
 # Its cache holds file paths, so one shared between checkouts reports on the wrong files.
 export GOLANGCI_LINT_CACHE := $(CURDIR)/.build/lint-cache
 
-.PHONY: build dist demo-binary demo demo-mesh phase1 quick test race race-all race-build integration services corpus soak fuzz lint lint-web lint-e2b lint-bridges web bench clean
+.PHONY: build dist demo-binary demo demo-mesh phase1 quick test race race-all race-build integration services corpus soak fuzz lint lint-web lint-clients lint-bridges web bench clean
 
 # The two programs that run inside sandboxes are Linux's on every host. A copy starts
 # milliseconds sooner than the linker's own output, which Linux caches in single pages.
@@ -97,7 +97,7 @@ fuzz:
 	@grep -rE --include='*_test.go' --exclude-dir=node_modules -o '^func Fuzz\w*' . | sed 's|/[^/]*:func | |' | \
 		while read -r package target; do echo "$$package $$target"; go test -vet=off -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) $$package || exit; done
 
-lint: lint-web lint-e2b lint-bridges $(LINTER)
+lint: lint-web lint-clients lint-bridges $(LINTER)
 	go vet -tags integration ./...
 	$(LINTER) run
 	cd tools/dist && go vet . && '$(abspath $(LINTER))' run
@@ -112,8 +112,9 @@ lint-web: $(WEB)/node_modules
 	cd $(WEB) && npx tsc --noEmit && npm run --silent bundle -- --outdir=$(CURDIR)/.build/web
 	@for page in apps/viewer service/dashboard; do diff -rq .build/web/$$page/dist internal/$$page/dist || { echo "the bundle is stale: run make web"; exit 1; }; done
 
-lint-e2b:
+lint-clients:
 	cd integration/e2b && npm run --silent prepare-once && npx tsc --noEmit
+	cd integration/network/testcontainers && npm run --silent prepare-once && npx tsc --noEmit
 
 lint-bridges: deploy/cloudflare/node_modules deploy/vitehub/node_modules
 	cd deploy/cloudflare && npx tsc --noEmit
