@@ -138,9 +138,10 @@ func (l *Lease) withGateway(verb string, use func(gateway.Controller) error) err
 	return nil
 }
 
-func (p *Pool) openGateway(network Network, info LeaseInfo) (*gateway.Gateway, error) {
+func (p *Pool) openGateway(network Network, info LeaseInfo, docker bool) (*gateway.Gateway, error) {
 	config := gateway.Config{
 		Dirs: p.dirs, ID: info.ID, Name: cmp.Or(info.Keep, info.ID), Hostname: hostname(info.Keep), Kept: info.Keep != "", Settings: network.settings(),
+		Containers: docker,
 	}
 	if network.OnDecision != nil {
 		config.Observe = func(e netlog.Entry) { network.OnDecision(NetworkDecision(e)) }

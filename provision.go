@@ -123,7 +123,7 @@ func (p *Pool) newOwnedLease(claim Claim, info LeaseInfo) *ownedLease {
 func (t *ownedLease) start(ctx context.Context, request Request) (err error) {
 	ctx, cancel := context.WithDeadlineCause(ctx, t.lease.Info().Deadline, ErrExpired)
 	defer cancel()
-	if t.network, err = t.pool.openGateway(request.Network, t.lease.Info()); err != nil {
+	if t.network, err = t.pool.openGateway(request.Network, t.lease.Info(), request.Docker); err != nil {
 		return err
 	}
 	if err := t.boot(ctx, request); err != nil {
@@ -185,7 +185,7 @@ func (t *ownedLease) boot(ctx context.Context, request Request) error {
 
 // connect gives a network to a sandbox that is running already, at the end of session.
 func (t *ownedLease) connect(ctx context.Context, network Network, session *wire.Session) (err error) {
-	if t.network, err = t.pool.openGateway(network, t.lease.Info()); err != nil {
+	if t.network, err = t.pool.openGateway(network, t.lease.Info(), false); err != nil {
 		session.Close()
 		return err
 	}

@@ -39,6 +39,8 @@ type Config struct {
 	ID, Name string
 	// Hostname is what the sandbox calls itself.
 	Hostname string
+	// Containers says that the sandbox has Docker.
+	Containers bool
 	// Kept is set for a sandbox that outlives its lease, so that a remedy can refer to it by
 	// Name.
 	Kept     bool

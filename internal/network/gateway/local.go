@@ -5,11 +5,16 @@ import (
 	"net"
 	"net/http"
 	"net/http/httputil"
+	"net/netip"
 	"strings"
 
 	"github.com/agentbox/agentbox/internal/network/policy"
 	"github.com/agentbox/agentbox/internal/wire"
 )
+
+// dockerNetworks holds those that Docker makes unless it is told otherwise. A connection that is
+// led back in to an address that no container has comes out again, to be checked like any other.
+var dockerNetworks = netip.MustParsePrefix("172.16.0.0/12")
 
 // isLocal reports whether a program that asks the proxy for t means its own sandbox. No value
 // of NO_PROXY says that to every program, so the proxy leads such a connection back in. It
@@ -19,7 +24,7 @@ import (
 func (g *Gateway) isLocal(t policy.Target) bool {
 	name, addr := t.Host.Name, t.Host.Addr
 	own := addr.IsLoopback() || addr.IsUnspecified() || name == "localhost" || strings.HasSuffix(name, ".localhost") ||
-		name != "" && strings.EqualFold(name, g.config.Hostname)
+		name != "" && strings.EqualFold(name, g.config.Hostname) || g.config.Containers && dockerNetworks.Contains(addr)
 	if !own {
 		return false
 	}
