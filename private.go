@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"slices"
 	"time"
 
@@ -157,4 +158,9 @@ func (p privateDesktop) Pace(ctx context.Context, pace wire.Pace) error {
 		return fmt.Errorf("pace the clock: %w", err)
 	}
 	return nil
+}
+
+// ChangesExcept is [Runner.Changes] with /tmp, and without the folder dir.
+func (p privateLease) ChangesExcept(ctx context.Context, w io.Writer, dir string, during func() error) error {
+	return p.lease.Runner().changes(ctx, w, wire.Changes{Except: dir}, during)
 }

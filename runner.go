@@ -59,7 +59,11 @@ func (r *Runner) Unsetenv(ctx context.Context, names ...string) error {
 // sandbox's root file system, as an uncompressed OCI layer. Mounts and /tmp
 // are left out.
 func (r *Runner) Changes(ctx context.Context, w io.Writer, during func() error) error {
-	call, err := r.session().Open(ctx, wire.OpChanges, struct{}{})
+	return r.changes(ctx, w, wire.Changes{}, during)
+}
+
+func (r *Runner) changes(ctx context.Context, w io.Writer, request wire.Changes, during func() error) error {
+	call, err := r.session().Open(ctx, wire.OpChanges, request)
 	if err != nil {
 		return err
 	}

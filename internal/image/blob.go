@@ -46,9 +46,9 @@ func (s *Store) hold(ctx context.Context, digest string) (Layer, error) {
 	return Layer{Digest: digest, Path: path}, nil
 }
 
-// put stores the tar stream that write makes. The layer appears whole or not at all.
-func (s *Store) put(ctx context.Context, write func(io.Writer) error) (Layer, error) {
-	dir, done, err := s.scratch()
+// Put stores the tar stream that write makes. The layer appears whole or not at all.
+func (s *Store) Put(ctx context.Context, write func(io.Writer) error) (Layer, error) {
+	dir, done, err := s.Scratch()
 	if err != nil {
 		return Layer{}, err
 	}
@@ -82,9 +82,9 @@ func (s *Store) put(ctx context.Context, write func(io.Writer) error) (Layer, er
 	return l, atomicfile.SyncDir(filepath.Dir(l.Path))
 }
 
-// scratch makes a folder that lasts until done. It first clears away those of
+// Scratch makes a folder that lasts until done. It first clears away those of
 // builds that were killed.
-func (s *Store) scratch() (dir string, done func(), err error) {
+func (s *Store) Scratch() (dir string, done func(), err error) {
 	if err := s.prepare(); err != nil {
 		return "", nil, err
 	}

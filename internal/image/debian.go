@@ -62,17 +62,17 @@ func (b *builder) bootstrap(ctx context.Context, system *apt.System) (Image, err
 	if err != nil {
 		return Image{}, err
 	}
-	merged, err := b.store.put(ctx, func(w io.Writer) error { return layer.Merge(w, []string{seed.Path, rest.Path}, nil) })
+	merged, err := b.store.Put(ctx, func(w io.Writer) error { return layer.Merge(w, []string{seed.Path, rest.Path}, nil) })
 	return Image{Layers: []Layer{merged}}, err
 }
 
 func (b *builder) put(ctx context.Context, layers []Layer, steps func(Sandbox) error) (Layer, error) {
-	return b.store.put(ctx, func(w io.Writer) error { return b.changes(ctx, w, layers, steps) })
+	return b.store.Put(ctx, func(w io.Writer) error { return b.changes(ctx, w, layers, steps) })
 }
 
 // seed makes a layer of the files in debs and the settings that dpkg and apt start from.
 func (b *builder) seed(ctx context.Context, debs []string) (Layer, error) {
-	dir, done, err := b.store.scratch()
+	dir, done, err := b.store.Scratch()
 	if err != nil {
 		return Layer{}, err
 	}
@@ -103,7 +103,7 @@ func (b *builder) seed(ctx context.Context, debs []string) (Layer, error) {
 	if err := writeFile(parts[len(debs)+1], func(f *os.File) error { return b.writeSettings(f) }); err != nil {
 		return Layer{}, err
 	}
-	return b.store.put(ctx, func(w io.Writer) error { return layer.Merge(w, parts, nil) })
+	return b.store.Put(ctx, func(w io.Writer) error { return layer.Merge(w, parts, nil) })
 }
 
 // aliases are the folders that Debian has moved to /usr, and links to from the root.

@@ -54,7 +54,7 @@ func installed(root fs.FS) (map[string]string, error) {
 
 // extract returns the named files and folders of an image, which last until done.
 func (s *Store) extract(layers []Layer, names ...string) (files fs.FS, done func(), err error) {
-	dir, remove, err := s.scratch()
+	dir, remove, err := s.Scratch()
 	if err != nil {
 		return nil, nil, err
 	}

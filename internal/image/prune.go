@@ -129,7 +129,7 @@ func (s *Store) pruneDownloads(cutoff time.Time, pruned *Pruned) error {
 // discard moves paths away before it deletes them, so that an interruption
 // leaves no half of an unpacked layer to be taken for the whole.
 func (s *Store) discard(paths []string, pruned *Pruned) error {
-	dir, done, err := s.scratch()
+	dir, done, err := s.Scratch()
 	if err != nil {
 		return err
 	}

@@ -155,11 +155,10 @@ func (s *Store) pull(ctx context.Context, ref name.Reference, options []remote.O
 		return Image{}, fault.Inputf("it is for %.20q, and this machine needs linux/%s", file.OS+"/"+file.Architecture, runtime.GOARCH)
 	}
 	layers, err := s.pullLayers(ctx, "Pulling "+ref.String(), source, manifest.Layers, file.RootFS.DiffIDs)
-	c := file.Config
 	return Image{
 		Layers:      layers,
 		Pin:         ref.Context().Digest(descriptor.Digest.String()).Name(),
-		Config:      Config{c.Env, c.Entrypoint, c.Cmd, c.User, c.WorkingDir, c.Labels},
+		Config:      configOf(file.Config),
 		Annotations: manifest.Annotations,
 	}, err
 }
@@ -182,7 +181,7 @@ func (s *Store) pullLayers(ctx context.Context, step string, source v1.Image, bl
 				return err
 			}
 			s.progress(step, done.Load(), total)
-			if layers[i], err = s.put(ctx, func(w io.Writer) error { return download(w, source, blob.Digest) }); err != nil {
+			if layers[i], err = s.Put(ctx, func(w io.Writer) error { return download(w, source, blob.Digest) }); err != nil {
 				return err
 			}
 			if layers[i].Digest != contents[i].String() {

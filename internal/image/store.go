@@ -55,16 +55,6 @@ type Image struct {
 	Annotations map[string]string `json:"annotations,omitempty"`
 }
 
-// Config is the part of an OCI image's configuration that agentbox uses.
-type Config struct {
-	Env        []string          `json:"env,omitempty"`
-	Entrypoint []string          `json:"entrypoint,omitempty"`
-	Cmd        []string          `json:"cmd,omitempty"`
-	User       string            `json:"user,omitempty"`
-	WorkingDir string            `json:"working_dir,omitempty"`
-	Labels     map[string]string `json:"labels,omitempty"`
-}
-
 type record struct {
 	Version int      `json:"version"`
 	Digests []string `json:"layers"`
@@ -136,7 +126,7 @@ func digests(layers []Layer) []string {
 // tar stream, while other callers with the same key wait.
 func (s *Store) Layer(ctx context.Context, key string, write func(io.Writer) error) (Layer, error) {
 	image, err := s.cached(ctx, Key("layer", key), func() (Image, error) {
-		l, err := s.put(ctx, write)
+		l, err := s.Put(ctx, write)
 		return Image{Layers: []Layer{l}}, err
 	})
 	if err != nil {

@@ -23,10 +23,15 @@ const (
 	OpUnpack Op = "file.unpack"
 )
 
-// OpChanges takes an empty request and replies once it has noted the state of
+// OpChanges takes a [Changes] and replies once it has noted the state of
 // the root file system. After a second empty message it answers with what has
 // changed since, as an OCI layer in a byte stream.
 const OpChanges Op = "file.changes"
+
+// Changes names the one folder that [OpChanges] leaves out, besides mounts.
+type Changes struct {
+	Except string `json:"except,omitempty"` // absolute; /tmp if empty
+}
 
 // A File names a path that must stay inside Root.
 type File struct {

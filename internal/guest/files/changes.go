@@ -4,6 +4,7 @@ package files
 
 import (
 	"archive/tar"
+	"cmp"
 	"io"
 	"io/fs"
 	"maps"
@@ -42,10 +43,12 @@ func changes(call *wire.Call, owners Owners, given *account.Given) error {
 	}
 	defer root.Close()
 	before := map[string]stamp{}
-	if err := call.Receive(nil); err != nil {
+	var request wire.Changes
+	if err := call.Receive(&request); err != nil {
 		return err
 	}
-	if err := walkImage(root, func(_ *os.Root, name string, info fs.FileInfo) error {
+	except := cmp.Or(request.Except, "/tmp")
+	if err := walkImage(root, except, func(_ *os.Root, name string, info fs.FileInfo) error {
 		before[name] = stampOf(info)
 		return nil
 	}); err != nil {
@@ -57,7 +60,7 @@ func changes(call *wire.Call, owners Owners, given *account.Given) error {
 	if err := call.Receive(nil); err != nil {
 		return err
 	}
-	return call.SendData(func(w io.Writer) error { return writeLayer(w, root, before, newLayerOwners(owners, given)) })
+	return call.SendData(func(w io.Writer) error { return writeLayer(w, root, except, before, newLayerOwners(owners, given)) })
 }
 
 // A folder is one that is written only if something below it has changed.
@@ -66,12 +69,12 @@ type folder struct {
 	info fs.FileInfo
 }
 
-func writeLayer(w io.Writer, root *os.Root, before map[string]stamp, owners *layerOwners) error {
+func writeLayer(w io.Writer, root *os.Root, except string, before map[string]stamp, owners *layerOwners) error {
 	layer := archive.NewWriter(w)
 	layer.Amend = amender(owners)
 	var pending []folder
 	folders := map[string]bool{".": true}
-	if err := walkImage(root, func(parent *os.Root, name string, info fs.FileInfo) error {
+	if err := walkImage(root, except, func(parent *os.Root, name string, info fs.FileInfo) error {
 		pending = slices.DeleteFunc(pending, func(f folder) bool { return !strings.HasPrefix(name, f.name+"/") })
 		old, existed := before[name]
 		delete(before, name)
@@ -121,8 +124,8 @@ func amender(owners *layerOwners) func(*tar.Header, fs.FileInfo) {
 	}
 }
 
-// walkImage walks the root file system, without /tmp and without other mounts.
-func walkImage(root *os.Root, visit archive.Visitor) error {
+// walkImage walks the root file system, without the folder except and without other mounts.
+func walkImage(root *os.Root, except string, visit archive.Visitor) error {
 	top, err := root.Stat(".")
 	if err != nil {
 		return err
@@ -131,7 +134,7 @@ func walkImage(root *os.Root, visit archive.Visitor) error {
 		var status unix.Statx_t
 		_ = unix.Statx(unix.AT_FDCWD, "/"+name, unix.AT_SYMLINK_NOFOLLOW, 0, &status) // where it fails, the device tells
 		elsewhere := info.IsDir() && info.Sys().(*syscall.Stat_t).Dev != top.Sys().(*syscall.Stat_t).Dev
-		if name == "tmp" || elsewhere || status.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0 {
+		if "/"+name == except || elsewhere || status.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0 {
 			return fs.SkipDir
 		}
 		return visit(parent, name, info)

@@ -5,7 +5,6 @@ import (
 	"context"
 	"io"
 	"io/fs"
-	"maps"
 	"path"
 	"runtime"
 	"slices"
@@ -39,13 +38,8 @@ type Inputs struct {
 	Path string
 	// Args override the defaults of ARG.
 	Args map[string]string
-}
-
-// A Step is the command of a RUN instruction.
-type Step struct {
-	Title     string // for a person, without the values of args
-	Args, Env []string
-	Dir, User string
+	// Owner names whose build it is. Only builds with the same one share cache mounts.
+	Owner string
 }
 
 // A Result is a built image.
@@ -63,7 +57,7 @@ func (r Result) Delta() image.Image {
 // Build builds the last stage of f, and those that it needs.
 func (b Builder) Build(ctx context.Context, f *File, in Inputs) (Result, error) {
 	platform := "linux/" + runtime.GOARCH
-	j := &job{Builder: b, file: f, args: in.Args, context: &buildContext{folder: in.Folder, dockerfile: cmp.Or(in.Path, path.Base(f.name))}, built: map[int]*stage{}}
+	j := &job{Builder: b, file: f, args: in.Args, owner: in.Owner, context: &buildContext{folder: in.Folder, dockerfile: cmp.Or(in.Path, path.Base(f.name))}, built: map[int]*stage{}}
 	j.globals = &stage{job: j, args: []string{
 		"TARGETPLATFORM=" + platform, "TARGETOS=linux", "TARGETARCH=" + runtime.GOARCH, "TARGETVARIANT=",
 		"BUILDPLATFORM=" + platform, "BUILDOS=linux", "BUILDARCH=" + runtime.GOARCH, "BUILDVARIANT=",
@@ -80,16 +74,42 @@ func (b Builder) Build(ctx context.Context, f *File, in Inputs) (Result, error) 
 	return last.Result, nil
 }
 
+// WithVolumes returns an image in which the paths that VOLUME has named exist.
+func (b Builder) WithVolumes(ctx context.Context, in image.Image) (image.Image, error) {
+	if in.Config.Volumes == nil {
+		return in, nil
+	}
+	volumes, err := b.Store.Layer(ctx, image.Key("volumes 1", image.Chain(in.Layers), image.Key(in.Config.Volumes...)), func(w io.Writer) error {
+		files, err := layerFiles(in.Layers).tree()
+		if err != nil {
+			return err
+		}
+		out := newOutput(w, files)
+		for _, volume := range in.Config.Volumes {
+			if name, err := files.resolve(volume); err == nil && files[name] == nil {
+				if err := out.folder(name, nil); err != nil {
+					return err
+				}
+			}
+		}
+		return out.Close()
+	})
+	in.Layers = append(slices.Clip(in.Layers), volumes)
+	return in, err
+}
+
 // A job is one build.
 type job struct {
 	Builder
 	file    *File
 	args    map[string]string
+	owner string
 	context *buildContext
 	globals *stage
 	built   map[int]*stage
 
 	expanded int // bytes that its arguments have come to
+	exposed int // ports
 }
 
 func (j *job) stage(ctx context.Context, index int) (*stage, error) {
@@ -101,14 +121,28 @@ func (j *job) stage(ctx context.Context, index int) (*stage, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := j.checkPlatform(from); err != nil {
+		return nil, err
+	}
 	parent, err := j.source(ctx, from, ref, index)
 	if err != nil {
 		return nil, err
 	}
-	s := &stage{job: j, index: index, Result: parent.Result, args: slices.Clone(parent.args), shell: parent.shell}
+	s := &stage{job: j, index: index, Result: parent.Result, args: slices.Clone(parent.args)}
 	s.Layers, s.Config.Env = slices.Clone(s.Layers), slices.Clone(s.Config.Env)
-	s.Pin, s.Annotations, s.Config.Labels = "", nil, maps.Clone(s.Config.Labels)
-	for _, i := range j.file.stages[index][1:] {
+	s.Pin, s.Annotations, s.Config.OnBuild = "", nil, nil
+	if len(parent.Config.OnBuild) > maxInstructions {
+		return nil, from.invalid("the image has more than %d ONBUILD instructions", maxInstructions)
+	}
+	var triggers []instruction
+	for _, text := range parent.Config.OnBuild {
+		trigger, err := readTrigger(from.place, text)
+		if err != nil {
+			return nil, err
+		}
+		triggers = append(triggers, trigger)
+	}
+	for _, i := range append(triggers, j.file.stages[index][1:]...) {
 		if err := s.apply(ctx, i); err != nil {
 			return nil, err
 		}
@@ -120,14 +154,26 @@ func (j *job) stage(ctx context.Context, index int) (*stage, error) {
 	return s, nil
 }
 
-// source returns what FROM or COPY --from names: a stage before the given one, or an image.
+func (j *job) checkPlatform(from instruction) error {
+	platform, err := j.globals.word(from, from.flag("platform"))
+	if err != nil || platform == "" || platform == "linux" {
+		return err
+	}
+	arch, _, _ := strings.Cut(strings.TrimPrefix(strings.ToLower(platform), "linux/"), "/")
+	if cmp.Or(map[string]string{"x86_64": "amd64", "aarch64": "arm64"}[arch], arch) != runtime.GOARCH {
+		return fault.Hint(from.invalid("--platform is %.40q, and this machine runs only linux/%s", platform, runtime.GOARCH), "leave the flag out")
+	}
+	return nil
+}
+
+// source returns what FROM, COPY --from or a mount names: a stage before the given one, or an image.
 func (j *job) source(ctx context.Context, i instruction, ref string, before int) (*stage, error) {
 	for index, instructions := range slices.Backward(j.file.stages[:before]) {
-		if args := instructions[0].args; len(args) == 3 && strings.EqualFold(args[2], ref) || i.name == "COPY" && ref == strconv.Itoa(index) {
+		if args := instructions[0].args; len(args) == 3 && strings.EqualFold(args[2], ref) || i.name != "FROM" && ref == strconv.Itoa(index) {
 			return j.stage(ctx, index)
 		}
 	}
-	s := &stage{job: j, shell: []string{"/bin/sh", "-c"}}
+	s := &stage{job: j}
 	if ref == "scratch" {
 		return s, nil
 	}

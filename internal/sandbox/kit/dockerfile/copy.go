@@ -4,72 +4,93 @@ import (
 	"archive/tar"
 	"context"
 	"io"
+"io/fs"
 	"maps"
 	"path"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 
 	"github.com/moby/buildkit/frontend/dockerfile/parser"
+	mode "github.com/tonistiigi/dchapes-mode"
 
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/image"
-	"github.com/agentbox/agentbox/internal/image/layer"
 )
 
 // A copying is a COPY with its arguments expanded.
 type copying struct {
 	from    files
+	content string // stands for what is picked from there
 	sources []string
+	literal bool   // the sources have no wildcards
 	target  string // absolute; with a trailing slash if it must be a folder
-	mode    string
-	owner   string
-}
 
-// A pick is an entry to copy.
-type pick struct {
-	source   string
-	name     string // relative to the target
-	inFolder bool   // it was picked as part of a folder
+	mode, owner string
+	excludes    []string
+	parents     bool
 }
 
 func (s *stage) copy(ctx context.Context, i instruction) error {
-	words := append([]string{i.flags["from"], i.flags["chmod"], i.flags["chown"]}, i.args...)
+	c, err := s.readCopy(i)
+	if err != nil {
+		return err
+	}
+	from, err := s.word(i, i.flag("from"))
+	if err != nil {
+		return err
+	}
+	return s.copyFrom(ctx, i, from, c)
+}
+
+// readCopy expands the arguments that COPY and ADD share.
+func (s *stage) readCopy(i instruction) (c copying, err error) {
+	words := append([]string{i.flag("chmod"), i.flag("chown")}, i.args...)
 	for n, word := range words {
-		if n >= 3 && i.heredocs != nil && parser.MustParseHeredoc(word) != nil {
+		if n >= 2 && i.heredocs != nil && parser.MustParseHeredoc(word) != nil {
 			continue
 		}
-		var err error
 		if words[n], err = s.word(i, word); err != nil {
-			return err
+			return c, err
 		}
 	}
 	target := words[len(words)-1]
-	c := copying{from: s.context, sources: words[3 : len(words)-1], target: s.abs(target), mode: words[1], owner: words[2]}
+	c = copying{sources: words[2 : len(words)-1], target: s.abs(target), mode: words[0], owner: words[1], parents: i.flag("parents") == "true"}
 	if strings.HasSuffix(target, "/") || path.Base(target) == "." || len(c.sources) > 1 {
 		c.target += "/"
 	}
-	if words[0] != "" {
-		from, err := s.source(ctx, i, words[0], s.index)
+	if c.excludes, err = s.words(i, i.flags["exclude"]); err != nil || i.heredocs == nil {
+		return c, err
+	}
+	return c, s.inlineSources(i, c.sources)
+}
+
+func (s *stage) copyFrom(ctx context.Context, i instruction, from string, c copying) error {
+	if err := s.locate(ctx, i, from, &c); err != nil {
+		return err
+	}
+	return s.addCopy(ctx, i, c)
+}
+
+// locate has c read a stage or an image, or the context if from is empty.
+func (s *stage) locate(ctx context.Context, i instruction, from string, c *copying) error {
+	if from != "" {
+		source, err := s.source(ctx, i, from, s.index)
 		if err != nil {
 			return err
 		}
-		c.from = layerFiles(from.Layers)
-		return s.addCopy(ctx, i, image.Key(image.Chain(from.Layers), image.Key(c.sources...)), c)
+		c.from, c.content = layerFiles(source.Layers), image.Key(image.Chain(source.Layers), image.Key(c.sources...))
+		return nil
 	}
-	if err := s.inlineSources(i, c.sources); err != nil {
-		return err
-	}
+	c.from = s.context
 	picked, _, err := c.pick()
+	if err == nil {
+		c.content, err = s.context.digest(picked)
+	}
 	if err != nil {
 		return i.errorf("%w", err)
 	}
-	content, err := s.context.digest(picked)
-	if err != nil {
-		return i.errorf("%w", err)
-	}
-	return s.addCopy(ctx, i, content, c)
+	return nil
 }
 
 // inlineSources replaces each source that is a here-document with a file of the context.
@@ -96,41 +117,41 @@ func (s *stage) inlineSources(i instruction, sources []string) error {
 	return nil
 }
 
-func (s *stage) addCopy(ctx context.Context, i instruction, content string, c copying) error {
-	key := image.Key("copy 1", image.Chain(s.Layers), content, c.target, c.mode, c.owner)
-	return s.add(ctx, i, key, func(w io.Writer) error { return c.write(w, s.Layers) })
+func (s *stage) addCopy(ctx context.Context, i instruction, c copying) error {
+	l, err := s.copyLayer(ctx, c, s.Layers)
+	if err != nil {
+		return i.errorf("%w", err)
+	}
+	s.Layers = append(s.Layers, l)
+	return nil
 }
 
-// pick returns what the sources stand for, each folder before what it holds.
-func (c copying) pick() (picked []pick, from tree, err error) {
-	if from, err = c.from.tree(); err != nil {
-		return nil, nil, err
+func (j *job) copyLayer(ctx context.Context, c copying, lower []image.Layer) (image.Layer, error) {
+	key := image.Key("copy 2", image.Chain(lower), c.content, c.target, c.mode, c.owner, image.Key(c.excludes...), strconv.FormatBool(c.parents))
+	return j.Store.Layer(ctx, key, func(w io.Writer) error { return c.write(w, lower) })
+}
+
+// chmod returns what --chmod does to an entry's mode.
+func chmod(text string) (func(*tar.Header), error) {
+	if octal, err := strconv.ParseUint(text, 8, 12); err == nil {
+		return func(h *tar.Header) { h.Mode = int64(octal) }, nil
 	}
-	names := sync.OnceValue(func() []string { return sortedKeys(from) })
-	for _, pattern := range c.sources {
-		matches, err := from.glob(pattern)
-		if err != nil {
-			return nil, nil, fault.Inputf("%s: %w", pattern, err)
-		}
-		for _, match := range matches {
-			source, err := from.resolve(match)
-			switch {
-			case err != nil:
-				return nil, nil, fault.Inputf("%s: %w", pattern, err)
-			case len(picked) > layer.DefaultMaxEntries:
-				return nil, nil, fault.Inputf("there are more than %d entries to copy", layer.DefaultMaxEntries)
-			case from.isDir(source):
-				for _, name := range below(names(), source) {
-					picked = append(picked, pick{name, strings.TrimPrefix(name, source), true})
-				}
-			case from[source] == nil:
-				return nil, nil, fault.Inputf("there is no %s to copy", pattern)
-			default:
-				picked = append(picked, pick{source, path.Base(match), false})
+	if text == "" {
+		return func(*tar.Header) {}, nil
+	}
+	symbolic, err := mode.ParseWithUmask(text, 0)
+	if err != nil {
+		return nil, fault.Inputf("--chmod takes a mode such as 0755 or u+x,go=rX")
+	}
+	return func(h *tar.Header) {
+		changed := symbolic.Apply(h.FileInfo().Mode())
+		h.Mode = int64(changed.Perm())
+		for flag, bit := range map[fs.FileMode]int64{fs.ModeSetuid: 0o4000, fs.ModeSetgid: 0o2000, fs.ModeSticky: 0o1000} {
+			if changed&flag != 0 {
+				h.Mode |= bit
 			}
 		}
-	}
-	return picked, from, nil
+	}, nil
 }
 
 // write makes the layer that goes on lower.
@@ -139,16 +160,17 @@ func (c copying) write(w io.Writer, lower []image.Layer) error {
 	if err != nil {
 		return err
 	}
-	out := &output{Writer: tar.NewWriter(w), written: map[string]bool{}, contents: map[string][]*tar.Header{}}
-	if out.lower, err = layerFiles(lower).tree(); err != nil {
+	files, err := layerFiles(lower).tree()
+	if err != nil {
 		return err
 	}
-	if out.uid, out.gid, err = lookUpOwner(lower, c.owner); err != nil {
+	out := newOutput(w, files)
+	if out.uid, out.gid, err = lookUpOwner(layerFiles(lower), c.owner); err != nil {
 		return err
 	}
-	mode, err := strconv.ParseUint(c.mode, 8, 12)
-	if c.mode != "" && err != nil {
-		return fault.Inputf("--chmod takes an octal mode, such as 0755")
+	setMode, err := chmod(c.mode)
+	if err != nil {
+		return err
 	}
 	target, err := out.lower.resolve(c.target)
 	if err != nil {
@@ -165,8 +187,8 @@ func (c copying) write(w io.Writer, lower []image.Layer) error {
 		if h.Uname, h.Gname = "", ""; c.owner != "" {
 			h.Uid, h.Gid = out.uid, out.gid
 		}
-		if c.mode != "" && h.Typeflag != tar.TypeSymlink {
-			h.Mode = int64(mode)
+		if h.Typeflag != tar.TypeSymlink {
+			setMode(&h)
 		}
 		if err := out.entry(p.source, path.Join(target, p.name), &h); err != nil {
 			return err

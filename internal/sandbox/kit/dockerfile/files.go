@@ -16,11 +16,12 @@ import (
 	"github.com/moby/patternmatcher/ignorefile"
 
 	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/image/layer"
 	"github.com/agentbox/agentbox/internal/sys/textfile"
 )
 
 const (
-	maxContextEntries = 100_000
+	maxContextEntries = 500_000
 	maxIgnoreFile     = 512 << 10
 	maxIgnorePatterns = 1000 // each is tried on every entry
 )
@@ -36,6 +37,28 @@ type noFiles struct{}
 
 func (noFiles) tree() (tree, error)                               { return tree{}, nil }
 func (noFiles) write(*tar.Writer, map[string][]*tar.Header) error { return nil }
+
+// readFile hands read the content of a regular file. It does nothing if there is none.
+func readFile(from files, name string, read func(io.Reader) error) error {
+	listed, err := from.tree()
+	if err != nil {
+		return err
+	}
+	if name, _ = listed.resolve(name); listed[name] == nil || listed[name].Typeflag != tar.TypeReg {
+		return nil
+	}
+	h := *listed[name]
+	h.Name = name[1:]
+	return layer.Piped(func(w io.Writer) error {
+		return from.write(tar.NewWriter(w), map[string][]*tar.Header{name: {&h}})
+	}, func(r io.Reader) error {
+		archive := tar.NewReader(r)
+		if _, err := archive.Next(); err != nil {
+			return err
+		}
+		return read(archive)
+	})
+}
 
 // writeNames writes content under the name first, and makes the other names links to that.
 func writeNames(w *tar.Writer, names []*tar.Header, first *tar.Header, content io.Reader) error {
@@ -54,7 +77,7 @@ func writeNames(w *tar.Writer, names []*tar.Header, first *tar.Header, content i
 	return nil
 }
 
-// A buildContext is a kit's folder, less .git and what .dockerignore names.
+// A buildContext is a build's folder, less .git and what .dockerignore names.
 type buildContext struct {
 	folder     fs.FS
 	dockerfile string
@@ -88,7 +111,7 @@ func (c *buildContext) tree() (tree, error) {
 		case skip || entry.Type()&^(fs.ModeDir|fs.ModeSymlink) != 0:
 			return nil
 		case len(c.listed) >= maxContextEntries:
-			return fault.Hint(fault.Inputf("the kit's folder has more than %d entries", maxContextEntries), "name what is not needed in .dockerignore")
+			return fault.Hint(fault.Inputf("the build's context has more than %d entries", maxContextEntries), "name what is not needed in .dockerignore")
 		}
 		return c.list(name)
 	})
@@ -99,7 +122,7 @@ func (c *buildContext) list(name string) error {
 	if err != nil {
 		return err
 	}
-	h := &tar.Header{Typeflag: tar.TypeDir, Mode: int64(info.Mode().Perm()), ModTime: time.Unix(0, 0)}
+	h := &tar.Header{Typeflag: tar.TypeDir, Mode: int64(info.Mode().Perm()), ModTime: info.ModTime().Truncate(time.Second)}
 	switch {
 	case info.Mode().IsRegular():
 		h.Typeflag, h.Size = tar.TypeReg, info.Size()
@@ -165,7 +188,8 @@ func (c *buildContext) write(w *tar.Writer, headers map[string][]*tar.Header) er
 	return nil
 }
 
-// digest stands for the names, modes and content of the picked files.
+// digest stands for the names, modes and content of the picked files. As in Docker, their times
+// are copied but do not count.
 func (c *buildContext) digest(picked []pick) (string, error) {
 	hash := sha256.New()
 	for _, p := range picked {

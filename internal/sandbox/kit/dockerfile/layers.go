@@ -7,9 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path"
 	"strconv"
-	"strings"
 
 	"github.com/agentbox/agentbox/internal/image"
 	"github.com/agentbox/agentbox/internal/image/layer"
@@ -125,21 +123,3 @@ func (l layerFiles) write(w *tar.Writer, headers map[string][]*tar.Header) error
 	}
 }
 
-// LookPath returns where an image's PATH has a program, or "" if it has none.
-func LookPath(in image.Image, program string) (string, error) {
-	files, err := layerFiles(in.Layers).tree()
-	if err != nil {
-		return "", err
-	}
-	dirs, set := getenv(in.Config.Env, "PATH")
-	if !set {
-		dirs = StockPath
-	}
-	for dir := range strings.SplitSeq(dirs, ":") {
-		name, err := files.resolve(path.Join("/", dir, program))
-		if h := files[name]; err == nil && h != nil && h.Typeflag != tar.TypeDir && h.Mode&0o111 != 0 {
-			return path.Join("/", dir, program), nil
-		}
-	}
-	return "", nil
-}

@@ -2,7 +2,6 @@ package dockerfile
 
 import (
 	"archive/tar"
-	"bytes"
 	"cmp"
 	"io"
 	"path"
@@ -11,9 +10,6 @@ import (
 	"time"
 
 	"github.com/agentbox/agentbox/internal/fault"
-	"github.com/agentbox/agentbox/internal/image"
-	"github.com/agentbox/agentbox/internal/image/layer"
-	"github.com/agentbox/agentbox/internal/sys/capture"
 	"github.com/agentbox/agentbox/internal/wire"
 )
 
@@ -28,6 +24,14 @@ type output struct {
 	contents map[string][]*tar.Header // the regular files, by their source, for the caller to write
 }
 
+func newOutput(w io.Writer, lower tree) *output {
+	return &output{Writer: tar.NewWriter(w), lower: lower, written: map[string]bool{}, contents: map[string][]*tar.Header{}}
+}
+
+func whiteoutError(name string) error {
+	return fault.Inputf("%s: a layer cannot hold a name that starts with %s", name, whiteoutPrefix)
+}
+
 func (o *output) entry(source, name string, h *tar.Header) error {
 	dir, base := path.Split(name)
 	if h.Typeflag == tar.TypeDir {
@@ -37,8 +41,8 @@ func (o *output) entry(source, name string, h *tar.Header) error {
 	switch {
 	case err != nil:
 		return fault.Input(err)
-	case strings.HasPrefix(path.Base(name), ".wh."):
-		return fault.Inputf("%s: a layer cannot hold a name that starts with .wh.", name)
+	case strings.HasPrefix(path.Base(name), whiteoutPrefix):
+		return whiteoutError(name)
 	case h.Typeflag == tar.TypeDir:
 		return o.folder(dir, h)
 	}
@@ -73,34 +77,34 @@ func (o *output) folder(name string, model *tar.Header) error {
 	return o.WriteHeader(&h)
 }
 
-// lookUpOwner reads USER[:GROUP]. Without a group, it is the user's number.
-func lookUpOwner(layers []image.Layer, owner string) (uid, gid int, err error) {
+// lookUpOwner reads USER[:GROUP]. Without a group, it is a named user's own, or else has the user's number.
+func lookUpOwner(in layerFiles, owner string) (uid, gid int, err error) {
 	user, group, hasGroup := strings.Cut(owner, ":")
-	if uid, err = lookUp(layers, "etc/passwd", user); err != nil || !hasGroup {
-		return uid, uid, err
+	if uid, gid, err = lookUp(in, "/etc/passwd", user); err != nil || !hasGroup {
+		return uid, gid, err
 	}
-	gid, err = lookUp(layers, "etc/group", group)
+	gid, _, err = lookUp(in, "/etc/group", group)
 	return uid, gid, err
 }
 
-func lookUp(layers []image.Layer, database, name string) (int, error) {
+// lookUp returns the id of a name, and the number in the next field, which for a user is the group's id.
+func lookUp(in layerFiles, database, name string) (id, next int, _ error) {
 	if id, err := strconv.ParseUint(name, 10, 31); err == nil || name == "" || name == wire.Root {
-		return int(id), nil
+		return int(id), int(id), nil
 	}
 	if name == wire.Agent {
-		return wire.AgentID, nil
+		return wire.AgentID, wire.AgentID, nil
 	}
-	var archive bytes.Buffer
-	if err := layer.Merge(capture.AtMost(&archive, 8<<20), image.Paths(layers), func(h *tar.Header) bool { return h.Name == database }); err != nil {
-		return 0, err
+	text, err := ReadFile(in, database)
+	if err != nil {
+		return 0, 0, err
 	}
-	file := tar.NewReader(&archive)
-	_, _ = file.Next() // an image without the file has no such name either
-	text, _ := io.ReadAll(file)
 	for line := range strings.Lines(string(text)) {
-		if fields := strings.Split(line, ":"); len(fields) > 2 && fields[0] == name {
-			return strconv.Atoi(fields[2])
+		fields := append(strings.Split(strings.TrimSpace(line), ":"), "", "", "")
+		if id, err := strconv.Atoi(fields[2]); err == nil && fields[0] == name {
+			next, _ := strconv.Atoi(fields[3])
+			return id, next, nil
 		}
 	}
-	return 0, fault.Inputf("the image's /%s has no %.40q", database, name)
+	return 0, 0, fault.Inputf("the image's %s has no %.40q", database, name)
 }

@@ -1,4 +1,4 @@
-// Package dockerfile builds a kit's Dockerfile without Docker. It copies files
+// Package dockerfile builds a Dockerfile without Docker. It copies files
 // on the host, as archives, and leaves every command to a sandbox. Each layer is
 // cached under its content, or its command, and the layers below it.
 package dockerfile
@@ -16,10 +16,7 @@ import (
 	"github.com/agentbox/agentbox/internal/fault"
 )
 
-const (
-	maxInstructions = 1000
-	supported       = "ARG, FROM, COPY, RUN, ENV, USER, WORKDIR, ENTRYPOINT, CMD, SHELL and LABEL"
-)
+const maxInstructions = 1000
 
 // A File is a Dockerfile that has only instructions that can be built.
 type File struct {
@@ -27,19 +24,6 @@ type File struct {
 	lexer   *shell.Lex
 	globals []instruction // the ARGs before the first FROM
 	stages  [][]instruction
-}
-
-type instruction struct {
-	place    string
-	name     string // upper case
-	args     []string
-	json     bool // args were a JSON list
-	flags    map[string]string
-	heredocs []parser.Heredoc
-}
-
-func (i instruction) errorf(format string, args ...any) error {
-	return fmt.Errorf("%s: %s: %w", i.place, i.name, fmt.Errorf(format, args...))
 }
 
 // Parse reads a Dockerfile whose text starts after line offset of the named file.
@@ -78,44 +62,12 @@ func Parse(name string, offset int, text []byte) (*File, error) {
 	return f, nil
 }
 
-func readInstruction(place string, node *parser.Node) (instruction, error) {
-	i := instruction{place: place, name: strings.ToUpper(node.Value), json: node.Attributes["json"], heredocs: node.Heredocs, flags: map[string]string{}}
-	for arg := node.Next; arg != nil; arg = arg.Next {
-		i.args = append(i.args, arg.Value)
-	}
-	var flags []string
-	ok, usage := len(i.args) > 0, "needs an argument"
-	switch i.name {
-	case "FROM":
-		flags = []string{"platform"}
-		ok, usage = len(i.args) == 1 || len(i.args) == 3 && strings.EqualFold(i.args[1], "AS"), "takes IMAGE or IMAGE AS NAME"
-	case "COPY":
-		flags = []string{"from", "chmod", "chown", "link"}
-		ok, usage = len(i.args) > 1, "needs a source and a destination"
-	case "SHELL":
-		ok, usage = ok && i.json, "takes a JSON list"
-	case "ENTRYPOINT", "CMD":
-		ok = true
-	case "ARG", "RUN", "ENV", "USER", "WORKDIR", "LABEL":
-	default:
-		return i, fault.Hint(fmt.Errorf("%s: the instruction %.40s is not supported", place, i.name), "a kit's Dockerfile may use "+supported)
-	}
-	if !ok {
-		return i, i.errorf("%s", usage)
-	}
-	for _, flag := range node.Flags {
-		name, value, _ := strings.Cut(strings.TrimPrefix(flag, "--"), "=")
-		if !slices.Contains(flags, name) {
-			return i, i.errorf("the flag --%.40s is not supported", name)
-		}
-		i.flags[name] = value
-	}
-	return i, nil
-}
-
-// Runs reports whether the file has commands to run.
+// Runs reports whether the file has commands to run or URLs to fetch. A variable or a
+// base's ONBUILD may add some, of which [Builder.Approve] is told.
 func (f *File) Runs() bool {
-	return slices.ContainsFunc(slices.Concat(f.stages...), func(i instruction) bool { return i.name == "RUN" })
+	return slices.ContainsFunc(slices.Concat(f.stages...), func(i instruction) bool {
+return i.name == "RUN" || i.name == "ADD" && slices.ContainsFunc(i.args, isRemote)
+})
 }
 
 // UpTo returns the file without the stages after the named one. An empty name is the last stage's.

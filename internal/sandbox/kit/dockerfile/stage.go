@@ -1,16 +1,10 @@
 package dockerfile
 
 import (
-	"cmp"
-	"context"
-	"io"
-	"path"
-	"slices"
-	"strings"
-
-	"github.com/moby/buildkit/frontend/dockerfile/parser"
-
-	"github.com/agentbox/agentbox/internal/image"
+"context"
+"path"
+"slices"
+"strings"
 )
 
 // StockPath is the PATH of an image that sets none.
@@ -22,7 +16,6 @@ type stage struct {
 	Result
 	index  int
 	args   []string // NAME=value
-	shell  []string
 	ownCmd bool // CMD was set in this stage
 }
 
@@ -42,8 +35,20 @@ func (s *stage) apply(ctx context.Context, i instruction) (err error) {
 		s.Config.User, err = s.word(i, i.args[0])
 	case "WORKDIR":
 		return s.workdir(ctx, i)
+	case "ADD":
+		return s.add(ctx, i)
+	case "EXPOSE":
+		return s.expose(i)
+	case "VOLUME":
+		return s.volume(i)
+	case "HEALTHCHECK":
+		return s.healthcheck(i)
+	case "STOPSIGNAL":
+		return s.stopSignal(i)
+	case "ONBUILD":
+		s.Config.OnBuild = append(s.Config.OnBuild, i.args[0])
 	case "SHELL":
-		s.shell = i.args
+		s.Config.Shell = i.args
 	case "CMD":
 		s.Config.Cmd, s.ownCmd = s.command(i), true
 	case "ENTRYPOINT":
@@ -95,27 +100,15 @@ func (s *stage) setenv(i instruction) error {
 	return nil
 }
 
-func (s *stage) label(i instruction) error {
-	for triple := range slices.Chunk(i.args, 3) { // name, value, separator
-		name, err := s.word(i, triple[0])
-		if err != nil {
-			return err
-		}
-		if s.Config.Labels == nil {
-			s.Config.Labels = map[string]string{}
-		}
-		if s.Config.Labels[name], err = s.word(i, triple[1]); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 func (s *stage) command(i instruction) []string {
 	if i.json || len(i.args) == 0 {
-		return i.args
+		return slices.Clone(i.args)
 	}
-	return append(slices.Clone(s.shell), strings.Join(i.args, " "))
+	shell := s.Config.Shell
+	if len(shell) == 0 {
+		shell = []string{"/bin/sh", "-c"}
+	}
+	return append(slices.Clone(shell), strings.Join(i.args, " "))
 }
 
 func (s *stage) abs(name string) string {
@@ -131,45 +124,6 @@ func (s *stage) workdir(ctx context.Context, i instruction) error {
 		return err
 	}
 	s.Config.WorkingDir = s.abs(dir)
-	return s.addCopy(ctx, i, "", copying{target: s.Config.WorkingDir + "/", owner: s.Config.User, from: noFiles{}})
+	return s.addCopy(ctx, i, copying{target: s.Config.WorkingDir + "/", owner: s.Config.User, from: noFiles{}})
 }
 
-func (s *stage) run(ctx context.Context, i instruction) error {
-	step := Step{Title: strings.Join(i.args, " "), Args: s.command(i), Env: s.variables(), Dir: s.abs("."), User: cmp.Or(s.Config.User, "root")}
-	script := &step.Args[len(step.Args)-1]
-	switch {
-	case len(i.heredocs) == 1 && parser.MustParseHeredoc(*script) != nil:
-		if *script = heredocText(i.heredocs[0]); strings.HasPrefix(*script, "#!") {
-			step.Args = []string{"/bin/sh", "-c", `printf %s "$0" >/tmp/heredoc && chmod +x /tmp/heredoc && exec /tmp/heredoc`, *script}
-		}
-	default:
-		for _, heredoc := range i.heredocs {
-			*script += "\n" + heredoc.Content + heredoc.Name
-		}
-	}
-	key := image.Key("run 1", image.Chain(s.Layers), image.Key(step.Args...), image.Key(step.Env...), step.Dir, step.User)
-	return s.add(ctx, i, key, func(w io.Writer) error {
-		if s.Approve != nil {
-			if err := s.Approve(ctx, key, s.context.read); err != nil {
-				return err
-			}
-		}
-		return s.Run(ctx, s.Layers, step, w)
-	})
-}
-
-func heredocText(heredoc parser.Heredoc) string {
-	if heredoc.Chomp {
-		return parser.ChompHeredocContent(heredoc.Content)
-	}
-	return heredoc.Content
-}
-
-func (s *stage) add(ctx context.Context, i instruction, key string, write func(io.Writer) error) error {
-	l, err := s.Store.Layer(ctx, key, write)
-	if err != nil {
-		return i.errorf("%w", err)
-	}
-	s.Layers = append(s.Layers, l)
-	return nil
-}

@@ -66,6 +66,17 @@ func (s *stage) word(i instruction, text string) (string, error) {
 	return word, err
 }
 
+func (s *stage) words(i instruction, texts []string) (words []string, _ error) {
+	for _, text := range texts {
+		word, err := s.word(i, text)
+		if err != nil {
+			return nil, err
+		}
+		words = append(words, word)
+	}
+	return words, nil
+}
+
 func (s *stage) expand(i instruction, lexer *shell.Lex, text string) (string, error) {
 	e := &expansion{stage: s, size: len(text), replaced: map[string]bool{}}
 	for _, match := range replacement().FindAllStringSubmatch(text, -1) {

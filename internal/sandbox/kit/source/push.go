@@ -29,10 +29,9 @@ import (
 
 // PushImage publishes a built v3 kit, and returns its pin.
 func (l Loader) PushImage(ctx context.Context, ref string, built image.Image) (string, error) {
-	c := built.Config
 	published, err := mutate.ConfigFile(mutate.ConfigMediaType(mutate.MediaType(empty.Image, types.OCIManifestSchema1), types.OCIConfigJSON), &v1.ConfigFile{
 		OS: "linux", Architecture: runtime.GOARCH, RootFS: v1.RootFS{Type: "layers"},
-		Config: v1.Config{Env: c.Env, Entrypoint: c.Entrypoint, Cmd: c.Cmd, User: c.User, WorkingDir: c.WorkingDir},
+		Config: built.Config.OCI(),
 	})
 	if err != nil {
 		return "", err
