@@ -11,6 +11,7 @@ import (
 	"github.com/agentbox/agentbox/internal/image"
 	"github.com/agentbox/agentbox/internal/sandbox/kit"
 	"github.com/agentbox/agentbox/internal/sandbox/kit/builtin"
+	"github.com/agentbox/agentbox/internal/sandbox/kit/consent"
 	"github.com/agentbox/agentbox/internal/sandbox/kit/dockerfile"
 )
 
@@ -21,6 +22,8 @@ type builder struct {
 	network agentbox.Network // the user's own rules
 	// base, if it is the stock image on some release, is what a kit gets that names no release.
 	base string
+	// asks is set where the build is for a sandbox, and so needs consent.
+	asks bool
 }
 
 func (s *Selection) builder(pool *agentbox.Pool, network agentbox.Network) builder {
@@ -34,11 +37,12 @@ func (b builder) assemble(ctx context.Context, p *Bundle, extra agentbox.Image) 
 	if b.base, err = b.stockImage(extra.Base); err != nil {
 		return image.Config{}, err
 	}
+	b.asks = true
 	root, err := b.root(ctx, p)
 	if err != nil {
 		return image.Config{}, err
 	}
-	p.Image = agentbox.Image{Base: agentbox.Scratch, Layers: toPool(root.Layers), Env: slices.Clone(root.Config.Env), Desktop: extra.Desktop, Packages: extra.Packages}
+	p.Image = agentbox.Image{Base: agentbox.Scratch, Layers: toPool(dockerfile.Distinct(root.Layers)), Env: slices.Clone(root.Config.Env), Desktop: extra.Desktop, Packages: extra.Packages}
 	if p.Image, err = b.pool.Prepare(ctx, p.Image); err != nil {
 		return image.Config{}, err
 	}
@@ -58,7 +62,7 @@ func (b builder) assemble(ctx context.Context, p *Bundle, extra agentbox.Image) 
 		if err != nil {
 			return image.Config{}, err
 		}
-		p.Image.Layers, p.Image.Env = stack(p.Image.Layers, toPool(mixin.Layers)), mergeEnv(p.Image.Env, mixin.Config.Env)
+		p.Image.Layers, p.Image.Env = stack(p.Image.Layers, toPool(dockerfile.Distinct(mixin.Layers))), mergeEnv(p.Image.Env, mixin.Config.Env)
 	}
 	if b.setup.MeshNode {
 		node, err := b.meshNode(ctx)
@@ -104,7 +108,7 @@ func (b builder) content(ctx context.Context, m *member) (content image.Image, e
 		content, err = b.loader.Store.Pull(ctx, m.Pin, false)
 	case m.recipe != nil:
 		var built dockerfile.Result
-		built, err = b.dockerfiles("the kit "+m.Name).Build(ctx, m.recipe, dockerfile.Inputs{Folder: m.Folder, Args: m.kit.Recipe.Args})
+		built, err = b.recipe(ctx, m)
 		if content = built.Image; m.kit.Kind == kit.Mixin {
 			content = built.Delta()
 		}
@@ -122,8 +126,19 @@ func (b builder) content(ctx context.Context, m *member) (content image.Image, e
 	return content, nil
 }
 
+// recipe builds a kit's Dockerfile.
+func (b builder) recipe(ctx context.Context, m *member) (dockerfile.Result, error) {
+	files := b.dockerfiles("the kit " + m.Name)
+	if b.asks && !m.recipe.Runs() { // its base's ONBUILD or a variable may still bring a step
+		files.Approve = func(ctx context.Context, _ string, _ bool) error {
+			return b.ask(ctx, []consent.Request{{Kit: m.Name, Source: m.ID, Grants: consent.Grants(m.kit.Setup, true)}})
+		}
+	}
+	return files.Build(ctx, m.recipe, dockerfile.Inputs{Folder: m.Folder, Args: m.kit.Recipe.Args, Owner: m.ID})
+}
+
 func (b builder) dockerfiles(name string) dockerfile.Builder {
-	return dockerfile.Builder{Store: b.loader.Store, From: b.from, Run: stepRunner{b, name}.run}
+	return dockerfile.Builder{Store: b.loader.Store, From: b.from, Run: stepRunner{builder: b, subject: name}.run}
 }
 
 func (b builder) from(ctx context.Context, ref string) (image.Image, error) {

@@ -104,7 +104,9 @@ func (s *Selection) Build(ctx context.Context, pool *agentbox.Pool, request agen
 	p.Setup, p.Setup.Env = s.setup, nil
 	p.Entrypoint, p.Cmd, p.Dir = config.Entrypoint, config.Cmd, config.WorkingDir
 	user, _ := kit.User(config.User)
-	p.User = agentbox.User(user)
+	if p.User = agentbox.User(user); p.Own != nil && config.User != "" {
+		p.User = agentbox.User(config.User)
+	}
 	if err := s.builder(pool, request.Network).addDevContainer(ctx, p); err != nil {
 		return nil, err
 	}

@@ -48,7 +48,7 @@ func TestWhatCannotMakeASandboxIsRefused(t *testing.T) {
 	r.refuses(Choice{Kits: []string{needy}, Args: []string{"token=abmesh1.hunter2"}}, "do not interoperate", "--kit agentmesh")
 	r.shows(r.told(), "--kit-arg token looks like a secret", "history")
 	r.bundle(Choice{Kits: []string{needy}, Args: []string{"token=upstream"}})
-	r.refuses(Choice{Kits: []string{r.kit("add", mixin+"build: |\n  FROM scratch\n  ADD a b\n")}}, "add.yaml line 5: the instruction ADD")
+	r.refuses(Choice{Kits: []string{r.kit("add", mixin+"build: |\n  FROM scratch\n  MOVE a b\n")}}, `add.yaml line 5: there is no instruction "MOVE"`)
 	r.refuses(Choice{Kits: []string{r.kit("deb", mixin+"requires: [deb/git, deb/absent]\n")}}, "requires[1]: needs deb/absent")
 	r.refuses(Choice{Yes: true, Kits: []string{r.kit("key", withCapabilities(mixin, capability("credential@1", "{service: acme, phase: runtime, apiKey: {name: KEY}}")))}},
 		"requires the secret acme", "secret set acme")

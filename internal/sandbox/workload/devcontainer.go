@@ -14,6 +14,7 @@ import (
 	"github.com/agentbox/agentbox/internal/private"
 	"github.com/agentbox/agentbox/internal/sandbox/devcontainer"
 	"github.com/agentbox/agentbox/internal/sandbox/kit/consent"
+	"github.com/agentbox/agentbox/internal/sandbox/kit/dockerfile"
 	"github.com/agentbox/agentbox/internal/sandbox/workspace"
 )
 
@@ -54,7 +55,7 @@ func mirrorHosts(ctx context.Context) []string {
 func (b builder) buildDevContainer(ctx context.Context) (image.Image, *OwnImage, error) {
 	var opened *shownFolder
 	tools := devcontainer.Tools{
-		Builder: b.dockerfiles("the dev container"),
+		Builder: b.ownDockerfiles("the dev container"),
 		Approve: func(ctx context.Context, grants []consent.Grant) error {
 			return b.ask(ctx, []consent.Request{b.image.request(grants...)})
 		},
@@ -74,7 +75,10 @@ func (b builder) buildDevContainer(ctx context.Context) (image.Image, *OwnImage,
 	for _, skipped := range container.Setup.Skipped {
 		b.host.Notify(fault.Printable(skipped.String()))
 	}
-	own.Layers = fromPool(stack(nil, toPool(own.Layers)))
+	if own, err = tools.Builder.WithVolumes(ctx, own); err != nil {
+		return own, nil, err
+	}
+	own.Layers = dockerfile.Distinct(own.Layers)
 	return own, &OwnImage{Name: b.image.name, Digest: b.image.digest, Layers: len(own.Layers), Config: own.Config, DevContainer: container}, nil
 }
 

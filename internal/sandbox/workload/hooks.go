@@ -110,6 +110,7 @@ func (b *setUp) hookCommand(hook kit.Hook, phase kit.Phase) agentbox.Command {
 			command.Env = append(command.Env, name+"="+value)
 		}
 	}
+	command.Env = append(command.Env, b.portableHookEnv(hook)...)
 	if hook.Args == nil {
 		// A script may hold the values of args, which anyone's ps would show if it were an argument.
 		command.Args = []string{"sh", "-c", `eval "unset AGENTBOX_HOOK; $AGENTBOX_HOOK"`}

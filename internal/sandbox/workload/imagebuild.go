@@ -38,7 +38,7 @@ func (b builder) ownImage(ctx context.Context) (own image.Image, _ *OwnImage, er
 	if err != nil {
 		return own, nil, err
 	}
-	own.Config.User = cmp.Or(b.image.user, own.Config.User)
+	own.Config.User, own.Config.OnBuild = cmp.Or(b.image.user, own.Config.User), nil
 	for _, addition := range builds {
 		added, err := b.buildImage(ctx, addition, own)
 		if err != nil {
@@ -46,12 +46,15 @@ func (b builder) ownImage(ctx context.Context) (own image.Image, _ *OwnImage, er
 		}
 		own.Layers, own.Config.Env = added.Layers, added.Config.Env
 	}
-	own.Layers = fromPool(stack(nil, toPool(own.Layers)))
+	if own, err = b.dockerfiles("the image").WithVolumes(ctx, own); err != nil {
+		return own, nil, err
+	}
+	own.Layers = dockerfile.Distinct(own.Layers)
 	return own, &OwnImage{Name: b.image.name, Digest: b.image.digest, Layers: len(own.Layers), Config: own.Config}, nil
 }
 
 func (b builder) buildImage(ctx context.Context, build imageBuild, soFar image.Image) (image.Image, error) {
-	in := dockerfile.Inputs{Folder: build.Files, Path: build.inContext, Args: map[string]string{}}
+	in := dockerfile.Inputs{Folder: build.Files, Path: build.inContext, Args: map[string]string{}, Owner: b.image.request().Source}
 	if build.Context != "" {
 		shown, err := b.openContext(ctx, build.Context)
 		if err != nil {
@@ -60,7 +63,7 @@ func (b builder) buildImage(ctx context.Context, build imageBuild, soFar image.I
 		defer shown.Close()
 		in.Folder = shown
 	}
-	files := b.dockerfiles("the image")
+	files := b.ownDockerfiles("the image")
 	files.Approve = func(ctx context.Context, key string, copied bool) error {
 		return b.approveStep(ctx, key, copied && build.Context != "")
 	}
@@ -81,6 +84,13 @@ func (b builder) buildImage(ctx context.Context, build imageBuild, soFar image.I
 	return built.Image, nil
 }
 
+// ownDockerfiles is dockerfiles for an image of the user's.
+func (b builder) ownDockerfiles(name string) dockerfile.Builder {
+	files := b.dockerfiles(name)
+	files.Run = stepRunner{builder: b, subject: name, asDocker: true}.run
+	return files
+}
+
 // approveStep asks before a step that is not cached gets both the network and files of the
 // context, unless the user has just been asked. The Dockerfile is the one that was approved,
 // but a sandbox may have changed a script that it copies and runs.
@@ -89,18 +99,4 @@ func (b builder) approveStep(ctx context.Context, key string, copied bool) error
 		return nil
 	}
 	return b.ask(ctx, []consent.Request{b.image.request(consent.Grant{Kind: consent.Build, Target: "again, with what it copies now (" + key[:32] + ")"})})
-}
-
-// onOwnImage returns the built-in workload on the user's image.
-func (b builder) onOwnImage(_ context.Context, own image.Image) (image.Image, error) {
-	if b.main().Name != "shell" {
-		return own, fault.Inputf("%s cannot run on an image of your own", b.main().Name)
-	}
-	own.Config.Entrypoint, own.Config.Cmd = nil, []string{"sh"}
-	if bash, err := dockerfile.LookPath(own, "bash"); err != nil {
-		return own, err
-	} else if bash != "" {
-		own.Config.Cmd = []string{"bash"}
-	}
-	return own, nil
 }

@@ -11,23 +11,58 @@ import (
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/image"
 	"github.com/agentbox/agentbox/internal/network/mirrors"
-	"github.com/agentbox/agentbox/internal/sandbox/kit"
+	"github.com/agentbox/agentbox/internal/private"
 	"github.com/agentbox/agentbox/internal/sandbox/kit/dockerfile"
 	"github.com/agentbox/agentbox/internal/sys/capture"
 )
 
-// A stepRunner runs one kit's RUN instructions, each in a sandbox of its own
+// A stepRunner runs one Dockerfile's RUN instructions, each in a sandbox of its own
 // that has no folder and no secret of the user's.
 type stepRunner struct {
 	builder
-	kit string
+	subject string // what is being built, for messages
+	// asDocker is set for an image of the user's, whose steps find it as Docker would leave it:
+	// with npm's cache, and without the agent's account, so that uid 1000 is free for another.
+	asDocker bool
 }
 
 func (r stepRunner) run(ctx context.Context, layers []image.Layer, step dockerfile.Step, w io.Writer) error {
-	r.progress(fmt.Sprintf("Building %s: %.50s", r.kit, strings.Join(strings.Fields(step.Title), " ")), 0, 0)
-	network := agentbox.Network{Mode: agentbox.NetworkFull, Inherit: true, Allow: slices.Clone(r.network.Allow), Deny: r.network.Deny, Hosts: r.network.Hosts}
-	// Like Docker's proxy settings, the host's mirrors are no part of a layer or of its key.
-	sources, env := mirrors.Apt(ctx), []string{"NPM_CONFIG_CACHE=/tmp/npm", "NPM_CONFIG_AUDIT=false", "NPM_CONFIG_FUND=false"}
+	r.progress(fmt.Sprintf("Building %s: %.50s", r.subject, strings.Join(strings.Fields(step.Title), " ")), 0, 0)
+	network, env := r.access(ctx, step)
+	lease, err := r.pool.Acquire(ctx, agentbox.Request{
+		Task: "build " + r.subject, Image: agentbox.Image{Base: agentbox.Scratch, Layers: toPool(layers)},
+		Network: network, Dir: "/tmp", Wait: true,
+	})
+	if err != nil {
+		return err
+	}
+	defer lease.Release(context.WithoutCancel(ctx)) //nolint:errcheck // the pool keeps trying, and says so when it is closed
+	if r.asDocker {
+		if err := restoreAccounts(ctx, lease.Runner(), layers); err != nil {
+			return err
+		}
+	}
+	return private.Of(lease).ChangesExcept(ctx, w, dockerfile.ScratchDir, func() error {
+		log := newLog()
+		result, err := lease.Runner().At(step.Dir, agentbox.User(step.User)).Run(ctx, agentbox.Command{
+			Args: step.Args, Env: append(env, step.Env...), Streams: agentbox.Streams{Stdout: log, Stderr: log},
+		})
+		return failure(result, err, log)
+	})
+}
+
+// access returns a step's network, and the variables that lead it to the host's mirrors.
+// Like Docker's proxy settings, those are no part of a layer or of its key.
+func (r stepRunner) access(ctx context.Context, step dockerfile.Step) (network agentbox.Network, env []string) {
+	env = []string{"NPM_CONFIG_AUDIT=false", "NPM_CONFIG_FUND=false"}
+	if !step.Caches && !r.asDocker {
+		env = append(env, "NPM_CONFIG_CACHE="+dockerfile.ScratchDir+"/npm")
+	}
+	if step.Offline {
+		return agentbox.Network{Mode: agentbox.NetworkNone}, env
+	}
+	network = agentbox.Network{Mode: agentbox.NetworkFull, Inherit: true, Allow: slices.Clone(r.network.Allow), Deny: r.network.Deny, Hosts: r.network.Hosts}
+	sources := mirrors.Apt(ctx)
 	if registry := mirrors.NPM(ctx); registry != nil {
 		address := strings.TrimSuffix(registry.String(), "/")
 		sources, env = append(sources, registry), append(env, "NPM_CONFIG_REGISTRY="+address, "COREPACK_NPM_REGISTRY="+address)
@@ -37,22 +72,21 @@ func (r stepRunner) run(ctx context.Context, layers []image.Layer, step dockerfi
 			network.Allow = append(network.Allow, mirror.Host)
 		}
 	}
-	lease, err := r.pool.Acquire(ctx, agentbox.Request{
-		Task: "build " + r.kit, Image: agentbox.Image{Base: agentbox.Scratch, Layers: stack(nil, toPool(layers))},
-		Network: network, Dir: "/tmp", Wait: true,
-	})
-	if err != nil {
-		return err
+	return network, env
+}
+
+// restoreAccounts takes back the accounts that the guest has added to an image's own.
+func restoreAccounts(ctx context.Context, runner *agentbox.Runner, layers []image.Layer) error {
+	for _, name := range []string{"/etc/passwd", "/etc/group"} {
+		own, err := dockerfile.ReadFile(layers, name)
+		if err == nil && own != nil {
+			err = runner.At("/", agentbox.Root).WriteFile(ctx, name, own, 0o644)
+		}
+		if err != nil {
+			return fmt.Errorf("restore the image's %s: %w", name, err)
+		}
 	}
-	defer lease.Release(context.WithoutCancel(ctx)) //nolint:errcheck // the pool keeps trying, and says so when it is closed
-	user, _ := kit.User(step.User)
-	return lease.Runner().Changes(ctx, w, func() error {
-		log := newLog()
-		result, err := lease.Runner().At(step.Dir, agentbox.User(user)).Run(ctx, agentbox.Command{
-			Args: step.Args, Env: append(env, step.Env...), Streams: agentbox.Streams{Stdout: log, Stderr: log},
-		})
-		return failure(result, err, log)
-	})
+	return nil
 }
 
 const (

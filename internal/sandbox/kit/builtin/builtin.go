@@ -18,6 +18,11 @@ const NodeImage = "agentbox/node"
 //go:embed node.dockerfile
 var NodeDockerfile []byte
 
+// PortableScript makes an agent that was built on NodeImage run on any image.
+//
+//go:embed portable.sh
+var PortableScript string
+
 // Open returns the folder of the kit with a name.
 func Open(name string) (fs.FS, bool) {
 	if _, err := fs.Stat(kits, name+"/"+name+".yaml"); err != nil {

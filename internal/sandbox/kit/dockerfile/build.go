@@ -103,13 +103,13 @@ type job struct {
 	Builder
 	file    *File
 	args    map[string]string
-	owner string
+	owner   string
 	context *buildContext
 	globals *stage
 	built   map[int]*stage
 
 	expanded int // bytes that its arguments have come to
-	exposed int // ports
+	exposed  int // ports
 }
 
 func (j *job) stage(ctx context.Context, index int) (*stage, error) {

@@ -4,7 +4,7 @@ import (
 	"archive/tar"
 	"context"
 	"io"
-"io/fs"
+	"io/fs"
 	"maps"
 	"path"
 	"slices"
@@ -165,7 +165,7 @@ func (c copying) write(w io.Writer, lower []image.Layer) error {
 		return err
 	}
 	out := newOutput(w, files)
-	if out.uid, out.gid, err = lookUpOwner(layerFiles(lower), c.owner); err != nil {
+	if out.uid, out.gid, err = LookUpOwner(lower, c.owner); err != nil {
 		return err
 	}
 	setMode, err := chmod(c.mode)

@@ -51,7 +51,7 @@ func (r *rig) from(ctx context.Context, ref string) (image.Image, error) {
 		return image.Image{}, fault.Inputf("no image %s", ref)
 	}
 	l, err := r.store.Layer(ctx, ref, func(w io.Writer) error {
-		const passwd = "www:x:33:33::/:\n"
+		const passwd = "www:x:33:34::/:\n"
 		out := tar.NewWriter(w)
 		for _, h := range []*tar.Header{
 			{Name: "usr/bin/", Typeflag: tar.TypeDir, Mode: 0o755}, {Name: "tmp/", Typeflag: tar.TypeDir, Mode: 0o1777},
@@ -106,17 +106,22 @@ func list(t *testing.T, layers []image.Layer) map[string]string {
 func TestCopy(t *testing.T) {
 	const tool = "755 0:0 \x00\xff\r\n"
 	for steps, want := range map[string]map[string]string{
-		"COPY tool /renamed":                        {"renamed": tool},
-		"COPY tool /tmp":                            {"tmp": "1777 0:0", "tmp/tool": tool},
-		"COPY tool /bin/":                           {"usr": "755 0:0", "usr/bin": "755 0:0", "usr/bin/tool": tool},
-		"COPY rootfs /":                             {"link": "777 0:0 bin/hi", "usr": "755 0:0", "usr/bin": "755 0:0", "usr/bin/hi": "755 0:0 hi"},
-		"COPY rootfs/link /l":                       {"l": "755 0:0 hi"},
-		"COPY *.txt /d/":                            {"d": "755 0:0", "d/a.txt": "600 0:0 a", "d/b.txt": "644 0:0 b"},
-		`COPY ["a.txt", "with space"]`:              {"with space": "600 0:0 a"},
-		"WORKDIR /w\nWORKDIR x\nCOPY b.txt .":       {"w": "755 0:0", "w/x": "755 0:0", "w/x/b.txt": "644 0:0 b"},
-		"COPY --chmod=0440 --chown=www:7 a.txt /d/": {"d": "755 33:7", "d/a.txt": "440 33:7 a"},
-		"COPY --chown=agent a.txt /home/agent/":     {"home": "755 0:0", "home/agent": "755 1000:1000", "home/agent/a.txt": "600 1000:1000 a"},
-		"ARG X=1\nCOPY <<END /h\n\"$X\"\nEND":       {"h": "644 0:0 \"1\"\n"},
+		"COPY tool /renamed":                                 {"renamed": tool},
+		"COPY tool /tmp":                                     {"tmp": "1777 0:0", "tmp/tool": tool},
+		"COPY tool /bin/":                                    {"usr": "755 0:0", "usr/bin": "755 0:0", "usr/bin/tool": tool},
+		"COPY rootfs /":                                      {"link": "777 0:0 bin/hi", "usr": "755 0:0", "usr/bin": "755 0:0", "usr/bin/hi": "755 0:0 hi"},
+		"COPY rootfs/link /l":                                {"l": "755 0:0 hi"},
+		"COPY *.txt /d/":                                     {"d": "755 0:0", "d/a.txt": "600 0:0 a", "d/b.txt": "644 0:0 b"},
+		`COPY ["a.txt", "with space"]`:                       {"with space": "600 0:0 a"},
+		"WORKDIR /w\nWORKDIR x\nCOPY b.txt .":                {"w": "755 0:0", "w/x": "755 0:0", "w/x/b.txt": "644 0:0 b"},
+		"COPY --chmod=0440 --chown=www:7 a.txt /d/":          {"d": "755 33:7", "d/a.txt": "440 33:7 a"},
+		"COPY --chown=agent a.txt /home/agent/":              {"home": "755 0:0", "home/agent": "755 1000:1000", "home/agent/a.txt": "600 1000:1000 a"},
+		"COPY --chmod=u+x,go=rX --chown=www a.txt /":         {"a.txt": "744 33:34 a"},
+		"COPY --exclude=a* --exclude=**/hi *.txt rootfs /d/": {"d": "755 0:0", "d/b.txt": "644 0:0 b", "d/bin": "555 0:0", "d/link": "777 0:0 bin/hi"},
+		"COPY --parents **/hi b.txt /d/":                     {"d": "755 0:0", "d/b.txt": "644 0:0 b", "d/rootfs": "555 0:0", "d/rootfs/bin": "555 0:0", "d/rootfs/bin/hi": "755 0:0 hi"},
+		"COPY --parents rootfs/./bin/h* /d/":                 {"d": "755 0:0", "d/bin": "555 0:0", "d/bin/hi": "755 0:0 hi"},
+		"ADD b.txt /c":                                       {"c": "644 0:0 b"},
+		"ARG X=1\nCOPY <<END /h\n\"$X\"\nEND":                {"h": "644 0:0 \"1\"\n"},
 	} {
 		t.Run(steps, func(t *testing.T) {
 			got := list(t, newRig(t).build("FROM base:1\n"+steps).Delta().Layers)
@@ -141,7 +146,7 @@ COPY --from=base:1 /etc /three
 `)
 	want := map[string]string{
 		"one": "755 0:0 \x00\xff\r\n", "two": "755 0:0", "two/tool": "700 0:0 \x00\xff\r\n",
-		"three": "755 0:0", "three/passwd": "644 0:0 www:x:33:33::/:\n",
+		"three": "755 0:0", "three/passwd": "644 0:0 www:x:33:34::/:\n",
 	}
 	if d := cmp.Diff(want, list(t, result.Layers)); d != "" {
 		t.Error(d)
@@ -168,13 +173,13 @@ SHELL ["bash", "-c"]
 ENTRYPOINT tool $A
 `)
 	env := []string{"LANG=C", "A=one 2", "PATH=/opt:" + StockPath, "B=", "OLD=style here"}
-	if d := cmp.Diff(image.Config{Env: env, Entrypoint: []string{"bash", "-c", "tool $A"}, User: "agent", WorkingDir: "/w", Labels: map[string]string{"a b": "2"}}, result.Config); d != "" {
+	if d := cmp.Diff(image.Config{Env: env, Entrypoint: []string{"bash", "-c", "tool $A"}, User: "agent", WorkingDir: "/w", Shell: []string{"bash", "-c"}, Labels: map[string]string{"a b": "2"}}, result.Config); d != "" {
 		t.Error(d)
 	}
 	seen := []string{env[2], "V=2", "GLOBAL=g", env[0], env[1], env[3], env[4]}
 	want := []Step{
-		{"echo $V", []string{"/bin/sh", "-c", "echo $V"}, seen, "/w", "agent"},
-		{"<<-END", []string{"/bin/sh", "-c", "two\nlines\n"}, seen, "/w", "agent"},
+		{Title: "echo $V", Args: []string{"/bin/sh", "-c", "echo $V"}, Env: seen, Dir: "/w", User: "agent"},
+		{Title: "<<-END", Args: []string{"/bin/sh", "-c", "two\nlines\n"}, Env: seen, Dir: "/w", User: "agent"},
 	}
 	if d := cmp.Diff(want, r.steps); d != "" {
 		t.Error(d)
@@ -209,22 +214,42 @@ func TestLayersAreCachedByContent(t *testing.T) {
 
 func TestRefusalsNameTheLine(t *testing.T) {
 	for text, want := range map[string]string{
-		"FROM scratch\n\nADD a /":               "line 3: the instruction ADD is not supported",
-		"FROM scratch\nhealthcheck NONE":        "line 2: the instruction HEALTHCHECK is not supported",
-		"FROM scratch\nRUN --mount=type=ssh x":  "line 2: RUN: the flag --mount is not supported",
-		"RUN x":                                 "line 1: RUN: comes before the first FROM",
-		"ARG A":                                 "has no FROM",
-		"FROM a b":                              "line 1: FROM: takes IMAGE",
-		"FROM absent":                           "line 1: FROM: no image absent",
-		"FROM scratch\nENV A":                   "line 2:",
-		"FROM scratch\nCOPY nothing /":          "line 2: COPY: there is no nothing",
-		"FROM scratch\nCOPY private.txt /":      "there is no private.txt",
-		"FROM scratch\nCOPY escape /":           "there is no escape",
-		"FROM scratch\nCOPY ../../etc/passwd /": "there is no ../../etc/passwd",
-		"FROM scratch\nCOPY --chmod=u+x tool /": "octal",
-		"FROM scratch\nCOPY --chown=bob tool /": `has no "bob"`,
-		"FROM scratch\nCOPY tool /.wh.etc":      ".wh.",
-		"FROM base:1\nCOPY tool /etc/passwd/":   "/etc/passwd is not a folder",
+		"FROM scratch\n\nADDD a /":                                     `line 3: there is no instruction "ADDD"`,
+		"FROM scratch\nhealthcheck CMD":                                "line 2: HEALTHCHECK: takes NONE",
+		"FROM scratch\nHEALTHCHECK --interval=5 CMD x":                 "--interval takes a time",
+		"FROM scratch\nEXPOSE 80/http":                                 "is not a port",
+		"FROM scratch\nEXPOSE 1-65535 1-9/udp":                         "more than 65536 ports",
+		"FROM scratch\nSTOPSIGNAL SIGNONE":                             "is not a signal",
+		"FROM scratch\nONBUILD FROM x":                                 "ONBUILD takes one instruction",
+		"FROM --platform=windows/amd64 scratch":                        "this machine runs only linux/",
+		"FROM scratch\nRUN --device=gpu x":                             "line 2: RUN: the flag --device is not supported",
+		"FROM scratch\nRUN --security=insecure x":                      "every command runs in a sandbox",
+		"FROM scratch\nRUN --network=bridge x":                         "default, none or host",
+		"FROM scratch\nRUN --mount=type=ssh,required x":                `the ssh "default" is required`,
+		"FROM scratch\nRUN --mount=type=secret,id=npm,required=true x": `the secret "npm" is required`,
+		"FROM scratch\nRUN --mount=type=cache x":                       "needs a target",
+		"FROM scratch\nRUN --mount=tagret=/x x":                        `no option "tagret"`,
+		"FROM scratch\nRUN --mount=source=private.txt,target=/x x":     "there is no private.txt",
+		"FROM scratch\nCOPY --from a b /":                              "--from needs a value",
+		"FROM scratch\nCOPY --parents nothing /":                       "there is no nothing",
+		"FROM scratch\nADD nothing /":                                  "nothing to copy",
+		"FROM scratch\nADD --checksum=sha256:00 a.txt /":               "which is a URL",
+		"FROM scratch\nADD --checksum=md5:00 https://a.test/x /":       "--checksum is sha256:",
+		"FROM scratch\nADD git@a.test:x.git /":                         "no SSH key",
+		"FROM scratch\nADD file:///etc/passwd /":                       "a URL starts with",
+		"RUN x":                                                        "line 1: RUN: comes before the first FROM",
+		"ARG A":                                                        "has no FROM",
+		"FROM a b":                                                     "line 1: FROM: takes IMAGE",
+		"FROM absent":                                                  "line 1: FROM: no image absent",
+		"FROM scratch\nENV A":                                          "line 2:",
+		"FROM scratch\nCOPY nothing /":                                 "line 2: COPY: there is no nothing",
+		"FROM scratch\nCOPY private.txt /":                             "there is no private.txt",
+		"FROM scratch\nCOPY escape /":                                  "there is no escape",
+		"FROM scratch\nCOPY ../../etc/passwd /":                        "there is no ../../etc/passwd",
+		"FROM scratch\nCOPY --chmod=u+q tool /":                        "--chmod takes a mode",
+		"FROM scratch\nCOPY --chown=bob tool /":                        `has no "bob"`,
+		"FROM scratch\nCOPY tool /.wh.etc":                             ".wh.",
+		"FROM base:1\nCOPY tool /etc/passwd/":                          "/etc/passwd is not a folder",
 		"FROM scratch\nENV A=a\n" + strings.Repeat("ENV A=$A$A\n", 40): "longer than",
 	} {
 		_, err := newRig(t).try(text)

@@ -122,4 +122,3 @@ func (l layerFiles) write(w *tar.Writer, headers map[string][]*tar.Header) error
 		}
 	}
 }
-

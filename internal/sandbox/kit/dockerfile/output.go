@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/agentbox/agentbox/internal/fault"
+	"github.com/agentbox/agentbox/internal/image"
 	"github.com/agentbox/agentbox/internal/wire"
 )
 
@@ -77,8 +78,8 @@ func (o *output) folder(name string, model *tar.Header) error {
 	return o.WriteHeader(&h)
 }
 
-// lookUpOwner reads USER[:GROUP]. Without a group, it is a named user's own, or else has the user's number.
-func lookUpOwner(in layerFiles, owner string) (uid, gid int, err error) {
+// LookUpOwner reads USER[:GROUP]. Without a group, it is a named user's own, or else has the user's number.
+func LookUpOwner(in []image.Layer, owner string) (uid, gid int, err error) {
 	user, group, hasGroup := strings.Cut(owner, ":")
 	if uid, gid, err = lookUp(in, "/etc/passwd", user); err != nil || !hasGroup {
 		return uid, gid, err
@@ -88,7 +89,7 @@ func lookUpOwner(in layerFiles, owner string) (uid, gid int, err error) {
 }
 
 // lookUp returns the id of a name, and the number in the next field, which for a user is the group's id.
-func lookUp(in layerFiles, database, name string) (id, next int, _ error) {
+func lookUp(in []image.Layer, database, name string) (id, next int, _ error) {
 	if id, err := strconv.ParseUint(name, 10, 31); err == nil || name == "" || name == wire.Root {
 		return int(id), int(id), nil
 	}

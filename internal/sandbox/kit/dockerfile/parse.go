@@ -66,8 +66,8 @@ func Parse(name string, offset int, text []byte) (*File, error) {
 // base's ONBUILD may add some, of which [Builder.Approve] is told.
 func (f *File) Runs() bool {
 	return slices.ContainsFunc(slices.Concat(f.stages...), func(i instruction) bool {
-return i.name == "RUN" || i.name == "ADD" && slices.ContainsFunc(i.args, isRemote)
-})
+		return i.name == "RUN" || i.name == "ADD" && slices.ContainsFunc(i.args, isRemote)
+	})
 }
 
 // UpTo returns the file without the stages after the named one. An empty name is the last stage's.

@@ -1,10 +1,10 @@
 package dockerfile
 
 import (
-"context"
-"path"
-"slices"
-"strings"
+	"context"
+	"path"
+	"slices"
+	"strings"
 )
 
 // StockPath is the PATH of an image that sets none.
@@ -16,7 +16,7 @@ type stage struct {
 	Result
 	index  int
 	args   []string // NAME=value
-	ownCmd bool // CMD was set in this stage
+	ownCmd bool     // CMD was set in this stage
 }
 
 func (s *stage) apply(ctx context.Context, i instruction) (err error) {
@@ -126,4 +126,3 @@ func (s *stage) workdir(ctx context.Context, i instruction) error {
 	s.Config.WorkingDir = s.abs(dir)
 	return s.addCopy(ctx, i, copying{target: s.Config.WorkingDir + "/", owner: s.Config.User, from: noFiles{}})
 }
-

@@ -42,6 +42,7 @@ func TestVariablesCannotFillTheMemory(t *testing.T) {
 func FuzzBuild(f *testing.F) {
 	f.Add("ARG B=base:1\nFROM $B AS one\nENV A=${B//:/$B} C=\"${A%1}\"\nWORKDIR /w\nCOPY --chown=www *.txt rootfs d/\nFROM one\nCOPY --from=0 /w /\nCMD [\"a\"]")
 	f.Add("# escape=`\nFROM scratch\nSHELL [\"sh\"]\nCOPY <<-E <<'F' /\n\t$PATH\nE\nF\nRUN <<E\n#!/bin/sh\nE\nUSER 7\nENTRYPOINT a `\n b")
+	f.Add("FROM base:1 AS a\nONBUILD ADD --exclude=b* *.txt /\nEXPOSE 1-3/udp\nVOLUME /v\nHEALTHCHECK --retries=1 CMD x\nFROM a\nCOPY --parents --chmod=u+x rootfs/./** /\nRUN --mount=type=cache,dst=/c --mount=from=a,src=/etc,dst=/e x")
 	f.Fuzz(func(t *testing.T, text string) {
 		if _, err := Parse("k.dockerfile", 0, []byte(text)); err != nil {
 			return // most inputs end here, and need no store

@@ -11,7 +11,7 @@ args:
 build: |
   FROM agentbox/node
   ARG VERSION
-  RUN npm install --global "@anthropic-ai/claude-code@$VERSION" && HOME=/tmp claude --version
+  RUN npm install --global "@anthropic-ai/claude-code@$VERSION" && HOME=/dev/shm claude --version
   # Updates, telemetry and the plugin catalogue would only be refused by the gateway.
   ENV CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1 CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL=1
   # Have agentbox take a checkpoint before each turn.

@@ -11,7 +11,7 @@ args:
 build: |
   FROM agentbox/node
   ARG VERSION
-  RUN npm install --global "@openai/codex@$VERSION" && HOME=/tmp codex --version
+  RUN npm install --global "@openai/codex@$VERSION" && HOME=/dev/shm codex --version
   # Have agentbox take a checkpoint before each turn. Codex trusts the system's hooks unasked.
   COPY <<END /etc/codex/hooks.json
   {"hooks": {"UserPromptSubmit": [{"hooks": [{"type": "command", "command": "cat >/dev/null; /dev/agentbox/guest turn", "timeout": 60}]}]}}

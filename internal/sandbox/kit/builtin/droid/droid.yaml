@@ -14,7 +14,7 @@ build: |
   ARG VERSION
   RUN package=@factory/cli-linux-$(node -p process.arch) \
    && npm install --global "$package@$VERSION" \
-   && ln -sf "../lib/node_modules/$package/bin/droid" /usr/local/bin/droid && HOME=/tmp droid --version
+   && ln -sf "../lib/node_modules/$package/bin/droid" /usr/local/bin/droid && HOME=/dev/shm droid --version
   ENV FACTORY_DROID_AUTO_UPDATE_ENABLED=false
   USER agent
   ENTRYPOINT ["droid"]

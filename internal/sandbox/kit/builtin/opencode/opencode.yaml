@@ -14,7 +14,7 @@ build: |
   ARG VERSION
   RUN package=opencode-linux-$(node -p process.arch) \
    && npm install --global "$package@$VERSION" \
-   && ln -sf "../lib/node_modules/$package/bin/opencode" /usr/local/bin/opencode && HOME=/tmp opencode --version
+   && ln -sf "../lib/node_modules/$package/bin/opencode" /usr/local/bin/opencode && HOME=/dev/shm opencode --version
   ENV OPENCODE_DISABLE_AUTOUPDATE=true OPENCODE_PERMISSION='{"*": "allow"}'
   # Have agentbox take a checkpoint before each turn.
   COPY <<'END' /etc/opencode/agentbox.js
