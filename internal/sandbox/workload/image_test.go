@@ -166,7 +166,7 @@ END
 RUN --mount=type=cache,target=/root/.cache echo $(cat /root/.cache/file) $(stat -c %a /root) >second
 `
 	choice, dir := r.project(text+"# "+rand.Text(), "input", rand.Text()+"\n")
-	const script = "cd /out; uniq -c inputs | wc -l; cat listed linked second; ls -d /new /root/.cache /var/log/x /var/log 2>/dev/null; true"
+	const script = "cd /out; uniq -c inputs | wc -l; cat listed linked second; ls -d /new /root/.cache /var/log/x /var/log 2>/dev/null || true"
 	r.prints(r.boot(r.bundle(choice)), script, "1\ncached\ncached 700\n/var/log")
 	changed := rand.Text()
 	must(0, os.WriteFile(dir+"/input", []byte(changed+"\n"), 0o755))
