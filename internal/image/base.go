@@ -38,7 +38,7 @@ mkdir -p /home/agent/workspace /etc/agentbox
 cp -rT /etc/skel /home/agent
 chown -R agent:agent /home/agent
 for name in sudo su runuser; do ln -sf /dev/agentbox/guest /usr/local/bin/$name; done
-touch /etc/passwd /etc/group /etc/hosts /etc/apt/apt.conf.d/00agentbox-root
+touch /etc/passwd /etc/group /etc/hosts
 `
 
 func (b *builder) base(ctx context.Context, ref string) (Image, error) {

@@ -174,20 +174,6 @@ func workload(pass uintptr, profile Profile, brokeredOrRefused, brokered program
 	)
 }
 
-// FakeChownAndSetuid returns a filter that reports success for changes of owner and user,
-// without making them. That lets package managers work where root is the only user.
-func FakeChownAndSetuid() []unix.SockFilter {
-	return slices.Concat(on(append(list(unix.SYS_FCHOWN, unix.SYS_FCHOWNAT), oldChown...), fail(0)), FakeSetuid())
-}
-
-// FakeSetuid is like FakeChownAndSetuid, but lets chown through. It is for sandboxes whose
-// files do have different owners.
-func FakeSetuid() []unix.SockFilter {
-	return slices.Concat(on(list(
-		unix.SYS_SETGROUPS, unix.SYS_SETUID, unix.SYS_SETREUID, unix.SYS_SETRESUID, unix.SYS_SETGID, unix.SYS_SETREGID, unix.SYS_SETRESGID,
-	), fail(0)), allow())
-}
-
 // Trace returns a filter that hands system calls to the process's tracer: those in always
 // every time, and those in others only when their first argument equals first.
 func Trace(always, others []uint32, first uint32) []unix.SockFilter {

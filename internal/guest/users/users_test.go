@@ -9,10 +9,14 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/testenv"
@@ -203,4 +207,38 @@ func TestSudoGivesACommandATerminal(t *testing.T) {
 	if got := strings.Join(strings.Fields(string(result.Stdout)), " "); err != nil || got != "30 90 db 3 restored alive" {
 		t.Errorf("got %q, %v", got, err)
 	}
+}
+
+// Only one filter in a chain can have a listener, and on some hosts, such as WSL, every process is under one that has.
+func TestWithoutAListenerTheID1000IsNoStranger(t *testing.T) {
+	const variable = "AGENTBOX_TEST_LISTENER"
+	if os.Getuid() != 0 || testing.Short() {
+		t.Skip("it needs a sandbox, and only root can install a filter and still map a range")
+	}
+	if os.Getenv(variable) == "" {
+		again := exec.CommandContext(t.Context(), os.Args[0], "-test.run", t.Name())
+		again.Env = append(os.Environ(), variable+"=1")
+		if out, err := again.CombinedOutput(); err != nil {
+			t.Errorf("%v\n%s", err, out)
+		}
+		return
+	}
+	allow := unix.SockFprog{Len: 1, Filter: &unix.SockFilter{Code: unix.BPF_RET, K: unix.SECCOMP_RET_ALLOW}}
+	const flags = unix.SECCOMP_FILTER_FLAG_NEW_LISTENER | unix.SECCOMP_FILTER_FLAG_TSYNC | unix.SECCOMP_FILTER_FLAG_TSYNC_ESRCH
+	if _, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(&allow))); errno != 0 {
+		t.Skip("no listener can be added: ", errno)
+	}
+	prints(t, sandbox(t, agentbox.Request{}), [][2]string{
+		{"sudo mkdir /opt/x; sudo chown agent:agent /opt/x; su agent -c 'touch /opt/x/y'; stat -c %U:%G /opt/x/y; su db -c 'id -un'", "agent:agent db"},
+	})
+}
+
+func TestAnImagesOwnSudoWorks(t *testing.T) {
+	pool, request := testenv.Pool(t, agentbox.Config{}), agentbox.Request{Keep: "kept"}
+	lease := testenv.Acquire(t, pool, request)
+	testenv.Sh(t, lease.Runner(), "cp /bin/false /usr/bin/sudo; sed -i /^agent:/d /etc/shadow")
+	if err := lease.Release(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	prints(t, testenv.Acquire(t, pool, request).Runner(), [][2]string{{"/usr/bin/sudo su agent -c 'id -un'", "agent"}})
 }

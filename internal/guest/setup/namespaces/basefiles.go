@@ -47,10 +47,6 @@ func AddBaseFiles(hostname, program string, uid, gid int) error {
 	edit("/etc/hosts", func(lines []string) []string {
 		return withLines(lines, "127.0.0.1\tlocalhost", "::1\tlocalhost", "127.0.1.1\t"+hostname)
 	})
-	if _, err := os.Stat("/etc/apt/apt.conf.d"); err == nil {
-		// Apt checks that it has really become the user _apt, which it cannot.
-		edit("/etc/apt/apt.conf.d/00agentbox-root", func(lines []string) []string { return withLines(lines, `APT::Sandbox::User "root";`) })
-	}
 	if _, err := os.Stat("/etc/shadow"); err == nil {
 		// Without an entry, su and sshd refuse the account.
 		edit("/etc/shadow", func(lines []string) []string {
@@ -71,6 +67,12 @@ func AddBaseFiles(hostname, program string, uid, gid int) error {
 		}
 	}
 	return nil
+}
+
+// keepAptRoot is for a sandbox that has no other users, real or emulated. Apt would refuse to
+// download anything there, since it checks that it has become the user _apt.
+func keepAptRoot() {
+	edit("/etc/apt/apt.conf.d/00agentbox-root", func(lines []string) []string { return withLines(lines, `APT::Sandbox::User "root";`) })
 }
 
 // link makes name a link to target, in the place of whatever it is.

@@ -53,7 +53,9 @@ func (w *workload) confine(p *spawn.Plan, a account.Account) {
 	}
 	switch {
 	case w.config.Users:
-		w.users.Become(p, a)
+		if w.users.Become(p, a); !w.brokered && a.IsRoot() {
+			p.Filter(seccomp.IgnoreID(wire.AgentID)) // or else it would name a stranger
+		}
 	case a.IsAgent():
 		w.users.Become(p, account.Agent())
 	default:
@@ -82,7 +84,7 @@ func (w *workload) emulate(p *spawn.Plan, a account.Account) {
 		p.Err = fmt.Errorf("%w %d: this sandbox has only root and the agent", wire.ErrUser, a.UID)
 	}
 	// Root owns every file already; this only spares it their modes.
-	p.Filter(seccomp.FakeChownAndSetuid())
+	p.Filter(seccomp.IgnoreIDs())
 	p.Bound(unix.CAP_DAC_OVERRIDE)
 	p.Capabilities(unix.CAP_DAC_OVERRIDE)
 }

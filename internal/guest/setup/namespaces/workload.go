@@ -36,6 +36,8 @@ type workload struct {
 	given   account.Given
 	users   users.Map
 	loans   loans
+	// brokered is false where a filter can have no listener, because the host's own has one.
+	brokered bool
 	// emulator is nil with real users, and where a filter can have no listener.
 	emulator *emulate.Emulator
 	// rootThread starts all users' processes but the agent's. It is made on first use.
@@ -62,7 +64,7 @@ func startWorkload(config *guestconfig.Config, proc *os.File, guard *disk.Guard,
 	}); err != nil {
 		return place, nil, err
 	}
-	place.Spawner = w.spawner
+	place.Spawner, w.brokered = w.spawner, listener != nil
 	w.broker(listener, seccomp.Profile{})
 
 	null, err := unix.Open(os.DevNull, unix.O_RDWR|unix.O_CLOEXEC, 0)
@@ -86,11 +88,13 @@ func startWorkload(config *guestconfig.Config, proc *os.File, guard *disk.Guard,
 		if err := w.mapAgent(); err != nil {
 			return place, nil, fmt.Errorf("map the agent's ids: %w", err)
 		}
-	} else if listener != nil {
+	} else if w.brokered {
 		if w.emulator, err = emulate.New(proc, inMemory); err != nil {
 			return place, nil, fmt.Errorf("emulate users: %w", err)
 		}
 		place.Owners = w.emulator
+	} else {
+		keepAptRoot()
 	}
 	if err = maskProc(); err == nil && config.Docker {
 		place.Docker, err = w.newEngine(docker)
