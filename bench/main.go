@@ -25,6 +25,7 @@ type suite struct {
 var suites = []suite{
 	{"start", start},
 	{"exec", commands},
+	{"docker", dockerInside},
 	{"desktop", desktops},
 	{"memory", memory},
 	{"density", density},

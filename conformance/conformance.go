@@ -28,6 +28,8 @@ type Subject struct {
 	// Open returns a pool that is set up as the config says, in the place of
 	// [agentbox.NewPool]: the client of a server that it starts, say.
 	Open func(agentbox.Config) (Pool, error)
+	// Docker gives every sandbox of the proofs a Docker engine of its own.
+	Docker bool
 	// Parallel runs the proofs at once, for a provider that mostly waits.
 	Parallel bool
 

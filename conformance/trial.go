@@ -87,9 +87,9 @@ func (t *trial) acquire(ctx context.Context, request agentbox.Request) (*agentbo
 	return t.pool.Acquire(ctx, t.request(request))
 }
 
-// request gives r the image that the proofs use.
+// request gives r the image that the proofs use, and Docker if the subject asks for it.
 func (t *trial) request(r agentbox.Request) agentbox.Request {
-	r.Image = t.image
+	r.Image, r.Docker = t.image, t.subject.Docker
 	return r
 }
 

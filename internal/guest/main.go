@@ -35,12 +35,14 @@ func Main(args []string) int {
 	case name == "su" || name == "runuser":
 		return sudo.SwitchUser(name, args[1:])
 	case name == "runc":
-		fmt.Fprintln(os.Stderr, "runc:", runc.Main(args[1:]))
-		return 1
+		if err := runc.Main(args[1:]); err != nil {
+			fmt.Fprintln(os.Stderr, "runc:", err)
+			return 1
+		}
+		return 0
 	case len(args) > 2 && args[1] == sudo.SessionCommand:
 		return sudo.LeadSession(args[2:])
-	}
-	if len(args) > 1 && args[1] == runc.AgentRole {
+	case len(args) > 1 && args[1] == runc.AgentRole:
 		return runc.AsAgent(args[2:])
 	}
 	var err error

@@ -27,9 +27,12 @@ const (
 	maxBundle = 4 << 20
 )
 
-// Main returns only if runc could not be started.
+// Main carries out a command of runc's. Most end in the real one, and then it does not return.
 func Main(args []string) error {
-	var err error
+	handled, err := withoutCgroup(args)
+	if handled {
+		return err
+	}
 	if bundle := option(args, "--bundle"); bundle != "" {
 		if err = giveAgentView(bundle); err == nil {
 			err = addToContainer(bundle, "/")
