@@ -23,6 +23,7 @@ type doctor struct {
 	con        *console.Console
 	provider   string
 	json, hold bool
+	docker     bool
 }
 
 // Commands returns doctor.
@@ -43,6 +44,7 @@ Your own sandboxes, policy and secrets are not touched.`,
 	}
 	options.AddProvider(cmd.Flags(), &d.provider)
 	cmd.Flags().BoolVar(&d.json, "json", false, "print the report as JSON")
+	cmd.Flags().BoolVar(&d.docker, "docker", false, "try sandboxes that have a Docker engine inside")
 	cmd.Flags().BoolVar(&d.hold, "hold", false, "be the owner that a proof kills")
 	cmd.Flags().Lookup("hold").Hidden = true
 	return []*cobra.Command{cmd}
@@ -55,7 +57,7 @@ func (d *doctor) run(ctx context.Context) error {
 	} else if err != nil {
 		return err
 	}
-	subject := conformance.Subject{Provider: provider, Progress: d.con.Progress}
+	subject := conformance.Subject{Provider: provider, Docker: d.docker, Progress: d.con.Progress}
 	if d.hold {
 		return conformance.Hold(ctx, subject)
 	}
