@@ -57,7 +57,7 @@ type Withdrawal struct {
 func (c Change) Empty() bool { return c.onlyNetwork() && !c.changesNetwork() }
 
 func (c Change) changesKits() bool {
-	return len(c.Kits.Kits)+len(c.Kits.Args)+len(c.Kits.ArgsFiles)+len(c.Withdraw.Kits) > 0
+	return len(c.Kits.Kits)+len(c.Kits.Servers)+len(c.Kits.Args)+len(c.Kits.ArgsFiles)+len(c.Withdraw.Kits) > 0
 }
 
 func (c Change) changesPackages() bool { return len(c.Packages)+len(c.Withdraw.Packages) > 0 }

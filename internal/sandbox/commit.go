@@ -61,10 +61,10 @@ func (u *update) apply(ctx context.Context) (err error) {
 // setEnv takes the running sandbox from one set of variables to another.
 func (u *update) setEnv(ctx context.Context, from, to []string) error {
 	runner := u.client.Runner()
-	if err := runner.Setenv(ctx, to...); err != nil { // first, since only this can be refused
+	if err := runner.Setenv(ctx, u.next.Kits.Settable(to)...); err != nil { // first, since only this can be refused
 		return err
 	}
-	if gone := sets.Without(names(from), names(to)); len(gone) > 0 {
+	if gone := sets.Without(names(u.next.Kits.Settable(from)), names(to)); len(gone) > 0 {
 		return runner.Unsetenv(ctx, gone...)
 	}
 	return nil

@@ -74,7 +74,7 @@ func (k *Kept) firstRecord(ctx context.Context, pool *agentbox.Pool, o *opening)
 	r.Include, r.Hide, r.VisitInclude = change.Include, change.Hide, o.visit.include
 	r.setNetwork(change.Network)
 	var err error
-	if r.Kits, err = o.kits.Build(ctx, pool, o.Request); err != nil {
+	if r.Kits, err = o.kits.Build(ctx, pool, withDir(kept.Request, o.Folders)); err != nil {
 		return nil, err
 	}
 	return r, k.makeClones(ctx, pool, r, nil)

@@ -134,7 +134,7 @@ func (k *Kept) copyClones(ctx context.Context, pool *agentbox.Pool, names []stri
 func (r *record) forked(name, id string) *record {
 	next := *r
 	next.Origin, next.Temporary, next.Created = &origin{ID: id, Created: r.Created}, true, time.Now().UTC()
-	next.Request.Keep, next.Kits, next.Request.Network.Ports = name, r.Kits.WithoutSingleUseArgs(), nil
+	next.Request.Keep, next.Kits, next.Request.Network.Ports = name, r.Kits.Forked(), nil
 	for _, text := range r.Request.Network.Ports {
 		port, _ := gateway.ParsePort(text) // it was checked when it was added
 		if port.Host.Port() != 0 {

@@ -11,13 +11,24 @@ import (
 func (s *Store) images() *image.Store { return image.NewStore(s.Host.Dirs.Images, nil) }
 
 func (u *update) changesImage() bool {
-	return !slices.Equal(u.next.Kits.Image.Layers, u.before.Kits.Image.Layers)
+	return !slices.Equal(u.next.Kits.Layers(), u.before.Kits.Layers())
 }
 
 // keepOldLayers saves the stored image from pruning. A pool keeps only the layers of
 // a sandbox's latest boot, which may be that of a change that fails.
 func (u *update) keepOldLayers() error {
 	return u.store.images().Keep(u.Dir(), u.before.Kits.Layers())
+}
+
+// serverLayers, after the sandbox's folder, is the name under which its MCP servers' layers are kept.
+const serverLayers = "mcp"
+
+// keepServerLayers saves the images of the MCP servers from pruning, since the pool keeps only the sandbox's own.
+func (k *Kept) keepServerLayers(r *record) error {
+	if r.Kits.Servers == nil {
+		return k.store.images().Forget(k.path(serverLayers))
+	}
+	return k.store.images().Keep(k.path(serverLayers), r.Kits.Layers())
 }
 
 func (k *Kept) forgetOldLayers() error {

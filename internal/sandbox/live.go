@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	"github.com/agentbox/agentbox/internal/sandbox/hide"
 	"github.com/agentbox/agentbox/internal/sandbox/live"
 	"github.com/agentbox/agentbox/internal/sandbox/workspace"
+	"github.com/agentbox/agentbox/internal/sys/fspath"
 	"github.com/agentbox/agentbox/internal/sys/sets"
 )
 
@@ -56,6 +58,10 @@ func folderGuidance(folders []workspace.Folder, opened *live.Folders) string {
 // openLive readies the plan's live folders. It returns nil if there are none.
 func (p *Plan) openLive(ctx context.Context) (*live.Folders, error) {
 	folders := liveFolders(p.spec.Folders)
+	// The user's skills are a read-only folder like any other, so their .git and ignored files are hidden.
+	if p.skills != "" && !slices.ContainsFunc(p.spec.Folders, func(f workspace.Folder) bool { return fspath.Within(cmp.Or(f.Clone, f.Path), p.skills) }) {
+		folders = append(folders, workspace.Folder{Path: p.skills, ReadOnly: true})
+	}
 	if len(folders) == 0 {
 		return nil, nil
 	}

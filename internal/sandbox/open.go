@@ -167,6 +167,7 @@ func (s *Store) startUnnamed(ctx context.Context, o *opening) (_ *Session, err e
 	session := &Session{Lease: instance.Lease, Kits: instance.Kits, Renews: !o.FixedLease}
 	session.onClose(pool.Close)
 	if instance.Live == nil {
+		session.onClose(func() error { return instance.servers.Close(context.WithoutCancel(ctx)) })
 		return session, nil
 	}
 	session.onClose(func() error {

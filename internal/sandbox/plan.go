@@ -9,6 +9,7 @@ import (
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/sandbox/clone"
 	"github.com/agentbox/agentbox/internal/sandbox/live"
+	"github.com/agentbox/agentbox/internal/sandbox/mcpgateway"
 	"github.com/agentbox/agentbox/internal/sandbox/workload"
 	"github.com/agentbox/agentbox/internal/sandbox/workspace"
 )
@@ -29,6 +30,8 @@ type Plan struct {
 	liveDir string
 	// hookEnv is offered to the kits' hooks besides the spec's variables, but is not set.
 	hookEnv []string
+	// skills is the user's folder of skills, if the kits get it.
+	skills string
 }
 
 // Prepare loads the spec's kits, asks for consent, and builds what is not cached.
@@ -66,9 +69,10 @@ func build(ctx context.Context, host Host, pool *agentbox.Pool, spec Spec, selec
 		return nil, err
 	}
 	p := newPlan(host, pool, spec, nil)
-	if p.kits, err = selection.Build(ctx, pool, spec.Request); err != nil {
+	if p.kits, err = selection.Build(ctx, pool, withDir(spec.Request, spec.Folders)); err != nil {
 		return nil, err
 	}
+	p.skills = p.kits.Skills
 	return p, nil
 }
 
@@ -83,7 +87,7 @@ func checkCapabilities(pool *agentbox.Pool, spec Spec) error {
 }
 
 func newPlan(host Host, pool *agentbox.Pool, spec Spec, kits *workload.Bundle) *Plan {
-	p := &Plan{host: host, pool: pool, spec: spec, kits: kits}
+	p := &Plan{host: host, pool: pool, spec: spec, kits: kits, skills: kits.SkillsFolder(host.Dirs)}
 	if spec.GitIdentity && (kits == nil || !kits.Installed) {
 		p.gitIdentity = workload.ReadGitIdentity() // git runs while the sandbox starts
 	}
@@ -111,12 +115,9 @@ func (p *Plan) WithEnv(env ...string) *Plan {
 func (p *Plan) Request() (agentbox.Request, error) { return p.request(nil) }
 
 func (p *Plan) request(liveMounts []agentbox.Mount) (agentbox.Request, error) {
-	request := p.spec.Request
+	request := withDir(p.spec.Request, p.spec.Folders)
 	request.Mounts = slices.Concat(request.Mounts, liveMounts)
 	for i, folder := range p.spec.Folders {
-		if i == 0 {
-			request.Dir = cmp.Or(request.Dir, workspace.Target(folder.Path))
-		}
 		if top := folder.Clone; top != "" {
 			if !slices.Contains(cloneTops(p.spec.Folders[:i]), top) {
 				request.Mounts = append(request.Mounts, clone.Mounts(p.cloneDir(top), top, agentbox.ReadWrite)...)
@@ -164,14 +165,16 @@ type Instance struct {
 	Kits *workload.Bundle
 	// Live is nil unless the spec has live folders.
 	Live *live.Folders
+
+	servers *mcpgateway.Gateway // nil without MCP servers
 }
 
-// Release ends the lease, and then finishes with the live folders.
+// Release ends the lease and its MCP servers, and then finishes with the live folders.
 func (i *Instance) Release(ctx context.Context) (err error) {
 	if i.Lease != nil {
 		err = i.Lease.Release(ctx)
 	}
-	if i.Live != nil {
+	if err = errors.Join(err, i.servers.Close(ctx)); i.Live != nil {
 		err = errors.Join(err, i.Live.Close(ctx))
 	}
 	return err
@@ -198,6 +201,11 @@ func (p *Plan) Start(ctx context.Context, acquire Acquirer) (_ *Instance, err er
 	if err != nil {
 		return nil, err
 	}
+	if p.kits != nil {
+		if err := p.kits.MakeShares(); err != nil {
+			return nil, err
+		}
+	}
 	if instance.Lease, err = acquire(ctx, request); err != nil {
 		return nil, err
 	}
@@ -205,6 +213,9 @@ func (p *Plan) Start(ctx context.Context, acquire Acquirer) (_ *Instance, err er
 		if err := instance.Live.Attach(instance.Lease); err != nil {
 			return nil, err
 		}
+	}
+	if instance.servers, err = p.kits.StartServers(ctx, p.pool, instance.Lease, request.Network, p.host); err != nil {
+		return nil, err
 	}
 	if err := p.setUp(ctx, instance, request.Network); err != nil {
 		return nil, err
@@ -214,7 +225,11 @@ func (p *Plan) Start(ctx context.Context, acquire Acquirer) (_ *Instance, err er
 
 func (p *Plan) setUp(ctx context.Context, instance *Instance, network agentbox.Network) (err error) {
 	hasHooks := p.kits != nil && p.kits.HasHooks()
-	if hasHooks && instance.Live != nil {
+	var targets []string
+	for _, folder := range p.spec.Folders {
+		targets = append(targets, workspace.Target(folder.Path))
+	}
+	if instance.Live != nil && (hasHooks || p.kits != nil && p.kits.WritesInto(targets)) {
 		session, err := instance.Live.Begin(ctx, "the kits' hooks")
 		if err != nil {
 			return err
@@ -236,6 +251,10 @@ func (p *Plan) setUp(ctx context.Context, instance *Instance, network agentbox.N
 	if p.kits != nil {
 		options := workload.SetUpOptions{Env: slices.Concat(p.spec.Env, p.hookEnv), GitIdentity: p.gitIdentity, Notify: p.host.Notify}
 		options.Folders = folderGuidance(p.spec.Folders, instance.Live)
+		options.UserFolders = targets
+		if p.skills != "" {
+			options.Skills = workspace.Target(p.skills)
+		}
 		if instance.Live != nil && p.spec.GitIdentity {
 			options.GitIgnores = instance.Live.GitIgnores()
 		}
@@ -244,7 +263,7 @@ func (p *Plan) setUp(ctx context.Context, instance *Instance, network agentbox.N
 		}
 	}
 	if len(p.spec.Env) > 0 { // after the hooks, which get only what they list
-		if err := instance.Runner().Setenv(ctx, p.spec.Env...); err != nil {
+		if err := instance.Runner().Setenv(ctx, p.kits.Settable(p.spec.Env)...); err != nil {
 			return err
 		}
 	}

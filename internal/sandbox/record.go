@@ -110,6 +110,9 @@ func (k *Kept) load() (*record, error) {
 func (k *Kept) save(r *record) error {
 	stored := *r
 	stored.VisitInclude = nil
+	if err := k.keepServerLayers(r); err != nil {
+		return fmt.Errorf("store sandbox %s: %w", k.Name, err)
+	}
 	if err := writeRecord(k.path(recordFile), &stored); err != nil {
 		return fmt.Errorf("store sandbox %s: %w", k.Name, err)
 	}

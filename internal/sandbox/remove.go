@@ -253,6 +253,9 @@ func (k *Kept) erase(ctx context.Context, providers []string) error {
 			return err
 		}
 	}
+	if err := k.store.images().Forget(k.path(serverLayers)); err != nil {
+		return err
+	}
 	if err := k.forgetOldLayers(); err != nil {
 		return err
 	}

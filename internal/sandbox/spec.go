@@ -55,7 +55,7 @@ type Spec struct {
 
 // personal returns s for this machine's user, whose desktop starts with the sandbox.
 func (s Spec) personal(fixedLease bool) Spec {
-	s.HoldLease = !fixedLease
+	s.HoldLease, s.Kits.Personal = !fixedLease, true
 	if s.GitIdentity = true; s.Request.Image.Desktop {
 		s.Desktop = &agentbox.DesktopOptions{}
 	}
@@ -72,6 +72,14 @@ func (s Spec) choice() workload.Choice {
 	choice.Hide = hide.Rules{Include: s.Include, Hide: s.Hide, Always: s.Hidden}
 	choice.Folders = describeFolders(s.Folders)
 	return choice
+}
+
+// withDir returns request with the folder that commands start in, unless the image decides that.
+func withDir(request agentbox.Request, folders []workspace.Folder) agentbox.Request {
+	if len(folders) > 0 {
+		request.Dir = cmp.Or(request.Dir, workspace.Target(folders[0].Path))
+	}
+	return request
 }
 
 func checkFolders(folders []workspace.Folder) error {

@@ -171,7 +171,7 @@ func (u *update) buildKits(ctx context.Context) (release func(), err error) {
 		return nil, err
 	}
 	release = func() { pool.Close(); selection.Close() }
-	request := u.next.Request
+	request := withDir(u.next.Request, u.next.Folders)
 	request.Network.Allow = slices.Concat(request.Network.Allow, u.change.Network.Allow)
 	request.Network.Deny = slices.Concat(request.Network.Deny, u.change.Network.Deny)
 	request.Network.Hosts = slices.Concat(request.Network.Hosts, u.change.Network.Hosts)

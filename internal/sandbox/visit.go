@@ -24,7 +24,7 @@ const leaseMargin = 10 * time.Second
 // limit gives s the visit's variables and deadline. A fixed lease is lengthened for
 // that only if the sandbox was booted for this visit.
 func (u *update) limit(ctx context.Context, s *Session) error {
-	if s.Env = u.visit.env; u.visit.lease == 0 {
+	if s.Env = s.Kits.Settable(u.visit.env); u.visit.lease == 0 {
 		return nil
 	}
 	s.Deadline = time.Now().Add(u.visit.lease)
@@ -50,7 +50,8 @@ func (u *update) openSession(ctx context.Context) (_ *Session, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if err = u.apply(ctx); err == nil && u.visit.stay == UntilStopped {
+	longRunning := u.next.Kits.Setup.LongRunning && (u.keep || !u.next.Temporary)
+	if err = u.apply(ctx); err == nil && (u.visit.stay == UntilStopped || longRunning) {
 		err = u.pin(ctx)
 	}
 	if err != nil {

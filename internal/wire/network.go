@@ -8,6 +8,11 @@ const (
 	// OpInbound takes an Endpoint without a host, and replies once it has
 	// connected to that port on the sandbox's loopback. The call is then a Conn.
 	OpInbound Op = "network.inbound"
+	// OpListen takes an Endpoint without a host, and opens that port on the sandbox's loopback.
+	OpListen Op = "network.listen"
+	// OpAccept takes the Endpoint of an OpListen, and replies once a program has
+	// connected to it. The call is then a Conn.
+	OpAccept Op = "network.accept"
 )
 
 // The operations that the gateway serves.

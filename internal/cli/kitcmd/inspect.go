@@ -53,6 +53,10 @@ func rows(r workload.Report) (rows [][]string) {
 	add("about", r.Title, r.Description)
 	add("kind", fmt.Sprintf("%s (schema %d)", r.Kind, r.Schema))
 	add("pin", r.Pin)
+	add("kits", r.Kits...)
+	if r.Server != nil {
+		add("MCP server", r.Server.Name)
+	}
 	add("provides", strings.Join(r.Provides, ", "))
 	add("requires", r.Requires...)
 	add("conflicts", strings.Join(r.Conflicts, ", "))

@@ -18,6 +18,11 @@ func AddKitFlag(set *pflag.FlagSet, c *workload.Choice) {
 	set.StringArrayVar(&c.Kits, "kit", nil, "add the mixin `KIT`: a built-in name, a folder, a git URL or an OCI reference")
 }
 
+// AddMCPFlag declares --mcp.
+func AddMCPFlag(set *pflag.FlagSet, c *workload.Choice) {
+	set.StringArrayVar(&c.Servers, "mcp", nil, "run the MCP server `KIT` beside the sandbox, and give the agent its tools")
+}
+
 // AddKitArgFlags declares the flags that give values to args.
 func AddKitArgFlags(set *pflag.FlagSet, c *workload.Choice) {
 	set.StringArrayVar(&c.Args, "kit-arg", nil, "give a kit's arg a value, as `[KIT.]NAME=VALUE`")

@@ -39,6 +39,7 @@ func (o *sandboxFlags) addFlags(set *pflag.FlagSet) {
 	o.own.add(set)
 	options.AddGlobFlags(set, &o.include, &o.hide)
 	options.AddKitFlags(set, &o.choice)
+	options.AddMCPFlag(set, &o.choice)
 	o.server.addFlag(set)
 }
 

@@ -122,6 +122,9 @@ func (o *sandboxFlags) checkForServer(args []string) error {
 	if len(args) > 1 || o.clone || len(o.include)+len(o.hide) > 0 {
 		return fault.Hint(fault.Inputf("a server cannot see this machine's folders"), "create the sandbox and use `agentbox cp`; "+here)
 	}
+	if o.choice.Servers != nil {
+		return fault.Hint(fault.Inputf("a server does not take --mcp"), here)
+	}
 	if own, err := o.own.parse(); err != nil {
 		return err
 	} else if own != nil {

@@ -30,6 +30,9 @@ func (r *Run) AddFlags(set *pflag.FlagSet) {
 	set.StringVar(&r.conversation.Prompt, "prompt", "", "have the agent do `TEXT` and exit")
 	set.StringVar(&r.conversation.Resume, "resume", "", "resume the agent's session `ID`")
 	set.BoolVar(&r.conversation.Continue, "continue", false, "continue the agent's last session")
+	set.StringVar(&r.conversation.Opening, "start-with", "", "open the agent with `TEXT` as its first prompt")
+	set.BoolVar(&r.conversation.Pick, "pick", false, "open the agent's own choice of sessions")
+	set.BoolVar(&r.conversation.List, "sessions", false, "list the agent's sessions")
 }
 
 // Kits returns what the kit flags say.
@@ -37,7 +40,13 @@ func (r *Run) Kits() workload.Choice { return r.choice }
 
 // Run runs the workload that named starts with on the folders that follow, with args.
 func (r *Run) Run(ctx context.Context, con *console.Console, common *options.Flags, named, args []string) error {
+	if err := r.conversation.Check(); err != nil {
+		return err
+	}
 	if r.server != "" {
+		if c := r.conversation; c.Opening != "" || c.Pick || c.List {
+			return fault.Inputf("--start-with, --pick and --sessions do not work with --server")
+		}
 		return r.onServer(ctx, con, common, named, args)
 	}
 	began := time.Now()
@@ -79,11 +88,7 @@ func (r *Run) attach(ctx context.Context, con *console.Console, session *sandbox
 	// A job in the background would be stopped for touching the terminal, even if its command never reads.
 	a := attachment{con: con, lease: session.Lease, input: !con.InBackground(), renew: session.Renews, deadline: session.Deadline, began: began}
 	a.terminal = a.input && console.IsTerminal(con.In) && console.IsTerminal(con.Out)
-	args, err := session.Kits.ConversationArgs(r.conversation, args)
-	if err != nil {
-		return err
-	}
-	command, err := session.Kits.Command(args, a.terminal)
+	command, err := session.Kits.Converse(r.conversation, args, a.terminal)
 	if err != nil {
 		return err
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/agentbox/agentbox/internal/cli/console"
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/sandbox"
+	"github.com/agentbox/agentbox/internal/sandbox/workload"
 	"github.com/agentbox/agentbox/internal/sandbox/workspace"
 	"github.com/agentbox/agentbox/internal/sys/plural"
 )
@@ -21,7 +22,7 @@ const maxWarned = 20
 // inSession calls do, which runs command, between two checkpoints of the live folders. Afterwards it
 // points out the changed files that tools run by themselves.
 func inSession(ctx context.Context, con *console.Console, session *sandbox.Session, command agentbox.Command, sayHidden bool, do func() error) error {
-	hidden, err := session.Begin(ctx, command.Args[0])
+	hidden, err := session.Begin(ctx, workload.Program(command))
 	if err != nil {
 		return err
 	}

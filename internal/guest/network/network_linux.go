@@ -56,7 +56,8 @@ type network struct {
 func Handlers(guest Guest) wire.Handlers {
 	n := &network{Guest: guest, listening: map[netip.Addr]map[uint16]bool{}}
 	n.redirecting = sync.OnceValue(n.redirect)
-	return wire.Handlers{wire.OpNetwork: n.setUp, wire.OpInbound: inbound}
+	served := new(hostPorts)
+	return wire.Handlers{wire.OpNetwork: n.setUp, wire.OpInbound: inbound, wire.OpListen: wire.Unary(served.listen), wire.OpAccept: served.accept}
 }
 
 func (n *network) setUp(_ context.Context, call *wire.Call) error {

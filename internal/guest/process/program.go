@@ -13,6 +13,7 @@ import (
 
 	"github.com/agentbox/agentbox/internal/guest/account"
 	"github.com/agentbox/agentbox/internal/guest/spawn"
+	"github.com/agentbox/agentbox/internal/sys/noproxy"
 	"github.com/agentbox/agentbox/internal/wire"
 )
 
@@ -53,6 +54,9 @@ func (t *Table) program(request wire.Command) (program spawn.Program, user accou
 	t.mu.Lock()
 	env := merge(terminal, Environment(user, image), t.env.list(), request.Env)
 	env = withJavaOptions(env, t.javaOptions)
+	if slices.ContainsFunc(t.env, func(v variable) bool { return v.source == fromGuest && noproxy.Is(v.text) }) {
+		env = merge(env, noproxy.Join(slices.Concat(t.env.list(), image, request.Env)))
+	}
 	t.mu.Unlock()
 
 	program = spawn.Program{Args: request.Args, Env: env, Dir: request.Dir}

@@ -64,26 +64,53 @@ func (a agent) register(server Server) (changed bool, err error) {
 			return false, err
 		}
 	}
-	text, hadMark := bytes.CutPrefix(old, []byte("\uFEFF"))
-	edit, newline := editJSON, "\n"
-	if filepath.Ext(a.file) == ".toml" {
-		edit = editTOML
-	}
-	if bytes.Contains(text, []byte("\r\n")) {
-		newline = "\r\n"
-	}
-	edited, err := edit(text, newline, a.section, server.Name, a.entry(server))
-	if err != nil || bytes.Equal(edited, text) {
+	edited, err := Settings{a}.With(old, server)
+	if err != nil || bytes.Equal(edited, old) {
 		return false, err
-	}
-	if hadMark {
-		edited = append([]byte("\uFEFF"), edited...)
 	}
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return false, err
 	}
 	err = atomicfile.Write(path, edited, mode)
 	return err == nil, err
+}
+
+// Settings are one agent's, for a caller that reads and writes their file itself.
+type Settings struct{ agent agent }
+
+// Of returns the settings of the agent with that program, if it is a known one.
+func Of(program, home string, getenv func(string) string) (_ Settings, known bool) {
+	all := agents(home, getenv)
+	if i := slices.IndexFunc(all, func(a agent) bool { return a.program == program }); i >= 0 {
+		return Settings{all[i]}, true
+	}
+	return Settings{}, false
+}
+
+// Path returns where the file is.
+func (s Settings) Path() string { return s.agent.file }
+
+// With returns the file's content with server in it. Old is empty if there is no file.
+func (s Settings) With(old []byte, server Server) ([]byte, error) {
+	if !utf8.Valid(old) {
+		return nil, errors.New("it is not UTF-8 text")
+	}
+	if tooDeep(old) {
+		return nil, fmt.Errorf("it is nested more than %d deep", maxDepth)
+	}
+	text, hadMark := bytes.CutPrefix(old, []byte("\uFEFF"))
+	edit, newline := editJSON, "\n"
+	if filepath.Ext(s.agent.file) == ".toml" {
+		edit = editTOML
+	}
+	if bytes.Contains(text, []byte("\r\n")) {
+		newline = "\r\n"
+	}
+	edited, err := edit(text, newline, s.agent.section, server.Name, s.agent.entry(server))
+	if hadMark {
+		edited = append([]byte("\uFEFF"), edited...)
+	}
+	return edited, err
 }
 
 func read(path string) ([]byte, fs.FileMode, error) {
@@ -95,13 +122,6 @@ func read(path string) ([]byte, fs.FileMode, error) {
 		return nil, 0, fmt.Errorf("it is not a plain file of at most %d bytes", maxFile)
 	}
 	text, err := os.ReadFile(path)
-	switch {
-	case err != nil:
-	case !utf8.Valid(text):
-		err = errors.New("it is not UTF-8 text")
-	case tooDeep(text):
-		err = fmt.Errorf("it is nested more than %d deep", maxDepth)
-	}
 	return text, info.Mode().Perm(), err
 }
 

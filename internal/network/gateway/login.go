@@ -20,13 +20,14 @@ var errLoginStore = errors.New("the login cannot be kept on the host; `agentbox 
 // A login is a kit's OAuth, with its defaults filled in.
 type login struct {
 	OAuth
-	name     string
-	endpoint policy.Target
-	hosts    []policy.Pattern
+	name, service string
+	inject        []Injection // of the service's key
+	endpoint      policy.Target
+	hosts         []policy.Pattern
 }
 
 func newLogin(sandboxID string, c Credential) (*login, error) {
-	l := &login{OAuth: *c.OAuth}
+	l := &login{OAuth: *c.OAuth, service: c.Service, inject: c.Inject}
 	var err error
 	if l.endpoint, err = policy.ParseTarget(l.TokenHost, 443); err != nil {
 		return nil, fmt.Errorf("token host %.80q: %w", l.TokenHost, err)

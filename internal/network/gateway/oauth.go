@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -23,8 +24,9 @@ const (
 
 // tokenRequest returns the login whose token endpoint r is for, if any.
 func (x *exchange) tokenRequest(r *http.Request) *login {
+	asks := r.Method == http.MethodPost || r.Method == http.MethodGet // some logins are polled for
 	for _, l := range x.state.logins {
-		if x.secure && x.target == l.endpoint && r.Method == http.MethodPost && r.URL.Path == l.TokenPath {
+		if x.secure && x.target == l.endpoint && asks && r.URL.Path == l.TokenPath {
 			return l
 		}
 	}
@@ -82,7 +84,9 @@ func (x *exchange) exchangeTokens(r *http.Request, l *login) (reply *http.Respon
 // askForTokens sends a request to the token endpoint. It stores what the reply
 // adds to tokens, and returns the reply with placeholders.
 func (x *exchange) askForTokens(r *http.Request, asked message, l *login, tokens *secret.Login) (*http.Response, error) {
-	r.Body, r.ContentLength = asked.encode()
+	if r.Body, r.ContentLength = asked.encode(); r.ContentLength == 0 {
+		r.Body = http.NoBody
+	}
 	r.TransferEncoding, r.GetBody = nil, nil
 	r.Header.Set("Accept-Encoding", "identity")
 	reply, err := x.send(r)
@@ -121,7 +125,8 @@ func (x *exchange) askForTokens(r *http.Request, asked message, l *login, tokens
 // among the hosts of both the kit and the stored login.
 func (x *exchange) injectToken(r *http.Request, l *login) error {
 	line := r.Header.Get("Authorization")
-	if !l.serves(x.target) || !strings.Contains(line, l.AccessSentinel) {
+	bare := x.bareSentinels(r, l)
+	if !l.serves(x.target) || !strings.Contains(line, l.AccessSentinel) && bare == nil {
 		return nil
 	}
 	tokens, err := l.load(x.gateway.loginStore())
@@ -145,9 +150,31 @@ func (x *exchange) injectToken(r *http.Request, l *login) error {
 		}
 	}
 	x.hide(tokens)
+	for _, name := range bare {
+		r.Header.Del(name)
+	}
+	if !strings.Contains(line, l.AccessSentinel) {
+		line = "Bearer " + l.AccessSentinel
+	}
 	r.Header.Set("Authorization", strings.Replace(line, l.AccessSentinel, tokens.AccessToken, 1))
 	x.entry.Secrets = append(x.entry.Secrets, l.name)
 	return nil
+}
+
+// bareSentinels names the headers of r that hold the kits' sentinel where the service's key
+// would go. If the sandbox has no such key, the sentinel stands for the login.
+func (x *exchange) bareSentinels(r *http.Request, l *login) (names []string) {
+	if slices.ContainsFunc(x.state.secrets, func(b *binding) bool { return b.Name == l.service }) {
+		return nil
+	}
+	for _, in := range l.inject {
+		for _, name := range []string{"Authorization", in.header()} {
+			if in.matches(x.target) && strings.TrimPrefix(r.Header.Get(name), "Bearer ") == kitSentinel {
+				names = append(names, name)
+			}
+		}
+	}
+	return names
 }
 
 func stale(tokens *secret.Login) bool {

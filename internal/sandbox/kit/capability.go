@@ -46,41 +46,30 @@ func (k *Kit) readEntry(v value, grouped bool) *entry {
 }
 
 func (e *entry) read() {
-	switch e.typ.written() {
-	case docker + "network-policy@1":
-		e.networkPolicy(false)
-	case docker + "network-policy@2":
-		e.networkPolicy(true)
-	case docker + "lifecycle@1":
-		e.lifecycle()
-	case docker + "credential@1":
-		e.credential()
-	case docker + "agent-context@1":
-		e.agentContext(false)
-	case docker + "agent-context@2":
-		e.agentContext(true)
-	case docker + "agent-sessions@1":
-		e.agentSessions()
-	case docker + "volume@1":
-		o := e.config.required().object("path", "size", "tmpfs", "mode")
-		e.setup.Volumes = []Volume{readVolume(o, o.get("tmpfs").boolean())}
-	case docker + "port@1":
-		o := e.config.required().object("container", "transport", "name", "family")
-		o.get("family").oneOf("ipv4", "ipv6", "dual")
-		e.lacking = e.setup.readPort(o, o.get("transport"))
-	case docker + "resources@1":
-		e.setup.readResources(e.config.required().object("cpu", "memory", "gpu"))
-	case docker + "sbx@1":
-		e.noConfig()
-		e.setup.Agent = e.typ.want(e.kit.Kind != Mixin, "left out of a mixin")
-	case "agentbox/mesh-node@1":
-		e.noConfig()
-		e.setup.MeshNode = true
-	case "agentbox/secret-args@1":
-		e.secretArgs()
-	default:
-		e.lacking = "agentbox does not support it"
+	typ := e.typ.written()
+	read := readers[typ]
+	if read == nil {
+		e.lacking = cmp.Or(unsupported[typ], "agentbox does not know it")
+		return
 	}
+	if read(e); e.lacking == "" && e.typ.r.Lacks != nil {
+		e.lacking = e.typ.r.Lacks(typ)
+	}
+}
+
+func (e *entry) agent() {
+	e.noConfig()
+	e.setup.Agent = e.typ.want(e.kit.Kind != Mixin, "left out of a mixin")
+}
+
+func (e *entry) port() {
+	o := e.config.required().object("container", "transport", "name", "family")
+	o.get("family").oneOf("ipv4", "ipv6", "dual")
+	e.lacking = e.setup.readPort(o, o.get("transport"))
+}
+
+func (e *entry) resources() {
+	e.setup.readResources(e.config.required().object("cpu", "memory", "gpu"))
 }
 
 func (e *entry) noConfig() {
@@ -96,6 +85,10 @@ type choice struct {
 	entries  []*entry
 }
 
+func (c choice) firstLacking() int {
+	return slices.IndexFunc(c.entries, func(e *entry) bool { return e.lacking != "" })
+}
+
 func (k *Kit) readChoice(v value) choice {
 	if !v.object().get("group").present() {
 		e := k.readEntry(v, false)
@@ -108,7 +101,11 @@ func (k *Kit) readChoice(v value) choice {
 			nested.fail("groups cannot nest")
 			return c
 		}
-		c.entries = append(c.entries, k.readEntry(member, true))
+		e := k.readEntry(member, true)
+		for i := range e.setup.Skills {
+			e.setup.Skills[i].Optional = c.optional
+		}
+		c.entries = append(c.entries, e)
 	}
 	if c.entries == nil {
 		group.get("capabilities").fail("a group needs at least one capability")
@@ -123,10 +120,14 @@ func (k *Kit) readCapabilities(list value) {
 	}
 	chooseVersion(choices, docker+"network-policy")
 	chooseVersion(choices, docker+"agent-context")
+	chooseVersion(choices, docker+"agent-sessions")
+	settlePrivileged(choices)
+	if k.Server != nil {
+		checkServer(choices)
+	}
 	var taken []*entry
 	for _, c := range choices {
-		i := slices.IndexFunc(c.entries, func(e *entry) bool { return e.lacking != "" })
-		switch {
+		switch i := c.firstLacking(); {
 		case i < 0:
 			taken = append(taken, c.entries...)
 		case !c.optional:
@@ -142,8 +143,13 @@ func (k *Kit) readCapabilities(list value) {
 		if e.setup.Interactive != nil && k.Setup.Interactive != nil {
 			e.config.fail("interactive is given twice")
 		}
+		if k.Setup.contradicts(e.setup) {
+			e.config.fail("the agent's sessions are described twice")
+		}
 		k.Setup.add(e.setup)
+		e.config.report(k.Setup.checkSessions())
 	}
+	list.report(k.Setup.checkStorage())
 	for _, e := range taken {
 		e.checkCredential(k.Setup)
 	}
@@ -175,9 +181,19 @@ func chooseVersion(choices []choice, family string) {
 	}
 }
 
-func readVolume(o object, temporary bool) Volume {
-	o.get("size").size()
-	return Volume{Kit: o.r.Name, Path: o.get("path").required().absolute(), Mode: o.get("mode").mode(0o755), Temporary: temporary}
+// settlePrivileged grants privileged@1 only to a kit that gets dockerd@1. Such kits
+// ask for it on behalf of their engine, and agentbox's own needs no more.
+func settlePrivileged(choices []choice) {
+	engine := slices.ContainsFunc(choices, func(c choice) bool {
+		return c.firstLacking() < 0 && slices.ContainsFunc(c.entries, func(e *entry) bool { return e.setup.Docker })
+	})
+	for _, c := range choices {
+		for _, e := range c.entries {
+			if e.typ.written() == typePrivileged && !engine {
+				e.lacking = "a sandbox is never privileged, but for the engine of dockerd@1"
+			}
+		}
+	}
 }
 
 // readPort adds a port, or returns why it cannot.
@@ -196,29 +212,6 @@ func (s *Setup) readResources(o object) {
 		s.skip(o.r.Name, gpu.node.Field(), "a sandbox has no GPU")
 	}
 }
-
-func (e *entry) agentSessions() {
-	o := e.config.required().object("prompt", "resume", "continue", "list")
-	holding := func(key, placeholder string) []string {
-		args := o.get(key).texts()
-		if args != nil && !slices.ContainsFunc(args, func(arg string) bool { return strings.Contains(arg, placeholder) }) {
-			o.get(key).fail("must hold %s", placeholder)
-		}
-		return args
-	}
-	e.setup.Sessions = &Sessions{Prompt: holding("prompt", PromptPlaceholder), Resume: holding("resume", SessionPlaceholder), Continue: o.get("continue").texts()}
-	if script, args := readCommand(o.get("list")); script != "" {
-		e.setup.Sessions.List = []string{"sh", "-c", script}
-	} else {
-		e.setup.Sessions.List = args
-	}
-}
-
-// What stands for the prompt and for a session's id in Sessions.
-const (
-	PromptPlaceholder  = "{{.Prompt}}"
-	SessionPlaceholder = "{{.SessionID}}"
-)
 
 func (e *entry) secretArgs() {
 	o := e.config.required().object("names", "spentWhen")

@@ -142,8 +142,13 @@ func Compose(kits []*Kit) (Setup, error) {
 		if k.Schema == 3 && k.Setup.Interactive != nil && whole.Interactive != nil {
 			problems = append(problems, fmt.Errorf("the kit %s gives interactive arguments, as an earlier kit does", k.Name))
 		}
+		if whole.contradicts(k.Setup) {
+			problems = append(problems, fmt.Errorf("the kit %s describes the agent's sessions in another way than an earlier kit", k.Name))
+		}
 		whole.add(k.Setup)
 	}
+	problems = append(problems, whole.checkSessions(), whole.checkStorage())
+	whole.SkillFolders = slices.Compact(slices.Sorted(slices.Values(whole.SkillFolders)))
 	for _, hooks := range [][]Hook{whole.Install, whole.Startup} {
 		slices.SortStableFunc(hooks, func(a, b Hook) int { return cmp.Compare(a.order, b.order) })
 	}

@@ -12,10 +12,23 @@ import (
 	"github.com/agentbox/agentbox/internal/sys/yamlfile"
 )
 
-func (e *entry) credential() {
-	o := e.config.required().object("service", "phase", "apiKey", "oauth")
-	c := readCredential(o)
-	c.Optional, c.Phases = e.optional, nil
+const signing = "with an empty header the sandbox would sign its own requests, and no real key enters it"
+
+// credential reads credential@1, or with second set credential@2.
+func (e *entry) credential(second bool) {
+	keys, oauthKeys := []string{"service", "phase", "apiKey", "oauth"}, []string(nil)
+	if second {
+		keys, oauthKeys = append(keys, "onMissing"), []string{"profile"}
+	}
+	o := e.config.required().object(keys...)
+	c := readCredential(o, oauthKeys...)
+	if c.Optional, c.Phases = e.optional, nil; second {
+		c.Optional = o.get("onMissing").oneOf("error", "unauthenticated") == "unauthenticated"
+		c.Strict = !c.Optional
+		if profile := o.get("oauth").object().get("profile"); profile.oneOf("openai-chatgpt") != "" {
+			e.lacking = "for its profile, " + errIdentity.Error()
+		}
+	}
 	phases := []value{o.get("phase").required()}
 	if phases[0].is(yamlfile.List) {
 		if phases = phases[0].list(); len(phases) == 0 {
@@ -28,8 +41,11 @@ func (e *entry) credential() {
 	if c.Env == "" && c.Inject == nil && c.OAuth == nil {
 		o.fail("needs oauth, or an apiKey with a name or inject")
 	}
+	if c.signs {
+		e.lacking = signing
+	}
 	// Alone, a credential is looked for at every boot. A group has to be settled now.
-	if bound := o.r.Bound; e.grouped && c.OAuth == nil && bound != nil && !bound(c.Service) {
+	if bound := o.r.Bound; e.grouped && !second && c.OAuth == nil && bound != nil && !bound(c.Service) {
 		e.lacking = "there is no secret named " + o.get("service").written()
 	}
 	e.setup.Credentials = []Credential{c}
@@ -56,10 +72,10 @@ func (e *entry) checkCredential(whole Setup) {
 }
 
 // readCredential reads what schemas 2 and 3 have in common.
-func readCredential(o object) Credential {
+func readCredential(o object, oauthKeys ...string) Credential {
 	c := Credential{Kit: o.r.Name, Service: readService(o.get("service").required()), Phases: []Phase{Install, Runtime}}
 	key := o.get("apiKey").object("name", "proxyManaged", "inject")
-	key.get("proxyManaged").boolean() // no key ever enters the sandbox
+	c.proxyManaged = key.get("proxyManaged").boolean() // no key ever enters the sandbox
 	if key.get("name").text() != "" {
 		c.Env = key.get("name").text()
 		key.get("name").check(secret.CheckEnv(c.Env), "a variable's name")
@@ -72,13 +88,16 @@ func readCredential(o object) Credential {
 			inject.Username = i.get("username").required().text()
 		case scheme == "bearer":
 			inject.Header, inject.Format = cmp.Or(readHeader(i.get("header")), "Authorization"), "Bearer %s"
+		case i.get("header").present() && i.get("header").written() == "":
+			c.signs = true
+			continue
 		default:
 			inject.Header, inject.Format = readHeader(i.get("header").required()), readFormat(i.get("format"))
 		}
 		c.Inject = append(c.Inject, inject)
 	}
 	if o.get("oauth").present() {
-		c.readOAuth(o.get("oauth"))
+		c.readOAuth(o.get("oauth"), oauthKeys...)
 	}
 	return c
 }
@@ -98,8 +117,8 @@ func readFormat(v value) string {
 	return cmp.Or(v.text(), "%s")
 }
 
-func (c *Credential) readOAuth(v value) {
-	keys := []string{"tokenEndpoint", "resourceHosts", "sentinels", "credentialFile", "responseFields", "passthrough"}
+func (c *Credential) readOAuth(v value, keys ...string) {
+	keys = append(keys, "tokenEndpoint", "resourceHosts", "sentinels", "credentialFile", "responseFields", "passthrough")
 	if v.r.Schema < 3 {
 		keys = append(keys, "skipIfEnv", "service", "passthroughResponse", "passthroughReason")
 	}
@@ -130,4 +149,24 @@ func (c *Credential) readOAuth(v value) {
 		oauth.File = readLoginFile(o.get("credentialFile"))
 	}
 	c.OAuth = oauth
+}
+
+// ModeVariable names the variable that tells hooks how the service is authenticated.
+func (c Credential) ModeVariable() string {
+	return "SBX_CRED_" + strings.ToUpper(strings.ReplaceAll(c.Service, "-", "_")) + "_MODE"
+}
+
+// withholdKeys keeps a key's variable from an agent whose kit has a hook that hands it the
+// sentinel, unless the kit asks for the variable with proxyManaged. An agent that finds
+// both stops to ask which one is meant.
+func (s *Setup) withholdKeys() {
+	for i, c := range s.Credentials {
+		handsSentinel := func(hook Hook) bool {
+			text := hook.Script + strings.Join(hook.Args, " ")
+			words := strings.FieldsFunc(text, func(r rune) bool { return !isName("a"+string(r), "-") })
+			return slices.Contains(words, sentinel) && slices.Contains(words, c.ModeVariable())
+		}
+		s.Credentials[i].HooksOnly = c.Env != "" && c.Inject != nil && !c.proxyManaged &&
+			slices.ContainsFunc(slices.Concat(s.Install, s.Startup), handsSentinel)
+	}
 }

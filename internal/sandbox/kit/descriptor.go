@@ -45,6 +45,8 @@ type Inputs struct {
 	Env map[string]string
 	// Bound reports whether the host has a secret for a service. Nil means yes.
 	Bound func(service string) bool
+	// Lacks says why the sandbox cannot have a type of capability, or returns "". Nil means that it can.
+	Lacks func(typ string) string
 }
 
 // Parse reads a descriptor as far as is possible without the values of its args.
@@ -97,6 +99,9 @@ func (d *Descriptor) Expand(in Inputs) (*Kit, error) {
 		k.readV3(r.top())
 	}
 	k.Setup.checkFiles()
+	if d.Schema > 1 {
+		k.Setup.withholdKeys()
+	}
 	if r.problems != nil {
 		return nil, r.err()
 	}

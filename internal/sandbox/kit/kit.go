@@ -8,7 +8,10 @@
 // nothing.
 package kit
 
-import "io/fs"
+import (
+	"cmp"
+	"io/fs"
+)
 
 // A Kind says whether a kit is the sandbox's root or lies over it.
 type Kind string
@@ -16,6 +19,8 @@ type Kind string
 const (
 	Workload Kind = "workload"
 	Mixin    Kind = "mixin"
+	// A Set stands for the kits that it lists, and adds to them as a mixin does.
+	Set Kind = "set"
 )
 
 // A Phase is a part of a sandbox's life for which something is granted.
@@ -43,6 +48,12 @@ type Kit struct {
 	// Recipe builds the content of a v3 kit. It is nil if there is none to build.
 	Recipe *Recipe
 
+	// Listed are the kits of a set. If it says what they come to, that is ListedKind.
+	Listed     []Listed
+	ListedKind Kind
+	// Server is nil unless the workload is an MCP server.
+	Server *Server
+
 	// What a v1 or v2 descriptor says in place of a recipe.
 	Image      string
 	Entrypoint []string
@@ -69,15 +80,24 @@ type Setup struct {
 	Credentials []Credential `json:"credentials,omitempty"`
 	Ports       []Port       `json:"ports,omitempty"`
 	Volumes     []Volume     `json:"volumes,omitempty"`
-	Files       []File       `json:"files,omitempty"`
-	Install     []Hook       `json:"install,omitempty"`
-	Startup     []Hook       `json:"startup,omitempty"`
-	Contexts    []Context    `json:"contexts,omitempty"`
+	Shares      []Share      `json:"shares,omitempty"`
+	Skills      []Skill      `json:"skills,omitempty"`
+	// SkillFolders are where agents look for skills.
+	SkillFolders []string  `json:"skill_folders,omitempty"`
+	Files        []File    `json:"files,omitempty"`
+	Install      []Hook    `json:"install,omitempty"`
+	Startup      []Hook    `json:"startup,omitempty"`
+	Contexts     []Context `json:"contexts,omitempty"`
 	// Interactive takes the place of the image's Cmd on a terminal, unless it is nil.
-	Interactive []string  `json:"interactive,omitzero"`
-	Sessions    *Sessions `json:"sessions,omitempty"`
-	CPUs        float64   `json:"cpus,omitempty"`
-	Memory      int64     `json:"memory,omitempty"`
+	Interactive []string `json:"interactive,omitzero"`
+	// Sessions drive the agent without a terminal, and TerminalSessions on one.
+	Sessions         *Sessions `json:"sessions,omitempty"`
+	TerminalSessions *Sessions `json:"terminal_sessions,omitempty"`
+	// LongRunning keeps the sandbox running when its last command has ended.
+	LongRunning bool    `json:"long_running,omitempty"`
+	GitIdentity bool    `json:"git_identity,omitempty"`
+	CPUs        float64 `json:"cpus,omitempty"`
+	Memory      int64   `json:"memory,omitempty"`
 	// Agent says that the workload is an agent, which is told about its sandbox.
 	Agent    bool      `json:"agent,omitempty"`
 	Docker   bool      `json:"docker,omitempty"`
@@ -113,6 +133,12 @@ type Credential struct {
 	Env      string   `json:"env,omitempty"` // holds the placeholder
 	Inject   []Inject `json:"inject,omitempty"`
 	OAuth    *OAuth   `json:"oauth,omitempty"`
+	// HooksOnly gives Env only to the hooks that list it.
+	HooksOnly bool `json:"hooks_only,omitempty"`
+	// Strict says that a login cannot wait until the sandbox runs: it or the secret must be stored.
+	Strict bool `json:"strict,omitempty"`
+
+	proxyManaged, signs bool
 }
 
 // Required reports whether the kit cannot do without the secret. A login can be made later.
@@ -151,14 +177,6 @@ type Port struct {
 	Name string `json:"name,omitempty"`
 }
 
-// A Volume is a folder that lasts as long as the sandbox, or for one boot.
-type Volume struct {
-	Kit       string `json:"kit"`
-	Path      string `json:"path"`
-	Mode      uint32 `json:"mode"` // as chmod takes it
-	Temporary bool   `json:"temporary,omitempty"`
-}
-
 // A File is written at every boot, or Once before the install hooks.
 type File struct {
 	Kit     string      `json:"kit"`
@@ -185,6 +203,8 @@ type Hook struct {
 	// AllEnv gives it the sandbox's whole environment: v1 and v2 hooks cannot list any.
 	AllEnv     bool `json:"all_env,omitempty"`
 	Background bool `json:"background,omitempty"`
+	// DefaultUser says that the descriptor names no user.
+	DefaultUser bool `json:"default_user,omitempty"`
 
 	order int
 }
@@ -199,14 +219,6 @@ type Context struct {
 	Path string `json:"path,omitempty"`
 	// Inline puts Content into the profile, which otherwise points at it.
 	Inline bool `json:"inline,omitempty"`
-}
-
-// Sessions holds the arguments that drive an agent without a terminal.
-type Sessions struct {
-	Prompt   []string `json:"prompt,omitempty"`
-	Resume   []string `json:"resume,omitempty"`
-	Continue []string `json:"continue,omitempty"`
-	List     []string `json:"list,omitempty"` // a whole command
 }
 
 // Skipped records something optional that the sandbox goes without.
@@ -239,6 +251,9 @@ func (s *Setup) add(other Setup) {
 	s.Credentials = append(s.Credentials, other.Credentials...)
 	s.Ports = append(s.Ports, other.Ports...)
 	s.Volumes = append(s.Volumes, other.Volumes...)
+	s.Shares = append(s.Shares, other.Shares...)
+	s.Skills = append(s.Skills, other.Skills...)
+	s.SkillFolders = append(s.SkillFolders, other.SkillFolders...)
 	s.Files = append(s.Files, other.Files...)
 	s.Install = append(s.Install, other.Install...)
 	s.Startup = append(s.Startup, other.Startup...)
@@ -249,7 +264,6 @@ func (s *Setup) add(other Setup) {
 	if other.Interactive != nil {
 		s.Interactive = other.Interactive
 	}
-	if other.Sessions != nil {
-		s.Sessions = other.Sessions
-	}
+	s.LongRunning, s.GitIdentity = s.LongRunning || other.LongRunning, s.GitIdentity || other.GitIdentity
+	s.Sessions, s.TerminalSessions = cmp.Or(other.Sessions, s.Sessions), cmp.Or(other.TerminalSessions, s.TerminalSessions)
 }

@@ -58,13 +58,14 @@ func wantError(t *testing.T, err error, parts ...string) {
 
 func diff(t *testing.T, want, got any) {
 	t.Helper()
-	if d := cmp.Diff(want, got, cmpopts.IgnoreUnexported(File{}, Hook{}, Requirement{}), cmpopts.EquateEmpty()); d != "" {
+	if d := cmp.Diff(want, got, cmpopts.IgnoreUnexported(File{}, Hook{}, Requirement{}, Credential{}), cmpopts.EquateEmpty()); d != "" {
 		t.Errorf("(-want +got):\n%s", d)
 	}
 }
 
 func TestErrorsGiveFileLineAndField(t *testing.T) {
 	const caps = mixin + "capabilities:\n"
+	const server, set = "schemaVersion: '3'\nkind: workload\nbuild: FROM scratch\ncapabilities:\n", "schemaVersion: '3'\nkind: set\n"
 	for _, c := range []struct{ text, want string }{
 		{"", "dir/k.yaml is empty"},
 		{"kind: mixin\n", "line 1: schemaVersion: is required"},
@@ -116,6 +117,34 @@ func TestErrorsGiveFileLineAndField(t *testing.T) {
 		{caps + capability("agent-context@1", "{filename: A.md}"), "left out of a mixin"},
 		{caps + capability("agent-context@2", "{contentFile: a.md}"), "contentFile: unknown field"},
 		{caps + capability("agent-sessions@1", "{prompt: [-p]}"), "must hold {{.Prompt}}"},
+		{caps + capability("agent-sessions@2", "{continue: [-c]}"), "continue: must hold {{.Prompt}}"},
+		{caps + capability("agent-sessions@2", "{resume: []}"), "needs prompt, resume"},
+		{caps + capability("agent-interactive-sessions@1", "{}"), "newSession, sessionPicker or list"},
+		{caps + capability("agent-interactive-sessions@1", "{resume: []}"), "must hold {{.SessionID}}"},
+		{caps + capability("agent-interactive-sessions@1", "{list: []}"), "list: is empty"},
+		{caps + capability("agent-interactive-sessions@1", "{newSession: [--tui]}") + capability("lifecycle@1", "{interactive: []}"), "newSession must equal"},
+		{caps + capability("agent-interactive-sessions@1", "{list: a}") + capability("agent-sessions@2", "{list: [a]}"), "must equal that of agent-sessions"},
+		{caps + capability("credential@1", "{service: s, phase: runtime, onMissing: error, apiKey: {name: K}}"), "onMissing: unknown field"},
+		{caps + capability("credential@2", "{service: s, phase: runtime, oauth: {profile: openai-chatgpt, tokenEndpoint: {host: a.test}}}"), "no identity token"},
+		{caps + capability("credential@1", "{service: s, phase: runtime, apiKey: {name: K, inject: [{domain: a.test, header: ''}]}}"), "sign its own requests"},
+		{caps + capability("host-mount@1", "{path: /a, source: /etc}"), "source: unknown field"},
+		{caps + capability("host-mount@1", "{path: /a/}"), "trailing slash"},
+		{caps + capability("host-mount@1", "{path: /dev/agentbox}"), "outside /proc"},
+		{caps + capability("host-mount@1", "{path: /a}") + capability("volume@1", "{path: /a}"), "has storage too"},
+		{caps + capability("host-mount@1", "{path: /a}") + capability("host-mount@1", "{path: /a/b}"), "inside the host mount /a"},
+		{caps + capability("dockerd@1", "{}") + capability("volume@1", "{path: /var/lib/docker/x}"), "belongs to dockerd@1"},
+		{caps + capability("agent-skill@1", "{path: /a, name: ../b}"), "a skill's name"},
+		{caps + capability("agent-skill@1", "{path: /a/x}") + capability("agent-skill@1", "{path: /b/x}"), "different skills named x"},
+		{caps + capability("mcp-server@1", "{name: a, transport: stdio}"), "in a workload"},
+		{server + capability("mcp-server@1", "{name: a, transport: stdio, port: 1}"), "left out with the transport stdio"},
+		{server + capability("mcp-server@1", "{name: a, transport: streamable-http}"), "port: is required"},
+		{server + capability("mcp-server@1", "{name: a, transport: stdio}") + capability("host-mount@1", "{path: /a}"), "left out of an MCP server"},
+		{caps + "  - type: com.docker.sandbox/ssh-agent@1\n", "ssh-agent@1: agentbox does not forward"},
+		{set + "kits: []", "from 1 to 64 kits"},
+		{set + "kits: [{ref: ./tools}]", "a registry's reference"},
+		{set + "kits: [{ref: 'git+https://a.test/b'}]", "kits[0].ref"},
+		{set + "kits: [{ref: a/b, digest: sha256:1}]", "64 hexadecimal"},
+		{set + "kits: [{ref: a/b}]\nbuild: FROM scratch", "kits: cannot be given together"},
 		{"schemaVersion: \"2\"\nkind: mixin\nname: k\nnetwork: {}\n", "line 4: network: unknown field"},
 		{"schemaVersion: \"2\"\nkind: mixin\nname: k\nsecurity: {privileged: true}\n", "privileged"},
 		{"schemaVersion: \"2\"\nkind: sandbox\nname: k\n", "sandbox.image: is required"},
@@ -163,8 +192,8 @@ func TestOptionalCapabilitiesAreSkippedAndRecorded(t *testing.T) {
 	diff(t, Setup{
 		Contexts: []Context{{Kit: "k", Content: "Hello", Inline: true}},
 		Skipped: []Skipped{
-			{"k", docker + "gpu@1", "agentbox does not support it", false},
-			{"k", `group "cache"`, docker + "fuse@1: agentbox does not support it", false},
+			{"k", docker + "gpu@1", noDevices, false},
+			{"k", `group "cache"`, docker + "fuse@1: " + noDevices, false},
 			{"k", `group "key"`, docker + "credential@1: there is no secret named s", false},
 			{"k", docker + "agent-context@1", docker + "agent-context@2 is used in its place", true},
 		},
@@ -357,6 +386,8 @@ func TestDockersOwnDescriptorsLoad(t *testing.T) {
 
 func FuzzDescriptor(f *testing.F) {
 	f.Add(withArgs)
+	f.Add("schemaVersion: '3'\nkind: set\nargs: {host: {}}\nkits: [{ref: '${{ kit.args.host }}/k', args: {a: b}}]\ncapabilities:\n" +
+		capability("host-mount@1", "{path: '/${{ kit.args.host }}'}") + capability("agent-skill@1", "{path: /s}") + capability("agent-interactive-sessions@1", "{continue: []}"))
 	f.Add("schemaVersion: \"2\"\nkind: sandbox\nname: k\nsandbox: {image: i, <<: {entrypoint: [a]}}\n")
 	f.Add("schemaVersion: \"1\"\nkind: mixin\nname: k\noauth: {service: s, tokenEndpoint: {host: h}, credentialFile: {path: ~/a, structure: {a: 1}}}\n")
 	f.Fuzz(func(t *testing.T, text string) {

@@ -36,7 +36,7 @@ func (s *Setup) readHooks(o object, order int) {
 func readHook(o object, user string, order int) Hook {
 	hook := Hook{
 		Kit: o.r.Name, Field: o.node.Field(), Description: o.get("description").written(),
-		User: user, AllEnv: o.r.Schema < 3, Background: o.get("background").boolean(), order: order,
+		User: user, DefaultUser: !o.get("user").present(), AllEnv: o.r.Schema < 3, Background: o.get("background").boolean(), order: order,
 	}
 	if hook.Script, hook.Args = readCommand(o.get("command").required()); strings.TrimSpace(hook.Script) == "" && len(hook.Args) == 0 {
 		o.get("command").fail("is empty")

@@ -107,6 +107,13 @@ func (v value) absolute() string {
 	return path.Clean(p)
 }
 
+// canonical is absolute for a path that must be written in its shortest form.
+func (v value) canonical() string {
+	p := v.absolute()
+	v.want(p == v.text(), "written without a trailing slash, // or /./")
+	return p
+}
+
 func (v value) variable() string {
 	v.want(isName(v.text(), ""), "a variable's name")
 	return v.text()

@@ -35,6 +35,10 @@ func (k *Kit) readV2(v value) {
 		c := readCredential(o)
 		c.Optional = !o.get("required").boolean()
 		switch agent := o.get("sshAgent"); {
+		case c.signs && c.Optional:
+			k.Setup.skip(k.Name, item.node.Field(), signing)
+		case c.signs:
+			item.fail("%s", signing)
 		case !agent.present() || o.get("apiKey").present() || c.OAuth != nil:
 			k.Setup.Credentials = append(k.Setup.Credentials, c)
 		case c.Optional:

@@ -16,10 +16,13 @@ func (k *Kit) readV3(v value) {
 	switch kind := top.get("kind").required(); kind.text() {
 	case "sandbox":
 		k.Kind = Workload
-	case "set":
-		kind.fail("a set is not supported as source; name its kits with --kit, or use the set as published")
+	case string(Set):
+		kind.want(v.r.Folder != nil, "workload or mixin once it is published")
 	default:
-		k.Kind = Kind(kind.oneOf(string(Workload), string(Mixin)))
+		k.Kind = Kind(kind.oneOf(string(Workload), string(Mixin), string(Set)))
+	}
+	if v.r.IsSet() {
+		k.Kind, k.ListedKind = Set, k.Kind
 	}
 	k.Title, k.Description = top.get("displayName").written(), top.get("description").written()
 	top.get("licenses").texts()
@@ -66,8 +69,9 @@ func (k *Kit) readRecipe(top object) {
 	case r.dockerfile:
 		given.want(false, "left out, since this file is itself the Dockerfile")
 		recipe.Text = r.text
-	case top.get("kits").present():
-		given.fail("a list of kits is not supported as source; name them with --kit")
+	case k.Kind == Set:
+		k.readSet(top.get("kits"))
+		return
 	case top.get("build").present():
 		// Args reach a build as ARG values only, so they stay out of its commands.
 		recipe.Text, recipe.Line = []byte(given.written()), given.node.TextLine()-1

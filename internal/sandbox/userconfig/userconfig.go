@@ -36,6 +36,8 @@ type File struct {
 	// Folders are named by an absolute path, or by one that starts with "~/".
 	Folders     map[string]Settings `yaml:"folders"`
 	Checkpoints Checkpoints         `yaml:"checkpoints"`
+	// Skills names the folder of skills that agents may read, as one of Folders is named.
+	Skills string `yaml:"skills"`
 }
 
 // Checkpoints limits those of live folders.
@@ -82,9 +84,12 @@ func (f *File) Check() error {
 	if err := f.check(); err != nil {
 		return err
 	}
+	if f.Skills != "" && !isFolderName(f.Skills) {
+		return yamlfile.At(errFolderName, "skills")
+	}
 	for _, folder := range slices.Sorted(maps.Keys(f.Folders)) {
-		if !filepath.IsAbs(folder) && !strings.HasPrefix(folder, "~/") {
-			return yamlfile.At(errors.New("want a folder's absolute path, or one that starts with ~/"), "folders", folder)
+		if !isFolderName(folder) {
+			return yamlfile.At(errFolderName, "folders", folder)
 		}
 		if err := f.Folders[folder].check(); err != nil {
 			return yamlfile.At(err, "folders", folder)
@@ -122,17 +127,38 @@ type Folder struct {
 func (f *File) Resolved() ([]Folder, error) {
 	var folders []Folder
 	for _, name := range slices.Sorted(maps.Keys(f.Folders)) {
-		path := name
-		if rest, ok := strings.CutPrefix(name, "~/"); ok {
-			user, err := os.UserHomeDir()
-			if err != nil {
-				return nil, fault.Inputf("find the folder %s of config.yaml: %w", name, err)
-			}
-			path = filepath.Join(user, rest)
+		path, err := folderPath(name)
+		if err != nil {
+			return nil, err
 		}
 		if path, err := filepath.EvalSymlinks(path); err == nil {
 			folders = append(folders, Folder{path, f.Folders[name]})
 		}
 	}
 	return folders, nil
+}
+
+// SkillsFolder returns the absolute path of the folder of skills, or "" if there is none.
+func (f *File) SkillsFolder() (string, error) {
+	path, err := folderPath(f.Skills)
+	if _, missing := os.Stat(path); errors.Is(missing, fs.ErrNotExist) {
+		return "", err
+	}
+	return path, err
+}
+
+var errFolderName = errors.New("want a folder's absolute path, or one that starts with ~/")
+
+func isFolderName(name string) bool { return filepath.IsAbs(name) || strings.HasPrefix(name, "~/") }
+
+func folderPath(name string) (string, error) {
+	rest, ok := strings.CutPrefix(name, "~/")
+	if !ok {
+		return name, nil
+	}
+	user, err := os.UserHomeDir()
+	if err != nil {
+		return "", fault.Inputf("find the folder %s of config.yaml: %w", name, err)
+	}
+	return filepath.Join(user, rest), nil
 }

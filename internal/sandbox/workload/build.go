@@ -13,6 +13,7 @@ import (
 	"github.com/agentbox/agentbox/internal/sandbox/kit/builtin"
 	"github.com/agentbox/agentbox/internal/sandbox/kit/consent"
 	"github.com/agentbox/agentbox/internal/sandbox/kit/dockerfile"
+	"github.com/agentbox/agentbox/internal/sys/noproxy"
 )
 
 // A builder makes the images of a selection's kits.
@@ -50,7 +51,7 @@ func (b builder) assemble(ctx context.Context, p *Bundle, extra agentbox.Image) 
 		p.Image.Layers = kept
 	}
 	p.BaseLayers = len(p.Image.Layers)
-	installed := func() (map[string]string, error) { return b.loader.Store.Packages(p.Layers()) }
+	installed := func() (map[string]string, error) { return b.packages(p) }
 	if err := kit.CheckPackages(b.kits(), installed); err != nil {
 		return image.Config{}, err
 	}
@@ -182,7 +183,18 @@ func mergeEnv(env, mixin []string) []string {
 			}
 			variable = "PATH=" + strings.Join(dirs, ":")
 		}
-		env = dockerfile.Setenv(env, variable)
+		env = setenv(env, variable)
+	}
+	return env
+}
+
+// setenv sets a variable, but only adds to the hosts that are reached without a proxy.
+func setenv(env []string, variable string) []string {
+	if !noproxy.Is(variable) {
+		return dockerfile.Setenv(env, variable)
+	}
+	for _, joined := range noproxy.Join(append(slices.Clip(env), variable)) {
+		env = dockerfile.Setenv(env, joined)
 	}
 	return env
 }

@@ -3,6 +3,7 @@ package workload
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"fmt"
 	"slices"
 	"strconv"
@@ -47,6 +48,18 @@ type Bundle struct {
 	Args       map[string]string `json:"args,omitempty"` // those that were given and are not secret, by KIT.NAME
 	Setup      kit.Setup         `json:"setup,omitzero"`
 
+	// UnderBash starts the command from bash, which reads the file that BASH_ENV names.
+	UnderBash bool `json:"under_bash,omitempty"`
+	// SandboxID is what an agent's sandbox is known by. If it is empty, that is the lease's ID.
+	SandboxID string `json:"sandbox_id,omitempty"`
+	// GitIdentity is the user's name and email, as git's settings, if a kit asks for them.
+	GitIdentity string `json:"git_identity,omitempty"`
+	// Skills is the user's folder of skills, if the agents may read it. HadSkills says
+	// that the sandbox's files may have links to skills from before a change.
+	Skills    string   `json:"skills,omitempty"`
+	HadSkills bool     `json:"had_skills,omitempty"`
+	Servers   []Server `json:"mcp_servers,omitempty"`
+
 	// Installed says that the kits' install hooks have run, except for those of the kits in Pending.
 	Installed bool     `json:"installed,omitempty"`
 	Pending   []string `json:"pending,omitempty"`
@@ -60,20 +73,36 @@ type Kit struct {
 	Ref  string `json:"ref"`
 	// Pin is a reference to the very content, or for a folder the digest of its descriptor and Dockerfile.
 	Pin string `json:"pin,omitempty"`
+	// Set names the set that lists it, if any, and Server says that it is one of the MCP servers.
+	Set    string `json:"set,omitempty"`
+	Server bool   `json:"mcp_server,omitempty"`
 }
 
-// Layers returns the image's layers as the image store names them.
-func (p *Bundle) Layers() []image.Layer { return fromPool(p.Image.Layers) }
+// Layers returns the image's layers and then the MCP servers', as the image store names them.
+func (p *Bundle) Layers() []image.Layer {
+	layers := fromPool(p.Image.Layers)
+	for _, server := range p.Servers {
+		layers = append(layers, fromPool(server.Image.Layers)...)
+	}
+	return layers
+}
 
 // Skipped lists the optional things that the sandbox goes without.
 func (p *Bundle) Skipped() []kit.Skipped { return p.Setup.Skipped }
 
 // Build asks for consent and builds what is not cached. Request is as the user's
 // flags made it: its image adds to the workload's, and its network rules also
-// hold for builds.
+// hold for builds. Its Dir is the first folder's, if there is one.
 func (s *Selection) Build(ctx context.Context, pool *agentbox.Pool, request agentbox.Request) (*Bundle, error) {
+	s.docker = request.Docker
+	if err := s.chooseFor(pool.Capabilities()); err != nil {
+		return nil, err
+	}
 	p := &Bundle{Version: formatVersion, Kits: s.pins(), Hidden: s.hidden, Args: s.givenArgs()}
 	if err := s.checkComplete(); err != nil {
+		return nil, err
+	}
+	if err := s.findSkills(); err != nil {
 		return nil, err
 	}
 	if err := s.askConsent(ctx); err != nil {
@@ -94,17 +123,35 @@ func (s *Selection) Build(ctx context.Context, pool *agentbox.Pool, request agen
 		}
 	}
 	for _, variable := range s.setup.Env {
-		p.Image.Env = dockerfile.Setenv(p.Image.Env, variable)
+		p.Image.Env = setenv(p.Image.Env, variable)
 	}
-	if slices.ContainsFunc(s.members, func(m *member) bool { return m.UsesEnv() }) {
-		if err := s.expandWithEnv(ctx, slices.Concat(p.Image.Env, s.choice.Env)); err != nil {
+	env, usesEnv := slices.Concat(p.Image.Env, s.choice.Env), slices.ContainsFunc(s.members, func(m *member) bool { return m.UsesEnv() })
+	if s.before != nil {
+		p.SandboxID, p.GitIdentity = s.before.SandboxID, s.before.GitIdentity
+		p.HadSkills = s.before.HadSkills || s.before.Skills != "" || s.before.Setup.Skills != nil
+	} else if request.Keep != "" || usesEnv {
+		p.SandboxID = rand.Text()
+	}
+	if s.setup.Agent {
+		p.UnderBash = envMap(env)["BASH_ENV"] != ""
+		env = append(env, sandboxEnv(cmp.Or(request.Dir, config.WorkingDir, agentbox.DefaultDir), request.Keep)...)
+		env = append(env, "SANDBOX_ID="+cmp.Or(p.SandboxID, private.Of(pool).KeptID(request.Keep)))
+	}
+	if usesEnv {
+		if err := s.expandWithEnv(ctx, env); err != nil {
 			return nil, err
 		}
 	}
+	if p.Skills = s.skills; s.setup.GitIdentity && p.GitIdentity == "" {
+		p.GitIdentity = string(s.gitIdentity())
+	}
+	if p.Servers, err = s.builder(pool, request.Network).buildServers(ctx); err != nil {
+		return nil, err
+	}
 	p.Setup, p.Setup.Env = s.setup, nil
 	p.Entrypoint, p.Cmd, p.Dir = config.Entrypoint, config.Cmd, config.WorkingDir
-	user, _ := kit.User(config.User)
-	if p.User = agentbox.User(user); p.Own != nil && config.User != "" {
+	user, builtIn := kit.User(config.User)
+	if p.User = agentbox.User(user); config.User != "" && (p.Own != nil || s.setup.Agent && s.main().Schema == 3 && !builtIn) {
 		p.User = agentbox.User(config.User)
 	}
 	if err := s.builder(pool, request.Network).addDevContainer(ctx, p); err != nil {
@@ -120,12 +167,7 @@ func (s *Selection) checkComplete() error {
 			return err
 		}
 	}
-	for _, c := range s.setup.Credentials {
-		if c.Required() && !s.bound(c.Service) && !s.had(c.Kit) {
-			return fault.Hint(fault.Inputf("the kit %s requires the secret %s, which is not set", c.Kit, c.Service), "store it with `agentbox secret set "+c.Service+"`")
-		}
-	}
-	return nil
+	return s.checkCredentials()
 }
 
 func (s *Selection) expandWithEnv(ctx context.Context, variables []string) error {
@@ -152,8 +194,12 @@ func envMap(variables []string) map[string]string {
 }
 
 func (s *Selection) pins() (kits []Kit) {
-	for _, m := range append([]*member{s.main()}, slices.Concat(s.members[:s.roots-1], s.members[s.roots:])...) {
-		k := Kit{m.Name, m.Ref, m.Pin}
+	others := slices.DeleteFunc(slices.Clone(s.members), func(m *member) bool { return m == s.lead })
+	for _, m := range append([]*member{s.lead}, others...) {
+		k := Kit{Name: m.Name, Ref: m.Ref, Pin: m.Pin, Server: m.server}
+		if m.set != nil {
+			k.Set = m.set.Name
+		}
 		if builtIn := m.Ref == m.Name; k.Pin == "" && !builtIn {
 			recipe := cmp.Or(m.kit.Recipe, &kit.Recipe{})
 			k.Pin = folderPin + image.Key(string(m.Text()), string(recipe.Text))
@@ -168,8 +214,16 @@ func (s *Selection) givenArgs() map[string]string {
 	for _, a := range s.given {
 		for _, m := range s.members {
 			arg := m.Arg(a.Name)
-			if arg != nil && cmp.Or(a.Kit, m.Name) == m.Name && !m.isSecret(*arg) {
+			if arg != nil && m.set == nil && cmp.Or(a.Kit, m.Name) == m.Name && !m.isSecret(*arg) {
 				given[m.Name+"."+a.Name] = m.values[a.Name]
+			}
+		}
+	}
+	for _, m := range s.members {
+		for _, arg := range m.Args {
+			// A set's own args may not have been given again, so only a sandbox that is being made or changed has these.
+			if value := m.values[arg.Name]; m.set != nil && s.provider != nil && value != arg.Default && !m.isSecret(arg) {
+				given[m.Name+"."+arg.Name] = value
 			}
 		}
 	}
@@ -217,7 +271,7 @@ func (p *Bundle) Apply(request *agentbox.Request) error {
 	}
 	request.Image, request.Docker = p.Image, request.Docker || p.Setup.Docker
 	if p.Setup.Agent {
-		request.Image.Env = append(sandboxEnv(cmp.Or(request.Dir, agentbox.DefaultDir), request.Keep), p.Image.Env...)
+		request.Image.Env = append(p.Settable(p.Image.Env), sandboxEnv(cmp.Or(request.Dir, agentbox.DefaultDir), request.Keep)...)
 	}
 	// Once installed, a kit boots without a secret that has been removed since.
 	request.Network.Grants = slices.Concat(request.Network.Grants, p.withoutSpentGrants(grants(p.Setup, !p.Installed)))
@@ -228,11 +282,7 @@ func (p *Bundle) Apply(request *agentbox.Request) error {
 		}
 	}
 	request.Limits = request.Limits.Or(agentbox.Limits{CPUs: p.Setup.CPUs, Memory: p.Setup.Memory})
-	return nil
-}
-
-func sandboxEnv(dir, name string) []string {
-	return []string{"IS_SANDBOX=1", "WORKSPACE_DIR=" + dir, "SANDBOX_NAME=" + cmp.Or(name, "agentbox")}
+	return p.mountShares(request)
 }
 
 // minRedacted is the length below which hiding a value would only garble a log.

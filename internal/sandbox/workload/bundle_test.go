@@ -135,13 +135,6 @@ func TestCommand(t *testing.T) {
 			t.Errorf("%+v: got %q", c, got)
 		}
 	}
-	agent.Kits, agent.Setup.Sessions = []Kit{{Name: "tool"}}, &kit.Sessions{Prompt: []string{"-p", "{{.Prompt}}"}}
-	if got := must(agent.ConversationArgs(Conversation{Prompt: "fix {{.Prompt}}"}, []string{"-v"})); !slices.Equal(got, []string{"-p", "fix {{.Prompt}}", "-v"}) {
-		t.Errorf("got %q", got)
-	}
-	if _, err := agent.ConversationArgs(Conversation{Continue: true}, nil); fault.Status(err) != fault.StatusInput {
-		t.Errorf("got %v", err)
-	}
 }
 
 func TestStoredPlanOfFormat1StillBoots(t *testing.T) {

@@ -52,6 +52,11 @@ type Choice struct {
 	Args      []string
 	ArgsFiles []string
 	Yes       bool
+	// Servers are kits that run beside the sandbox, as its MCP servers.
+	Servers []string
+	// Personal says that the sandbox is for this machine's user, so its kits may have host
+	// mounts and the user's skills and name in git.
+	Personal bool
 	// Image, unless it is nil, is what the workload runs on in the place of its own.
 	Image *Image
 	// Hide says what the image's build may not copy, besides what git ignores.

@@ -19,6 +19,9 @@ func (s *Selection) askConsent(ctx context.Context) error {
 	requests := make([]consent.Request, len(s.members))
 	for i, m := range s.members {
 		requests[i] = consent.Request{Kit: m.Name, Source: m.ID, Grants: m.grants()}
+		if s.skills != "" && m.kit.Setup.SkillFolders != nil {
+			requests[i].Grants = append(requests[i].Grants, consent.Grant{Kind: consent.Skills, Target: s.skills})
+		}
 	}
 	if s.choice.Application == "" {
 		own, err := s.imageRequests(ctx)

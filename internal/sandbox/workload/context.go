@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agentbox/agentbox/internal/sys/fspath"
 	"github.com/agentbox/agentbox/internal/wire"
 )
 
@@ -30,10 +31,15 @@ func (b *setUp) writeContext(ctx context.Context) error {
 	}
 	var profiles, defaults []string
 	for i, c := range b.Setup.Contexts {
-		if c.Directory != "" {
+		if fspath.WithinAny(b.userFolders, c.Directory) { // the user's own profile stays as it is, and agents look above it too
+			profiles = append(profiles, path.Join(path.Dir(b.lease.Info().Dir), c.Filename))
+		} else if c.Directory != "" {
 			profiles = append(profiles, path.Join(c.Directory, c.Filename))
 		} else if c.Filename != "" {
 			defaults = []string{path.Join(path.Dir(b.lease.Info().Dir), c.Filename)} // beside the workspace, never in it
+			if beside := path.Join(path.Dir(path.Clean(b.Dir)), c.Filename); b.linksWorkdir() && beside != defaults[0] && !fspath.WithinAny(b.userFolders, beside) {
+				defaults = append(defaults, beside)
+			}
 		}
 		switch {
 		case c.Inline && c.Content != "":

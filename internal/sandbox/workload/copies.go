@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"crypto/rand"
 	"crypto/sha256"
 	"fmt"
 	"path"
@@ -46,9 +47,10 @@ func (p *Bundle) Uninstalled() *Bundle {
 	return &next
 }
 
-// WithoutSingleUseArgs returns p without the secret args that only one sandbox can use.
-func (p *Bundle) WithoutSingleUseArgs() *Bundle {
+// Forked returns p for a fork, which has an ID of its own and lacks the secret args that only one sandbox can use.
+func (p *Bundle) Forked() *Bundle {
 	next := *p
+	next.SandboxID = rand.Text()
 	next.Setup.Secrets = slices.DeleteFunc(slices.Clone(p.Setup.Secrets), func(s kit.SecretArg) bool { return s.SpentWhen != "" })
 	return &next
 }

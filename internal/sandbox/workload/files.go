@@ -9,6 +9,7 @@ import (
 
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/sandbox/kit"
+	"github.com/agentbox/agentbox/internal/sys/fspath"
 )
 
 // writeFiles writes the files that are written once, or else the others.
@@ -19,7 +20,8 @@ func (b *setUp) writeFiles(ctx context.Context, once bool) error {
 		if !path.IsAbs(name) {
 			runner, name = b.lease.Runner(), path.Join(workspace, name)
 		}
-		if file.Once != once || once && !b.needsInstall(file.Kit) || file.Keep && b.exists(ctx, name) {
+		keep := file.Keep || fspath.WithinAny(b.userFolders, name) // no file of the user's is replaced
+		if file.Once != once || once && !b.needsInstall(file.Kit) || keep && b.exists(ctx, name) {
 			continue
 		}
 		if file.Workdir {
@@ -63,6 +65,11 @@ func (b *setUp) makeVolumes(ctx context.Context, first bool) error {
 			args = append(args, volume.Path, mode, fmt.Sprint("/dev/shm/volume-", i))
 		} else if first && b.needsInstall(volume.Kit) {
 			args = append(args, volume.Path, mode, "")
+		}
+	}
+	for _, share := range b.Setup.Shares {
+		if first && b.needsInstall(share.Kit) { // only for the folders above it, since it is on another disk
+			args = append(args, share.Path, "", "")
 		}
 	}
 	if args == nil {

@@ -28,7 +28,11 @@ func grants(setup kit.Setup, strict bool) (all []gateway.Grant) {
 	for _, c := range setup.Credentials {
 		for _, phase := range c.Phases {
 			g := of(c.Kit, phase)
-			g.Credentials = append(g.Credentials, credential(c, strict))
+			asked := credential(c, strict)
+			if c.Env != "" && phase == kit.Runtime && !c.HooksOnly { // a hook is given what it lists
+				asked.Env = []string{c.Env}
+			}
+			g.Credentials = append(g.Credentials, asked)
 		}
 	}
 	return all
@@ -36,9 +40,6 @@ func grants(setup kit.Setup, strict bool) (all []gateway.Grant) {
 
 func credential(c kit.Credential, strict bool) gateway.Credential {
 	asked := gateway.Credential{Service: c.Service, Required: strict && c.Required()}
-	if c.Env != "" {
-		asked.Env = []string{c.Env}
-	}
 	for _, inject := range c.Inject {
 		injection := gateway.Injection{Domain: inject.Domain, Header: inject.Header, Format: inject.Format, Username: inject.Username}
 		if inject.Header == "" {

@@ -14,6 +14,7 @@ import (
 	"github.com/agentbox/agentbox/internal/network/secret"
 	"github.com/agentbox/agentbox/internal/sandbox/kit"
 	"github.com/agentbox/agentbox/internal/sys/capture"
+	"github.com/agentbox/agentbox/internal/sys/noproxy"
 )
 
 const (
@@ -90,7 +91,11 @@ func (b *setUp) watch(hook kit.Hook, process *agentbox.Process, log *capture.Buf
 func (b *setUp) hookCommand(hook kit.Hook, phase kit.Phase) agentbox.Command {
 	command := agentbox.Command{Args: hook.Args, User: agentbox.User(hook.User), CleanEnv: !hook.AllEnv}
 	info := b.lease.Info()
-	offered := slices.Concat(sandboxEnv(info.Dir, info.Keep), []string{"SANDBOX_ID=" + info.ID}, b.Image.Env, b.env, b.modes())
+	offered := slices.Concat(sandboxEnv(info.Dir, info.Keep), []string{b.sandboxID()}, b.Settable(b.Image.Env), b.Settable(b.env), b.modes())
+	offered = append(offered, noproxy.Join(offered)...)
+	if b.Servers != nil {
+		offered = append(offered, gatewayEnv...)
+	}
 	for _, c := range b.Setup.Credentials {
 		if placeholder := b.credentials[c.Service].Placeholder; c.Env != "" && placeholder != "" && slices.Contains(c.Phases, phase) {
 			offered = append(offered, c.Env+"="+placeholder)
@@ -128,6 +133,9 @@ func (b *setUp) unlisted(given []string) (args []string) {
 	var set []string
 	if b.Setup.Agent {
 		set = append(b.modes(), "SANDBOX_ID")
+	}
+	if b.Servers != nil {
+		set = append(set, gatewayEnv...)
 	}
 	for _, c := range b.Setup.Credentials {
 		known, _ := secret.Service(c.Service)

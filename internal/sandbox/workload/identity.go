@@ -1,9 +1,12 @@
 package workload
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -62,6 +65,23 @@ func (b *setUp) writeGitIdentity(ctx context.Context, config []byte) error {
 	files := b.files.At("/", agentbox.Root)
 	own, _ := files.ReadFile(ctx, gitConfig) // the image's, if it has one
 	return files.WriteFile(ctx, gitConfig, append(config, own...), 0o644)
+}
+
+func isWholeIdentity(config []byte) bool {
+	return bytes.Contains(config, []byte("\n\tname = ")) && bytes.Contains(config, []byte("\n\temail = "))
+}
+
+// writeGlobalIdentity puts the name and email last in the agent's own settings, where they beat the image's.
+func (b *setUp) writeGlobalIdentity(ctx context.Context) error {
+	const file = wire.AgentHome + "/.gitconfig"
+	own, err := b.files.ReadFile(ctx, file)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if bytes.Contains(own, []byte(b.GitIdentity)) {
+		return nil
+	}
+	return b.files.WriteFile(ctx, file, append(own, "\n"+b.GitIdentity...), 0o644)
 }
 
 func (b *setUp) writeGitIgnores(ctx context.Context, rules string) error {

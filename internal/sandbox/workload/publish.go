@@ -21,6 +21,8 @@ type Report struct {
 	Title       string          `json:"title,omitempty"`
 	Description string          `json:"description,omitempty"`
 	Version     string          `json:"version,omitempty"`
+	Kits        []string        `json:"kits,omitempty"` // of a set
+	Server      *kit.Server     `json:"mcp_server,omitempty"`
 	Provides    []string        `json:"provides,omitempty"`
 	Requires    []string        `json:"requires,omitempty"`
 	Conflicts   []string        `json:"conflicts,omitempty"`
@@ -34,7 +36,7 @@ type Report struct {
 
 // Report describes the first kit that was chosen.
 func (s *Selection) Report() (Report, error) {
-	m := *s.main()
+	m := *s.lead
 	defaults, _ := kit.Assign([]*kit.Descriptor{m.Descriptor}, nil)
 	k, err := m.Expand(kit.Inputs{Args: defaults[0]})
 	if err != nil { // a default may be fit only for being replaced
@@ -43,10 +45,14 @@ func (s *Selection) Report() (Report, error) {
 		}
 	}
 	m.kit = k
+	s.placeShares(&m)
 	r := Report{
 		Kit: s.pins()[0], Kind: k.Kind, Schema: k.Schema, Title: k.Title, Description: k.Description, Version: k.Version,
-		Conflicts: k.Conflicts, Args: m.Args, Grants: m.grants(),
+		Server: k.Server, Conflicts: k.Conflicts, Args: m.Args, Grants: m.grants(),
 		Install: k.Setup.Install, Startup: k.Setup.Startup, Sessions: k.Setup.Sessions, Skipped: k.Setup.Skipped,
+	}
+	for _, listed := range k.Listed {
+		r.Kits = append(r.Kits, listed.Ref)
 	}
 	for _, p := range k.Provides {
 		r.Provides = append(r.Provides, p.String())
@@ -65,13 +71,15 @@ func (s *Selection) Fetch(ctx context.Context, pool *agentbox.Pool, network agen
 			return "", err
 		}
 	}
-	return cmp.Or(s.main().Pin, s.main().Ref), nil
+	return cmp.Or(s.lead.Pin, s.lead.Ref), nil
 }
 
 // Push builds the first kit that was chosen, publishes it as ref and returns its pin.
 func (s *Selection) Push(ctx context.Context, pool *agentbox.Pool, network agentbox.Network, ref string) (string, error) {
-	m, b := s.main(), s.builder(pool, network)
+	m, b := s.lead, s.builder(pool, network)
 	switch {
+	case m.IsSet():
+		return "", fault.Hint(fault.Inputf("%s is a set, which agentbox runs but does not publish", m.Name), "share its folder or its git URL")
 	case m.Image:
 		return "", fault.Hint(fault.Inputf("%s is already published", m.Ref), "push a kit from its folder or its repository")
 	case m.Schema < 3:

@@ -30,6 +30,9 @@ type Record struct {
 func (s *Selection) Records() (records []Record, secrets map[string]string) {
 	secrets = map[string]string{}
 	for _, m := range s.members[s.roots:] {
+		if m.set != nil {
+			continue // its set lists it again
+		}
 		before := s.recordOf(m)
 		r := Record{Name: cmp.Or(before.Name, m.Name), Ref: m.Ref, Files: localFiles(m.Ref), Pin: m.Pin, Args: map[string]string{}}
 		for _, arg := range m.Args {

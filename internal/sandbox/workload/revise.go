@@ -27,19 +27,27 @@ func (p *Bundle) Reselect(ctx context.Context, host Host, add Choice, withdraw [
 		} else if !slices.ContainsFunc(p.Kits, named) {
 			return nil, fault.Inputf("the sandbox has no kit %.200q", name)
 		}
+		if i := slices.IndexFunc(p.Kits, named); p.Kits[i].Set != "" {
+			return nil, fault.Inputf("%s is part of the set %s, which goes only as a whole", name, p.Kits[i].Set)
+		}
 		mixins = slices.DeleteFunc(mixins, named)
 	}
 	s := &Selection{host: host, choice: add, before: p, pinned: map[string]string{}}
-	s.choice.Workload, s.choice.Kits = p.Kits[0].Ref, nil
+	s.choice.Workload, s.choice.Kits, s.choice.Servers, s.choice.Personal = p.Kits[0].Ref, nil, nil, true
 	for i, k := range append([]Kit{p.Kits[0]}, mixins...) {
-		if i > 0 {
+		if k.Set != "" {
+			continue // its set lists it again
+		}
+		if k.Server {
+			s.choice.Servers = append(s.choice.Servers, k.Ref)
+		} else if i > 0 {
 			s.choice.Kits = append(s.choice.Kits, k.Ref)
 		}
-		if k.Pin != "" && !strings.HasPrefix(k.Pin, folderPin) && !slices.Contains(add.Kits, k.Ref) {
+		if k.Pin != "" && !strings.HasPrefix(k.Pin, folderPin) && !slices.Contains(slices.Concat(add.Kits, add.Servers), k.Ref) {
 			s.pinned[k.Ref] = k.Pin
 		}
 	}
-	s.choice.Kits = append(s.choice.Kits, add.Kits...)
+	s.choice.Kits, s.choice.Servers = append(s.choice.Kits, add.Kits...), append(s.choice.Servers, add.Servers...)
 	return s.selectKits(ctx, false)
 }
 
@@ -79,7 +87,10 @@ func (s *Selection) layersToKeep(built int) []agentbox.Layer {
 		return nil
 	}
 	now := &Bundle{Args: s.givenArgs()}
-	for _, k := range s.pins()[:s.roots] {
+	for _, k := range s.pins() {
+		if !slices.ContainsFunc(s.members[:s.roots], func(m *member) bool { return m.Name == k.Name }) {
+			continue
+		}
 		if !slices.Contains(s.before.Kits, k) || !maps.Equal(now.argsOf(k.Name), s.before.argsOf(k.Name)) {
 			return nil
 		}

@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,11 +9,12 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
+	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/image"
 	"github.com/agentbox/agentbox/internal/mesh"
-	"github.com/agentbox/agentbox/internal/network/secret"
 	"github.com/agentbox/agentbox/internal/sandbox/kit"
 	"github.com/agentbox/agentbox/internal/sandbox/kit/dockerfile"
 	"github.com/agentbox/agentbox/internal/sandbox/kit/source"
@@ -42,10 +44,19 @@ type Selection struct {
 	// onlyRecorded says that the user has named no mixin, so any that there are come from a run.
 	onlyRecorded bool
 
-	// members are the workload, after those that it extends, and then the mixins as given.
+	// provider is nil until the kits are built, and skills is then the user's folder of skills, if they get it.
+	provider      *agentbox.Capabilities
+	skills        string
+	gitIdentity   func() []byte
+	noSkillFolder bool
+	docker        bool              // the user asks for an engine
+	env           map[string]string // what the kits were last expanded with
+
+	// members are the workload, after those that it extends, then the mixins as given, and then the MCP servers.
 	members []*member
-	roots   int   // how many of them make the workload
-	order   []int // of members, with providers first
+	lead    *member // the workload as it was named, which may be a set
+	roots   int     // how many of them make the workload
+	order   []int   // of members, with providers first
 	setup   kit.Setup
 }
 
@@ -55,6 +66,8 @@ type member struct {
 	values map[string]string
 	kit    *kit.Kit
 	recipe *dockerfile.File
+	set    *member // the one that lists it, if any
+	server bool    // it was named as an MCP server
 }
 
 func (m *member) isSecret(arg kit.Arg) bool {
@@ -74,15 +87,16 @@ func Select(ctx context.Context, host Host, choice Choice) (*Selection, error) {
 	return s.selectKits(ctx, false)
 }
 
-// Examine is Select for a kit's author: the first kit may be a mixin, and then
+// Examine is Select for a kit's author: the first kit may be a mixin or an MCP server, and then
 // whatever it needs of a sandbox's other kits is taken on trust.
 func Examine(ctx context.Context, host Host, choice Choice) (*Selection, error) {
+	choice.Personal = true
 	return (&Selection{host: host, choice: choice}).selectKits(ctx, true)
 }
 
 func (s *Selection) selectKits(ctx context.Context, mixinAlone bool) (_ *Selection, err error) {
 	host, choice := s.host, s.choice
-	s.progress = host.Steps()
+	s.progress, s.gitIdentity = host.Steps(), sync.OnceValue(gitIdentity)
 	s.loader = source.Loader{Store: image.NewStore(host.Dirs.Images, s.progress), Dir: filepath.Join(host.Dirs.Images, "kits"), Refresh: choice.Refresh}
 	defer func() {
 		if err != nil {
@@ -113,12 +127,21 @@ func (s *Selection) selectKits(ctx context.Context, mixinAlone bool) (_ *Selecti
 	for i, m := range s.members {
 		m.values = values[i]
 	}
+	if err := s.loadSets(ctx); err != nil {
+		return nil, err
+	}
 	if err := s.expand(nil); err != nil {
 		return nil, err
 	}
-	if mixinAlone && s.main().kit.Kind == kit.Mixin && len(s.members) == 1 {
-		s.order, s.setup = []int{0}, s.main().kit.Setup
-		return s, nil
+	if first := s.main().kit; mixinAlone && len(descriptors) == 1 && (first.Kind != kit.Workload || first.Server != nil) {
+		for i := range s.members {
+			s.order = append(s.order, i)
+		}
+		s.setup, err = kit.Compose(s.kits())
+		return s, err
+	}
+	if err := s.checkServers(); err != nil {
+		return nil, err
 	}
 	if err := s.checkKinds(); err != nil {
 		return nil, err
@@ -148,7 +171,7 @@ func (s *Selection) Close() {
 func (s *Selection) Hidden() []string { return s.hidden }
 
 // Name returns the workload's name.
-func (s *Selection) Name() string { return s.main().Name }
+func (s *Selection) Name() string { return s.lead.Name }
 
 // Skipped lists the optional things that the kits would go without.
 func (s *Selection) Skipped() []kit.Skipped { return s.setup.Skipped }
@@ -169,6 +192,7 @@ func (s *Selection) load(ctx context.Context) error {
 			return fault.Inputf("%s: extends: goes more than %d deep, or from a fetched kit to this machine's files", found.File, maxExtends)
 		}
 	}
+	s.lead = s.main()
 	for _, ref := range s.choice.Kits {
 		found, err := s.loadKit(ctx, ref)
 		if err != nil {
@@ -184,45 +208,51 @@ func (s *Selection) load(ctx context.Context) error {
 		}
 		s.members = append(s.members, &member{Source: found})
 	}
-	return nil
+	return s.loadServers(ctx)
 }
 
 // expand fills in every kit. Env is the sandbox's, or nil before its image is built.
 func (s *Selection) expand(env map[string]string) error {
+	s.env = env
 	var problems []error
 	for _, m := range s.members {
-		var err error
-		if m.kit, err = m.Expand(kit.Inputs{Args: m.values, Env: env, Bound: s.bound}); err == nil && m.kit.Recipe != nil {
-			m.recipe, err = dockerfile.Parse(m.kit.Recipe.File, m.kit.Recipe.Line, m.kit.Recipe.Text)
-		}
-		problems = append(problems, err)
+		problems = append(problems, s.expandOne(m, env))
 	}
 	return errors.Join(problems...)
 }
 
-func (s *Selection) bound(service string) bool {
-	_, err := secret.StoreIn(s.host.Dirs.Config).Get(service)
-	return !errors.Is(err, secret.ErrNotFound)
+func (s *Selection) expandOne(m *member, env map[string]string) (err error) {
+	if m.kit, err = m.Expand(kit.Inputs{Args: m.values, Env: env, Bound: s.bound, Lacks: s.lacks}); err != nil {
+		return err
+	}
+	if s.placeShares(m); m.kit.Recipe != nil {
+		m.recipe, err = dockerfile.Parse(m.kit.Recipe.File, m.kit.Recipe.Line, m.kit.Recipe.Text)
+	}
+	return err
 }
 
 func (s *Selection) checkKinds() error {
 	for i, m := range s.members {
 		switch {
+		case m.server:
 		case i < s.roots && m.kit.Kind != kit.Workload:
+			m = cmp.Or(m.set, m)
 			return fault.Hint(fault.Inputf("%s is a mixin, not a workload", m.Name), "add it to one, as in `agentbox run shell --kit "+m.Ref+"`")
 		case i >= s.roots && m.Plain:
 			return fault.Hint(fault.Inputf("--kit %s is a plain image, not a kit", m.Ref), "an image can be the workload")
-		case i >= s.roots && m.kit.Kind != kit.Mixin:
+		case i >= s.roots && m.kit.Kind == kit.Workload:
+			m = cmp.Or(m.set, m)
 			return fault.Hint(fault.Inputf("--kit %s is a workload, and a sandbox has only one", m.Name), "--kit takes mixins")
 		}
 	}
 	return nil
 }
 
+// kits returns those that make up the sandbox itself.
 func (s *Selection) kits() []*kit.Kit {
-	kits := make([]*kit.Kit, len(s.members))
-	for i, m := range s.members {
-		kits[i] = m.kit
+	kits := make([]*kit.Kit, len(s.members)-len(s.servers()))
+	for i := range kits {
+		kits[i] = s.members[i].kit
 	}
 	return kits
 }
@@ -235,8 +265,14 @@ func (s *Selection) compose() (err error) {
 	for n, i := range s.order {
 		ordered[n] = s.members[i].kit
 	}
-	s.setup, err = kit.Compose(ordered)
-	return err
+	if s.setup, err = kit.Compose(ordered); err != nil || s.setup.Skills == nil || s.setup.SkillFolders != nil {
+		return err
+	}
+	s.noSkillFolder = true // so the skills are refused or skipped
+	if err := s.expand(s.env); err != nil {
+		return err
+	}
+	return s.compose()
 }
 
 // checkMeshToken keeps a token of agentbox's mesh from Agent Mesh's own kit,

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/fault"
@@ -24,6 +23,9 @@ type SetUpOptions struct {
 	GitIgnores string
 	// Folders tells an agent which of the user's it has, and how.
 	Folders string
+	// UserFolders are where those are in the sandbox, and Skills is where the user's skills are, if it has them.
+	UserFolders []string
+	Skills      string
 	// Notify is told what goes wrong at start-up. A background hook may call it later.
 	Notify func(string)
 }
@@ -31,12 +33,14 @@ type SetUpOptions struct {
 // A setUp is one run of [Bundle.SetUp], on its own copy of the bundle.
 type setUp struct {
 	Bundle
-	lease   *agentbox.Lease
-	files   *agentbox.Runner // the agent's, for the whole file system
-	env     []string
-	folders string
-	notify  func(string)
-	hide    redact.Secrets
+	lease       *agentbox.Lease
+	files       *agentbox.Runner // the agent's, for the whole file system
+	env         []string
+	folders     string
+	userFolders []string
+	skills      string
+	notify      func(string)
+	hide        redact.Secrets
 	// credentials are those of the phase at hand.
 	credentials map[string]gateway.Bound
 }
@@ -46,6 +50,7 @@ type setUp struct {
 // for the sandbox's next start, which is p itself if nothing has changed.
 func (p *Bundle) SetUp(ctx context.Context, lease *agentbox.Lease, o SetUpOptions) (*Bundle, error) {
 	b := &setUp{Bundle: *p, lease: lease, env: o.Env, folders: o.Folders, files: lease.Runner().At("/", agentbox.Agent), hide: p.redactor()}
+	b.userFolders, b.skills = o.UserFolders, o.Skills
 	b.notify = func(text string) { o.Notify(fault.Printable(b.hide.String(text))) }
 	if !p.Installed && o.GitIdentity != nil {
 		if err := b.writeGitIdentity(ctx, o.GitIdentity()); err != nil {
@@ -58,6 +63,12 @@ func (p *Bundle) SetUp(ctx context.Context, lease *agentbox.Lease, o SetUpOption
 		}
 	}
 	installing := !p.Installed || len(p.Pending) > 0
+	switch err := b.arrange(ctx, installing); {
+	case err != nil && installing:
+		return nil, b.hide.Error(err)
+	case err != nil:
+		b.notify(err.Error())
+	}
 	if installing {
 		if err := b.install(ctx); err != nil {
 			return nil, b.hide.Error(err)
@@ -80,6 +91,9 @@ func (p *Bundle) SetUp(ctx context.Context, lease *agentbox.Lease, o SetUpOption
 			return nil, context.Cause(ctx)
 		}
 	}
+	if err := b.registerGateway(ctx); err != nil {
+		b.notify("tell the agent of its MCP servers: " + err.Error())
+	}
 	if err := b.startDevContainer(ctx); err != nil {
 		return nil, err
 	}
@@ -95,6 +109,19 @@ func (p *Bundle) SetUp(ctx context.Context, lease *agentbox.Lease, o SetUpOption
 // needsInstall reports whether the named kit has yet to be installed.
 func (p *Bundle) needsInstall(kit string) bool {
 	return !p.Installed || slices.Contains(p.Pending, kit)
+}
+
+// arrange puts in place what even the install hooks may use.
+func (b *setUp) arrange(ctx context.Context, installing bool) error {
+	if err := b.linkWorkdir(ctx); err != nil {
+		return err
+	}
+	if installing && b.Setup.GitIdentity {
+		if err := b.writeGlobalIdentity(ctx); err != nil {
+			return fmt.Errorf("set git's name and email: %w", err)
+		}
+	}
+	return b.linkSkills(ctx)
 }
 
 func (b *setUp) install(ctx context.Context) error {
@@ -123,7 +150,12 @@ func (b *setUp) install(ctx context.Context) error {
 
 func (b *setUp) prepare(ctx context.Context) error {
 	if b.Setup.Agent {
-		if err := b.files.Setenv(ctx, append(b.modes(), "SANDBOX_ID="+b.lease.ID())...); err != nil {
+		if err := b.files.Setenv(ctx, append(b.modes(), b.sandboxID())...); err != nil {
+			return err
+		}
+	}
+	if b.Servers != nil {
+		if err := b.files.Setenv(ctx, gatewayEnv...); err != nil {
 			return err
 		}
 	}
@@ -157,7 +189,7 @@ func (b *setUp) modes() (env []string) {
 		if state, ok := b.credentials[c.Service]; ok {
 			mode = state.Mode
 		}
-		env = append(env, "SBX_CRED_"+strings.ToUpper(strings.ReplaceAll(c.Service, "-", "_"))+"_MODE="+mode)
+		env = append(env, c.ModeVariable()+"="+mode)
 	}
 	return env
 }

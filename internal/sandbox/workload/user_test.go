@@ -99,6 +99,7 @@ func (r *user) bundle(choice Choice) *Bundle {
 func (r *user) tryBoot(p *Bundle) (*agentbox.Lease, bool, error) {
 	request := r.request
 	must(0, p.Apply(&request))
+	must(0, p.MakeShares())
 	lease := testenv.Acquire(r, r.pool, request)
 	next, err := p.SetUp(r.Context(), lease, SetUpOptions{Env: []string{"MINE=1"}, GitIdentity: gitIdentity, Notify: r.notify})
 	if err == nil {

@@ -40,7 +40,10 @@ func (s *Server) reviewKits(ctx context.Context, token *Token, order Order) (*ki
 	var descriptors []*kit.Descriptor
 	for _, found := range sources {
 		defer found.Close()
-		descriptors = append(descriptors, found.Descriptor)
+		if descriptors = append(descriptors, found.Descriptor); err == nil && found.IsSet() {
+			// Its kits would not be reviewed, and its args could choose others.
+			err = fault.Hint(fault.Inputf("%s is a set, which a server takes only as published", found.Name), "name its kits one by one")
+		}
 	}
 	if err != nil {
 		return nil, err

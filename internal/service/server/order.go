@@ -111,11 +111,7 @@ func workloadCommand(plan *sandbox.Plan, given *api.Invocation) (*api.Command, e
 	if kits == nil {
 		kits = &workload.Bundle{Kits: []workload.Kit{{Name: shell, Ref: shell}}, Cmd: []string{"bash"}}
 	}
-	args, err := kits.ConversationArgs(workload.Conversation{Prompt: given.Prompt, Resume: given.Resume, Continue: given.Continue}, given.Args)
-	if err != nil {
-		return nil, err
-	}
-	command, err := kits.Command(args, given.Terminal)
+	command, err := kits.Converse(workload.Conversation{Prompt: given.Prompt, Resume: given.Resume, Continue: given.Continue}, given.Args, given.Terminal)
 	return &api.Command{Args: command.Args, User: command.User}, err
 }
 

@@ -102,9 +102,5 @@ func (j *Job) command(kits *workload.Bundle, mode agentbox.Mode) (agentbox.Comma
 	}
 	conversation := workload.Conversation{Prompt: "Review the commit that is checked out here. " + inputFile + " has the files that it changes and the feedback on it. " +
 		"Judge each point against the code: it may be wrong. " + duty + " End with a short report for the reviewers."}
-	args, err := kits.ConversationArgs(conversation, nil)
-	if err != nil {
-		return agentbox.Command{}, err
-	}
-	return kits.Command(args, false)
+	return kits.Converse(conversation, nil, false)
 }

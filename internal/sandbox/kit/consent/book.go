@@ -129,7 +129,7 @@ func (b Book) read() (contents, error) {
 func (c contents) check() error {
 	for source, grants := range c.Kits {
 		for _, g := range grants {
-			if !slices.Contains([]Kind{Host, Deny, Secret, Login, Port, Path, Read, Build, Docker, Fetch, Pass, Command}, g.Kind) {
+			if labels[g.Kind] == "" {
 				return fmt.Errorf("%.80q has a grant of the unknown kind %.40q", source, g.Kind)
 			}
 		}

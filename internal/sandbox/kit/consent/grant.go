@@ -3,6 +3,7 @@
 package consent
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -16,19 +17,28 @@ import (
 type Kind string
 
 const (
-	Host    Kind = "host"   // Target is a rule
-	Deny    Kind = "deny"   // Target is a rule, and it is its loss that widens
-	Secret  Kind = "secret" // Target is a service; Via is a host, unless the secret's own decide
-	Login   Kind = "login"  // Target is a service; Via is a host
-	Port    Kind = "port"
-	Path    Kind = "path"
-	Read    Kind = "read"  // Target is a folder of this machine that a build copies from
-	Build   Kind = "build" // its Dockerfile runs commands
-	Docker  Kind = "docker"
-	Fetch   Kind = "fetch"   // Target is an image or a feature of a dev container
-	Pass    Kind = "pass"    // Target is something of the host that the sandbox would not otherwise get
-	Command Kind = "command" // Target runs while the network is open
+	Host     Kind = "host"   // Target is a rule
+	Deny     Kind = "deny"   // Target is a rule, and it is its loss that widens
+	Secret   Kind = "secret" // Target is a service; Via is a host, unless the secret's own decide
+	Login    Kind = "login"  // Target is a service; Via is a host
+	Port     Kind = "port"
+	Path     Kind = "path"
+	Read     Kind = "read"  // Target is a folder of this machine that a build copies from
+	Build    Kind = "build" // its Dockerfile runs commands
+	Docker   Kind = "docker"
+	Fetch    Kind = "fetch"    // Target is an image or a feature of a dev container
+	Pass     Kind = "pass"     // Target is something of the host that the sandbox would not otherwise get
+	Command  Kind = "command"  // Target runs while the network is open
+	Share    Kind = "share"    // Target is a path in the sandbox; Via is the folder of this machine
+	Skills   Kind = "skills"   // Target is the folder of this machine
+	Identity Kind = "identity" // the user's name and email in git
 )
+
+// labels has every kind.
+var labels = map[Kind]string{
+	Host: "reach", Deny: "never reach", Secret: "use secret", Login: "keep login", Port: "publish port", Path: "write", Read: "copy from", Build: "build", Docker: "run Docker",
+	Fetch: "fetch", Pass: "be given", Command: "run", Share: "share folder", Skills: "read skills", Identity: "commit as",
+}
 
 // A Grant is one thing that a kit asks for.
 type Grant struct {
@@ -70,6 +80,12 @@ func Grants(setup kit.Setup, builds bool) []Grant {
 	}
 	for _, volume := range setup.Volumes {
 		all = append(all, Grant{Kind: Path, Target: volume.Path})
+	}
+	for _, share := range setup.Shares {
+		all = append(all, Grant{Kind: Share, Target: share.Path, Via: share.Source})
+	}
+	if setup.GitIdentity {
+		all = append(all, Grant{Kind: Identity})
 	}
 	for _, file := range setup.Files {
 		if file.Once && !strings.HasPrefix(file.Path, "/") {
@@ -136,7 +152,6 @@ func ports(rule policy.Rule) string {
 
 // Describe returns grants as labelled lines for a person.
 func Describe(grants []Grant) (lines [][2]string) {
-	labels := map[Kind]string{Host: "reach", Deny: "never reach", Secret: "use secret", Login: "keep login", Port: "publish port", Path: "write", Read: "copy from", Build: "build", Docker: "run Docker", Fetch: "fetch", Pass: "be given", Command: "run"}
 	var previous Grant
 	for _, g := range grants {
 		label, text := labels[g.Kind], g.Target
@@ -144,6 +159,12 @@ func Describe(grants []Grant) (lines [][2]string) {
 			label += " (install)"
 		}
 		switch {
+		case g.Kind == Share:
+			text = fmt.Sprintf("%s, read-write, at %s; every sandbox with this kit has it", cmp.Or(g.Via, "a new one"), g.Target)
+		case g.Kind == Skills:
+			text += ", read-only"
+		case g.Kind == Identity:
+			text = "you, with the name and email that your git has"
 		case g.Via != "" && previous.Via != "" && g.Kind == previous.Kind && g.Target == previous.Target:
 			lines[len(lines)-1][1] += ", " + g.Via
 			continue

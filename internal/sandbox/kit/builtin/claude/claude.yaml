@@ -71,3 +71,11 @@ capabilities:
       prompt: [-p, "{{.Prompt}}"]
       resume: [--resume, "{{.SessionID}}"]
       continue: [--continue]
+  - type: com.docker.sandbox/agent-skills@1
+    config: {path: /home/agent/.claude/skills}
+  - type: com.docker.sandbox/agent-interactive-sessions@1
+    config:
+      prompt: [--, "{{.Prompt}}"]
+      resume: [--resume, "{{.SessionID}}"]
+      continue: [--continue]
+      sessionPicker: [--resume]

@@ -66,3 +66,11 @@ capabilities:
       prompt: [exec, --skip-git-repo-check, "{{.Prompt}}"]
       resume: [resume, "{{.SessionID}}"]
       continue: [resume, --last]
+  - type: com.docker.sandbox/agent-skills@1
+    config: {path: /home/agent/.agents/skills}
+  - type: com.docker.sandbox/agent-interactive-sessions@1
+    config:
+      prompt: [--, "{{.Prompt}}"]
+      resume: [resume, "{{.SessionID}}"]
+      continue: [resume, --last]
+      sessionPicker: [resume]

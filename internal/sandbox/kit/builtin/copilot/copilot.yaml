@@ -56,3 +56,5 @@ capabilities:
       prompt: [--prompt, "{{.Prompt}}"]
       resume: ["--resume={{.SessionID}}"]
       continue: [--continue]
+  - type: com.docker.sandbox/agent-skills@1
+    config: {path: /home/agent/.copilot/skills}

@@ -49,3 +49,5 @@ capabilities:
       prompt: [exec, --skip-permissions-unsafe, "{{.Prompt}}"]
       resume: [--resume, "{{.SessionID}}"]
       continue: [--resume]
+  - type: com.docker.sandbox/agent-skills@1
+    config: {path: /home/agent/.factory/skills}

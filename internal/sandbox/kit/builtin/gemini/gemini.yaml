@@ -62,3 +62,5 @@ capabilities:
       prompt: [--prompt, "{{.Prompt}}"]
       resume: [--resume, "{{.SessionID}}"]
       continue: [--resume, latest]
+  - type: com.docker.sandbox/agent-skills@1
+    config: {path: /home/agent/.gemini/skills}

@@ -60,3 +60,5 @@ capabilities:
       resume: [--session, "{{.SessionID}}"]
       continue: [--continue]
       list: [opencode, session, list]
+  - type: com.docker.sandbox/agent-skills@1
+    config: {path: /home/agent/.config/opencode/skills}
