@@ -105,7 +105,7 @@ func TestErrorsGiveFileLineAndField(t *testing.T) {
 		{caps + capability("volume@1", "{path: /a/../b}"), "absolute path"},
 		{caps + capability("resources@1", "{memory: lots}"), "a size"},
 		{caps + capability("lifecycle@1", "{}"), "has no hooks"},
-		{caps + capability("lifecycle@1", "{install: [{command: x, user: bob}]}"), "install[0].user"},
+		{caps + capability("lifecycle@1", "{install: [{command: x, user: bob smith}]}"), "install[0].user"},
 		{caps + capability("lifecycle@1", "{files: [{path: /a}, {path: /a}]}"), "/a is also written"},
 		{caps + capability("lifecycle@1", "{files: [{path: /a, mode: '4755'}]}"), "an octal mode"},
 		{caps + capability("network-policy@1", "{runtime: {allow: ['http://x']}}"), "runtime.allow[0]"},

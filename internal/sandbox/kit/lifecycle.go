@@ -41,13 +41,22 @@ func readHook(o object, user string, order int) Hook {
 	if hook.Script, hook.Args = readCommand(o.get("command").required()); strings.TrimSpace(hook.Script) == "" && len(hook.Args) == 0 {
 		o.get("command").fail("is empty")
 	}
-	if named, ok := User(o.get("user").text()); o.get("user").want(ok, "root, 0, agent or 1000") {
-		hook.User = named
+	if spec := o.get("user").text(); !hook.DefaultUser {
+		name, group, grouped := strings.Cut(spec, ":")
+		o.get("user").want(isAccount(name) && (!grouped || isAccount(group)), "a user's name or number, and maybe a colon and a group's")
+		if named, builtIn := User(spec); builtIn {
+			spec = named
+		}
+		hook.User = spec
 	}
 	for _, name := range o.get("env").list() {
 		hook.Env = append(hook.Env, name.variable())
 	}
 	return hook
+}
+
+func isAccount(name string) bool {
+	return name != "" && name[0] != '-' && len(name) <= 32 && isName("a"+name, ".-$")
 }
 
 func readCommand(v value) (script string, args []string) {

@@ -53,6 +53,16 @@ startup:
 	r.prints(lease, "cut -d: -f1 ~/image; echo $UNLISTED $IS_SANDBOX $WORKSPACE_DIR", "PATH=/opt/bin\nno 1 "+agentbox.DefaultDir)
 }
 
+func TestHooksRunAsAnyUserOfTheSandbox(t *testing.T) {
+	r := newUser(t)
+	lease := r.boot(r.bundle(Choice{Kits: []string{r.kit("k", hooks(`
+install:
+  - {command: "echo service:x:1234:1234::/srv:/bin/sh >> /etc/passwd"}
+  - {command: "echo $(id -u) $HOME > /var/tmp/named", user: service}
+startup: [{command: "echo $(id -u) $(id -g) > /var/tmp/numbered", user: "33:34"}]`))}}))
+	r.prints(lease, "cat /var/tmp/named /var/tmp/numbered", "1234 /srv\n33 34")
+}
+
 func TestFailingInstallHookFailsCreation(t *testing.T) {
 	r := newUser(t)
 	broken := r.kit("broken", hooks("install: [{command: 'echo bad ${{ kit.args.word }} word; exit 7', description: Set up}]\nstartup: [{command: touch ~/started}]")+"args: {word: {}}")
