@@ -24,6 +24,7 @@ type suite struct {
 
 var suites = []suite{
 	{"start", start},
+	{"users", users},
 	{"exec", commands},
 	{"docker", dockerInside},
 	{"desktop", desktops},

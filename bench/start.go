@@ -43,9 +43,13 @@ func (b *bench) srt() contender {
 }
 
 func (b *bench) firstResult(pool *agentbox.Pool) contender {
+	return b.firstResultOf(pool, agentbox.Request{})
+}
+
+func (b *bench) firstResultOf(pool *agentbox.Pool, request agentbox.Request) contender {
 	var lease *agentbox.Lease
 	return contender{after: func() error { return lease.Release(b.ctx) }, do: func() (err error) {
-		if lease, err = pool.Acquire(b.ctx, agentbox.Request{}); err == nil {
+		if lease, err = pool.Acquire(b.ctx, request); err == nil {
 			_, err = lease.Runner().Output(b.ctx, "true")
 		}
 		return err

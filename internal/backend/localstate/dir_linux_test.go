@@ -4,6 +4,8 @@ import (
 	"errors"
 	"os"
 	"testing"
+
+	"github.com/agentbox/agentbox/internal/fault"
 )
 
 func TestARecordOfFormat1IsRead(t *testing.T) {
@@ -22,5 +24,19 @@ func TestASandboxOfALaterFormatIsLeftAlone(t *testing.T) {
 		if _, gone := os.Stat(d.record()); errors.Is(err, errLaterFormat) != refused || (gone == nil) != refused {
 			t.Errorf("version %s: got %v, and for the record %v", version, err, gone)
 		}
+	}
+}
+
+func TestUsersAndLoansOfFormat1AreRead(t *testing.T) {
+	const ids = "uids 100000-165534 and gids 200000-265534"
+	d := Dir("testdata/users-v1/local/a")
+	if users, err := d.LoadUsers(); err != nil || users.Range.String() != ids || !users.PlainLayers {
+		t.Errorf("got %+v, %v", users, err)
+	}
+	if l := readLoans(d.loans()); l.since == 0 || l.Range.String() != ids || len(l.Folders) != 1 || l.Folders[0].Path != "/home/user/shop" || l.Folders[0].GID != 100 {
+		t.Errorf("got %+v", l)
+	}
+	if _, err := DecodeUsers([]byte(`{"version":2}`)); !errors.Is(err, fault.ErrNewer) {
+		t.Errorf("a later version gives %v", err)
 	}
 }
