@@ -23,7 +23,7 @@ import (
 	"github.com/agentbox/agentbox/provider/local"
 )
 
-var layers = flag.Bool("layers", false, "be the part of a case that uses the library")
+var part = flag.Bool("part", false, "be the part of a case that uses the library")
 
 func must(t *testing.T, err error) {
 	t.Helper()
@@ -54,7 +54,7 @@ func addLayer(t *testing.T, store string, entries ...string) agentbox.Layer {
 
 // TestLayers runs as whoever testdata/cases.sh makes it.
 func TestLayers(t *testing.T) {
-	if !*layers {
+	if !*part {
 		t.Skip("a case of TestOtherUsersFiles runs it")
 	}
 	provider, err := local.New(local.Config{})

@@ -5,6 +5,7 @@
 package owners
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -12,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/agentbox/agentbox"
+	"github.com/agentbox/agentbox/internal/backend/idrange"
 	"github.com/agentbox/agentbox/internal/testenv"
 )
 
@@ -66,5 +68,16 @@ func TestOtherUsersFiles(t *testing.T) {
 				run(t, "unshare", "--mount", "bash", "testdata/cases.sh", shared, testenv.Home(t), host, strings.ReplaceAll(name, " ", "_"))
 			})
 		}
+	}
+}
+
+func TestAShortRange(t *testing.T) {
+	if !*part {
+		t.Skip("a case of TestOtherUsersFiles runs it")
+	}
+	_, err := idrange.Find()
+	const want = "/etc/subuid gives user 1000 ids, and 65535 are needed [add them: sudo usermod --add-subuids 100000-165535 --add-subgids 100000-165535 user]"
+	if got := fmt.Sprint(err, agentbox.Hints(err)); got != want {
+		t.Errorf("got %s", got)
 	}
 }

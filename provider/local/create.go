@@ -14,6 +14,8 @@ import (
 	"sync"
 	"syscall"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/backend/idrange"
 	"github.com/agentbox/agentbox/internal/backend/localstate"
@@ -176,9 +178,15 @@ func (p *provider) startGuest(ctx context.Context, s *sandbox) (_ *net.UnixConn,
 
 // build gives the guest all that it needs, and waits until it has built the sandbox.
 func (p *provider) build(ctx context.Context, s *sandbox, spec agentbox.Spec, layers []unpacked, program string, made *agentbox.Sandbox) error {
-	mapped := sync.OnceValue(func() error { return s.user.mapOthers(s.guest.Pid) })
-	go mapped()    //nolint:errcheck // it is read below
-	defer mapped() //nolint:errcheck // nothing may use the pid once the guest is reaped
+	// Mapping ids takes other processes, so it goes on while the cgroups are made.
+	var mapping errgroup.Group
+	mapping.Go(func() error {
+		if s.user.lent {
+			p.views.prepare(spec.Mounts)
+		}
+		return s.user.mapOthers(s.guest.Pid)
+	})
+	defer mapping.Wait() //nolint:errcheck // nothing may use the pid once the guest is reaped
 	group, err := limit(ctx, spec, s, p.user.uid, made)
 	if group == nil {
 		return err
@@ -206,7 +214,7 @@ func (p *provider) build(ctx context.Context, s *sandbox, spec agentbox.Spec, la
 	if err := sources.add(layers, s.dir.Files(), program, spec.Mounts); err != nil {
 		return err
 	}
-	if err := mapped(); err != nil {
+	if err := mapping.Wait(); err != nil {
 		return err
 	}
 	memory, err := config.Send(made.Stream.(*net.UnixConn))

@@ -1,7 +1,7 @@
 //go:build linux
 
 // Package local runs sandboxes on this machine, in Linux namespaces, with no
-// daemon, root or helper program. They share the host's kernel, which is weaker
+// daemon or root. They share the host's kernel, which is weaker
 // than a virtual machine.
 package local
 

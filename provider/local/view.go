@@ -9,6 +9,7 @@ import (
 	"sync"
 	"syscall"
 
+	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/backend/idrange"
 )
 
@@ -20,6 +21,16 @@ const spareGIDs = 0x80000000
 type views struct {
 	mu      sync.Mutex
 	byOwner map[[2]uint32]*os.File
+}
+
+// prepare makes the views that the mounts will need. A failure shows when they are asked for.
+func (v *views) prepare(mounts []agentbox.Mount) {
+	for _, m := range mounts {
+		var status syscall.Stat_t
+		if syscall.Stat(m.Source, &status) == nil {
+			_, _ = v.of(status.Uid, status.Gid)
+		}
+	}
 }
 
 // of returns the namespace for a folder with this owner and group.

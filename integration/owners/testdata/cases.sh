@@ -116,13 +116,13 @@ a_lost_range_is_replaced_or_refused() {
 	give_ids user:1500300000:65536
 	says 1500300000 box exec plain sudo cat /proc/self/uid_map
 	says "sudo usermod --add-subuids $first-$((first + 999)) --add-subuids" box exec db true
-	says 'sudo rm -rf' box rm db
 	give_ids "user:1500300000:65536
 $before"
 	is "$(as_db db 'wc -c </var/tmp/data/link')" 8000000
 	box stop plain db
 	give_ids ''
 	is "$(box exec plain cat /proc/self/uid_map | wc -l)" 1
+	says 'sudo rm -rf' box rm db
 	give_ids "$before"
 }
 
@@ -134,9 +134,7 @@ without_a_range_the_reason_is_given() {
 	is "$(as_user --no-new-privs agentbox run shell --rm -- sh -c "$count")" 1
 	give_ids user:$first:1000
 	is "$(box run shell --rm -- sh -c "$count")" 1
-	box doctor >../report || true # a proof may need cgroups
-	grep 'emulated, because /etc/subuid gives user 1000 ids, and 65535 are needed' ../report
-	grep 'remedy: add them: sudo usermod --add-subuids 100000-165535 --add-subgids 100000-165535 user' ../report
+	as_user owners.test -test.run '^TestAShortRange$' -part
 }
 
 a_sandbox_stays_emulated() {
@@ -157,7 +155,7 @@ a_folder_with_mixed_groups_takes_commits() {
 }
 
 layers_keep_their_owners() {
-	TMPDIR=$dir "${runner[@]}" owners.test -test.run '^TestLayers$' -layers
+	TMPDIR=$dir "${runner[@]}" owners.test -test.run '^TestLayers$' -part
 }
 
 "$4"

@@ -1,6 +1,7 @@
 package doctorcmd
 
 import (
+	"errors"
 	"context"
 	"fmt"
 
@@ -18,26 +19,28 @@ type users struct {
 	Remedies []string      `json:"remedies,omitempty"`
 }
 
+// findUsers returns nil if no sandbox can start, which the proofs report.
 func findUsers(ctx context.Context) *users {
-	ids, reason := tryRange(ctx)
-	if reason != nil {
+	emulated := func(reason error) *users {
 		return &users{Mode: "emulated", Reason: reason.Error(), Remedies: fault.Hints(reason)}
 	}
-	return &users{Mode: "real", Range: ids}
-}
-
-func tryRange(ctx context.Context) (ids idrange.Range, err error) {
 	if err := idrange.Emulated(); err != nil {
-		return ids, err
+		return emulated(err)
 	}
-	if ids, err = idrange.Find(); err != nil {
-		return ids, err
+	ids, err := idrange.Find()
+	if err != nil {
+		return emulated(err)
 	}
 	program, err := home.Program("agentbox-guest")
 	if err != nil {
-		return ids, err
+		return nil
 	}
-	return ids, owners.Check(ctx, idrange.Helper{Program: program, Range: ids})
+	if err := owners.Check(ctx, idrange.Helper{Program: program, Range: ids}); errors.Is(err, idrange.ErrNotMapped) {
+		return emulated(err)
+	} else if err != nil {
+		return nil
+	}
+	return &users{Mode: "real", Range: ids}
 }
 
 func (p *page) users(u *users) {
