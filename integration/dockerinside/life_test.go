@@ -22,7 +22,7 @@ func TestProofsHoldWithDocker(t *testing.T) {
 func TestKeptSandbox(t *testing.T) {
 	eachUser(t, func(u user) {
 		u.create()
-		u.inside(`small; docker run --name once --network none -u 70 -v data:/v --tmpfs /t small true
+		u.inside(`small; docker create --name once small true
 			docker run --rm --network none -v data:/v small sh -c 'echo kept >/v/a; chown 70 /v/a; chmod 600 /v/a'`)
 		const read = `docker run --rm --network none -u 70 -v data:/v small cat /v/a; docker ps -a --format '{{.Names}}' | sort`
 

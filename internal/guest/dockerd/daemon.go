@@ -21,6 +21,7 @@ const (
 	// Role is the argument with which the guest's program calls [Exec].
 	Role = "dockerd"
 
+	socketFD     = 3
 	readyAddress = "@agentbox-dockerd"
 	startTimeout = 2 * time.Minute
 
@@ -31,13 +32,20 @@ disabled_plugins = ["io.containerd.grpc.v1.cri", "io.containerd.internal.v1.opt"
 `
 )
 
-// start returns once the daemon answers its clients. Wait returns when it has ended.
+// start returns once the daemon answers its clients. Wait returns when it or containerd has ended.
 //
 // The daemon could start containerd itself, but then waits a whole second before it looks for it again.
 func (e *Engine) start() (wait func(), err error) {
-	if err := e.prepareMounts(); err != nil {
+	mounts, err := e.newMounts()
+	if err != nil {
 		return nil, err
 	}
+	defer mounts.Close()
+	var namespace unix.Stat_t
+	if err := unix.Fstat(int(mounts.Fd()), &namespace); err != nil {
+		return nil, err
+	}
+	e.mounts.Store(namespace.Ino)
 	log, err := newLog(e.config.Data)
 	if err != nil {
 		return nil, fmt.Errorf("create %s/%s: %w", dataDir, logName, err)
@@ -51,44 +59,47 @@ func (e *Engine) start() (wait func(), err error) {
 	if _, err := unix.Write(config, []byte(containerdConfig)); err != nil {
 		return nil, err
 	}
-	containerd, err := e.launch("containerd", config, log, programs+"/containerd", "--config=/proc/self/fd/0", "--log-level=warn")
+	confine := func(p *spawn.Plan) {
+		p.Thread = e.thread
+		e.config.Limit(p)
+		p.Call("enter Docker's mounts", unix.SYS_SETNS, mounts.Fd(), unix.CLONE_NEWNS)
+		e.becomeRoot(p)
+	}
+	containerd, err := e.launch("containerd", log, spawn.Program{
+		Args: []string{programs + "/containerd", "--config=/proc/self/fd/0", "--log-level=warn"}, Stdio: [3]int{config}, Confine: confine,
+	})
 	if err != nil {
 		return nil, err
 	}
-	daemon, err := e.launch("dockerd", e.socket.fd, log, guestconfig.Program, Role)
+	daemon, err := e.launch("dockerd", log, spawn.Program{
+		Args: []string{guestconfig.Program, Role}, Stdio: [3]int{e.socket.fd}, Confine: func(p *spawn.Plan) {
+			confine(p)
+			p.AfterEntering = func() { p.Call("pass the socket", unix.SYS_DUP3, 0, socketFD) }
+		},
+	})
 	if err != nil {
-		kill(containerd)
 		return nil, err
 	}
 	return func() {
 		select {
 		case <-daemon.Done:
-			kill(containerd)
 		case <-containerd.Done:
-			kill(daemon)
 		}
 	}, nil
 }
 
-// kill spares the containers, whose shims have process groups of their own.
-func kill(child *spawn.Child) {
-	_ = unix.Kill(-child.PID, unix.SIGKILL) // it may have exited
-	<-child.Done
-}
-
-// launch returns once a program has said that it is ready, in the way that it would tell systemd.
-func (e *Engine) launch(name string, stdin int, log *os.File, args ...string) (*spawn.Child, error) {
+// launch gives a program its output and variables, and returns once it has said that it is ready, as it would to systemd.
+func (e *Engine) launch(name string, log *os.File, program spawn.Program) (*spawn.Child, error) {
 	notices, err := net.ListenUnixgram("unixgram", &net.UnixAddr{Net: "unixgram", Name: readyAddress})
 	if err != nil {
 		return nil, err
 	}
 	defer notices.Close()
-	child, err := e.table.StartService(spawn.Program{
-		Path: args[0], Args: args, Env: environment(e.table.Variables()),
-		Dir: "/", Stdio: [3]int{stdin, int(log.Fd()), int(log.Fd())}, Confine: e.confine,
-	})
+	program.Path, program.Dir, program.Env = program.Args[0], "/", environment(e.table.Variables())
+	program.Stdio[1], program.Stdio[2] = int(log.Fd()), int(log.Fd())
+	child, err := e.table.StartService(program)
 	if err != nil {
-		return nil, fmt.Errorf("run %s: %w", args[0], err)
+		return nil, fmt.Errorf("run %s: %w", program.Path, err)
 	}
 	ready := make(chan struct{})
 	go func() {
@@ -110,16 +121,8 @@ func (e *Engine) launch(name string, stdin int, log *os.File, args ...string) (*
 		}
 		return nil, fmt.Errorf("%s has exited: %s (see %s/%s)", name, lastWords(log), dataDir, logName)
 	case <-time.After(startTimeout):
-		kill(child)
 		return nil, fmt.Errorf("%s was not ready after %v (see %s/%s)", name, startTimeout, dataDir, logName)
 	}
-}
-
-func (e *Engine) confine(p *spawn.Plan) {
-	p.Thread = e.thread
-	e.config.Limit(p)
-	p.Call("enter Docker's mounts", unix.SYS_SETNS, e.mounts.Load().Fd(), unix.CLONE_NEWNS)
-	e.becomeRoot(p)
 }
 
 // environment passes on only the way to the gateway. The image's other variables are not meant for the daemon.
@@ -131,13 +134,9 @@ func environment(sandbox []string) []string {
 	return append(env, "PATH="+programs+":/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "HOME=/root", "NOTIFY_SOCKET="+readyAddress)
 }
 
-// Exec replaces this process with the daemon, and hands it the listening socket on
-// stdin as systemd would. That takes the process's own id, which only it knows.
+// Exec replaces this process with the daemon, and tells that of its socket as systemd
+// would. That takes the process's own id, which only it knows.
 func Exec() error {
-	const first = 3
-	if err := unix.Dup3(0, first, 0); err != nil {
-		return err
-	}
 	null, err := unix.Open(os.DevNull, unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return err

@@ -60,9 +60,10 @@ type Engine struct {
 	socket  *socket
 	resumed sync.Once
 
-	starting sync.Mutex // held for as long as a daemon is starting or running
-	attached bool       // Data is mounted
-	mounts   atomic.Pointer[os.File]
+	starting sync.Mutex    // held for as long as a daemon is starting or running
+	attached bool          // Data is mounted
+	view     *os.File      // see agentView
+	mounts   atomic.Uint64 // the inode of the latest daemon's mount namespace
 }
 
 // New returns an engine that has no process yet, or says why this machine cannot run one.
@@ -114,10 +115,8 @@ func (e *Engine) Connected() {
 
 // Working reports whether a process is a container's, and so not in the daemon's own mount namespace.
 func (e *Engine) Working(pid int) bool {
-	var its, daemons unix.Stat_t
-	mounts := e.mounts.Load()
-	return mounts != nil && unix.Fstat(int(mounts.Fd()), &daemons) == nil &&
-		unix.Fstatat(int(e.config.Proc.Fd()), strconv.Itoa(pid)+"/ns/mnt", &its, 0) == nil && its.Ino != daemons.Ino
+	var its unix.Stat_t
+	return unix.Fstatat(int(e.config.Proc.Fd()), strconv.Itoa(pid)+"/ns/mnt", &its, 0) == nil && its.Ino != e.mounts.Load()
 }
 
 // serve runs the daemon if it is needed, and again for as long as it dies and leaves containers to restart.
@@ -127,11 +126,16 @@ func (e *Engine) serve(needed func() bool) {
 	for again := needed(); again; {
 		began := time.Now()
 		wait, err := e.start()
+		if err == nil {
+			wait()
+		}
+		// The next daemon then finds things as after a reboot. It would stop a container that was
+		// still running, and take that for the user's wish.
+		_ = e.table.KillService() // what will not die is the next daemon's to report
 		if err != nil {
 			e.socket.refuseClients("Docker has not started in this sandbox: " + err.Error())
 			return
 		}
-		wait()
 		if again = hasRestartingContainer(e.config.Data); again {
 			time.Sleep(restartPause - time.Since(began))
 		}

@@ -60,23 +60,18 @@ func ShareMounts() error {
 	return unix.Mount("", "/dev", "", unix.MS_REC|unix.MS_PRIVATE, "")
 }
 
-// prepareMounts makes the daemon's mount namespace, unless that has been done. It outlasts a
-// daemon, so that the next one finds the containers' mounts.
-func (e *Engine) prepareMounts() error {
-	if e.mounts.Load() != nil {
-		return nil
-	}
+// newMounts returns a mount namespace for a daemon.
+func (e *Engine) newMounts() (mounts *os.File, err error) {
 	if err := e.attachData(); err != nil {
-		return fmt.Errorf("mount %s: %w", dataDir, err)
+		return nil, fmt.Errorf("mount %s: %w", dataDir, err)
 	}
-	view, err := e.agentView()
-	if err != nil {
-		return fmt.Errorf("make the user namespace for the agent's containers: %w", err)
+	if e.view == nil {
+		if e.view, err = e.agentView(); err != nil {
+			return nil, fmt.Errorf("make the user namespace for the agent's containers: %w", err)
+		}
 	}
-	defer view.Close()
-	helper := spawn.Helper{Inspect: func(pid int) error {
-		mounts, err := namespaceOf(e.config.Proc, pid, "mnt")
-		e.mounts.Store(mounts)
+	helper := spawn.Helper{Inspect: func(pid int) (err error) {
+		mounts, err = namespaceOf(e.config.Proc, pid, "mnt")
 		return err
 	}}
 	p := &helper.Plan
@@ -85,14 +80,14 @@ func (e *Engine) prepareMounts() error {
 	mount(p, "", "/", "", unix.MS_REC|unix.MS_SLAVE, "")
 	for _, dir := range []string{runDir, "/run/containerd"} {
 		if err := os.MkdirAll(dir, 0o755); err != nil {
-			return err
+			return nil, err
 		}
 		mount(p, "tmpfs", dir, "tmpfs", unix.MS_NOSUID|unix.MS_NODEV, "mode=755")
 	}
 	cwd := unix.AT_FDCWD
 	p.Call("create "+runc.AgentView, unix.SYS_MKNODAT, uintptr(cwd), p.String(runc.AgentView), unix.S_IFREG)
 	p.Call("enter /proc", unix.SYS_FCHDIR, e.config.Proc.Fd())
-	mount(p, nameOf(view), runc.AgentView, "", unix.MS_BIND, "")
+	mount(p, nameOf(e.view), runc.AgentView, "", unix.MS_BIND, "")
 	openNetworkSettings(p)
 	// A runtime must find cgroups, though it may make none.
 	mount(p, "cgroup2", "/sys/fs/cgroup", "cgroup2", inert|unix.MS_RDONLY, "")
@@ -101,7 +96,8 @@ func (e *Engine) prepareMounts() error {
 	// stays in every namespace that is made from this one, whatever a container unmounts.
 	mount(p, "/", "/", "", unix.MS_BIND|unix.MS_REC, "")
 	e.lockMounts(p)
-	return helper.Run()
+	err = helper.Run()
+	return mounts, err
 }
 
 // agentView returns a user namespace inside that of Docker's root, which shows ids as the agent's does.

@@ -44,14 +44,18 @@ func (t *Table) kill(id int) error {
 	if clock := t.clock.Load(); clock != nil && clock.Has(id) {
 		return clock.Signal(id, unix.SIGKILL)
 	}
+	return t.killTagged(tagOf(id), fmt.Sprint("command ", id))
+}
+
+func (t *Table) killTagged(tag uint64, owner string) error {
 	pauses, began := backoff.New(200*time.Microsecond, 50*time.Millisecond), time.Now()
 	for {
-		found, err := t.killAll(tagOf(id))
+		found, err := t.killAll(tag)
 		if err != nil || !found {
 			return err
 		}
 		if time.Since(began) > killTimeout {
-			return fmt.Errorf("a process of command %d has not died after %v", id, killTimeout)
+			return fmt.Errorf("a process of %s has not died after %v", owner, killTimeout)
 		}
 		time.Sleep(pauses.Next())
 	}

@@ -39,3 +39,6 @@ func (t *Table) Variables() []string {
 	defer t.mu.Unlock()
 	return merge(t.place.Env, t.env.list())
 }
+
+// KillService returns once every process of the service is dead.
+func (t *Table) KillService() error { return t.killTagged(serviceTag, "the service") }
