@@ -77,7 +77,8 @@ func TestContainers(t *testing.T) {
 func TestPostgreSQL(t *testing.T) {
 	t.Parallel()
 	u := newUser(t, 0)
-	u.create("--package", "postgresql")
+	// The same set as in the tests of services, so that one layer serves both.
+	u.create("--package=mariadb-server", "--package=nginx", "--package=openssh-server", "--package=postgresql", "--package=redis-server")
 	u.prints("42", `bin=$(echo /usr/lib/postgresql/*/bin)
 		image postgres /usr/bin/{sh,dash,chown,setpriv} $bin/{initdb,postgres,psql} $bin/../lib/{plpgsql,dict_snowball}.so /usr/share/postgresql /usr/share/zoneinfo
 		docker run -d --name db -p 15432:5432 -v db:/data -e PATH=$bin:/bin postgres sh -ec 'chown postgres /data
