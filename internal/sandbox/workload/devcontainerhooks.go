@@ -2,12 +2,16 @@ package workload
 
 import (
 	"context"
+	"path"
+	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/network/gateway"
+	"github.com/agentbox/agentbox/internal/network/mirrors"
 	"github.com/agentbox/agentbox/internal/private"
 	"github.com/agentbox/agentbox/internal/sandbox/devcontainer"
 	"github.com/agentbox/agentbox/internal/sandbox/kit"
@@ -50,12 +54,25 @@ func (b *setUp) bootDevContainer(ctx context.Context) error {
 			b.startup(ctx, hook)
 		}
 		for i := range c.Create { // each may have changed the profile for the next
-			if err := b.withEnv(b.probe(ctx)).installHooks(ctx, c.Create[i:i+1]); err != nil {
+			if err := b.withEnv(append(b.npmMirror(ctx), b.probe(ctx)...)).installHooks(ctx, c.Create[i:i+1]); err != nil {
 				return err
 			}
 		}
 		return nil
 	})
+}
+
+// npmMirror points npm at the host's registry, as in a build, unless the project or its image names one.
+func (b *setUp) npmMirror(ctx context.Context) []string {
+	own, _ := b.files.ReadFile(ctx, path.Join(b.devContainer().Dir, ".npmrc"))
+	settings := string(own) + "\n" + strings.Join(b.Image.Env, "\n")
+	if regexp.MustCompile(`(?mi)^\s*(npm_config_)?registry\s*=`).MatchString(settings) {
+		return nil
+	}
+	if registry := mirrors.NPM(ctx); registry != nil {
+		return []string{"NPM_CONFIG_REGISTRY=" + registry.String()}
+	}
+	return nil
 }
 
 func (b *setUp) installHooks(ctx context.Context, hooks []kit.Hook) error {
