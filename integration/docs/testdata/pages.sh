@@ -29,6 +29,8 @@ before:applications.md() {
 }
 after:applications.md() { saw 'to the right' '^Status +succeeded'; }
 
+after:devcontainers.md() { saw ^ready; }
+
 after:e2b.md() { curl -fsS -H "X-API-Key: $E2B_API_KEY" "$E2B_API_URL/v2/sandboxes"; }
 
 after:install.md() {
