@@ -104,13 +104,12 @@ services:
 	}
 }
 
-func TestAnEditedServiceIsAskedAboutAgain(t *testing.T) {
-	p := composeProject(t, ``, "services: {app: {image: x}, db: {image: x}}")
-	p.build()
-	before := p.asked
-	p.write(".devcontainer/compose.yml", "services: {app: {image: x}, db: {image: x, command: upload}}")
-	if p.build(); slices.Equal(before, p.asked) {
-		t.Errorf("the grants are still %q", before)
+func TestTheHostsValuesCanBeTakenOutAgain(t *testing.T) {
+	p := composeProject(t, `"postCreateCommand": "login ${localEnv:KEY}"`, "services: {app: {image: x, environment: [KEY]}, db: {image: x, environment: [KEY]}}")
+	p.host["KEY"] = "open'$\"<sesame"
+	c := p.build()
+	if bare := compact(c.WithoutSecrets()) + compact(c.Blank(c.Env...)); strings.Contains(bare, "sesame") || strings.Count(compact(c), "sesame") != 3 {
+		t.Errorf("%s\nbecame %s", compact(c), bare)
 	}
 }
 

@@ -1,6 +1,7 @@
 package devcontainer
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -18,8 +19,8 @@ type Container struct {
 	// Dir is where commands start, and Links are the other paths that lead into the project.
 	Dir   string `json:"dir"`
 	Links []Link `json:"links,omitempty"`
-	// Env is the whole environment, the image's included.
-	Env []string `json:"env,omitempty"`
+	// Env is the whole environment, the image's included. It is stored with the image.
+	Env []string `json:"-"`
 	// Probe has the flags of the shell whose variables commands get, except for those that Fixed names.
 	Probe string   `json:"probe,omitempty"`
 	Fixed []string `json:"fixed,omitempty"`
@@ -65,7 +66,9 @@ type draft struct {
 	entries       []*node
 	containerUser string
 	grants        []consent.Grant
-	skipped       []string
+	// ownEnv has the variables that the project's files set, in a form that does not depend on the image.
+	ownEnv  []string
+	skipped []string
 }
 
 // settle merges the metadata by the specification's rules. Before the image is built, it is nil.
@@ -150,6 +153,9 @@ func (d *draft) settleEnv(imageEnv []string) {
 		env := c.env
 		for _, object := range objects {
 			for _, m := range object.members() {
+				if !c.fetched(m.doc) {
+					d.ownEnv = append(d.ownEnv, m.key+"="+m.written)
+				}
 				if m.given() {
 					env = setenv(env, m, m.text())
 				} else {
@@ -161,6 +167,9 @@ func (d *draft) settleEnv(imageEnv []string) {
 	}
 	if c.compose != nil {
 		c.env = level(c.compose.environment(c.compose.main))
+		if len(c.compose.dotEnv) > 0 {
+			d.ownEnv = append(d.ownEnv, fmt.Sprint(c.compose.dotEnv))
+		}
 	}
 	c.env = level(d.all("containerEnv")...)
 	d.Env = level(d.all("remoteEnv")...)

@@ -4,8 +4,11 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"path"
 	"slices"
+	"strings"
 
+	"github.com/agentbox/agentbox/internal/image"
 	"github.com/agentbox/agentbox/internal/sandbox/kit"
 	"github.com/agentbox/agentbox/internal/sandbox/kit/consent"
 )
@@ -55,10 +58,11 @@ func (c *Config) grants(ctx context.Context, built *builtImage) (_ *draft, grant
 		addf(consent.Build, "%s (%s)", r.name, r.digest)
 	}
 	for _, f := range c.features {
-		if f.dir != "" {
-			addf(consent.Build, "the feature %s (%.16s)", f.dir, digestOf(f.files))
+		var options strings.Builder
+		if f.at.writeTo(&options); f.dir != "" {
+			addf(consent.Build, "the feature %s (%.16s)", f.dir, image.Key(options.String(), digestOf(f.files)))
 		} else if !f.docker {
-			addf(consent.Build, "the features that it fetches")
+			addf(consent.Build, "the feature %s (%.16s)", path.Base(id(f.ref)), image.Key(options.String()))
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.passed)) {
@@ -70,6 +74,9 @@ func (c *Config) grants(ctx context.Context, built *builtImage) (_ *draft, grant
 		}
 	}
 	add(d.grants...)
+	if d.Setup.Rules != nil && d.ownEnv != nil { // a variable such as BASH_ENV makes any command run more
+		add(consent.Grant{Kind: consent.Command, Target: fmt.Sprintf("with the variables that it sets (%.16s)", image.Key(d.ownEnv...)), Install: true})
+	}
 	add(consent.Grants(d.Setup, false)...)
 	return d, grants, c.failure
 }

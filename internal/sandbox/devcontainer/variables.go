@@ -1,6 +1,7 @@
 package devcontainer
 
 import (
+	"encoding/json"
 	"fmt"
 	"path"
 	"path/filepath"
@@ -8,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/agentbox/agentbox/internal/image"
+	"github.com/agentbox/agentbox/internal/sandbox/kit"
 	"github.com/agentbox/agentbox/internal/sys/redact"
 )
 
@@ -105,6 +107,36 @@ func (c *Config) secrets() (values []string) {
 }
 
 func (c *Config) redactor() redact.Secrets { return redact.New(c.secrets()...) }
+
+// Blank returns texts without the host's values, in any of the forms in which a container holds them.
+func (c *Container) Blank(texts ...string) []string {
+	var pairs []string
+	// A longer value goes first, since a shorter one may be its start.
+	for _, value := range slices.SortedFunc(slices.Values(c.Secrets), func(a, b string) int { return len(b) - len(a) }) {
+		encoded, _ := json.Marshal(escape(value)) // a string always has an encoding
+		for _, form := range []string{quote(string(encoded[1 : len(encoded)-1])), quote(value), "'" + value + "'"} {
+			pairs = append(pairs, form[1:len(form)-1], "")
+		}
+	}
+	blank, blanked := strings.NewReplacer(pairs...), slices.Clone(texts)
+	for i, text := range texts {
+		blanked[i] = blank.Replace(text)
+	}
+	return blanked
+}
+
+// WithoutSecrets returns c as if the host's variables had been empty.
+func (c *Container) WithoutSecrets() *Container {
+	bare := *c
+	bare.Env, bare.Secrets = nil, nil
+	for _, hooks := range []*[]kit.Hook{&bare.Services, &bare.Entrypoints, &bare.Create, &bare.Start, &bare.Attach} {
+		*hooks = slices.Clone(*hooks)
+		for i, hook := range *hooks {
+			(*hooks)[i].Script = c.Blank(hook.Script)[0]
+		}
+	}
+	return &bare
+}
 
 func getenv(env []string, name string) (string, bool) {
 	for _, variable := range slices.Backward(env) {

@@ -38,10 +38,14 @@ func (p *Bundle) WithInstalls(digests []string) *Bundle {
 }
 
 // Uninstalled returns p for a sandbox that has lost its own files, and kept its workspace.
-// It has no secret args.
+// It has no secret args, and none of the host's values that a dev container was given.
 func (p *Bundle) Uninstalled() *Bundle {
 	next := *p
 	next.Installed, next.Pending, next.Setup.Secrets = false, nil, nil
+	if c := p.devContainer(); c != nil {
+		next.Own = new(*p.Own)
+		next.Image.Env, next.Own.Config.Env, next.Own.DevContainer = c.Blank(p.Image.Env...), c.Blank(p.Own.Config.Env...), c.WithoutSecrets()
+	}
 	// The workspace has these files already, maybe with edits.
 	next.Setup.Files = slices.DeleteFunc(slices.Clone(p.Setup.Files), func(f kit.File) bool { return f.Once && !path.IsAbs(f.Path) })
 	return &next
