@@ -53,6 +53,7 @@ type standIn struct {
 func (s standIn) DiffID() (v1.Hash, error) { return s.content, nil }
 
 func TestScripts(t *testing.T) {
+	testenv.Need(t, "git")
 	host, _ := newRegistry(t)
 	pushImage(t, host+"/node:1")
 	pushFeature(host+"/greet:1", `{"options": {"word": {"default": "hello"}}, "containerEnv": {"PATH": "/opt/greet:${PATH}"},
