@@ -76,7 +76,7 @@ func (c *Config) Build(ctx context.Context, tools Tools) (_ image.Image, _ *Cont
 	if d, err = c.approve(ctx, tools, built); err != nil { // with the variables that the features have set
 		return image.Image{}, nil, err
 	}
-	built.Config = image.Config{Env: d.Env}
+	built.Config = image.Config{Env: d.Env, Volumes: built.Config.Volumes}
 	return built.Image, d.Container, nil
 }
 
@@ -133,7 +133,7 @@ func (r *recipe) build(ctx context.Context, tools Tools, project string) (image.
 	if err != nil {
 		return image.Image{}, err
 	}
-	in := dockerfile.Inputs{Folder: files, Args: r.args}
+	in := dockerfile.Inputs{Folder: files, Args: r.args, Owner: Name + " " + project}
 	if fspath.Below(dir, name) {
 		in.Path = fspath.Relative(dir, name)
 	}
@@ -197,6 +197,7 @@ func stepKey(layers []image.Layer, step dockerfile.Step, content string) string 
 // Finish returns the layer that goes over all others. It makes the remote user the agent, and adds the links to the project.
 func (c *Container) Finish(ctx context.Context, builder dockerfile.Builder, layers []image.Layer) (image.Layer, error) {
 	step := dockerfile.Step{Title: "the account " + c.Account, Args: []string{"/bin/sh", "-c", finishScript, "finish", c.Account}, Dir: "/", User: wire.Root}
+	step.Offline = true
 	for _, l := range c.Links {
 		step.Args = append(step.Args, l.Path, l.To)
 	}

@@ -103,8 +103,10 @@ func (b builder) addDevContainer(ctx context.Context, p *Bundle) error {
 	p.Image.Layers = stack(p.Image.Layers, toPool([]image.Layer{last}))
 	p.Setup.Rules, p.Setup.Ports = slices.Concat(p.Setup.Rules, c.Setup.Rules), slices.Concat(p.Setup.Ports, c.Setup.Ports)
 	p.Setup.Volumes, p.Setup.Skipped = slices.Concat(p.Setup.Volumes, c.Setup.Volumes), slices.Concat(p.Setup.Skipped, c.Setup.Skipped)
-	if p.User = agentbox.Agent; !p.Setup.Agent { // some agents refuse to run as root
-		p.User, p.Cmd = agentbox.User(c.User()), []string{"sh", "-c", accountShell, "sh"}
+	if p.User = agentbox.User(c.User()); !p.Setup.Agent {
+		p.Cmd = []string{"sh", "-c", accountShell, "sh"}
+	} else if p.User == agentbox.Root { // some agents refuse to run as root
+		p.User = agentbox.Agent
 	}
 	if p.Setup.Docker = p.Setup.Docker || c.Setup.Docker; c.Setup.Docker {
 		return private.Of(b.pool).PrepareDocker(ctx)
