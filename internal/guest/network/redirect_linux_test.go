@@ -15,7 +15,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/agentbox/agentbox/internal/guest/setup/namespaces"
 	"github.com/agentbox/agentbox/internal/wire"
 )
 
@@ -23,7 +22,7 @@ import (
 // not runs it again in one.
 func isolated(t *testing.T) bool {
 	if os.Getenv("ISOLATED_TEST") == t.Name() {
-		if err := namespaces.RaiseLoopback(); err != nil {
+		if err := create(unix.RTM_SETLINK, unix.IfInfomsg{Index: loopbackIndex, Flags: unix.IFF_UP, Change: unix.IFF_UP}); err != nil {
 			t.Fatal(err)
 		}
 		return true
