@@ -50,7 +50,7 @@ func TestOnMissingDecidesWhetherACredentialIsRequired(t *testing.T) {
 	r.refuses(asking("apiKey: {name: KEY}", true), "requires the secret acme")
 	r.refuses(asking("oauth: {tokenEndpoint: {host: api.test}}", false), "acme or a login")
 	r.prints(r.boot(r.bundle(asking("onMissing: unauthenticated, apiKey: {name: KEY}", false))), "echo ${KEY-unset}", "unset")
-	must(0, secret.StoreIn(r.host.Dirs.Config).Set(secret.Secret{Name: "acme", Value: "hunter2", Hosts: []policy.Pattern{must(policy.ParsePattern("api.test"))}}))
+	must(0, secret.StoreIn(r.host.Dirs.Config).Set(secret.Secret{Name: "acme", Value: "hunter2", Env: []string{"ACME"}, Hosts: []policy.Pattern{must(policy.ParsePattern("api.test"))}}))
 	r.prints(r.boot(r.bundle(asking("apiKey: {name: KEY}", false))), "echo ${KEY:+set}; env | grep hunter2 || true", "set")
 }
 
@@ -80,7 +80,7 @@ oauth: {tokenEndpoint: {host: %q, path: /token}}`, phase, managed, host)),
 	r.shows(testenv.Sh(t, lease.Runner(), "curl -sS https://"+host+"/token?poll=1"), "access_token")
 	r.prints(lease, ask, "[Bearer login] []")
 
-	key := secret.Secret{Name: "acme", Value: "hunter2-key", Hosts: []policy.Pattern{must(policy.ParsePattern(host))}}
+	key := secret.Secret{Name: "acme", Value: "hunter2-key", Env: []string{"ACME"}, Hosts: []policy.Pattern{must(policy.ParsePattern(host))}}
 	must(0, secret.StoreIn(r.host.Dirs.Config).Set(key))
 	r.prints(boot(false, "runtime"), ask, "[Bearer key] [key]")
 	r.prints(boot(true, "runtime"), ask, "[Bearer key] [key]set")

@@ -63,6 +63,16 @@ startup: [{command: "echo $(id -u) $(id -g) > /var/tmp/numbered", user: "33:34"}
 	r.prints(lease, "cat /var/tmp/named /var/tmp/numbered", "1234 /srv\n33 34")
 }
 
+func TestAgentIsItsImagesUser(t *testing.T) {
+	r := newUser(t)
+	p := r.bundle(Choice{Workload: r.kit("app", withCapabilities(agentKit+"  USER daemon\n", "  - type: com.docker.sandbox/sbx@1\n",
+		capability("lifecycle@1", "{files: [{path: /var/tmp/file}], startup: [{command: touch /var/tmp/started}]}")))})
+	command := must(p.Command([]string{"sh", "-c", "id -un; stat -c %U /var/tmp/file /var/tmp/started"}, false))
+	if got := string(must(r.boot(p).Runner().Run(t.Context(), command)).Stdout); got != "daemon\ndaemon\ndaemon\n" {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestFailingInstallHookFailsCreation(t *testing.T) {
 	r := newUser(t)
 	broken := r.kit("broken", hooks("install: [{command: 'echo bad ${{ kit.args.word }} word; exit 7', description: Set up}]\nstartup: [{command: touch ~/started}]")+"args: {word: {}}")
