@@ -132,7 +132,7 @@ func TestIdentityChangesAsTheKernelsDoes(t *testing.T) {
 		t.Skip("only an unconfined root can try the kernel's rules")
 	}
 	rapid.Check(t, func(t *rapid.T) {
-		for _, changes := range rapid.SliceOfN(rapid.SliceOfN(rapid.Custom(drawChange), 1, 25), 1, 8).Draw(t, "threads") {
+		for _, changes := range rapid.SliceOfN(rapid.SliceOfN(rapid.Custom(drawChange), 20, 40), 2, 4).Draw(t, "threads") {
 			if err := onOwnThread(func() error { return compare(changes) }); err != nil {
 				t.Fatal(err)
 			}
