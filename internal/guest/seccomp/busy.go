@@ -14,6 +14,9 @@ const (
 	// maxWorkers is how many slow calls it takes to hold up the others.
 	maxWorkers = 32
 	slowCall   = 10 * time.Millisecond
+	// turn is how long a worker runs before it yields. After 10 ms Go would preempt it, and
+	// then poll its threads so often that the guest used a quarter more processor time.
+	turn = 7 * time.Millisecond
 )
 
 // workers are the threads that serve a busy listener. Only one waits for calls, since the kernel
@@ -39,7 +42,7 @@ func (w *workers) work() {
 	if err == nil {
 		err = unix.Fchdir(int(w.broker.Proc.Fd()))
 	}
-	for needed := true; needed; {
+	for needed, yielded := true, time.Now(); needed; {
 		call := w.broker.receive()
 		if call == nil {
 			return
@@ -51,6 +54,10 @@ func (w *workers) work() {
 		}
 		needed = w.end()
 		w.broker.send(call, reply)
+		if time.Since(yielded) > turn {
+			runtime.Gosched()
+			yielded = time.Now()
+		}
 	}
 }
 

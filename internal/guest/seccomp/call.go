@@ -40,7 +40,14 @@ func (c *Call) Waiting() bool {
 
 // String returns the path that an argument points to.
 func (c *Call) String(argument int) (string, error) {
-	buffer, address := make([]byte, unix.PathMax), c.Args[argument]
+	const short = 256 // as most paths are
+	address := c.Args[argument]
+	if start := make([]byte, min(short, unix.PathMax-address%unix.PathMax)); c.Read(address, start) == nil {
+		if name, _, ended := bytes.Cut(start, []byte{0}); ended {
+			return string(name), nil
+		}
+	}
+	buffer := make([]byte, unix.PathMax)
 	local := unix.Iovec{Base: &buffer[0], Len: unix.PathMax}
 	// In two parts, because the page after the path's end may not be mapped.
 	first := unix.PathMax - int(address%unix.PathMax)
@@ -109,6 +116,9 @@ func (c *Call) Open(dir int, name string, flags int) (int, error) {
 	place, err := c.locate(dir, name, flags)
 	if err != nil {
 		return -1, err
+	}
+	if place.name == "" && place.flags&unix.AT_EMPTY_PATH != 0 {
+		return place.base, nil
 	}
 	defer place.close()
 	return place.open()
