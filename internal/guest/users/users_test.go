@@ -127,7 +127,7 @@ func TestRootManagesOtherUsersProcesses(t *testing.T) {
 	r := sandbox(t, agentbox.Request{})
 	prints(t, r.At("/", agentbox.Root), [][2]string{{`mkfifo -m 666 /tmp/up
 		setpriv --reuid db perl -e 'open F, ">/tmp/up"; close F; sleep' & cat /tmp/up
-		start-stop-daemon --stop --exec /usr/bin/perl; wait $! 2>/dev/null; echo $?`, "143"}})
+		start-stop-daemon --stop --exec /usr/bin/perl && wait $! 2>/dev/null; echo $?`, "143"}})
 
 	process, err := r.Start(t.Context(), agentbox.Command{User: "db", Args: []string{"setsid", "-w", "sh", "-c", "echo >/tmp/up; exec sleep 1000"}})
 	if err != nil {
