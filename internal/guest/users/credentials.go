@@ -43,19 +43,23 @@ func (c Credentials) As(do func() error) error {
 	if groups := ownGroups(); c.Groups != nil {
 		own.Groups = groups
 	}
-	done := make(chan error, 1)
-	go func() {
+	run := func() error {
 		runtime.LockOSThread()
 		err := c.assume()
 		if err == nil {
 			err = do()
 		}
-		// A group of the host's cannot be taken again. The thread then ends with the goroutine.
 		if !slices.Contains(own.Groups, overflowID) && own.assume() == nil {
 			runtime.UnlockOSThread()
 		}
-		done <- err
-	}()
+		return err
+	}
+	if !slices.Contains(own.Groups, overflowID) {
+		return run()
+	}
+	// A group of the host's cannot be taken again, so the thread has to end with a goroutine of its own.
+	done := make(chan error, 1)
+	go func() { done <- run() }()
 	return <-done
 }
 
