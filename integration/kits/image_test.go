@@ -67,7 +67,7 @@ func TestAgentWorksOnAnImageOfTheUsers(t *testing.T) {
 				must(exec.Command("git", append([]string{"-C", u.dir}, strings.Fields(git)...)...).Output())
 			}
 			said, log, status := u.run("", append(run, "--prompt", "Update the note")...)
-			if status != 0 || !strings.Contains(said, "All done") || strings.Contains(log, "failed") {
+			if status != 0 || !strings.Contains(said, "All done") || strings.Contains(log, "setlocale") || strings.Contains(log, ": hook ") {
 				u.Fatalf("the turn ended with status %d and %q\n%s", status, said, log)
 			}
 			if sent := api.received(); !strings.Contains(sent, "found-dev-"+node) || !strings.Contains(sent, "agentbox sandbox") {

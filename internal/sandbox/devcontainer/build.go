@@ -203,7 +203,7 @@ func (c *Container) Finish(ctx context.Context, builder dockerfile.Builder, laye
 	}
 	last, err := builder.Store.Layer(ctx, stepKey(layers, step, ""), func(w io.Writer) error { return builder.Run(ctx, layers, step, w) })
 	if err != nil {
-		return last, fmt.Errorf("set up the dev container's remote user and workspace: %w", err)
+		return last, fmt.Errorf("set up the account %s: %w", c.Account, err)
 	}
 	return last, nil
 }

@@ -11,6 +11,7 @@ done </etc/passwd
 if [ -z "$found" ]; then
 	case $wanted in *[!0-9]*) echo "the image has no account named $wanted" >&2 && exit 1 ;; esac
 	name=agent # a number needs no account
+	[ "$wanted" = 1000 ] || ! command -v find >/dev/null || find / -xdev -user "$wanted" -exec chown -h 1000 {} +
 fi
 if [ "$name" = agent ] || [ "$home" = / ] || [ ! -d "$home" ]; then
 	home=/home/agent

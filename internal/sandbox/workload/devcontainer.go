@@ -96,7 +96,7 @@ func (b builder) addDevContainer(ctx context.Context, p *Bundle) error {
 	if c == nil {
 		return nil
 	}
-	last, err := c.Finish(ctx, b.dockerfiles("the dev container"), p.Layers())
+	last, err := c.Finish(ctx, b.dockerfiles("the dev container"), fromPool(p.Image.Layers))
 	if err != nil {
 		return err
 	}

@@ -7,8 +7,10 @@ import (
 	"io"
 	"log"
 	"net/http"
+	"net/http/cgi"
 	"net/http/httptest"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -145,7 +147,12 @@ RUN <<END
 id -u >/app/made
 END
 `, "twice", "2")
-	r.prints(r.boot(r.bundle(choice)), "cat /note /app/made; stat -c %U /app/made; id -u dev; ls -A /tmp; cat /twice", "kept\n1234\napp\n1000\nnote\n2")
+	p := r.bundle(choice)
+	r.prints(r.boot(p), "cat /note /app/made; id -u dev; ls -A /tmp; cat /twice", "kept\n1234\n1000\nnote\n2")
+	// Its USER keeps its name and its files, and gets the uid that can write to the user's folders.
+	if got := testenv.Sh(t, r.boot(p).Runner().At("/", p.User), "echo $(id -un) $(id -u) $(stat -c %U /app/made)"); strings.TrimSpace(got) != "app 1000 app" {
+		t.Errorf("got %q", got)
+	}
 }
 
 func TestNothingOfAMountEndsInTheImage(t *testing.T) {
@@ -163,6 +170,7 @@ ls -A /var/log /root/.cache /run/secrets 2>/dev/null | grep -v '^/\|^$' >listed 
 rm /new/src/input && touch /var/log/x /new/src/x /new/src/target/x
 echo cached >/root/.cache/file && ln /root/.cache/file linked
 END
+RUN --mount=from=parts test -f deep/file
 RUN --mount=type=cache,target=/root/.cache echo $(cat /root/.cache/file) $(stat -c %a /root) >second
 `
 	choice, dir := r.project(text+"# "+rand.Text(), "input", rand.Text()+"\n")
@@ -200,6 +208,25 @@ func TestBuildReachesOnlyWhatItsRulesAllow(t *testing.T) {
 	r.shows(fmt.Sprint(err), "line 2: ADD", fmt.Sprintf("the checksum is sha256:%x", sha256.Sum256([]byte("served"))))
 	p := must(try(fmt.Sprintf("ADD --checksum=sha256:%x %s /got/", sha256.Sum256([]byte("served")), url)))
 	r.prints(r.boot(p), "stat -c %a /got/name; cat /got/name", "600\nserved")
+}
+
+func TestAddClonesARepository(t *testing.T) {
+	git, r := testenv.Need(t, "git"), newUser(t)
+	repo := r.kit("repo.git", "", "docs/page", "first")
+	script := exec.Command("sh", "-ec", "git init -q; git add .; git -c user.name=Ada -c user.email=ada@example.com commit -qm One; git tag v1; git rev-parse HEAD")
+	script.Dir, script.Env = repo, append(os.Environ(), "GIT_CONFIG_GLOBAL=/dev/null")
+	commit := strings.TrimSpace(string(must(script.Output())))
+	server := httptest.NewServer(&cgi.Handler{Path: git, Args: []string{"http-backend"}, Env: []string{"GIT_HTTP_EXPORT_ALL=1", "GIT_PROJECT_ROOT=" + filepath.Dir(repo)}})
+	defer server.Close()
+	r.request.Network.Allow = []string{"git.test"}
+	r.request.Network.Hosts = []string{"git.test=127.0.0.1"}
+	url := strings.Replace(server.URL, "127.0.0.1", "git.test", 1) + "/repo.git"
+	choice, _ := r.project(fmt.Sprintf("FROM agentbox/base\nADD --checksum=%s %s#v1:docs /docs\nADD %[2]s /all", commit, url))
+	r.prints(r.boot(r.bundle(choice)), "ls -A /all; cat /docs/page", "docs\nrepo.git.yaml\nfirst")
+	choice, _ = r.project(fmt.Sprintf("FROM scratch\nADD --checksum=%040d %s /", 0, url))
+	choice.Yes = true
+	_, err := r.tryBundle(choice)
+	r.shows(fmt.Sprint(err), "the commit is "+commit)
 }
 
 func TestPushedImageKeepsItsMetadataAndItsTriggersNeedConsent(t *testing.T) {

@@ -1,11 +1,9 @@
 package workload
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/agentbox/agentbox/internal/fault"
@@ -68,8 +66,7 @@ func (b builder) addAgent(ctx context.Context, own image.Image, files dockerfile
 		own.Config.Env = dockerfile.Setenv(own.Config.Env, variable)
 	}
 	own.Config.Entrypoint, own.Config.Cmd = agent.command, nil
-	own.Config.User, err = b.agentUser(own)
-	return own, err
+	return own, nil
 }
 
 // A portableAgent is a built-in agent that needs nothing of an image but a shell and the usual commands.
@@ -94,7 +91,7 @@ func (b builder) portableAgent(ctx context.Context) (agent portableAgent, _ erro
 		on   []image.Layer
 		args string
 	}{{node.Layers, "tools"}, {stock.Layers, "agent " + program}} {
-		steps := fmt.Sprintf("FROM lower\nRUN --network=none <<'SCRIPT'\nset -- %s\n%sSCRIPT\n", part.args, builtin.PortableScript)
+		steps := fmt.Sprintf("FROM lower\nRUN --network=none <<'SCRIPT'\n# copy the programs and libraries that it needs\nset -- %s\n%sSCRIPT\n", part.args, builtin.PortableScript)
 		built, err := b.buildOn(ctx, steps, map[string]image.Image{"lower": {Layers: slices.Concat(part.on, agent.layers)}})
 		if err != nil {
 			return agent, err
@@ -116,22 +113,6 @@ func (b builder) buildOn(ctx context.Context, text string, images map[string]ima
 	files := b.dockerfiles(name)
 	files.From = func(_ context.Context, ref string) (image.Image, error) { return images[ref], nil }
 	return files.Build(ctx, file, dockerfile.Inputs{})
-}
-
-// agentUser returns the image's USER if that is root or the agent under any name. No
-// other user could write to the project or read the agent's settings.
-func (b builder) agentUser(own image.Image) (string, error) {
-	name, _, _ := strings.Cut(own.Config.User, ":")
-	uid, _, err := dockerfile.LookUpOwner(own.Layers, cmp.Or(name, wire.Agent))
-	if err != nil {
-		return "", fmt.Errorf("the image's USER: %w", err)
-	}
-	if uid == 0 || uid == wire.AgentID {
-		return own.Config.User, nil
-	}
-	b.host.Notify(fault.Printable(fmt.Sprintf("%s runs as the user agent, since the image's USER %s has the uid %d, and only root and uid %d can write to your folders.",
-		b.main().Name, strconv.Quote(name), uid, wire.AgentID)))
-	return wire.Agent, nil
 }
 
 // portableHookEnv gives the hooks of a built-in agent on the user's image the agent's own Node.js and home.

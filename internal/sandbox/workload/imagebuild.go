@@ -6,9 +6,13 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
+	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/image"
+	"github.com/agentbox/agentbox/internal/sandbox/devcontainer"
+	"github.com/agentbox/agentbox/internal/sandbox/kit"
 	"github.com/agentbox/agentbox/internal/sandbox/kit/consent"
 	"github.com/agentbox/agentbox/internal/sandbox/kit/dockerfile"
 )
@@ -99,4 +103,29 @@ func (b builder) approveStep(ctx context.Context, key string, copied bool) error
 		return nil
 	}
 	return b.ask(ctx, []consent.Request{b.image.request(consent.Grant{Kind: consent.Build, Target: "again, with what it copies now (" + key[:32] + ")"})})
+}
+
+// adoptUser has the workload run as the USER of the user's image. Only root and the agent can
+// write to the user's folders, so any other account gets the agent's uid, as in a dev container.
+func (b builder) adoptUser(ctx context.Context, p *Bundle) error {
+	if p.Own == nil || p.Own.DevContainer != nil {
+		return nil
+	}
+	spec := p.Own.Config.User
+	if _, known := kit.User(spec); known || spec == "" {
+		return nil
+	}
+	files, err := dockerfile.List(image.Image{Layers: fromPool(p.Image.Layers)})
+	if err != nil || !files.Has("/bin/sh") {
+		p.User = agentbox.User(spec)
+		return err
+	}
+	name, _, _ := strings.Cut(spec, ":")
+	account := &devcontainer.Container{Account: name}
+	last, err := account.Finish(ctx, b.dockerfiles("the image"), fromPool(p.Image.Layers))
+	if err != nil {
+		return err
+	}
+	p.Image.Layers, p.User = stack(p.Image.Layers, toPool([]image.Layer{last})), agentbox.User(account.User())
+	return nil
 }

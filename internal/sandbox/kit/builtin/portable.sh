@@ -61,6 +61,8 @@ tools() {
 	# What the image has its own programs load would not suit these.
 	replace $top/ld.so /etc/ld.so.preload $top/-no-
 	replace $top/ld.so LIBRARY_ AGENTBOX
+	cp -r /usr/lib/locale $top/l
+	replace $top/lib/libc.so.6 /usr/lib/locale $top/l
 	replace $top/lib/libnode.so.* /usr/share/nodejs $top/njs
 
 	ln -s ../libexec/bash ../libexec/rg $top/bin/

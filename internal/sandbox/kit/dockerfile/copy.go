@@ -176,6 +176,10 @@ func (c copying) write(w io.Writer, lower []image.Layer) error {
 	if err != nil {
 		return fault.Input(err)
 	}
+	matches := func(pattern string) bool { found, _ := from.glob(pattern); return found != nil }
+	if picked == nil && c.sources != nil && !slices.ContainsFunc(c.sources, matches) {
+		return out.Close()
+	}
 	if single := len(picked) == 1 && !picked[0].inFolder; single && !strings.HasSuffix(c.target, "/") && !out.lower.isDir(target) {
 		target, picked[0].name = path.Split(target)
 	}

@@ -106,22 +106,24 @@ func list(t *testing.T, layers []image.Layer) map[string]string {
 func TestCopy(t *testing.T) {
 	const tool = "755 0:0 \x00\xff\r\n"
 	for steps, want := range map[string]map[string]string{
-		"COPY tool /renamed":                                 {"renamed": tool},
-		"COPY tool /tmp":                                     {"tmp": "1777 0:0", "tmp/tool": tool},
-		"COPY tool /bin/":                                    {"usr": "755 0:0", "usr/bin": "755 0:0", "usr/bin/tool": tool},
-		"COPY rootfs /":                                      {"link": "777 0:0 bin/hi", "usr": "755 0:0", "usr/bin": "755 0:0", "usr/bin/hi": "755 0:0 hi"},
-		"COPY rootfs/link /l":                                {"l": "755 0:0 hi"},
-		"COPY *.txt /d/":                                     {"d": "755 0:0", "d/a.txt": "600 0:0 a", "d/b.txt": "644 0:0 b"},
-		`COPY ["a.txt", "with space"]`:                       {"with space": "600 0:0 a"},
-		"WORKDIR /w\nWORKDIR x\nCOPY b.txt .":                {"w": "755 0:0", "w/x": "755 0:0", "w/x/b.txt": "644 0:0 b"},
-		"COPY --chmod=0440 --chown=www:7 a.txt /d/":          {"d": "755 33:7", "d/a.txt": "440 33:7 a"},
-		"COPY --chown=agent a.txt /home/agent/":              {"home": "755 0:0", "home/agent": "755 1000:1000", "home/agent/a.txt": "600 1000:1000 a"},
-		"COPY --chmod=u+x,go=rX --chown=www a.txt /":         {"a.txt": "744 33:34 a"},
-		"COPY --exclude=a* --exclude=**/hi *.txt rootfs /d/": {"d": "755 0:0", "d/b.txt": "644 0:0 b", "d/bin": "555 0:0", "d/link": "777 0:0 bin/hi"},
-		"COPY --parents **/hi b.txt /d/":                     {"d": "755 0:0", "d/b.txt": "644 0:0 b", "d/rootfs": "555 0:0", "d/rootfs/bin": "555 0:0", "d/rootfs/bin/hi": "755 0:0 hi"},
-		"COPY --parents rootfs/./bin/h* /d/":                 {"d": "755 0:0", "d/bin": "555 0:0", "d/bin/hi": "755 0:0 hi"},
-		"ADD b.txt /c":                                       {"c": "644 0:0 b"},
-		"ARG X=1\nCOPY <<END /h\n\"$X\"\nEND":                {"h": "644 0:0 \"1\"\n"},
+		"COPY tool /renamed":                                      {"renamed": tool},
+		"COPY tool /tmp":                                          {"tmp": "1777 0:0", "tmp/tool": tool},
+		"COPY tool /bin/":                                         {"usr": "755 0:0", "usr/bin": "755 0:0", "usr/bin/tool": tool},
+		"COPY rootfs /":                                           {"link": "777 0:0 bin/hi", "usr": "755 0:0", "usr/bin": "755 0:0", "usr/bin/hi": "755 0:0 hi"},
+		"COPY rootfs/link /l":                                     {"l": "755 0:0 hi"},
+		"COPY *.txt /d/":                                          {"d": "755 0:0", "d/a.txt": "600 0:0 a", "d/b.txt": "644 0:0 b"},
+		`COPY ["a.txt", "with space"]`:                            {"with space": "600 0:0 a"},
+		"WORKDIR /w\nWORKDIR x\nCOPY b.txt .":                     {"w": "755 0:0", "w/x": "755 0:0", "w/x/b.txt": "644 0:0 b"},
+		"COPY --chmod=0440 --chown=www:7 a.txt /d/":               {"d": "755 33:7", "d/a.txt": "440 33:7 a"},
+		"COPY --chown=agent a.txt /home/agent/":                   {"home": "755 0:0", "home/agent": "755 1000:1000", "home/agent/a.txt": "600 1000:1000 a"},
+		"COPY --chmod=u+x,go=rX --chown=www a.txt /":              {"a.txt": "744 33:34 a"},
+		"COPY --exclude=a* --exclude=**/hi *.txt rootfs /d/":      {"d": "755 0:0", "d/b.txt": "644 0:0 b", "d/bin": "555 0:0", "d/link": "777 0:0 bin/hi"},
+		"COPY --parents **/hi b.txt /d/":                          {"d": "755 0:0", "d/b.txt": "644 0:0 b", "d/rootfs": "555 0:0", "d/rootfs/bin": "555 0:0", "d/rootfs/bin/hi": "755 0:0 hi"},
+		"COPY --parents rootfs/./bin/h* /d/":                      {"d": "755 0:0", "d/bin": "555 0:0", "d/bin/hi": "755 0:0 hi"},
+		"COPY nothing* /d/":                                       {},
+		"WORKDIR /d/bin\nCOPY --chown=7 --exclude=link rootfs /d": {"d": "755 0:0", "d/bin": "555 7:7", "d/bin/hi": "755 7:7 hi"},
+		"ADD b.txt /c":                                            {"c": "644 0:0 b"},
+		"ARG X=1\nCOPY <<END /h\n\"$X\"\nEND":                     {"h": "644 0:0 \"1\"\n"},
 	} {
 		t.Run(steps, func(t *testing.T) {
 			got := list(t, newRig(t).build("FROM base:1\n"+steps).Delta().Layers)
@@ -179,7 +181,7 @@ ENTRYPOINT tool $A
 	seen := []string{env[2], "V=2", "GLOBAL=g", env[0], env[1], env[3], env[4]}
 	want := []Step{
 		{Title: "echo $V", Args: []string{"/bin/sh", "-c", "echo $V"}, Env: seen, Dir: "/w", User: "agent"},
-		{Title: "<<-END", Args: []string{"/bin/sh", "-c", "two\nlines\n"}, Env: seen, Dir: "/w", User: "agent"},
+		{Title: "two\nlines\n", Args: []string{"/bin/sh", "-c", "two\nlines\n"}, Env: seen, Dir: "/w", User: "agent"},
 	}
 	if d := cmp.Diff(want, r.steps); d != "" {
 		t.Error(d)

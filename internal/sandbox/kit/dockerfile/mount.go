@@ -114,7 +114,7 @@ func (s *stage) mountOptions(i instruction, text string) (map[string]string, err
 
 func (s *stage) readMount(ctx context.Context, i instruction, options map[string]string) (*mount, error) {
 	m := &mount{kind: options["type"], target: s.abs(options["target"]), readOnly: options["ro"] == "true" || options["rw"] == "false"}
-	if options["target"] == "" || m.target == "/" {
+	if m.target == "/" {
 		return nil, i.invalid("--mount needs a target other than /")
 	}
 	m.id = cmp.Or(options["id"], m.target)
@@ -222,9 +222,8 @@ func (m *mount) writeCover(w io.Writer, lower tree) error {
 	if err := out.folder(path.Clean(dir), nil); err != nil {
 		return err
 	}
-	folder := m.folder
-	folder.Name = m.target[1:] + "/"
-	headers := []*tar.Header{&folder, {Name: folder.Name + opaqueMarker}}
+	folder, name := m.folder, m.target[1:]+"/"
+	headers := []*tar.Header{&folder, {Name: name + opaqueMarker}}
 	if m.content != nil {
 		from, err := m.content.from.tree()
 		if err != nil {
@@ -232,8 +231,11 @@ func (m *mount) writeCover(w io.Writer, lower tree) error {
 		}
 		if source, _ := from.resolve(m.content.sources[0]); !from.isDir(source) {
 			headers = []*tar.Header{{Name: dir[1:] + whiteoutPrefix + base}}
+		} else if m.kind == "bind" && from[source] != nil {
+			folder = *from[source]
 		}
 	}
+	folder.Name = name
 	for _, h := range headers {
 		if err := out.WriteHeader(h); err != nil {
 			return err

@@ -44,6 +44,8 @@ func (o *output) entry(source, name string, h *tar.Header) error {
 		return fault.Input(err)
 	case strings.HasPrefix(path.Base(name), whiteoutPrefix):
 		return whiteoutError(name)
+	case h.Typeflag == tar.TypeDir && dir != name && o.lower[dir] != nil:
+		return o.folder(dir, nil) // a link has led there
 	case h.Typeflag == tar.TypeDir:
 		return o.folder(dir, h)
 	}
@@ -57,7 +59,7 @@ func (o *output) entry(source, name string, h *tar.Header) error {
 	return o.WriteHeader(h)
 }
 
-// folder writes a folder and those above it. If it is new, it is like model unless that is nil.
+// folder writes a folder and those above it. It is like model, or if that is nil as it was.
 func (o *output) folder(name string, model *tar.Header) error {
 	if name == "/" || o.written[name] {
 		return nil
@@ -65,9 +67,9 @@ func (o *output) folder(name string, model *tar.Header) error {
 	if err := o.folder(path.Dir(name), nil); err != nil {
 		return err
 	}
-	h := *cmp.Or(o.lower[name], model, &tar.Header{Typeflag: tar.TypeDir, Mode: 0o755, Uid: o.uid, Gid: o.gid, ModTime: time.Unix(0, 0)})
+	h := *cmp.Or(model, o.lower[name], &tar.Header{Typeflag: tar.TypeDir, Mode: 0o755, Uid: o.uid, Gid: o.gid, ModTime: time.Unix(0, 0)})
 	switch {
-	case h.Typeflag != tar.TypeDir:
+	case o.lower[name] != nil && !o.lower.isDir(name):
 		return fault.Inputf("%s is not a folder", name)
 	case name == path.Dir(wire.AgentHome): // a mixin's layer must leave these two as its workload has them
 		h.Uid, h.Gid = 0, 0

@@ -32,7 +32,8 @@ func (s *stage) run(ctx context.Context, i instruction) error {
 	script := &step.Args[len(step.Args)-1]
 	switch {
 	case len(i.heredocs) == 1 && parser.MustParseHeredoc(*script) != nil:
-		if *script = heredocText(i.heredocs[0]); strings.HasPrefix(*script, "#!") {
+		*script = heredocText(i.heredocs[0])
+		if step.Title = *script; strings.HasPrefix(*script, "#!") {
 			const run = `mkdir -p $1 && printf %s "$0" >$1/script && chmod +x $1/script && exec $1/script`
 			step.Args = []string{"/bin/sh", "-c", run, *script, ScratchDir}
 		}
