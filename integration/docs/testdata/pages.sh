@@ -38,6 +38,8 @@ after:install.md() {
 	complete -p agentbox
 }
 
+after:environments.md() { saw '^dev'; }
+
 after:images.md() { saw '^jq-1'; }
 
 before:limits.md() { echo 'echo built' >build.sh; }
