@@ -48,6 +48,6 @@ func (w *workload) newEngine(docker dockerParts) (*dockerd.Engine, error) {
 		return nil, fmt.Errorf("share the mounts with Docker: %w", err)
 	}
 	return dockerd.New(dockerd.Config{
-		Users: docker.users, Agent: w.init, Data: docker.data, Proc: w.proc, Kept: w.config.Keep || w.config.Restored, Thread: w.thread, Limit: w.limit,
+		Users: docker.users, Agent: w.init, Data: docker.data, Proc: w.proc, Kept: w.config.Keep || w.config.Restored, Thread: w.thread, Limit: w.limitEngine,
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"os"
 	"sync"
 
+	"github.com/agentbox/agentbox/internal/guest/spawn"
 	"github.com/agentbox/agentbox/internal/wire"
 )
 
@@ -40,4 +41,12 @@ func (l *loans) tell() error {
 	}
 	l.told = true
 	return nil
+}
+
+// limitEngine is limit for Docker's processes, which may use any id.
+func (w *workload) limitEngine(p *spawn.Plan) {
+	w.limit(p)
+	if err := w.loans.tell(); err != nil {
+		p.Err = err
+	}
 }

@@ -126,7 +126,7 @@ func (w *workload) thread(profile seccomp.Profile) (*spawn.Thread, error) {
 		return err
 	})
 	w.broker(listener, profile)
-	if err == nil && (profile.Nesting || listener == nil) { // nothing announces the ids that these use
+	if err == nil && listener == nil { // so nothing announces the ids that are used
 		err = w.loans.tell()
 	}
 	return thread, err
