@@ -48,6 +48,7 @@ if [ "$name" != agent ] && [ "$uid" != 0 ]; then
 	elif [ "$uid" != 1000 ]; then
 		chown -hR 1000 "$home"
 	fi
+	[ "$gid" = 1000 ] || chgrp -hR 1000 "$home"
 fi
 
 # Kits keep an agent's settings in /home/agent, and the agent looks for them in its home.
