@@ -1,10 +1,8 @@
 package workload
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -21,13 +19,7 @@ import (
 	"github.com/agentbox/agentbox/internal/sys/textfile"
 )
 
-const (
-	maxDockerfile = 1 << 20
-
-	// ImageSoFar is what one of [Image.Additions] names in its FROM. The ARG
-	// IMAGE_USER has that image's USER.
-	ImageSoFar = "agentbox/so-far"
-)
+const maxDockerfile = 1 << 20
 
 // An Image is the user's own image, on which a built-in workload runs.
 type Image struct {
@@ -36,21 +28,13 @@ type Image struct {
 	// Ref names an image to pull. If it is empty, Dockerfile is built.
 	Ref        string
 	Dockerfile Dockerfile
-	// Additions are built in turn, each FROM [ImageSoFar]. Only their files and their ENV are kept.
-	Additions []Dockerfile
-	// User, unless it is empty, takes the place of the image's USER.
-	User string
 }
 
 // A Dockerfile is one build.
 type Dockerfile struct {
-	// Path is read unless there is a Text, which it then only names.
 	Path string
-	Text []byte
-	// Context is the folder of this machine that COPY reads, less what a sandbox would not
-	// be shown. Files, unless it is nil, is read in its place. With neither there is nothing to copy.
+	// Context is the folder of this machine that COPY reads, less what a sandbox would not be shown.
 	Context string
-	Files   fs.FS
 	Args    map[string]string
 	// Target is the stage to build, by default the last.
 	Target string
@@ -101,16 +85,17 @@ type OwnImage struct {
 	DevContainer *devcontainer.Container `json:"devcontainer,omitempty"`
 }
 
-// A chosenImage is an Image whose Dockerfiles have been read and checked.
+// A chosenImage is an Image whose files have been read and checked.
 type chosenImage struct {
 	devContainer *devcontainer.Config // nil unless it is one
 	name, digest string
-	ref, user    string
-	builds       []imageBuild // the first makes the base, unless there is a ref
+	ref          string
+	build        *imageBuild // nil unless it is a Dockerfile
 }
 
 type imageBuild struct {
-	Dockerfile // with its Text, and a Context without links
+	Dockerfile // with a Path and a Context without links
+	text       []byte
 	file       *dockerfile.File
 	// inContext is the Dockerfile's path in the context, if it lies there.
 	inContext string
@@ -129,48 +114,35 @@ func (s *Selection) loadImage() error {
 	if wanted.DevContainer != "" {
 		return s.loadDevContainer()
 	}
-	chosen := &chosenImage{name: wanted.Ref, ref: wanted.Ref, user: wanted.User}
-	all, parts := wanted.Additions, []string{wanted.Ref, wanted.User}
-	if wanted.Ref == "" {
-		all = slices.Concat([]Dockerfile{wanted.Dockerfile}, all)
+	if wanted.Ref != "" {
+		s.image = &chosenImage{name: wanted.Ref, ref: wanted.Ref, digest: image.Key(wanted.Ref)}
+		return nil
 	}
-	for _, d := range all {
-		build, err := s.readDockerfile(d)
-		if err != nil {
-			return err
-		}
-		chosen.name, chosen.builds = cmp.Or(chosen.name, build.Path), append(chosen.builds, build)
-		parts = append(parts, build.digest())
+	build, err := s.readDockerfile(wanted.Dockerfile)
+	if err != nil {
+		return err
 	}
-	chosen.digest = image.Key(parts...)
-	s.image = chosen
+	s.image = &chosenImage{name: build.Path, digest: build.digest(), build: &build}
 	return nil
 }
 
 func (s *Selection) readDockerfile(d Dockerfile) (build imageBuild, err error) {
 	shown := d.Path
-	if d.Text == nil {
-		if d.Path, err = realPath(d.Path); err != nil {
-			return build, fault.Inputf("read the Dockerfile: %w", err)
-		}
-		if d.Text, err = textfile.ReadFS(os.DirFS(filepath.Dir(d.Path)), filepath.Base(d.Path), maxDockerfile); err != nil {
-			return build, err
-		}
+	if d.Path, err = realPath(d.Path); err != nil {
+		return build, fault.Inputf("read the Dockerfile: %w", err)
 	}
-	if d.Files != nil {
-		d.Context = ""
+	if build.text, err = textfile.ReadFS(os.DirFS(filepath.Dir(d.Path)), filepath.Base(d.Path), maxDockerfile); err != nil {
+		return build, err
 	}
-	if d.Context != "" {
-		folder, err := workspace.ParseFolder(d.Context+"/", s.host.Dirs)
-		if err != nil {
-			return build, fault.Hint(fmt.Errorf("the context of %s: %w", shown, err), "choose another folder with --image-context")
-		}
-		if d.Context = folder.Path; fspath.Below(d.Context, d.Path) {
-			build.inContext = fspath.Relative(d.Context, d.Path)
-		}
+	folder, err := workspace.ParseFolder(d.Context+"/", s.host.Dirs)
+	if err != nil {
+		return build, fault.Hint(fmt.Errorf("the context of %s: %w", shown, err), "choose another folder with --image-context")
+	}
+	if d.Context = folder.Path; fspath.Below(d.Context, d.Path) {
+		build.inContext = fspath.Relative(d.Context, d.Path)
 	}
 	build.Dockerfile = d
-	if build.file, err = dockerfile.Parse(shown, 0, d.Text); err != nil {
+	if build.file, err = dockerfile.Parse(shown, 0, build.text); err != nil {
 		return build, err
 	}
 	build.file, err = build.file.UpTo(d.Target)
@@ -185,8 +157,8 @@ func realPath(path string) (string, error) {
 	return filepath.EvalSymlinks(path)
 }
 
-func (d Dockerfile) digest() string {
-	parts := []string{string(d.Text), d.Context, d.Target}
+func (d imageBuild) digest() string {
+	parts := []string{string(d.text), d.Context, d.Target}
 	for _, name := range slices.Sorted(maps.Keys(d.Args)) {
 		parts = append(parts, name, d.Args[name])
 	}
@@ -200,15 +172,12 @@ func (s *Selection) imageRequests(ctx context.Context) ([]consent.Request, error
 		grants, err := s.image.devContainer.Grants(ctx)
 		return []consent.Request{s.image.request(grants...)}, err
 	}
-	if s.image == nil || s.image.builds == nil {
+	if s.image == nil || s.image.build == nil {
 		return nil, nil
 	}
 	grants := []consent.Grant{{Kind: consent.Build, Target: "version " + s.image.digest[:32]}}
-	for _, build := range s.image.builds {
-		read := consent.Grant{Kind: consent.Read, Target: build.Context}
-		if build.Context != "" && !fspath.WithinAny(s.choice.folderPaths(), build.Context) && !slices.Contains(grants, read) {
-			grants = append(grants, read)
-		}
+	if dir := s.image.build.Context; !fspath.WithinAny(s.choice.folderPaths(), dir) {
+		grants = append(grants, consent.Grant{Kind: consent.Read, Target: dir})
 	}
 	return []consent.Request{s.image.request(grants...)}, nil
 }

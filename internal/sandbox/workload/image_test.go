@@ -43,12 +43,11 @@ func TestImageKeepsItsVariablesAndUserButNotItsCommand(t *testing.T) {
 	r := newUser(t)
 	choice, dir := r.project("FROM agentbox/base AS dev\nARG A\nENV A=$A PATH=/own:$PATH\nUSER root\nVOLUME /data\nENTRYPOINT [\"false\"]\nFROM absent\n")
 	choice.Image.Dockerfile.Target, choice.Image.Dockerfile.Args = "dev", map[string]string{"A": "1"}
-	choice.Image.Additions = []Dockerfile{{Path: "addition", Text: []byte("FROM " + ImageSoFar + "\nARG IMAGE_USER\nENV B=$IMAGE_USER\nUSER 7")}}
 	p := r.bundle(choice)
 	if command := must(p.Command(nil, false)); !slices.Equal(command.Args, []string{"bash"}) || command.User != agentbox.Root {
 		t.Errorf("got %+v", command)
 	}
-	r.prints(r.boot(p), "ls -d /data; echo $A $B ${PATH%%:*}", "/data\n1 root /own")
+	r.prints(r.boot(p), "ls -d /data; echo $A ${PATH%%:*}", "/data\n1 /own")
 
 	if got := r.differs(choice, p); got != "" {
 		t.Error(got)

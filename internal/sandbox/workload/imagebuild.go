@@ -1,10 +1,8 @@
 package workload
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -30,26 +28,17 @@ func (b builder) ownImage(ctx context.Context) (own image.Image, _ *OwnImage, er
 	if b.image.devContainer != nil {
 		return b.buildDevContainer(ctx)
 	}
-	builds := b.image.builds
 	if b.image.ref != "" {
 		if own, err = b.from(ctx, b.image.ref); err != nil && fileExists(b.image.ref) {
 			err = fault.Hint(err, "for the file or folder here, write ./"+b.image.ref)
 		}
 	} else {
-		own, err = b.buildImage(ctx, builds[0], own)
-		builds = builds[1:]
+		own, err = b.buildImage(ctx, b.image.build)
 	}
 	if err != nil {
 		return own, nil, err
 	}
-	own.Config.User, own.Config.OnBuild = cmp.Or(b.image.user, own.Config.User), nil
-	for _, addition := range builds {
-		added, err := b.buildImage(ctx, addition, own)
-		if err != nil {
-			return own, nil, err
-		}
-		own.Layers, own.Config.Env = added.Layers, added.Config.Env
-	}
+	own.Config.OnBuild = nil
 	if own, err = b.dockerfiles("the image").WithVolumes(ctx, own); err != nil {
 		return own, nil, err
 	}
@@ -57,30 +46,15 @@ func (b builder) ownImage(ctx context.Context) (own image.Image, _ *OwnImage, er
 	return own, &OwnImage{Name: b.image.name, Digest: b.image.digest, Layers: len(own.Layers), Config: own.Config}, nil
 }
 
-func (b builder) buildImage(ctx context.Context, build imageBuild, soFar image.Image) (image.Image, error) {
-	in := dockerfile.Inputs{Folder: build.Files, Path: build.inContext, Args: map[string]string{}, Owner: b.image.request().Source}
-	if build.Context != "" {
-		shown, err := b.openContext(ctx, build.Context)
-		if err != nil {
-			return image.Image{}, err
-		}
-		defer shown.Close()
-		in.Folder = shown
+func (b builder) buildImage(ctx context.Context, build *imageBuild) (image.Image, error) {
+	shown, err := b.openContext(ctx, build.Context)
+	if err != nil {
+		return image.Image{}, err
 	}
+	defer shown.Close()
+	in := dockerfile.Inputs{Folder: shown, Path: build.inContext, Args: build.Args, Owner: b.image.request().Source}
 	files := b.ownDockerfiles("the image")
-	files.Approve = func(ctx context.Context, key string, copied bool) error {
-		return b.approveStep(ctx, key, copied && build.Context != "")
-	}
-	if soFar.Layers != nil {
-		in.Args["IMAGE_USER"] = cmp.Or(soFar.Config.User, "root")
-		files.From = func(ctx context.Context, ref string) (image.Image, error) {
-			if ref == ImageSoFar {
-				return soFar, nil
-			}
-			return b.from(ctx, ref)
-		}
-	}
-	maps.Copy(in.Args, build.Args)
+	files.Approve = b.approveStep
 	built, err := files.Build(ctx, build.file, in)
 	if err != nil {
 		return image.Image{}, fmt.Errorf("build the image: %w", err)
