@@ -80,7 +80,7 @@ func TestPostgreSQL(t *testing.T) {
 	// The same set as in the tests of services, so that one layer serves both.
 	u.create("--package=mariadb-server", "--package=nginx", "--package=openssh-server", "--package=postgresql", "--package=redis-server")
 	u.prints("42", `bin=$(echo /usr/lib/postgresql/*/bin)
-		image postgres /usr/bin/{sh,dash,chown,setpriv} $bin/{initdb,postgres,psql} $bin/../lib/{plpgsql,dict_snowball}.so /usr/share/postgresql /usr/share/zoneinfo
+		image postgres /usr/bin/{sh,dash,chown,setpriv} $bin/{initdb,postgres,psql} ${bin%/bin}/lib/{plpgsql,dict_snowball}.so /usr/share/postgresql /usr/share/zoneinfo
 		docker run -d --name db -p 15432:5432 -v db:/data -e PATH=$bin:/bin postgres sh -ec 'chown postgres /data
 			exec setpriv --reuid postgres --regid postgres --clear-groups sh -ec "initdb -N -A trust -U postgres /data
 				echo host all all all trust >>/data/pg_hba.conf; exec postgres -D /data -h 0.0.0.0 -k /data"' >/dev/null
