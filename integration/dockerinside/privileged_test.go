@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/url"
-	"os"
 	"sync/atomic"
 	"testing"
 
@@ -70,6 +69,11 @@ func TestPrivilegedContainer(t *testing.T) {
 			u.equal(u.host(`agentbox exec box -- docker exec running chroot /host bash -ec "cd $PWD; $1"`, uncover), "")
 			u.equal(u.host(`cat sub/.env sub/late.env`), "SECRET\nSECRET")
 		})
+		u.run("a hidden file cannot be renamed from a namespace that has let go of its folder", func(u user) {
+			u.prints("control", fmt.Sprintf(`touch sub/control; docker run --rm --privileged --network none -v $PWD/sub:/w -w /w small perl -e '
+				$dir = "/w"; syscall(%d, $dir, %d) == 0 or die $!; rename $_, "$_.moved" and print for "control", ".env", "late.env"'`,
+				unix.SYS_UMOUNT2, unix.MNT_DETACH))
+		})
 		u.run("the guest is out of sight", func(u user) {
 			u.equal(u.privileged(`pgrep -cx dockerd; fails umount /proc; fails umount -l /proc
 				mount -t proc proc /mnt; cat /proc/1/comm /mnt/1/comm; fails grep -a '^agentbox-guest.local' /mnt/[0-9]*/cmdline
@@ -113,8 +117,5 @@ func TestPrivilegedContainer(t *testing.T) {
 				u.Errorf("the server got %d requests, want the 2 that were allowed", got)
 			}
 		})
-		if _, err := os.Stat(u.top + "/project/moved"); err == nil {
-			u.Error("a covered file was renamed")
-		}
 	})
 }
