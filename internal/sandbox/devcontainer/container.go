@@ -139,8 +139,9 @@ func (d *draft) settleUsers(imageUser string) {
 	d.Account = name(d.last("remoteUser").text(), d.containerUser)
 
 	probes := map[string]string{"": "-lic", "loginInteractiveShell": "-lic", "loginShell": "-lc", "interactiveShell": "-ic", "none": ""}
-	probe, known := d.last("userEnvProbe"), false
-	if d.Probe, known = probes[probe.text()]; !known {
+	probe := d.last("userEnvProbe")
+	flags, known := probes[probe.text()]
+	if d.Probe = flags; !known {
 		probe.fail("must be none, loginShell, interactiveShell or loginInteractiveShell")
 	}
 }

@@ -112,18 +112,18 @@ func TestAFeatureGetsItsOptionsAndVariables(t *testing.T) {
 }
 
 func TestAFeatureComesFromAnAddress(t *testing.T) {
-	plain := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.Write(featureArchive("{}", "")) }))
+	plain := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(featureArchive("{}", "")) }))
 	defer plain.Close()
 	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case "/f.tgz":
 			compressed := gzip.NewWriter(w)
-			compressed.Write(featureArchive(`{"containerEnv": {"GOT": "it"}}`, ""))
+			_, _ = compressed.Write(featureArchive(`{"containerEnv": {"GOT": "it"}}`, ""))
 			compressed.Close()
 		case "/plain.tgz":
 			http.Redirect(w, r, plain.URL, http.StatusFound)
 		case "/page.tgz":
-			io.WriteString(w, strings.Repeat("<html>", 100))
+			_, _ = io.WriteString(w, strings.Repeat("<html>", 100))
 		default:
 			http.NotFound(w, r)
 		}

@@ -59,7 +59,7 @@ func TestScripts(t *testing.T) {
 	pushFeature(host+"/greet:1", `{"options": {"word": {"default": "hello"}}, "containerEnv": {"PATH": "/opt/greet:${PATH}"},
 		"entrypoint": "echo entrypoint $(id -un) >>/home/node/order", "postCreateCommand": "echo feature >>~/order"}`,
 		"#!/bin/sh\nmkdir /opt/greet && echo \"echo $WORD $_REMOTE_USER $_REMOTE_USER_HOME\" >/opt/greet/greet && chmod +x /opt/greet/greet\n")
-	site := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.Write([]byte("a package\n")) }))
+	site := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write([]byte("a package\n")) }))
 	t.Cleanup(site.Close)
 	testenv.Scripts(t, testscript.Params{
 		Setup: func(env *testscript.Env) error {

@@ -75,7 +75,7 @@ func (b builder) buildDevContainer(ctx context.Context) (image.Image, *OwnImage,
 	for _, skipped := range container.Setup.Skipped {
 		b.host.Notify(fault.Printable(skipped.String()))
 	}
-	if own, err = tools.Builder.WithVolumes(ctx, own); err != nil {
+	if own, err = tools.WithVolumes(ctx, own); err != nil {
 		return own, nil, err
 	}
 	own.Layers = dockerfile.Distinct(own.Layers)
