@@ -3,7 +3,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"time"
@@ -28,6 +27,6 @@ func users(b *bench) error {
 	release := emulated.after
 	emulated.name = "emulated"
 	emulated.before = func() error { return os.Setenv(idrange.Variable, "emulated") }
-	emulated.after = func() error { return errors.Join(release(), os.Unsetenv(idrange.Variable)) } // Independent
+	emulated.after = func() error { return inOrder(func() error { return os.Unsetenv(idrange.Variable) }, release) }
 	return b.compare(figure, 201, addsAtMost(3*time.Millisecond), b.firstResultOf(b.pool, request), emulated)
 }

@@ -129,7 +129,8 @@ func (d Dir) giveBack(ctx context.Context, program string) error {
 			failure = errors.Join(failure, os.Remove(l.file))
 		case l.file == d.loans():
 			aside := fmt.Sprintf("%s.%d%s", strings.TrimSuffix(l.file, runningSuffix), time.Now().UnixNano(), stoppedSuffix)
-			failure = errors.Join(failure, err, os.Rename(l.file, aside))
+			notMoved := os.Rename(l.file, aside) // after a failure too, for a later stop to try again
+			failure = errors.Join(failure, err, notMoved)
 		}
 	}
 	return failure

@@ -48,7 +48,8 @@ func (j job) do(ctx context.Context, inHelper bool) (r result, err error) {
 		r.Folders, err = applyRecorded(j.Apply, inHelper)
 	case j.GiveBack != nil:
 		for _, loan := range j.GiveBack {
-			err = errors.Join(err, loan.giveBack(ctx, inHelper))
+			failure := loan.giveBack(ctx, inHelper) // which spares no other folder
+			err = errors.Join(err, failure)
 		}
 	}
 	return r, err
