@@ -87,3 +87,11 @@ func TestContainersAreUnderTheLimits(t *testing.T) {
 			"overlay2\nNo space left on device")
 	})
 }
+
+func TestRefusedWhereSysIsMasked(t *testing.T) {
+	t.Parallel()
+	_, err := newUser(t, 0).try(`unshare --mount sh -ec 'mount -t tmpfs mask /sys/kernel; agentbox run shell --rm --docker --yes -- true'`)
+	if err == nil || !strings.Contains(err.Error(), "cannot have a /sys") || !strings.Contains(err.Error(), "hint: ") {
+		t.Errorf("got %v, want a refusal with its remedy", err)
+	}
+}
