@@ -60,7 +60,8 @@ func (b builder) addAgent(ctx context.Context, own image.Image, files dockerfile
 	if err != nil {
 		return own, err
 	}
-	own.Layers = slices.Concat(built.Layers, agent.layers)
+	// The image's own layers keep their places, by which a change of the sandbox finds them.
+	own.Layers = fromPool(stack(toPool(own.Layers), toPool(slices.Concat(built.Delta().Layers, agent.layers))))
 	own.Config.Env = slices.Clone(own.Config.Env)
 	for _, variable := range append(agent.settings.Config.Env, "PATH="+path) {
 		own.Config.Env = dockerfile.Setenv(own.Config.Env, variable)
