@@ -3,6 +3,10 @@
 package users
 
 import (
+	"errors"
+	"io"
+	"os"
+
 	"golang.org/x/sys/unix"
 
 	"github.com/agentbox/agentbox/internal/guest/seccomp"
@@ -11,6 +15,7 @@ import (
 
 // chown gives to the real agent what is meant for 1000. In a folder of the host's it ignores
 // other users, so that what "sudo tar x" or "sudo cp -a" leaves there is the host user's.
+// Only an empty folder can be given away there, as for a database's files.
 func (h *handler) chown(c *seccomp.Call, call idCall) seccomp.Reply {
 	uid, gid := int(int32(c.Args[call.uids[0]])), int(int32(c.Args[call.gids[0]]))
 	dir, name, flags, err := chownTarget(c)
@@ -22,7 +27,7 @@ func (h *handler) chown(c *seccomp.Call, call idCall) seccomp.Reply {
 		// It is missing, or behind a link of /proc that only the caller can follow.
 		return h.repeatTranslated(c, call)
 	}
-	mounted := h.Mounted != nil && h.Mounted(file)
+	mounted := h.Mounted != nil && h.Mounted(file) && !isEmptyFolder(file)
 	unix.Close(file)
 	if !mounted && uid != wire.AgentID && gid != wire.AgentID {
 		return proceed
@@ -40,6 +45,17 @@ func (h *handler) chown(c *seccomp.Call, call idCall) seccomp.Reply {
 		}
 		return err
 	})}
+}
+
+func isEmptyFolder(file int) bool {
+	fd, err := unix.Openat(file, ".", unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return false
+	}
+	folder := os.NewFile(uintptr(fd), "folder")
+	defer folder.Close()
+	_, err = folder.Readdirnames(1)
+	return errors.Is(err, io.EOF)
 }
 
 // chownTarget returns a call's file as fchownat takes it.

@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -143,7 +144,7 @@ func TestRootManagesOtherUsersProcesses(t *testing.T) {
 func TestWhatRootLeavesInAProjectIsTheHostUsers(t *testing.T) {
 	dir := t.TempDir()
 	r := sandbox(t, agentbox.Request{Mounts: []agentbox.Mount{{Source: dir, Target: "/project", Access: agentbox.ReadWrite}}})
-	testenv.Sh(t, r.At("/project", agentbox.Root), "cp -a /home/db copy; tar -C /home -c db | tar -x; touch file; chown db:team file")
+	testenv.Sh(t, r.At("/project", agentbox.Root), "touch /home/db/row; cp -a /home/db copy; tar -C /home -c db | tar -x; touch file; chown db:team file")
 	if err := filepath.Walk(dir, func(name string, info fs.FileInfo, err error) error {
 		if err != nil {
 			return err
@@ -154,6 +155,14 @@ func TestWhatRootLeavesInAProjectIsTheHostUsers(t *testing.T) {
 		return nil
 	}); err != nil {
 		t.Fatal(err)
+	}
+}
+
+func TestAnEmptyFolderOfAProjectCanBeAnotherUsers(t *testing.T) {
+	r := sandbox(t, agentbox.Request{Mounts: []agentbox.Mount{{Source: t.TempDir(), Target: "/project", Access: agentbox.ReadWrite}}})
+	const script = "chmod 755 .; mkdir data; sudo chown db data; sudo -u db touch data/row; sudo stat -c %U data data/row"
+	if got := strings.Fields(testenv.Sh(t, r.At("/project", ""), script)); !slices.Equal(got, []string{"db", "db"}) {
+		t.Errorf("the owners are %v", got)
 	}
 }
 
