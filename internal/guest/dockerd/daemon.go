@@ -129,8 +129,10 @@ func (e *Engine) launch(name string, log *os.File, program spawn.Program) (*spaw
 func environment(sandbox []string) []string {
 	env := slices.DeleteFunc(sandbox, func(variable string) bool {
 		name, _, _ := strings.Cut(variable, "=")
-		return !slices.Contains([]string{"HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "SSL_CERT_FILE", "SSL_CERT_DIR"}, strings.ToUpper(name))
+		return !slices.Contains([]string{"HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "SSL_CERT_FILE"}, strings.ToUpper(name))
 	})
+	// It reads its roots once, maybe before the bundle has the gateway's CA. That folder has it from the start.
+	env = append(env, "SSL_CERT_DIR=/etc/ssl/certs:/etc/agentbox")
 	return append(env, "PATH="+programs+":/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "HOME=/root", "NOTIFY_SOCKET="+readyAddress)
 }
 
