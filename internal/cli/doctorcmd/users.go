@@ -1,8 +1,8 @@
 package doctorcmd
 
 import (
-	"errors"
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/agentbox/agentbox/internal/backend/idrange"
