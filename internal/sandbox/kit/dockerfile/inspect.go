@@ -3,11 +3,13 @@ package dockerfile
 import (
 	"archive/tar"
 	"io"
+	"os"
 	"path"
 	"slices"
 	"strings"
 
 	"github.com/agentbox/agentbox/internal/image"
+	"github.com/agentbox/agentbox/internal/sys/atomicfile"
 )
 
 // maxRead is the most that ReadFile returns.
@@ -25,12 +27,27 @@ func Distinct(layers []image.Layer) (distinct []image.Layer) {
 }
 
 // ReadFile returns the start of a file of an image, or nil if it has no such file.
-func ReadFile(layers []image.Layer, name string) (content []byte, err error) {
-	err = readFile(layerFiles(layers), name, func(r io.Reader) error {
+// It leaves a copy beside the file's layer, which would otherwise be read whole each time.
+func ReadFile(layers []image.Layer, name string) (content []byte, _ error) {
+	files, err := layerFiles(layers).tree()
+	if err != nil {
+		return nil, err
+	}
+	if name, _ = files.resolve(name); files[name] == nil || files[name].Typeflag != tar.TypeReg {
+		return nil, nil
+	}
+	holder := slices.IndexFunc(layers, func(l image.Layer) bool { return l.Digest == files[name].PAXRecords[layerRecord] })
+	saved := layers[holder].Path + ".file-" + image.Key(name)[:32]
+	if content, err := os.ReadFile(saved); err == nil {
+		return content, nil
+	}
+	if err := readFile(layerFiles(layers), name, func(r io.Reader) (err error) {
 		content, err = io.ReadAll(io.LimitReader(r, maxRead))
 		return err
-	})
-	return content, err
+	}); err != nil {
+		return nil, err
+	}
+	return content, atomicfile.Write(saved, content, 0o600)
 }
 
 // A Listing tells which files an image has.
