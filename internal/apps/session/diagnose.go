@@ -76,7 +76,7 @@ func (s *Session) crash(a *App, result agentbox.Result) error {
 		}
 	case glibc != nil:
 		err = fault.Hint(crashf("%s needs %s, which is newer than the sandbox's", a.displayName(), glibc[1]), "build it on an older system, or link it statically")
-	case result.ExitCode == 127 && strings.Contains(stderr, "/env: ") && strings.Contains(stderr, a.loader):
+	case result.ExitCode == 127 && strings.Contains(stderr, "env: ") && strings.Contains(stderr, a.loader):
 		err = a.lacks("the interpreter", fault.Printable(a.loader))
 	}
 	return s.withDiagnostics(err)
