@@ -24,13 +24,17 @@ var dockerNetworks = netip.MustParsePrefix("172.16.0.0/12")
 func (g *Gateway) isLocal(t policy.Target) bool {
 	name, addr := t.Host.Name, t.Host.Addr
 	own := addr.IsLoopback() || addr.IsUnspecified() || name == "localhost" || strings.HasSuffix(name, ".localhost") ||
-		name != "" && strings.EqualFold(name, g.config.Hostname) || g.config.Containers && dockerNetworks.Contains(addr)
+		g.isOwnName(name) || g.config.Containers && dockerNetworks.Contains(addr)
 	if !own {
 		return false
 	}
 	p := g.current().policy
 	_, mapped := p.Mapped(t.Host)
 	return !mapped && !addr.IsValid() || !p.Check(t).Allowed
+}
+
+func (g *Gateway) isOwnName(name string) bool {
+	return name != "" && strings.EqualFold(name, g.config.Hostname)
 }
 
 // dialLocal connects to a server in the sandbox.

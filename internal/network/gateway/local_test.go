@@ -59,6 +59,17 @@ func TestTheProxyLeadsTheSandboxsOwnAddressesBackIn(t *testing.T) {
 	}
 }
 
+func TestLookingUpTheSandboxsOwnNameIsNotLoggedAsRefused(t *testing.T) {
+	w := newWorld(t)
+	b := w.start("box", Settings{Allow: []string{"site.test"}})
+	for _, name := range []string{"box", "other.test"} {
+		check(t, b.guest.Do(t.Context(), wire.OpLookup, wire.Endpoint{Host: name}, &wire.Lookup{}))
+	}
+	if log := b.log(); len(log) != 1 || log[0].Host != "other.test" {
+		t.Errorf("the log has %+v", log)
+	}
+}
+
 func TestTheUsersRuleForLoopbackStillMeansTheHost(t *testing.T) {
 	w := newWorld(t)
 	w.serveWeb(hello)

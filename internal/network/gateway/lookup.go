@@ -28,6 +28,10 @@ func (g *Gateway) lookup(_ context.Context, asked wire.Endpoint) (wire.Lookup, e
 	if d.Allowed {
 		return wire.Lookup{Ports: ports}, nil
 	}
+	// /etc/hosts has only an IPv4 address for the sandbox's own name, so resolvers come here for the other.
+	if g.isOwnName(host.Name) {
+		return wire.Lookup{Refusal: "the sandbox's own name is in /etc/hosts"}, nil
+	}
 	g.lookups.Lock()
 	defer g.lookups.Unlock()
 	if last := g.lastLookup; last.name != asked.Host || last.state != st || time.Since(last.at) > 100*time.Millisecond {
