@@ -35,7 +35,7 @@ var programs = []program{
 	{name: "aliens", kind: "pygame, random", step: 2, sample: true},
 
 	{name: "gears", kind: "OpenGL, never blocks", step: 0},
-	{name: "ltris", kind: "SDL 1, random", step: 6},
+	{name: "ltris", kind: "SDL 2, random", step: 5},
 	{name: "godot", kind: "Godot, random", step: 3},
 	{name: "firefox", kind: "Firefox, random", step: 4},
 	{name: "xterm", kind: "A terminal game, random", step: 5, short: true},
