@@ -7,6 +7,7 @@ import (
 	"os"
 	"sync"
 
+	"github.com/agentbox/agentbox/internal/guest/account"
 	"github.com/agentbox/agentbox/internal/guest/spawn"
 	"github.com/agentbox/agentbox/internal/wire"
 )
@@ -28,6 +29,11 @@ func (l *loans) use(ids ...int) error {
 		}
 	}
 	return nil
+}
+
+// useAccount counts the account's groups too, since the agent's chgrp to one of them is not intercepted.
+func (l *loans) useAccount(a account.Account) error {
+	return l.use(append([]int{a.UID, a.GID}, a.Groups...)...)
 }
 
 func (l *loans) tell() error {

@@ -48,7 +48,7 @@ func (w *workload) confine(p *spawn.Plan, a account.Account) {
 	if !a.IsAgent() {
 		p.Thread, p.Err = w.rootThread()
 	}
-	if err := w.loans.use(a.UID, a.GID); err != nil {
+	if err := w.loans.useAccount(a); err != nil {
 		p.Err = err
 	}
 	switch {
@@ -94,7 +94,7 @@ func (w *workload) as(a account.Account, do func() error) error {
 	if !w.config.Users {
 		return do()
 	}
-	if err := w.loans.use(a.UID, a.GID); err != nil {
+	if err := w.loans.useAccount(a); err != nil {
 		return err
 	}
 	return w.users.As(a, do)
