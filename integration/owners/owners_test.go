@@ -56,6 +56,8 @@ func TestOtherUsersFiles(t *testing.T) {
 		"a killed sandbox gives back and is removed":  both,
 		"a shared project waits for its last sandbox": {"user"},
 		"a closed folder stays shown and is disarmed": {"user"},
+		"the agents other groups are given back":      {"user"},
+		"a clone names its closed folders":            {"user"},
 		"a lost range is replaced or refused":         {"user"},
 		"without a range the reason is given":         {"user"},
 		"a sandbox stays emulated":                    {"root"},

@@ -107,6 +107,26 @@ a_closed_folder_stays_shown_and_is_disarmed() {
 	is "$(box exec a cat data/db.pid ignored/f | xargs)" '1 2'
 }
 
+the_agents_other_groups_are_given_back() {
+	box create shell . --name a
+	box exec a sudo sh -c 'echo crew:x:70:agent >>/etc/group'
+	box exec a sh -ec 'touch file; chgrp crew file'
+	is "$(stat -c %g file)" $db
+	box stop a
+	is "$(not_the_users .)" ''
+}
+
+a_clone_names_its_closed_folders() {
+	as_user sh -ec 'git init -q; echo ignored >.gitignore; git add .; git commit -qm first'
+	box create shell . --clone --name a
+	box exec a mkdir -m 777 new
+	as_db a "cd new; mkdir -m 700 \"db's\" ignored; echo row >\"db's/table\""
+	is "$(box diff a 2>&1 | grep -o 'may not read.*')" "may not read: new/db's/"
+	says unreadable box rm a
+	box stop a
+	says +row box diff a
+}
+
 a_lost_range_is_replaced_or_refused() {
 	before=$(cat /etc/subuid)
 	box create shell --name plain

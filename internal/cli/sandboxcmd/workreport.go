@@ -25,6 +25,7 @@ type workReport struct {
 	Worktrees     int         `json:"worktrees"`
 	StagedOnly    []pathIn    `json:"staged_only,omitempty"`
 	Ignored       []pathIn    `json:"ignored,omitempty"`
+	Closed        []pathIn    `json:"closed,omitempty"`
 	StoredForms   []pathIn    `json:"stored_forms,omitempty"`
 	// Live is the last session that changed the sandbox's live folders.
 	Live *checkpoint.Diff `json:"live,omitempty"`
@@ -69,6 +70,9 @@ func reportOn(works []sandbox.Work) workReport {
 		}
 		for _, change := range r.StoredForms {
 			report.StoredForms = append(report.StoredForms, pathIn{change.Path, top})
+		}
+		for _, name := range r.Closed {
+			report.Closed = append(report.Closed, pathIn{name, top})
 		}
 		for _, name := range r.Ignored {
 			report.Ignored = append(report.Ignored, pathIn{name, top})
@@ -136,6 +140,8 @@ func (r workReport) warn(con *console.Console) {
 		"take it with `agentbox apply --branch`, and check it out from that branch")
 	leftOut(r.Worktrees > 0, "what is not committed in "+plural.Count(r.Worktrees, "worktree")+" outside the clone",
 		"commit it in the sandbox, and run `git worktree remove` there")
+	leftOut(len(r.Closed) > 0, "what is in folders that you may not read: "+r.names(r.Closed),
+		"stop the sandbox, which makes its other users' files yours, or open the folders there with chmod")
 	if len(r.Ignored) > 0 {
 		con.Notef("Left out, since git ignores them: %s. `agentbox cp` copies them out.", r.names(r.Ignored))
 	}

@@ -20,6 +20,13 @@ import (
 
 const maxRepositories = 1000
 
+const closedStage = "closed"
+
+// listScript is list's ask for a clone. Git only warns of a folder that it cannot read, and succeeds.
+const listScript = `git ls-files -z --stage
+	LC_ALL=C git ls-files -z --others --exclude-standard 2>~/warnings | sed -z 's/^/\t/' || { cat ~/warnings >&2; exit 1; }
+	LC_ALL=C sed -n "s/': [^']*\$//; s/^warning: could not open directory '/` + closedStage + `\t/p" ~/warnings | tr '\n' '\0'`
+
 // The limits for the listings of all the repositories together. Tests lower them.
 var maxFiles, maxListing = 2_000_000, 256 << 20
 
@@ -29,10 +36,11 @@ type listing struct {
 	untracked    []string // some of the files
 	repositories []string // their folders, with "." first
 	submodules   []string // those that are not checked out
+	closed       []string // the folders that git may not read
 }
 
 // list makes the listing of the tree at root. ask returns what `git ls-files -z --stage` prints in
-// a folder, and then each untracked file after a tab.
+// a folder, and then each untracked file after a tab. A folder that cannot be read has closedStage before its tab.
 func list(root *os.Root, ask func(dir string) (string, error)) (l listing, err error) {
 	l.repositories = []string{"."}
 	for i, size := 0, 0; i < len(l.repositories); i++ {
@@ -49,7 +57,9 @@ func list(root *os.Root, ask func(dir string) (string, error)) (l listing, err e
 				continue
 			}
 			name, size = path.Join(dir, name), size+len(dir)
-			if !nested && !strings.HasPrefix(stage, gitlinkMode) {
+			if stage == closedStage {
+				l.closed = append(l.closed, name+"/")
+			} else if !nested && !strings.HasPrefix(stage, gitlinkMode) {
 				if l.files = append(l.files, name); stage == "" {
 					l.untracked = append(l.untracked, name)
 				}
@@ -61,7 +71,7 @@ func list(root *os.Root, ask func(dir string) (string, error)) (l listing, err e
 			switch {
 			case len(l.repositories) > maxRepositories:
 				return l, fmt.Errorf("more than %d repositories are nested", maxRepositories)
-			case len(l.files) > maxFiles || size > maxListing:
+			case len(l.files)+len(l.closed) > maxFiles || size > maxListing:
 				return l, fmt.Errorf("there are more than %d files, or %d MiB of names", maxFiles, maxListing>>20)
 			}
 		}
@@ -72,7 +82,7 @@ func list(root *os.Root, ask func(dir string) (string, error)) (l listing, err e
 
 func listClone(ctx context.Context, box gitbox.Git, tree *os.Root) (listing, error) {
 	return list(tree, func(dir string) (string, error) {
-		return gitIn(box, dir).runUpTo(ctx, maxListing, "", `git ls-files -z --stage; git ls-files -z --others --exclude-standard | sed -z 's/^/\t/'`)
+		return gitIn(box, dir).runUpTo(ctx, maxListing, "", listScript)
 	})
 }
 

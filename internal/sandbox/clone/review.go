@@ -30,6 +30,8 @@ type Review struct {
 	StagedOnly []string
 	// Ignored are the new files and folders that git ignores, except for dependency and build folders.
 	Ignored []string
+	// Closed are the folders that cannot be read, such as another user's with mode 0700 while the sandbox runs.
+	Closed []string
 	// StoredForms are changes that Apply leaves out, since the clone has the file as ciphertext
 	// or as an LFS pointer. A branch can hold them.
 	StoredForms []workspace.Change
@@ -77,6 +79,8 @@ func (r Review) Unapplied() string {
 		return "content that is only staged, of " + NameSome(r.StagedOnly)
 	case r.Worktrees > 0:
 		return plural.Count(r.Worktrees, "worktree") + " outside the clone"
+	case len(r.Closed) > 0:
+		return "whatever is in the unreadable " + NameSome(r.Closed)
 	}
 	return ""
 }
@@ -100,7 +104,7 @@ func (c *Clone) Review(ctx context.Context, pool *agentbox.Pool) (r Review, err 
 			if err != nil {
 				return err
 			}
-			r.repositories = l.repositories
+			r.repositories, r.Closed = l.repositories, l.closed
 			if r.now, err = filetree.Scan(ctx, tree, union(l.files, slices.Collect(maps.Keys(c.state.Base))), nil); err != nil {
 				return err
 			}
