@@ -58,6 +58,7 @@ func TestOtherUsersFiles(t *testing.T) {
 		"a closed folder stays shown and is disarmed": {"user"},
 		"the agents other groups are given back":      {"user"},
 		"a clone names its closed folders":            {"user"},
+		"plain rm deletes a stopped sandbox":          {"user"},
 		"a lost range is replaced or refused":         {"user"},
 		"without a range the reason is given":         {"user"},
 		"a sandbox stays emulated":                    {"root"},

@@ -127,6 +127,13 @@ a_clone_names_its_closed_folders() {
 	says +row box diff a
 }
 
+plain_rm_deletes_a_stopped_sandbox() {
+	box create shell --name a
+	box exec a sudo rm /etc/debian_version
+	box stop a
+	as_user rm -rf "$AGENTBOX_HOME"
+}
+
 a_lost_range_is_replaced_or_refused() {
 	before=$(cat /etc/subuid)
 	box create shell --name plain

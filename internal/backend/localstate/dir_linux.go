@@ -101,7 +101,22 @@ func (d Dir) end(ctx context.Context, program string, destroy bool, janitor int)
 	if destroy && ctx.Err() == nil {
 		return errors.Join(failure, d.remove(ctx, program, record.Cgroups))
 	}
+	d.openWorkFolders()
 	return errors.Join(failure, d.forgetGuest(record))
+}
+
+// openWorkFolders lets a plain "rm -rf" delete what an overlay leaves in a folder with mode 0.
+// Nothing else depends on it, so a failure is ignored.
+func (d Dir) openWorkFolders() {
+	files, err := os.OpenRoot(d.Files())
+	if err != nil {
+		return
+	}
+	defer files.Close()
+	folders, _ := fs.Glob(files.FS(), "*.work")
+	for _, name := range folders {
+		_ = files.Chmod(filepath.Join(name, "work"), 0o700)
+	}
 }
 
 func (d Dir) forgetGuest(record Record) error {
