@@ -83,7 +83,7 @@ func describeArg(arg kit.Arg) string {
 		rule = "required"
 	}
 	if arg.Enum != nil {
-		rule += "; one of " + strings.Join(arg.Enum, ", ")
+		rule += "; one of " + strings.Join(each(arg.Enum, func(value string) string { return cmp.Or(value, `""`) }), ", ")
 	}
 	return strings.TrimSuffix(fmt.Sprintf("%s (%s): %s", arg.Name, rule, arg.Description), ": ")
 }

@@ -50,7 +50,7 @@ the source inside it, and a source that ends in /. stands for what it holds.`,
 			if toBox != "" {
 				writer.Args = []string{"cp"}
 			}
-			return where.reach(ctx, con, fromBox+toBox, sandbox.WhileUsed, writer, func(lease *agentbox.Lease, renews bool) (err error) {
+			return where.reach(ctx, con, fromBox+toBox, sandbox.WhileUsed, &writer, func(lease *agentbox.Lease, renews bool) (err error) {
 				if renews {
 					_ = lease.Hold(ctx) // until the session ends; a lease that cannot be held ends at its deadline
 				}

@@ -41,7 +41,7 @@ func execCommand(con *console.Console) *cobra.Command {
 				return err
 			}
 			a.began = time.Now()
-			return where.reach(ctx, con, args[0], sandbox.UntilStopped, command, func(lease *agentbox.Lease, renews bool) error {
+			return where.reach(ctx, con, args[0], sandbox.UntilStopped, &command, func(lease *agentbox.Lease, renews bool) error {
 				if err := checkDir(ctx, lease.Runner(), command); err != nil {
 					return err
 				}

@@ -45,7 +45,7 @@ func (s server) use(do func(*client.Client) error) error {
 // reach calls use with the named sandbox, here or on the server, and with a
 // flag that says whether its lease lasts as long as the command. Command is what use runs, and
 // has no arguments if use changes nothing.
-func (s server) reach(ctx context.Context, con *console.Console, name string, stay sandbox.Stay, command agentbox.Command, use func(*agentbox.Lease, bool) error) error {
+func (s server) reach(ctx context.Context, con *console.Console, name string, stay sandbox.Stay, command *agentbox.Command, use func(*agentbox.Lease, bool) error) error {
 	if s == "" {
 		kept, err := options.Kept(ctx, con, name)
 		if err != nil {
@@ -59,7 +59,8 @@ func (s server) reach(ctx context.Context, con *console.Console, name string, st
 		if command.Args == nil {
 			return use(session.Lease, session.Renews)
 		}
-		return inSession(ctx, con, session, command, false, func() error { return use(session.Lease, session.Renews) })
+		command.Env = session.Kits.Settable(command.Env)
+		return inSession(ctx, con, session, *command, false, func() error { return use(session.Lease, session.Renews) })
 	}
 	return s.use(func(c *client.Client) error {
 		record, err := find(ctx, c, name)

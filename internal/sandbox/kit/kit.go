@@ -203,8 +203,6 @@ type Hook struct {
 	// AllEnv gives it the sandbox's whole environment: v1 and v2 hooks cannot list any.
 	AllEnv     bool `json:"all_env,omitempty"`
 	Background bool `json:"background,omitempty"`
-	// DefaultUser says that the descriptor names no user.
-	DefaultUser bool `json:"default_user,omitempty"`
 
 	order int
 }

@@ -36,12 +36,12 @@ func (s *Setup) readHooks(o object, order int) {
 func readHook(o object, user string, order int) Hook {
 	hook := Hook{
 		Kit: o.r.Name, Field: o.node.Field(), Description: o.get("description").written(),
-		User: user, DefaultUser: !o.get("user").present(), AllEnv: o.r.Schema < 3, Background: o.get("background").boolean(), order: order,
+		User: user, AllEnv: o.r.Schema < 3, Background: o.get("background").boolean(), order: order,
 	}
 	if hook.Script, hook.Args = readCommand(o.get("command").required()); strings.TrimSpace(hook.Script) == "" && len(hook.Args) == 0 {
 		o.get("command").fail("is empty")
 	}
-	if spec := o.get("user").text(); !hook.DefaultUser {
+	if spec := o.get("user").text(); o.get("user").present() {
 		name, group, grouped := strings.Cut(spec, ":")
 		o.get("user").want(isAccount(name) && (!grouped || isAccount(group)), "a user's name or number, and maybe a colon and a group's")
 		if named, builtIn := User(spec); builtIn {
@@ -69,7 +69,7 @@ func readCommand(v value) (script string, args []string) {
 	return v.text(), nil
 }
 
-// User returns which of a sandbox's two users a name, a uid or USER:GROUP means.
+// User reports whether a name, a uid or USER:GROUP means root or the agent, and returns which. Any other gives the agent.
 func User(spec string) (user string, ok bool) {
 	switch name, _, _ := strings.Cut(spec, ":"); name {
 	case wire.Root, "0":

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/agentbox/agentbox"
+	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/image"
 	"github.com/agentbox/agentbox/internal/sandbox/kit"
 	"github.com/agentbox/agentbox/internal/sandbox/kit/builtin"
@@ -129,7 +130,9 @@ func (b builder) content(ctx context.Context, m *member) (content image.Image, e
 
 // recipe builds a kit's Dockerfile.
 func (b builder) recipe(ctx context.Context, m *member) (dockerfile.Result, error) {
-	files := b.dockerfiles("the kit " + m.Name)
+	subject := "the kit " + m.Name
+	files := b.dockerfiles(subject)
+	files.Run = stepRunner{builder: b, subject: subject, ownAccounts: true}.run
 	if b.asks && !m.recipe.Runs() { // its base's ONBUILD or a variable may still bring a step
 		files.Approve = func(ctx context.Context, _ string, _ bool) error {
 			return b.ask(ctx, []consent.Request{{Kit: m.Name, Source: m.ID, Grants: consent.Grants(m.kit.Setup, true)}})
@@ -139,7 +142,8 @@ func (b builder) recipe(ctx context.Context, m *member) (dockerfile.Result, erro
 }
 
 func (b builder) dockerfiles(name string) dockerfile.Builder {
-	return dockerfile.Builder{Store: b.loader.Store, From: b.from, Run: stepRunner{builder: b, subject: name}.run}
+	notify := func(text string) { b.host.Notify(fault.Printable(text)) }
+	return dockerfile.Builder{Store: b.loader.Store, From: b.from, Run: stepRunner{builder: b, subject: name}.run, Notify: notify}
 }
 
 func (b builder) from(ctx context.Context, ref string) (image.Image, error) {

@@ -150,11 +150,7 @@ func (s *Selection) Build(ctx context.Context, pool *agentbox.Pool, request agen
 	}
 	p.Setup, p.Setup.Env = s.setup, nil
 	p.Entrypoint, p.Cmd, p.Dir = config.Entrypoint, config.Cmd, config.WorkingDir
-	user, builtIn := kit.User(config.User)
-	if p.User = agentbox.User(user); config.User != "" && s.setup.Agent && s.main().Schema == 3 && !builtIn {
-		p.User = agentbox.User(config.User)
-	}
-	if err := s.builder(pool, request.Network).adoptUser(ctx, p); err != nil {
+	if err := s.builder(pool, request.Network).adoptUser(ctx, p, config.User); err != nil {
 		return nil, err
 	}
 	if err := s.builder(pool, request.Network).addDevContainer(ctx, p); err != nil {

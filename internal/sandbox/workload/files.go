@@ -16,7 +16,7 @@ import (
 func (b *setUp) writeFiles(ctx context.Context, once bool) error {
 	workspace := b.lease.Info().Dir
 	for _, file := range b.Setup.Files {
-		runner, name, content := b.files.At("/", b.agentUser()), file.Path, file.Content
+		runner, name, content := b.files, file.Path, file.Content
 		if !path.IsAbs(name) {
 			runner, name = b.lease.Runner(), path.Join(workspace, name)
 		}

@@ -90,9 +90,6 @@ func (b *setUp) watch(hook kit.Hook, process *agentbox.Process, log *capture.Buf
 
 func (b *setUp) hookCommand(hook kit.Hook, phase kit.Phase) agentbox.Command {
 	command := agentbox.Command{Args: hook.Args, User: agentbox.User(hook.User), CleanEnv: !hook.AllEnv}
-	if hook.DefaultUser && command.User == agentbox.Agent {
-		command.User = b.agentUser()
-	}
 	info := b.lease.Info()
 	offered := slices.Concat(sandboxEnv(info.Dir, info.Keep), []string{b.sandboxID()}, b.Settable(b.Image.Env), b.Settable(b.env), b.modes())
 	offered = append(offered, noproxy.Join(offered)...)

@@ -65,7 +65,7 @@ func (b builder) buildImage(ctx context.Context, build *imageBuild) (image.Image
 // ownDockerfiles is dockerfiles for an image of the user's.
 func (b builder) ownDockerfiles(name string) dockerfile.Builder {
 	files := b.dockerfiles(name)
-	files.Run = stepRunner{builder: b, subject: name, asDocker: true}.run
+	files.Run = stepRunner{builder: b, subject: name, ownAccounts: true, npmCache: true}.run
 	return files
 }
 
@@ -79,23 +79,22 @@ func (b builder) approveStep(ctx context.Context, key string, copied bool) error
 	return b.ask(ctx, []consent.Request{b.image.request(consent.Grant{Kind: consent.Build, Target: "again, with what it copies now (" + key[:32] + ")"})})
 }
 
-// adoptUser has the workload run as the USER of the user's image. Only root and the agent can
+// adoptUser has the workload run as its image's USER, which is spec. Only root and the agent can
 // write to the user's folders, so any other account gets the agent's uid, as in a dev container.
-func (b builder) adoptUser(ctx context.Context, p *Bundle) error {
-	if p.Own == nil || p.Own.DevContainer != nil {
-		return nil
-	}
-	spec := p.Own.Config.User
-	if _, known := kit.User(spec); known || spec == "" {
+func (b builder) adoptUser(ctx context.Context, p *Bundle, spec string) error {
+	user, known := kit.User(spec)
+	if p.User = agentbox.User(user); known || spec == "" {
 		return nil
 	}
 	files, err := dockerfile.List(image.Image{Layers: fromPool(p.Image.Layers)})
-	if err != nil || !files.Has("/bin/sh") {
-		p.User = agentbox.User(spec)
+	if err != nil || !files.Has("/bin/sh") { // nothing can change its accounts, so the agent runs it
 		return err
 	}
 	name, _, _ := strings.Cut(spec, ":")
 	account := &devcontainer.Container{Account: name}
+	if b.before != nil && b.before.User == agentbox.Agent && account.User() != string(agentbox.Agent) {
+		return nil // the sandbox's own files, its accounts and home among them, are the agent's
+	}
 	last, err := account.Finish(ctx, b.dockerfiles("the image"), fromPool(p.Image.Layers))
 	if err != nil {
 		return err

@@ -31,14 +31,6 @@ func (p *Bundle) Settable(env []string) []string {
 	})
 }
 
-// agentUser returns the user of the kits' files, and of the startup hooks that name none.
-func (p *Bundle) agentUser() agentbox.User {
-	if _, builtIn := kit.User(string(p.User)); p.Setup.Agent && p.Own == nil && p.User != "" && !builtIn {
-		return p.User
-	}
-	return agentbox.Agent
-}
-
 func (b *setUp) sandboxID() string { return "SANDBOX_ID=" + cmp.Or(b.SandboxID, b.lease.ID()) }
 
 // workdirScript makes the image's working folder a link to the workspace, or a folder

@@ -63,13 +63,37 @@ startup: [{command: "echo $(id -u) $(id -g) > /var/tmp/numbered", user: "33:34"}
 	r.prints(lease, "cat /var/tmp/named /var/tmp/numbered", "1234 /srv\n33 34")
 }
 
-func TestAgentIsItsImagesUser(t *testing.T) {
+func TestWorkloadIsItsImagesUserAndCanWriteToTheFolder(t *testing.T) {
 	r := newUser(t)
-	p := r.bundle(Choice{Workload: r.kit("app", withCapabilities(agentKit+"  USER daemon\n", "  - type: com.docker.sandbox/sbx@1\n",
-		capability("lifecycle@1", "{files: [{path: /var/tmp/file}], startup: [{command: touch /var/tmp/started}]}")))})
-	command := must(p.Command([]string{"sh", "-c", "id -un; stat -c %U /var/tmp/file /var/tmp/started"}, false))
-	if got := string(must(r.boot(p).Runner().Run(t.Context(), command)).Stdout); got != "daemon\ndaemon\ndaemon\n" {
-		t.Errorf("got %q", got)
+	const account = "  RUN useradd -m -u 1234 dev && install -o dev -m 600 /dev/null /own\n  USER dev\n"
+	hooks := capability("lifecycle@1", "{files: [{path: /var/tmp/file}], startup: [{command: touch /var/tmp/started}]}")
+	for name, platform := range map[string]string{"agent": "  - type: com.docker.sandbox/sbx@1\n", "plain": ""} {
+		p := r.bundle(Choice{Workload: r.kit(name, withCapabilities(agentKit+account, platform, hooks))})
+		command := must(p.Command([]string{"sh", "-c", "touch made /own && echo $(id -un) $(id -u) $HOME $(stat -c %U /var/tmp/file /var/tmp/started)"}, false))
+		if result := must(r.boot(p).Runner().Run(t.Context(), command)); string(result.Stdout) != "dev 1000 /home/dev dev dev\n" {
+			t.Errorf("%s: got %q, %s", name, result.Stdout, result.Stderr)
+		}
+	}
+}
+
+func TestKitCanMakeTheAgentsAccountItself(t *testing.T) {
+	r := newUser(t)
+	p := r.bundle(Choice{Workload: r.kit("app", agentKit+`  RUN sed -i /^agent:/d /etc/passwd /etc/group /etc/shadow /etc/gshadow && rm -rf /home/agent && useradd -m -u 1000 ubuntu
+  RUN usermod --login agent --home /home/agent --move-home ubuntu && groupmod --new-name agent ubuntu && usermod -aG sudo agent
+  USER agent
+`)})
+	r.prints(r.boot(p), "id -Gn; grep -c :1000: /etc/passwd; touch ~/.profile; ls /home; stat -c %G:%a /etc/shadow", "agent sudo\n1\nagent\nshadow:640")
+}
+
+func TestChangedSandboxKeepsTheAgentAsItsUser(t *testing.T) {
+	r := newUser(t)
+	app := r.kit("app", agentKit)
+	before := r.bundle(Choice{Workload: app})
+	must(0, os.WriteFile(app+"/app.yaml", []byte(agentKit+"  USER daemon\n"), 0o644))
+	selection := must(before.Reselect(t.Context(), r.host, Choice{Yes: true}, nil))
+	defer selection.Close()
+	if after := must(selection.Rebuild(t.Context(), r.pool, r.request)); after == before || after.User != agentbox.Agent {
+		t.Errorf("it runs as %s", after.User)
 	}
 }
 

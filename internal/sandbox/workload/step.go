@@ -14,6 +14,7 @@ import (
 	"github.com/agentbox/agentbox/internal/private"
 	"github.com/agentbox/agentbox/internal/sandbox/kit/dockerfile"
 	"github.com/agentbox/agentbox/internal/sys/capture"
+	"github.com/agentbox/agentbox/internal/wire"
 )
 
 // A stepRunner runs one Dockerfile's RUN instructions, each in a sandbox of its own
@@ -21,9 +22,11 @@ import (
 type stepRunner struct {
 	builder
 	subject string // what is being built, for messages
-	// asDocker is set for an image of the user's, whose steps find it as Docker would leave it:
-	// with npm's cache, and without the agent's account, so that uid 1000 is free for another.
-	asDocker bool
+	// ownAccounts has the steps find the image as Docker would leave it, without the agent's
+	// account and home, so that the Dockerfile can make them or give uid 1000 to another.
+	ownAccounts bool
+	// npmCache leaves npm's cache in the image, as Docker does.
+	npmCache bool
 }
 
 func (r stepRunner) run(ctx context.Context, layers []image.Layer, step dockerfile.Step, w io.Writer) error {
@@ -37,7 +40,7 @@ func (r stepRunner) run(ctx context.Context, layers []image.Layer, step dockerfi
 		return err
 	}
 	defer lease.Release(context.WithoutCancel(ctx)) //nolint:errcheck // the pool keeps trying, and says so when it is closed
-	if r.asDocker {
+	if name, _, _ := strings.Cut(step.User, ":"); r.ownAccounts && name != wire.Agent {
 		if err := restoreAccounts(ctx, lease.Runner(), layers); err != nil {
 			return err
 		}
@@ -55,7 +58,7 @@ func (r stepRunner) run(ctx context.Context, layers []image.Layer, step dockerfi
 // Like Docker's proxy settings, those are no part of a layer or of its key.
 func (r stepRunner) access(ctx context.Context, step dockerfile.Step) (network agentbox.Network, env []string) {
 	env = []string{"NPM_CONFIG_AUDIT=false", "NPM_CONFIG_FUND=false"}
-	if !step.Caches && !r.asDocker {
+	if !step.Caches && !r.npmCache {
 		env = append(env, "NPM_CONFIG_CACHE="+dockerfile.ScratchDir+"/npm")
 	}
 	if step.Offline {
@@ -75,9 +78,9 @@ func (r stepRunner) access(ctx context.Context, step dockerfile.Step) (network a
 	return network, env
 }
 
-// restoreAccounts takes back the accounts that the guest has added to an image's own.
+// restoreAccounts takes back the accounts and the home that the guest has added to an image's own.
 func restoreAccounts(ctx context.Context, runner *agentbox.Runner, layers []image.Layer) error {
-	for _, name := range []string{"/etc/passwd", "/etc/group"} {
+	for _, name := range []string{"/etc/passwd", "/etc/group", "/etc/shadow"} {
 		own, err := dockerfile.ReadFile(layers, name)
 		if err == nil && own != nil {
 			err = runner.At("/", agentbox.Root).WriteFile(ctx, name, own, 0o644)
@@ -86,7 +89,11 @@ func restoreAccounts(ctx context.Context, runner *agentbox.Runner, layers []imag
 			return fmt.Errorf("restore the image's %s: %w", name, err)
 		}
 	}
-	return nil
+	files, err := dockerfile.List(image.Image{Layers: layers})
+	if err != nil || files.Has(wire.AgentHome) {
+		return err
+	}
+	return runner.At("/", agentbox.Root).Remove(ctx, wire.AgentHome)
 }
 
 const (

@@ -28,6 +28,8 @@ type Builder struct {
 	// Approve, unless it is nil, is called before a step that is not cached gets the network.
 	// Key stands for the step, and copied says that the build has read files of its folder.
 	Approve func(ctx context.Context, key string, copied bool) error
+	// Notify, unless it is nil, is told where a build differs from what its Dockerfile asks for.
+	Notify func(string)
 }
 
 // Inputs are what one build is given.
@@ -154,14 +156,15 @@ func (j *job) stage(ctx context.Context, index int) (*stage, error) {
 	return s, nil
 }
 
+// checkPlatform says so if a stage is for another machine, since a sandbox runs only this one's programs.
 func (j *job) checkPlatform(from instruction) error {
 	platform, err := j.globals.word(from, from.flag("platform"))
 	if err != nil || platform == "" || platform == "linux" {
 		return err
 	}
 	arch, _, _ := strings.Cut(strings.TrimPrefix(strings.ToLower(platform), "linux/"), "/")
-	if cmp.Or(map[string]string{"x86_64": "amd64", "aarch64": "arm64"}[arch], arch) != runtime.GOARCH {
-		return fault.Hint(from.invalid("--platform is %.40q, and this machine runs only linux/%s", platform, runtime.GOARCH), "leave the flag out")
+	if cmp.Or(map[string]string{"x86_64": "amd64", "aarch64": "arm64"}[arch], arch) != runtime.GOARCH && j.Notify != nil {
+		j.Notify(from.errorf("--platform is %.40q, but it is built for this machine, which is linux/%s", platform, runtime.GOARCH).Error())
 	}
 	return nil
 }

@@ -29,6 +29,7 @@ type rig struct {
 	folder fstest.MapFS
 	args   map[string]string
 	steps  []Step
+	notes  []string
 }
 
 func newRig(t *testing.T) *rig {
@@ -74,7 +75,7 @@ func (r *rig) try(text string) (Result, error) {
 		r.steps = append(r.steps, step)
 		return tar.NewWriter(w).Close()
 	}
-	return Builder{Store: r.store, From: r.from, Run: run}.Build(r.t.Context(), file, Inputs{Folder: r.folder, Args: r.args})
+	return Builder{Store: r.store, From: r.from, Run: run, Notify: func(text string) { r.notes = append(r.notes, text) }}.Build(r.t.Context(), file, Inputs{Folder: r.folder, Args: r.args})
 }
 
 func (r *rig) build(text string) Result {
@@ -214,6 +215,14 @@ func TestLayersAreCachedByContent(t *testing.T) {
 	}
 }
 
+func TestStageForAnotherPlatformIsBuiltForThisOne(t *testing.T) {
+	r := newRig(t)
+	r.build("FROM --platform=$BUILDPLATFORM base:1 AS own\nFROM --platform=linux/s390x own\nRUN make")
+	if len(r.steps) != 1 || len(r.notes) != 1 || !strings.Contains(r.notes[0], `line 2: FROM: --platform is "linux/s390x", but it is built for this machine`) {
+		t.Errorf("it ran %v and said %q", r.steps, r.notes)
+	}
+}
+
 func TestRefusalsNameTheLine(t *testing.T) {
 	for text, want := range map[string]string{
 		"FROM scratch\n\nADDD a /":                                     `line 3: there is no instruction "ADDD"`,
@@ -223,7 +232,6 @@ func TestRefusalsNameTheLine(t *testing.T) {
 		"FROM scratch\nEXPOSE 1-65535 1-9/udp":                         "more than 65536 ports",
 		"FROM scratch\nSTOPSIGNAL SIGNONE":                             "is not a signal",
 		"FROM scratch\nONBUILD FROM x":                                 "ONBUILD takes one instruction",
-		"FROM --platform=windows/amd64 scratch":                        "this machine runs only linux/",
 		"FROM scratch\nRUN --device=gpu x":                             "line 2: RUN: the flag --device is not supported",
 		"FROM scratch\nRUN --security=insecure x":                      "every command runs in a sandbox",
 		"FROM scratch\nRUN --network=bridge x":                         "default, none or host",
