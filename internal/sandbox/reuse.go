@@ -13,8 +13,12 @@ import (
 // reuse joins a kept sandbox that is of the kind ordered. The caller holds the life lock.
 func (k *Kept) reuse(ctx context.Context, o *opening, stored *record) (*Session, error) {
 	if difference := o.mismatch(stored); difference != "" {
+		change := fmt.Sprintf(" change that one with `agentbox set %s`,", k.Name)
+		if o.kits.ImageDiffers(stored.Kits.Own) != "" { // set keeps a sandbox's image
+			change = ""
+		}
 		return nil, fault.Hint(fault.Inputf("sandbox %s cannot be reused: %s", k.Name, difference),
-			fmt.Sprintf("give this one another --name, change that one with `agentbox set %[1]s`, or remove it with `agentbox rm %[1]s`", k.Name))
+			fmt.Sprintf("give this one another --name,%s or remove it with `agentbox rm %s`", change, k.Name))
 	}
 	if tops := cloneTops(stored.Folders); len(tops) > 0 {
 		k.store.notef("Sandbox %s has the clone of %s, without your later changes. `agentbox sync %[1]s` brings your commits in.",

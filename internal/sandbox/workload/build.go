@@ -133,6 +133,7 @@ func (b builder) recipe(ctx context.Context, m *member) (dockerfile.Result, erro
 	subject := "the kit " + m.Name
 	files := b.dockerfiles(subject)
 	files.Run = stepRunner{builder: b, subject: subject, ownAccounts: true}.run
+	files.DefaultUser = string(agentbox.Agent)
 	if b.asks && !m.recipe.Runs() { // its base's ONBUILD or a variable may still bring a step
 		files.Approve = func(ctx context.Context, _ string, _ bool) error {
 			return b.ask(ctx, []consent.Request{{Kit: m.Name, Source: m.ID, Grants: consent.Grants(m.kit.Setup, true)}})

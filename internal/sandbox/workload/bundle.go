@@ -237,7 +237,7 @@ func (s *Selection) Differs(p *Bundle, optional ...string) string {
 	if wanted[0].Ref != p.Kits[0].Ref {
 		return fmt.Sprintf("it runs %s, not %s", p.Kits[0].Ref, wanted[0].Ref)
 	}
-	if difference := s.imageDiffers(p.Own); difference != "" {
+	if difference := s.ImageDiffers(p.Own); difference != "" {
 		return difference
 	}
 	for _, k := range slices.Concat(wanted, p.Kits) {

@@ -205,8 +205,8 @@ func (c Choice) folderPaths() (paths []string) {
 	return paths
 }
 
-// imageDiffers says how a kept sandbox's image is not the one that was chosen, or returns "".
-func (s *Selection) imageDiffers(had *OwnImage) string {
+// ImageDiffers says how a kept sandbox's image is not the one that was chosen, or returns "".
+func (s *Selection) ImageDiffers(had *OwnImage) string {
 	switch {
 	case s.before != nil, had == nil && s.image == nil:
 		return ""

@@ -90,6 +90,9 @@ func (b builder) adoptUser(ctx context.Context, p *Bundle, spec string) error {
 	if err != nil || !files.Has("/bin/sh") { // nothing can change its accounts, so the agent runs it
 		return err
 	}
+	if lacks, err := dockerfile.LacksUser(fromPool(p.Image.Layers), spec); err != nil || lacks && p.Own == nil {
+		return err
+	}
 	name, _, _ := strings.Cut(spec, ":")
 	account := &devcontainer.Container{Account: name}
 	if b.before != nil && b.before.User == agentbox.Agent && account.User() != string(agentbox.Agent) {

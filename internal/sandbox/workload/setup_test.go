@@ -85,6 +85,16 @@ func TestKitCanMakeTheAgentsAccountItself(t *testing.T) {
 	r.prints(r.boot(p), "id -Gn; grep -c :1000: /etc/passwd; touch ~/.profile; ls /home; stat -c %G:%a /etc/shadow", "agent sudo\n1\nagent\nshadow:640")
 }
 
+func TestKitsUserThatTheImageLacksIsTheAgent(t *testing.T) {
+	r := newUser(t)
+	p := r.bundle(Choice{Workload: r.kit("app", agentKit+"  USER ghost\n  RUN id -un >/var/tmp/builder\n")})
+	r.prints(r.boot(p), "cat /var/tmp/builder", "agent")
+	r.shows(r.told(), `no account "ghost", so agent takes its place`)
+	if p.User != agentbox.Agent {
+		t.Errorf("it runs as %s", p.User)
+	}
+}
+
 func TestChangedSandboxKeepsTheAgentAsItsUser(t *testing.T) {
 	r := newUser(t)
 	app := r.kit("app", agentKit)

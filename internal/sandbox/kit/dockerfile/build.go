@@ -30,6 +30,8 @@ type Builder struct {
 	Approve func(ctx context.Context, key string, copied bool) error
 	// Notify, unless it is nil, is told where a build differs from what its Dockerfile asks for.
 	Notify func(string)
+	// DefaultUser, unless it is empty, takes the place of a USER that the image lacks.
+	DefaultUser string
 }
 
 // Inputs are what one build is given.
@@ -156,6 +158,12 @@ func (j *job) stage(ctx context.Context, index int) (*stage, error) {
 	return s, nil
 }
 
+func (j *job) notify(at instruction, format string, args ...any) {
+	if j.Notify != nil {
+		j.Notify(at.errorf(format, args...).Error())
+	}
+}
+
 // checkPlatform says so if a stage is for another machine, since a sandbox runs only this one's programs.
 func (j *job) checkPlatform(from instruction) error {
 	platform, err := j.globals.word(from, from.flag("platform"))
@@ -163,8 +171,8 @@ func (j *job) checkPlatform(from instruction) error {
 		return err
 	}
 	arch, _, _ := strings.Cut(strings.TrimPrefix(strings.ToLower(platform), "linux/"), "/")
-	if cmp.Or(map[string]string{"x86_64": "amd64", "aarch64": "arm64"}[arch], arch) != runtime.GOARCH && j.Notify != nil {
-		j.Notify(from.errorf("--platform is %.40q, but it is built for this machine, which is linux/%s", platform, runtime.GOARCH).Error())
+	if cmp.Or(map[string]string{"x86_64": "amd64", "aarch64": "arm64"}[arch], arch) != runtime.GOARCH {
+		j.notify(from, "--platform is %.40q, but it is built for this machine, which is linux/%s", platform, runtime.GOARCH)
 	}
 	return nil
 }

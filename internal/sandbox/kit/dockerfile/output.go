@@ -3,6 +3,7 @@ package dockerfile
 import (
 	"archive/tar"
 	"cmp"
+	"errors"
 	"io"
 	"path"
 	"strconv"
@@ -109,5 +110,17 @@ func lookUp(in []image.Layer, database, name string) (id, next int, _ error) {
 			return id, next, nil
 		}
 	}
-	return 0, 0, fault.Inputf("the image's %s has no %.40q", database, name)
+	return 0, 0, fault.Inputf("the image's %s %w %.40q", database, errNoName, name)
+}
+
+var errNoName = errors.New("has no")
+
+// LacksUser reports whether USER[:GROUP] names an account that an image does not have.
+func LacksUser(in []image.Layer, spec string) (bool, error) {
+	name, _, _ := strings.Cut(spec, ":")
+	_, _, err := lookUp(in, "/etc/passwd", name)
+	if errors.Is(err, errNoName) {
+		return true, nil
+	}
+	return false, err
 }

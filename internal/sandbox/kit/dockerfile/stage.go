@@ -19,7 +19,7 @@ type stage struct {
 	ownCmd bool     // CMD was set in this stage
 }
 
-func (s *stage) apply(ctx context.Context, i instruction) (err error) {
+func (s *stage) apply(ctx context.Context, i instruction) error {
 	switch i.name {
 	case "ARG":
 		return s.declare(i)
@@ -32,7 +32,7 @@ func (s *stage) apply(ctx context.Context, i instruction) (err error) {
 	case "RUN":
 		return s.run(ctx, i)
 	case "USER":
-		s.Config.User, err = s.word(i, i.args[0])
+		return s.user(i)
 	case "WORKDIR":
 		return s.workdir(ctx, i)
 	case "ADD":
@@ -55,6 +55,18 @@ func (s *stage) apply(ctx context.Context, i instruction) (err error) {
 		if s.Config.Entrypoint = s.command(i); !s.ownCmd {
 			s.Config.Cmd = nil
 		}
+	}
+	return nil
+}
+
+func (s *stage) user(i instruction) (err error) {
+	if s.Config.User, err = s.word(i, i.args[0]); err != nil || s.DefaultUser == "" {
+		return err
+	}
+	lacks, err := LacksUser(s.Layers, s.Config.User)
+	if lacks {
+		s.notify(i, "the image has no account %.40q, so %s takes its place", s.Config.User, s.DefaultUser)
+		s.Config.User = s.DefaultUser
 	}
 	return err
 }
