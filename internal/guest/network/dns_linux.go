@@ -74,7 +74,8 @@ func answer(query []byte, resolve func(string) (netip.Addr, string, error)) []by
 	switch name := strings.ToLower(strings.TrimSuffix(q.Name.String(), ".")); {
 	case isLocalhost(name):
 		addr = netip.AddrFrom4([4]byte{127, 0, 0, 1})
-	case q.Type != dnsmessage.TypePTR:
+	// No name has these records. Apt asks for SRV before each download, and a refusal would have the user allow _http._tcp.HOST.
+	case q.Type != dnsmessage.TypePTR && q.Type != dnsmessage.TypeSRV:
 		addr, refusal, err = resolve(name)
 	}
 	switch {

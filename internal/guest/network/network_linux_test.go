@@ -30,6 +30,13 @@ func resolve(name string) (netip.Addr, string, error) {
 	return netip.Addr{}, "refused " + name, nil
 }
 
+func TestNoRuleIsAskedAboutAServiceRecord(t *testing.T) {
+	answer(query("_http._tcp.good.test.", dnsmessage.TypeSRV), func(name string) (netip.Addr, string, error) {
+		t.Errorf("the gateway was asked about %s", name)
+		return netip.Addr{}, "refused", nil
+	})
+}
+
 func TestAnswers(t *testing.T) {
 	for want, asked := range map[string][]byte{
 		"RCodeSuccess [198 18 1 0]":        query("GOOD.test.", dnsmessage.TypeA),
