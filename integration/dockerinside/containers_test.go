@@ -39,6 +39,11 @@ func TestContainers(t *testing.T) {
 			u.prints("/dev/pts/0", `script -qec 'docker run --rm -it --network host --pid host --ipc host small tty' /dev/null </dev/null | grep -ao '/dev/pts/[0-9]*'`)
 			u.prints("kept", `docker run --rm --network none -v data:/v small sh -c 'echo kept >/v/a'; docker run --rm --network none -v data:/v:ro small cat /v/a`)
 		})
+		u.run("limits that a container cannot have do not keep it from starting", func(u user) {
+			u.prints(u.inside(`ulimit -Hn`), `docker run -d --name limited --network none --domainname example.test --cpus 1 --memory 1g --pids-limit 99 \
+					--ulimit memlock=-1 --ulimit nofile=2000000000 small sleep 600 >/dev/null
+				docker update --cpus 0.5 limited >/dev/null; docker exec limited bash -c 'ulimit -Hn'; docker rm -f limited >/dev/null`)
+		})
 		u.run("a published port, exec, top and pause", func(u user) {
 			u.prints("served\n33\nperl\nT\nserved", `docker run -d --name web -p 8080:80 small perl -e "$server" >/dev/null
 				ask() { cat </dev/tcp/127.0.0.1/8080 | grep served; }

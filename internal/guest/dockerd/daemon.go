@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/agentbox/agentbox/internal/guest/runc"
 	"github.com/agentbox/agentbox/internal/guest/spawn"
 	"github.com/agentbox/agentbox/internal/wire/guestconfig"
 )
@@ -145,6 +146,9 @@ func Exec() error {
 	}
 	if err := unix.Dup3(null, 0, 0); err != nil {
 		return err
+	}
+	if err := runc.CoverControllers(runDir + "/cgroup.controllers"); err != nil {
+		return fmt.Errorf("list the cgroup controllers: %w", err)
 	}
 	program := programs + "/dockerd"
 	err = unix.Exec(program, []string{

@@ -13,7 +13,7 @@ import (
 )
 
 // withoutCgroup carries out the commands for which runc would need the container to have a cgroup
-// of its own: those behind `docker top`, `pause` and `unpause`. It reports whether args are one.
+// of its own: those behind `docker top`, `pause`, `unpause` and `update`. It reports whether args are one.
 func withoutCgroup(args []string) (handled bool, err error) {
 	// The shim ends them with the container's id, and runs in its bundle.
 	ends := func(words ...string) bool {
@@ -26,6 +26,8 @@ func withoutCgroup(args []string) (handled bool, err error) {
 			return true, err
 		}
 		return true, json.NewEncoder(os.Stdout).Encode(pids)
+	case ends("update", "--resources=-"), ends("update", "--resources", "-"):
+		return true, nil // limits are discarded, as they are at the start
 	case ends("pause"):
 		return true, signalAll(unix.SIGSTOP)
 	case ends("resume"):

@@ -2,7 +2,8 @@
 
 // Package runc stands between Docker and its runtime, for containers and for the steps of
 // builds. It makes them trust the certificates that the sandbox has been given, without
-// changing a file of their images, makes their user 1000 the agent, and then runs the real runc.
+// changing a file of their images, makes their user 1000 the agent, fits their limits to the
+// sandbox's, and then runs the real runc.
 package runc
 
 import (
@@ -34,19 +35,37 @@ func Main(args []string) error {
 		return err
 	}
 	if bundle := option(args, "--bundle"); bundle != "" {
-		if err = giveAgentView(bundle); err == nil {
-			err = addToContainer(bundle, "/")
-		}
+		err = fitContainer(bundle)
 	} else if process := option(args, "--process"); process != "" {
-		const bundle = "." // the shim runs there
-		if err = joinAgentView(process, bundle); err == nil {
-			err = addToProcess(process, bundle)
-		}
+		err = fitProcess(process)
 	}
 	if err != nil {
 		return fmt.Errorf("fit the container to the sandbox: %w", err)
 	}
 	return unix.Exec(program, append([]string{"runc"}, args...), os.Environ())
+}
+
+func fitContainer(bundle string) error {
+	uncoverControllers()
+	if err := fitSettings(bundle); err != nil {
+		return err
+	}
+	if err := giveAgentView(bundle); err != nil {
+		return err
+	}
+	return addToContainer(bundle, "/")
+}
+
+// fitProcess changes the file that describes a process of `docker exec` or a health check.
+func fitProcess(name string) error {
+	const bundle = "." // the shim runs there
+	if err := edit(name, lowerLimits); err != nil {
+		return err
+	}
+	if err := joinAgentView(name, bundle); err != nil {
+		return err
+	}
+	return addToProcess(name, bundle)
 }
 
 func option(args []string, name string) string {
