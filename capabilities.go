@@ -23,6 +23,10 @@ type Capabilities struct {
 	DiskLimit      bool // Limits.Disk can be enforced
 	Docker         bool // a sandbox can run a Docker engine of its own
 
+	// CheckDocker, which may be nil, returns the error with which Create would refuse Docker for a reason
+	// of the machine's, so that nothing is built in vain. The ID is a kept sandbox's, or "".
+	CheckDocker func(id string) error
+
 	// DiskUsage returns the bytes that a kept sandbox's own files take, whether
 	// it is running or not. That is 0 if there is no such sandbox.
 	DiskUsage func(ctx context.Context, id string) (int64, error)
@@ -61,6 +65,7 @@ func (p *Pool) Capabilities() Capabilities { return p.config.Provider.Capabiliti
 
 // Check refuses a request that needs a capability which the pool's provider
 // lacks: a mount or a checkpoint with [errors.ErrUnsupported], and all else with [ErrUnenforceable].
+// It also refuses Docker where this machine cannot run it.
 // Acquire does this first. Call it to find out before preparing an image.
 func (p *Pool) Check(r Request) error {
 	can := p.Capabilities()
@@ -93,7 +98,13 @@ func (p *Pool) Check(r Request) error {
 			return fault.Hint(fault.Input(refusal{message, need.cause}), need.hint)
 		}
 	}
-	return nil
+	if !r.Docker || can.CheckDocker == nil || r.From != "" { // a checkpoint brings its own users
+		return nil
+	}
+	if r.Keep == "" {
+		return can.CheckDocker("")
+	}
+	return can.CheckDocker(keptID(p.owner, r.Keep))
 }
 
 // A refusal matches its cause without repeating the cause's words.

@@ -38,9 +38,9 @@ func (p privatePool) Adopt(ctx context.Context, id string, network Network) (*Le
 }
 
 // PrepareDocker builds Docker's programs, unless they are stored or the provider cannot run them.
-// Acquire does this by itself.
-func (p privatePool) PrepareDocker(ctx context.Context) error {
-	if err := p.pool.Check(Request{Docker: true}); err != nil {
+// Keep is the sandbox's name, or "". Acquire does this by itself.
+func (p privatePool) PrepareDocker(ctx context.Context, keep string) error {
+	if err := p.pool.Check(Request{Keep: keep, Docker: true}); err != nil {
 		return err
 	}
 	return p.pool.addDocker(ctx, &Image{})

@@ -41,7 +41,10 @@ func openSite(ctx context.Context, subject Subject) (*site, error) {
 	}
 	sites := filepath.Join(dirs.State, "proofs", subject.Provider.Name())
 	s := &site{subject: subject, dir: filepath.Join(sites, rand.Text()[:8]), images: dirs.Images, builder: pool}
-	if s.image, err = pool.Prepare(ctx, agentbox.Image{}); err == nil {
+	if err = pool.Check(agentbox.Request{Docker: subject.Docker}); err == nil {
+		s.image, err = pool.Prepare(ctx, agentbox.Image{})
+	}
+	if err == nil {
 		err = os.MkdirAll(sites, 0o700)
 	}
 	if err == nil {

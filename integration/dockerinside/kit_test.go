@@ -2,7 +2,10 @@
 
 package dockerinside
 
-import "testing"
+import (
+	"strings"
+	"testing"
+)
 
 func TestKitGetsAnEngineForItsStartupHooks(t *testing.T) {
 	t.Parallel()
@@ -18,4 +21,22 @@ capabilities:
     config: {startup: [{command: "curl -sS --unix-socket /var/run/docker.sock http://localhost/_ping >~/ping"}]}
 `)
 	u.equal(u.host(`agentbox run shell --rm --yes --kit ../engine -- cat /home/agent/ping`), "OK")
+}
+
+func TestWithoutRealUsersNothingIsBuiltForDocker(t *testing.T) {
+	t.Parallel()
+	u := newUser(t, 0)
+	const refusal = "it needs real users"
+	said, _ := u.try(`AGENTBOX_USERS=emulated AGENTBOX_IMAGES=$TOP/empty agentbox create shell --docker 2>&1`)
+	if !strings.Contains(said, refusal) || u.host(`find "$TOP" -path '*/empty/layers/*'`) != "" {
+		t.Errorf("got %q, want a refusal before any layer is built", said)
+	}
+	for optional, want := range map[string]string{"true": "ran", "false": "the kit requires"} {
+		said, _ := u.try(`mkdir -p ../engine; printf %s "$1" >../engine/engine.yaml
+			AGENTBOX_USERS=emulated agentbox run shell --rm --yes --kit ../engine -- echo ran 2>&1`,
+			`{schemaVersion: "3", kind: mixin, capabilities: [{type: com.docker.sandbox/dockerd@1, optional: `+optional+`}]}`)
+		if !strings.Contains(said, refusal) || !strings.Contains(said, want) {
+			t.Errorf("with optional: %s, got %q, want the reason and %q", optional, said, want)
+		}
+	}
 }

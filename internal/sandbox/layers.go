@@ -45,5 +45,5 @@ func (u *update) prepareDocker(ctx context.Context) error {
 		return err
 	}
 	defer pool.Close()
-	return private.Of(pool).PrepareDocker(ctx)
+	return private.Of(pool).PrepareDocker(ctx, u.next.Request.Keep)
 }

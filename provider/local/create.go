@@ -222,7 +222,7 @@ func (p *provider) build(ctx context.Context, s *sandbox, spec agentbox.Spec, la
 	if failure, ok := errors.AsType[*guestconfig.Failure](err); ok && failure.Refused {
 		return unavailable(err)
 	} else if ok && failure.Remedy != "" {
-		return fault.Hint(fault.Input(fmt.Errorf("a Docker engine in the sandbox %w: %w", agentbox.ErrUnenforceable, err)), failure.Remedy)
+		return fault.Hint(fault.Input(noDocker{err}), failure.Remedy)
 	} else if err != nil && !ok {
 		said, _ := os.ReadFile(s.dir.Log())
 		return fmt.Errorf("the guest ended while starting: %w: %.2000s", err, strings.TrimSpace(string(said)))

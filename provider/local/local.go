@@ -49,7 +49,7 @@ func (*provider) Name() string { return Name }
 func (p *provider) Capabilities() agentbox.Capabilities {
 	return agentbox.Capabilities{
 		ReadOnlyMounts: true, WritableMounts: true, Keep: true, ProcessLimit: true, DiskLimit: true, Docker: true,
-		DiskUsage: p.diskUsage, Checkpoints: checkpoints{p},
+		CheckDocker: p.checkDocker, DiskUsage: p.diskUsage, Checkpoints: checkpoints{p},
 	}
 }
 

@@ -3,6 +3,7 @@
 package local
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"sync"
@@ -43,8 +44,27 @@ func (m *machineRange) failed(r idrange.Range, reason error) {
 	}
 }
 
-func refuseDocker(reason error) error {
-	return fault.Input(fmt.Errorf("a Docker engine in the sandbox %w: it needs real users, and %w", agentbox.ErrUnenforceable, reason))
+// noDocker is the reason why a sandbox cannot have Docker. It matches [agentbox.ErrUnenforceable].
+type noDocker struct{ reason error }
+
+func (n noDocker) Error() string      { return "Docker cannot run in the sandbox: " + n.reason.Error() }
+func (n noDocker) Unwrap() error      { return n.reason }
+func (noDocker) Is(target error) bool { return target == agentbox.ErrUnenforceable }
+
+func refuseDocker(emulated error) error {
+	return fault.Input(noDocker{fmt.Errorf("it needs real users, and %w", emulated)})
+}
+
+func (p *provider) checkDocker(id string) error {
+	dir, err := p.stateDir(cmp.Or(id, "new")) // no sandbox has an ID so short
+	if err != nil {
+		return err
+	}
+	_, emulated, err := p.chooseUsers(dir, agentbox.Spec{})
+	if emulated != nil {
+		return refuseDocker(emulated)
+	}
+	return err
 }
 
 // chooseUsers returns those that a sandbox has had, or else the machine's. If they are

@@ -95,6 +95,9 @@ func (p *Bundle) Skipped() []kit.Skipped { return p.Setup.Skipped }
 // hold for builds. Its Dir is the first folder's, if there is one.
 func (s *Selection) Build(ctx context.Context, pool *agentbox.Pool, request agentbox.Request) (*Bundle, error) {
 	s.docker = request.Docker
+	if s.noDocker = pool.Check(agentbox.Request{Keep: request.Keep, Docker: true}); s.noDocker != nil && s.docker {
+		return nil, s.noDocker
+	}
 	if err := s.chooseFor(pool.Capabilities()); err != nil {
 		return nil, err
 	}
@@ -116,11 +119,6 @@ func (s *Selection) Build(ctx context.Context, pool *agentbox.Pool, request agen
 	config, err := s.builder(pool, request.Network).assemble(ctx, p, request.Image)
 	if err != nil {
 		return nil, err
-	}
-	if request.Docker || s.setup.Docker { // here, where its progress is shown
-		if err := private.Of(pool).PrepareDocker(ctx); err != nil {
-			return nil, err
-		}
 	}
 	for _, variable := range s.setup.Env {
 		p.Image.Env = setenv(p.Image.Env, variable)
@@ -155,6 +153,11 @@ func (s *Selection) Build(ctx context.Context, pool *agentbox.Pool, request agen
 	}
 	if err := s.builder(pool, request.Network).addDevContainer(ctx, p); err != nil {
 		return nil, err
+	}
+	if request.Docker || p.Setup.Docker { // here, where its progress is shown
+		if err := private.Of(pool).PrepareDocker(ctx, request.Keep); err != nil {
+			return nil, err
+		}
 	}
 	return p, nil
 }

@@ -11,7 +11,6 @@ import (
 	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/image"
 	"github.com/agentbox/agentbox/internal/network/mirrors"
-	"github.com/agentbox/agentbox/internal/private"
 	"github.com/agentbox/agentbox/internal/sandbox/devcontainer"
 	"github.com/agentbox/agentbox/internal/sandbox/kit/consent"
 	"github.com/agentbox/agentbox/internal/sandbox/kit/dockerfile"
@@ -108,8 +107,6 @@ func (b builder) addDevContainer(ctx context.Context, p *Bundle) error {
 	} else if p.User == agentbox.Root { // some agents refuse to run as root
 		p.User = agentbox.Agent
 	}
-	if p.Setup.Docker = p.Setup.Docker || c.Setup.Docker; c.Setup.Docker {
-		return private.Of(b.pool).PrepareDocker(ctx)
-	}
+	p.Setup.Docker = p.Setup.Docker || c.Setup.Docker
 	return nil
 }

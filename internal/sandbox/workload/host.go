@@ -25,6 +25,8 @@ func (s *Selection) lacks(typ string) string {
 		return "this provider cannot write to this machine's folders"
 	case typ == kit.TypeDocker && !s.provider.Docker:
 		return "this provider cannot run Docker in a sandbox"
+	case typ == kit.TypeDocker && s.noDocker != nil:
+		return s.noDocker.Error()
 	case typ == kit.TypeGitIdentity && !isWholeIdentity(s.gitIdentity()):
 		return "git on this machine has no user.name and user.email"
 	}

@@ -50,6 +50,7 @@ type Selection struct {
 	gitIdentity   func() []byte
 	noSkillFolder bool
 	docker        bool              // the user asks for an engine
+	noDocker      error             // why the sandbox can have none
 	env           map[string]string // what the kits were last expanded with
 
 	// members are the workload, after those that it extends, then the mixins as given, and then the MCP servers.
