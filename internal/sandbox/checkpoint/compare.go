@@ -13,16 +13,18 @@ import (
 type difference struct {
 	path          string
 	before, after entry
+	// unknown marks what is in a folder that has become unreadable. It may well be there still.
+	unknown bool
 }
 
 // compare returns the differences, each folder before what is in it. Nothing is known of what
 // is inside a folder that a state does not cover, but if the first state has it, what it has
 // there is listed as gone.
 func (o *objects) compare(before, after state) (found []difference, err error) {
-	var walk func(string, entry, entry) error
-	walk = func(name string, a, b entry) error {
+	var walk func(string, entry, entry, bool) error
+	walk = func(name string, a, b entry, unknown bool) error {
 		if !a.same(b) {
-			found = append(found, difference{name, a, b})
+			found = append(found, difference{name, a, b, unknown})
 		}
 		if a.kind == b.kind && a.sum == b.sum || a.uncovered() || b.kind == skipped {
 			return nil
@@ -35,6 +37,7 @@ func (o *objects) compare(before, after state) (found []difference, err error) {
 		if err != nil {
 			return err
 		}
+		unknown = unknown || b.kind == unreadable
 		for len(left)+len(right) > 0 {
 			var a, b entry
 			inLeft := len(right) == 0 || len(left) > 0 && left[0].name <= right[0].name
@@ -47,24 +50,24 @@ func (o *objects) compare(before, after state) (found []difference, err error) {
 				b, base, right = right[0], right[0].name, right[1:]
 			}
 			if a != b {
-				if err := walk(path.Join(name, base), a, b); err != nil {
+				if err := walk(path.Join(name, base), a, b, unknown); err != nil {
 					return err
 				}
 			}
 		}
 		return nil
 	}
-	return found, walk(".", before.top(), after.top())
+	return found, walk(".", before.top(), after.top(), false)
 }
 
-// change describes d to the user, unless it is about what is skipped, or is a folder that
+// change describes d to the user, unless it is about what is skipped or unknown, or is a folder that
 // only comes or goes with what is in it.
 func (d difference) change() (c workspace.Change, listed bool) {
 	c = workspace.Change{Path: d.path, Status: "modified"}
 	a, b := d.before, d.after
 	isFile := func(e entry) bool { return e.kind != absent && e.kind != folder }
 	switch {
-	case a.kind == skipped || b.kind == skipped, a.kind == special && b.kind == absent, a.kind == absent && b.kind == special:
+	case d.unknown, a.kind == skipped || b.kind == skipped, a.kind == special && b.kind == absent, a.kind == absent && b.kind == special:
 		return c, false
 	case isFile(a) && isFile(b):
 	case a.kind == folder && b.uncovered(), a.uncovered() && b.kind == folder, a.kind == folder && b.kind == folder:
@@ -115,7 +118,7 @@ func (c comparison) count() int { return len(c.changes) + len(c.refs) }
 
 func (stores folderStores) compare(folders []loggedFolder, before, after []state) (c comparison, err error) {
 	c.differences = make([][]difference, len(folders))
-	var uncovered, hidden []string
+	var uncovered, hidden, closed []string
 	for i, f := range stores {
 		if before[i] == after[i] {
 			continue
@@ -136,6 +139,8 @@ func (stores folderStores) compare(folders []loggedFolder, before, after []state
 			}
 			if c.changes = append(c.changes, change); d.before.uncovered() && d.before.kind != special {
 				uncovered = append(uncovered, change.Path)
+			} else if d.before.kind == folder && d.after.kind == unreadable {
+				closed = append(closed, change.Path)
 			}
 		}
 		for _, repo := range folders[i].Repos {
@@ -156,6 +161,9 @@ func (stores folderStores) compare(folders []loggedFolder, before, after []state
 	}
 	if len(uncovered) > 0 {
 		c.notes = append(c.notes, fmt.Sprintf("These were not in the checkpoint, so their changes cannot be undone: %s.", nameSome(uncovered, len(uncovered))))
+	}
+	if len(closed) > 0 {
+		c.notes = append(c.notes, fmt.Sprintf("You may not read these, so the changes in them are not shown: %s.", nameSome(closed, len(closed))))
 	}
 	if len(hidden) > 0 {
 		c.notes = append(c.notes, fmt.Sprintf("These have become hidden or generated, so their changes are neither shown nor undone: %s.", nameSome(hidden, len(hidden))))

@@ -252,7 +252,9 @@ func TestAFolderThatASessionLockedIsRestored(t *testing.T) {
 	s, _ := r.begin()
 	r.sh("echo new >src/a; chmod 0 src")
 	s.folders[0].Skip = func(path string, _ bool) bool { return path == r.dir+"/src" }
-	r.end(s)
+	changes, notes := r.end(s)
+	same(t, changes, []string{"modified src/"})
+	mentions(t, notes, "not shown: src/.")
 	same(t, steps(r.undo("")), []string{"move src src.before-undo", "restore src/a"})
 	same(t, r.sh("cat src/a; stat -c %a src"), "old\n755")
 }
