@@ -18,6 +18,7 @@ import (
 
 	"github.com/agentbox/agentbox"
 	"github.com/agentbox/agentbox/internal/cli/clitest"
+	"github.com/agentbox/agentbox/internal/private"
 	"github.com/agentbox/agentbox/internal/testenv"
 )
 
@@ -65,10 +66,13 @@ func TestCommandsWork(t *testing.T) {
 	}
 	// No mirror is in reach later.
 	pool := testenv.Pool(t, agentbox.Config{})
-	for _, image := range []agentbox.Image{{Packages: []string{"jq"}}, {Desktop: true, Packages: []string{"tk"}}} {
+	for _, image := range []agentbox.Image{{Packages: []string{"jq"}}, {Packages: []string{"postgresql"}}, {Desktop: true, Packages: []string{"tk"}}} {
 		if _, err := pool.Prepare(t.Context(), image); err != nil {
 			t.Fatal(err)
 		}
+	}
+	if err := private.Of(pool).PrepareDocker(t.Context(), ""); err != nil {
+		t.Fatal(err)
 	}
 	shop := filepath.Join(testenv.Root(), "examples/shop") // its browser's packages are agentbox's choice
 	first := exec.CommandContext(t.Context(), testenv.Program(t, "cmd/agentbox"), "run", shop, "--script", shop+"/script.jsonl")

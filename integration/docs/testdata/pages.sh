@@ -31,6 +31,13 @@ after:applications.md() { saw 'to the right' '^Status +succeeded'; }
 
 after:devcontainers.md() { saw ^ready; }
 
+before:docker-inside.md() {
+	cp "$(command -v agentbox-guest)" program
+	printf 'FROM scratch\nCOPY program /\nCMD ["/program", "wait"]\n' >Dockerfile
+	echo 'services: {app: {build: ., stdin_open: true}}' >compose.yaml
+}
+after:docker-inside.md() { agentbox exec dev -- docker compose ps --status running --services | grep -x app; }
+
 after:e2b.md() { curl -fsS -H "X-API-Key: $E2B_API_KEY" "$E2B_API_URL/v2/sandboxes"; }
 
 after:install.md() {
@@ -130,3 +137,5 @@ after:viewer.md() {
 }
 
 after:clones.md() { grep -x idea notes.txt; }
+
+after:users.md() { saw '^agent$'; }
