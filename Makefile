@@ -56,7 +56,7 @@ test:
 # race leaves out what mostly parses or measures memory, which is slow under the detector. race-all does not.
 RACE_TESTS = -skip 'BoundedMemory' $(shell go list . ./internal/wire/... ./internal/network/... ./internal/sandbox/... \
 	./internal/sys/treewatch ./internal/service/... ./internal/mesh/... ./internal/apps/live ./internal/cli/sandboxcmd ./internal/cli/netcmd ./internal/cli/servecmd | \
-	grep -Ev '/(film|pngstrip|scrub|sniff|mirrors|policy|kit|forge|register|roles|clone|gitbox|gitfilter|livegit)(/|$$)')
+	grep -Ev '/(film|pngstrip|scrub|sniff|mirrors|policy|kit|forge|register|roles|clone|gitbox|gitfilter|livegit|devcontainer)(/|$$)')
 race-all: RACE_TESTS = ./...
 # These only save time. No dependency may be left uninstrumented: the linker could
 # then take its copy of generic code such as sync.Map's, and report false races.

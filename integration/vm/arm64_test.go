@@ -5,7 +5,6 @@ package vm
 import (
 	"image"
 	"maps"
-	"os"
 	"path/filepath"
 	"slices"
 	"testing"
@@ -14,7 +13,6 @@ import (
 	"github.com/agentbox/agentbox/internal/apps/imagediff"
 	"github.com/agentbox/agentbox/internal/apps/trace"
 	images "github.com/agentbox/agentbox/internal/image"
-	"github.com/agentbox/agentbox/internal/image/apt"
 	"github.com/agentbox/agentbox/internal/testenv"
 )
 
@@ -38,11 +36,12 @@ const seedDesktop = `
 	mkdir -p "$store"/{records,layers/$packages.d}
 	cp records/$amd64.json "$store/records/$arm64.json"
 	cp $(grep -l $packages records/*.json) "$store/records"
-	touch "$store"/layers/{$base,$packages}
+	touch "$store"/layers/{$base,$packages}{,.no-owners}
 	cp "$files"/usr/share/base-passwd/passwd.master "$files/etc/passwd"
 	cp "$files"/usr/share/base-passwd/group.master "$files/etc/group"
 	mv "$files" "$store/layers/$base.d"
-	chown -hR --reference=layers/$base.d "$store"/layers/*.d`
+	unpacked=($(compgen -G "layers/$base*.d"))
+	chown -hR --reference="$unpacked" "$store"/layers/*.d`
 
 func TestTheReleaseForArm64RunsTheMainJob(t *testing.T) {
 	t.Parallel()
@@ -54,11 +53,10 @@ func TestTheReleaseForArm64RunsTheMainJob(t *testing.T) {
 	installed, err := pool.Packages(t.Context(), desktop)
 	must(t, err)
 
-	debian := openArchive(t, arm64.arch)
+	debian := openArchive(t, arm64.arch, images.DefaultRelease)
 	names := slices.DeleteFunc(slices.Sorted(maps.Keys(installed)), func(name string) bool { return debian.Get(name) == nil })
 	root := debian.extract(t, debian.closure(t, append(debian.Essential(), "kmod", "mount")...)...)
-	_, codename := apt.Distribution(os.DirFS("/"))
-	baseKey := func(b board) string { return images.Key("base 2", b.arch, codename, "") }
+	baseKey := func(b board) string { return images.Key("base 3", b.arch, images.DefaultRelease, "") }
 	shell(t, "", seedDesktop, root, debian.extract(t, debian.closure(t, names...)...),
 		desktop.Layers[0].Path, desktop.Layers[1].Path, baseKey(amd64), baseKey(arm64))
 	shell(t, testenv.Root(), release, root)

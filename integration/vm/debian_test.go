@@ -19,7 +19,8 @@ type archive struct {
 	arch, cache string
 }
 
-func openArchive(t *testing.T, arch string) *archive {
+// openArchive takes the host's own release for "".
+func openArchive(t *testing.T, arch, release string) *archive {
 	cache, err := os.UserCacheDir()
 	must(t, err)
 	cache = filepath.Join(cache, "agentbox-vm")
@@ -28,6 +29,9 @@ func openArchive(t *testing.T, arch string) *archive {
 	must(t, err)
 	host, err := apt.ReadHost(os.DirFS("/"), settings, arch)
 	must(t, err)
+	if release != "" {
+		host = host.Retarget(release)
+	}
 	client := apt.NewClient(settings, cache)
 	t.Cleanup(client.Close)
 	index, err := client.Update(t.Context(), host, arch)

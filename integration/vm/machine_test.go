@@ -53,9 +53,10 @@ func flatten(t *testing.T, image agentbox.Image) string {
 }
 
 // install furnishes the machine's root. Both users get the host's base image,
-// already unpacked, since that would take minutes under emulation.
+// already unpacked, since that would take minutes under emulation. All in it is root's.
 const install = `
 	root=$1 layer=$2; shift 2
+	unpacked=($(compgen -G "$layer*.d"))
 	mkdir -p "$root"/{opt/agentbox,home/user}
 	cp "$@" testdata/{guest,power}.sh "$root/opt/agentbox"
 	cp testdata/proofs.service "$root/etc/systemd/system"
@@ -68,8 +69,9 @@ const install = `
 		images=$home/.local/share/agentbox/images
 		mkdir -p $images/layers
 		cp -a "$AGENTBOX_IMAGES/records" $images
-		cp -a "$layer.d" $images/layers
-		touch "$images/layers/${layer##*/}"
+		cp -a "$unpacked" "$images/layers/${layer##*/}.d"
+		chown -hR --reference="$unpacked" "$images/layers/${layer##*/}.d"
+		touch "$images/layers/${layer##*/}"{,.no-owners}
 	done
 	chown -hR 2000:2000 home/user`
 
@@ -123,7 +125,7 @@ type machine struct {
 }
 
 func newMachine(t *testing.T, b board, root string) *machine {
-	kernel := openArchive(t, b.arch).kernel(t)
+	kernel := openArchive(t, b.arch, "").kernel(t)
 	m := &machine{b, t.TempDir(), kernel + "/vmlinuz", []string{"root"}}
 	shell(t, m.dir, `
 		cp -r "$2/modules" "$1/usr/lib"

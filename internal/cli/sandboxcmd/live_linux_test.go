@@ -41,9 +41,8 @@ func hostShell(t *testing.T, dir, script string) string {
 func TestTheNextCommandFinishesForARunThatWasKilled(t *testing.T) {
 	t.Parallel()
 	home := testenv.Home(t)
-	cmd, output, proceed := startOnRepository(t, home, `echo ready; read _; until [ -e stopped ]; do sleep 0.02; done
+	cmd, output, _ := startOnRepository(t, home, `echo ready; until [ -e stopped ]; do sleep 0.02; done
 		git commit -q --allow-empty -m last; git init -q new; git -C new config core.fsmonitor evil; touch done; sleep 1000`)
-	proceed()
 	expect(t, output, "ready")
 	_ = cmd.Process.Signal(syscall.SIGSTOP) // so that it sees nothing of what follows
 	hostShell(t, cmd.Dir, `touch stopped; timeout 60 sh -c 'until [ -e done ]; do sleep 0.02; done'`)
