@@ -113,17 +113,21 @@ func TestForkPastTheLimitFailsAndIsCounted(t *testing.T) {
 
 func TestBusyLoopIsThrottled(t *testing.T) {
 	g := create(t, rand.Text(), Limits{CPUs: 0.02})
-	if out, err := run(g, "i=0; while [ $i -lt 8000 ]; do i=$((i+1)); done"); err != nil {
-		t.Fatalf("%v: %s", err, out)
-	}
 	stat, err := os.Open(g.made[len(g.made)-1] + "/cpu.stat")
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer stat.Close()
-	if !counted(t, stat, "nr_throttled") {
-		t.Error("the loop was never throttled")
+	// The kernel counts at the end of a period, which one loop may not reach.
+	for range 200 {
+		if out, err := run(g, "i=0; while [ $i -lt 8000 ]; do i=$((i+1)); done"); err != nil {
+			t.Fatalf("%v: %s", err, out)
+		}
+		if counted(t, stat, "nr_throttled") {
+			return
+		}
 	}
+	t.Error("the loop was never throttled")
 }
 
 func TestRemoveLeavesNothingAndCanBeRepeated(t *testing.T) {
