@@ -14,10 +14,10 @@ const (
 	dockerPackages = "docker-buildx docker-cli docker-compose docker.io iptables patchelf"
 )
 
-// PortableScript defines the shell function portable, which makes Debian's programs run on any image.
+// portableScript defines the shell function portable, which makes Debian's programs run on any image.
 //
 //go:embed portable.sh
-var PortableScript string
+var portableScript string
 
 //go:embed docker.sh
 var dockerScript string
@@ -25,7 +25,7 @@ var dockerScript string
 // Docker returns the layer with Docker's programs. It needs nothing of the
 // layers below it, so one serves every image.
 func (s *Store) Docker(ctx context.Context, borrow Borrow) (Layer, error) {
-	script := PortableScript + dockerScript
+	script := portableScript + dockerScript
 	l, err := s.Layer(ctx, Key("docker", runtime.GOARCH, dockerRelease, dockerPackages, script), func(w io.Writer) error {
 		b := &builder{store: s, borrow: borrow}
 		defer b.close()
