@@ -39,8 +39,8 @@ type display struct {
 }
 
 type atoms struct {
-	clientList, activeWindow, name, protocols, ping, requestExtents x11.Atom
-	windowType, splash, motifHints, state, skipTaskbar              x11.Atom
+	clientList, activeWindow, name, protocols, ping    x11.Atom
+	windowType, splash, motifHints, state, skipTaskbar x11.Atom
 }
 
 // connect sets up the connection to the X server, and returns once the window manager is
@@ -58,7 +58,7 @@ func (d *display) connect(ctx context.Context, conn net.Conn, request wire.Deskt
 	}
 	wanted := map[string]*x11.Atom{
 		"_NET_CLIENT_LIST": &d.atoms.clientList, "_NET_ACTIVE_WINDOW": &d.atoms.activeWindow, "_NET_WM_NAME": &d.atoms.name,
-		"WM_PROTOCOLS": &d.atoms.protocols, "_NET_WM_PING": &d.atoms.ping, "_NET_REQUEST_FRAME_EXTENTS": &d.atoms.requestExtents,
+		"WM_PROTOCOLS": &d.atoms.protocols, "_NET_WM_PING": &d.atoms.ping,
 		"_NET_WM_WINDOW_TYPE": &d.atoms.windowType, "_NET_WM_WINDOW_TYPE_SPLASH": &d.atoms.splash, "_MOTIF_WM_HINTS": &d.atoms.motifHints,
 		"_NET_WM_STATE": &d.atoms.state, "_NET_WM_STATE_SKIP_TASKBAR": &d.atoms.skipTaskbar,
 	}
@@ -74,7 +74,7 @@ func (d *display) connect(ctx context.Context, conn net.Conn, request wire.Deskt
 
 	b := d.x.Batch()
 	probe := b.NewWindow()
-	b.Watch(probe).Watch(d.x.Root)
+	b.Watch(d.x.Root)
 	d.answers.Store(&answers{probe: probe})
 	// The first synthetic input makes the server switch devices, which makes every program
 	// reload its keymap. Do that now, while no program is running.

@@ -96,7 +96,7 @@ func TestHeldInput(t *testing.T) {
 func TestKeysFollowAClickToAnotherWindow(t *testing.T) {
 	s := newFixture(t, agentbox.DesktopOptions{NoGL: true})
 	probes := []*probe{s.show("One"), s.show("Two")}
-	for i := range 6 {
+	for i := range 60 {
 		p := probes[i%2]
 		x, y := p.window.X+100, p.window.Y+100
 		s.act(fmt.Sprintf(`{"type":"move","x":%d,"y":%d}`, x, y), `{"type":"button_down","button":"left"}`, `{"type":"type","text":"a"}`, `{"type":"button_up","button":"left"}`)

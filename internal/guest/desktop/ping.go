@@ -13,43 +13,57 @@ import (
 // has been handled, however busy the machine is. Virtual time needs no pings, since every
 // program runs until it is idle after each input.
 
-// firstStamp keeps our pings apart from the window manager's.
+// firstStamp keeps our pings apart from the window manager's. As a place, it is off the screen.
 const firstStamp = 1 << 30
+
+// stamps matches answers to questions, so that a late answer cannot pass for the next one.
+type stamps struct {
+	sent, received atomic.Uint32 // the latest of each, minus firstStamp
+}
+
+// next returns the stamp for a new question, and a way to tell whether it has been answered.
+func (s *stamps) next() (stamp uint32, answered func() bool) {
+	n := s.sent.Add(1)
+	return firstStamp + n, func() bool { return s.received.Load() >= n }
+}
+
+func (s *stamps) receive(stamp uint32) {
+	if n := stamp - firstStamp; n > s.received.Load() && n <= s.sent.Load() {
+		s.received.Store(n)
+	}
+}
 
 // answers records what the window manager and the programs have answered.
 type answers struct {
-	probe      x11.Window // the window whose frame size the manager is asked for
-	manager    atomic.Uint32
-	ping, pong atomic.Uint32 // the latest stamp sent and received, minus firstStamp
+	probe            x11.Window // never shown
+	manager, program stamps
 }
 
 func (a *answers) note(e x11.Event, atoms atoms) {
-	if w, _ := e.Property(); w == a.probe {
-		a.manager.Add(1)
+	if w, place := e.Moved(); w == a.probe {
+		a.manager.receive(place)
 	}
 	if kind, words := e.Message(); kind == atoms.protocols && words[0] == uint32(atoms.ping) {
-		if stamp := words[1] - firstStamp; stamp > a.pong.Load() && stamp <= a.ping.Load() {
-			a.pong.Store(stamp)
-		}
+		a.program.receive(words[1])
 	}
 }
 
-// askManager sends the window manager a question, and returns a way to tell
-// whether it has been answered.
+// askManager sends the window manager a question, and returns a way to tell whether it has
+// been answered. A manager takes no pings, so it is asked to move the probe, with the stamp as
+// the place.
 func (d *display) askManager(ctx context.Context) (answered func() bool, err error) {
 	a := d.answers.Load()
-	before := a.manager.Load()
-	err = d.x.Do(ctx, d.x.Batch().TellManager(a.probe, d.atoms.requestExtents, [5]uint32{}))
-	return func() bool { return a.manager.Load() != before }, err
+	stamp, answered := a.manager.next()
+	return answered, d.x.Do(ctx, d.x.Batch().MoveWindow(a.probe, stamp))
 }
 
-// awaitManager waits for the window manager's first answer. It asks repeatedly: a question is
-// lost if Openbox has not yet claimed the screen, and one that comes during its start-up stays
-// unread until the next arrives.
+// awaitManager waits for the window manager's first answer. The X server would answer in its
+// place before Openbox has claimed the screen. It asks repeatedly, since a question that comes
+// during Openbox's start-up stays unread until the next arrives.
 func (d *display) awaitManager(ctx context.Context) error {
 	const interval = 3 * time.Millisecond
 	return d.until(ctx, time.Millisecond, func() (bool, time.Duration, error) {
-		if d.answers.Load().manager.Load() > 0 {
+		if d.answers.Load().manager.received.Load() > 0 {
 			return true, 0, nil
 		}
 		if started, err := d.x.Has(ctx, d.x.Root, d.atoms.clientList); err != nil || !started {
@@ -98,13 +112,12 @@ func (d *display) syncProgram(ctx context.Context) error {
 	if w == 0 {
 		return err
 	}
-	a := d.answers.Load()
-	stamp := a.ping.Add(1)
-	if err := d.x.Do(ctx, d.x.Batch().Tell(w, d.atoms.protocols, [5]uint32{uint32(d.atoms.ping), firstStamp + stamp, uint32(w)})); err != nil {
+	stamp, answered := d.answers.Load().program.next()
+	if err := d.x.Do(ctx, d.x.Batch().Tell(w, d.atoms.protocols, [5]uint32{uint32(d.atoms.ping), stamp, uint32(w)})); err != nil {
 		return unlessGone(err)
 	}
 	return d.until(ctx, time.Millisecond, func() (bool, time.Duration, error) {
-		if a.pong.Load() >= stamp {
+		if answered() {
 			return true, 0, nil
 		}
 		now, err := d.focused(ctx)

@@ -29,19 +29,19 @@ const (
 
 	getProperty = 20
 
-	propertyNotify = 28
-	clientMessage  = 33
+	configureNotify = 22
+	clientMessage   = 33
 )
 
 // An Event is something that the server reported unasked.
 type Event struct{ p packet }
 
-// Property returns the window and the property that changed, or zeros.
-func (e Event) Property() (Window, Atom) {
-	if e.p[0] != propertyNotify {
+// Moved returns the window that was moved, and its new place with x in the low half, or zeros.
+func (e Event) Moved() (w Window, place uint32) {
+	if e.p[0] != configureNotify {
 		return 0, 0
 	}
-	return Window(e.p.u32(4)), Atom(e.p.u32(8))
+	return Window(e.p.u32(8)), e.p.u32(16)
 }
 
 // Message returns the type and the first words of a client's message, or zeros.
@@ -67,8 +67,14 @@ func (b *Batch) NewWindow() Window {
 	return w
 }
 
+// MoveWindow asks the window manager to move w to a place, which has x in its low half.
+func (b *Batch) MoveWindow(w Window, place uint32) *Batch {
+	const configureWindow, xAndY = 12, 3
+	return b.add(configureWindow, 0, w, uint32(xAndY), int32(int16(place)), int32(int16(place>>16)))
+}
+
 // Watch asks for an event whenever a property of w changes. For the root window
-// it also asks for the messages to the window manager.
+// it also asks for the moves of windows and the messages to the window manager.
 func (b *Batch) Watch(w Window) *Batch {
 	const changeWindowAttributes = 2
 	mask := uint32(propertyChange)
