@@ -40,3 +40,26 @@ func TestWithoutRealUsersNothingIsBuiltForDocker(t *testing.T) {
 		}
 	}
 }
+
+func TestSetGivesAndWithdrawsTheEngine(t *testing.T) {
+	t.Parallel()
+	u := newUser(t, 0)
+	const ask = `curl -s --unix-socket /var/run/docker.sock http://localhost/_ping || echo none`
+	u.host(`mkdir ../engine ../other; printf %s "$1" >../engine/engine.yaml; printf %s "$2" >../other/other.yaml
+		agentbox create shell . "$TOP/reference:ro" --name box --yes`,
+		`{schemaVersion: "3", kind: mixin, capabilities: [{type: com.docker.sandbox/dockerd@1}]}`, `{schemaVersion: "3", kind: mixin}`)
+	u.prints("none", ask)
+	u.host(`agentbox set box --docker`)
+	u.prints("OK", ask)
+	u.host(`agentbox set box --rm-docker`)
+	u.prints("none", ask)
+
+	u.host(`agentbox set box --yes --kit ../engine --kit ../other`)
+	for _, flags := range []string{"--rm-docker", "--rm-docker --rm-kit other"} {
+		if said, err := u.try(`agentbox set box $1 2>&1`, flags); err == nil || !strings.Contains(said, "kits asks for Docker") {
+			t.Fatalf("set %s said %q, want a refusal, since the engine would stay", flags, said)
+		}
+	}
+	u.host(`agentbox set box --rm-docker --rm-kit engine`)
+	u.prints("none", ask)
+}

@@ -172,13 +172,9 @@ func (c Change) applyPackages(r *record) error {
 }
 
 func (c Change) applyDocker(r *record) error {
-	if c.Docker == nil {
-		return nil
+	if c.Docker != nil {
+		r.Request.Docker = *c.Docker
 	}
-	if !*c.Docker && r.Kits.Setup.Docker && len(c.Withdraw.Kits) == 0 {
-		return fault.Hint(fault.Inputf("one of the sandbox's kits asks for Docker"), "withdraw that kit with --rm-kit")
-	}
-	r.Request.Docker = *c.Docker
 	return nil
 }
 

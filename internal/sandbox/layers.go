@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/agentbox/agentbox/internal/fault"
 	"github.com/agentbox/agentbox/internal/image"
 	"github.com/agentbox/agentbox/internal/private"
 )
@@ -36,7 +37,11 @@ func (k *Kept) forgetOldLayers() error {
 }
 
 // prepareDocker refuses or installs an engine that the change adds, while the sandbox still runs.
+// It also refuses to withdraw one that a kit would keep, so u.next must have its kits.
 func (u *update) prepareDocker(ctx context.Context) error {
+	if asked := u.change.Docker; asked != nil && !*asked && u.next.hasDocker() {
+		return fault.Hint(fault.Inputf("one of the sandbox's kits asks for Docker"), "withdraw that kit with --rm-kit")
+	}
 	if !u.next.hasDocker() || u.before.hasDocker() {
 		return nil
 	}

@@ -50,7 +50,8 @@ func (p *page) users(u *users) {
 	}
 	fmt.Fprintf(p.out, "\nUsers in a sandbox are emulated, because %s.\n"+
 		"   Packages install and services run, but permissions do not keep one user from another's files,\n"+
-		"   root's file operations are slower, and --docker is refused. For real users:\n", u.Reason)
+		"   root's file operations are slower and a signal can interrupt them, and --docker is refused.\n"+
+		"   For real users:\n", u.Reason)
 	for _, remedy := range u.Remedies {
 		fmt.Fprintf(p.out, "   remedy: %s\n", remedy)
 	}
