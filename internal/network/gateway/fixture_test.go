@@ -46,6 +46,8 @@ type world struct {
 	dirs  home.Dirs
 	ca    *ca.Authority
 	proxy httpproxy.Config
+	// containers gives the sandboxes Docker.
+	containers bool
 
 	mu       sync.Mutex
 	dns      map[string][]string // other names have publicAddress
@@ -167,7 +169,7 @@ type box struct {
 }
 
 func (w *world) config(name string, settings Settings) Config {
-	return Config{Dirs: w.dirs, ID: "id-" + name, Name: name, Hostname: name, Kept: true, Settings: settings, Outside: &Outside{w.resolve, w.dial, w.proxy}}
+	return Config{Dirs: w.dirs, ID: "id-" + name, Name: name, Hostname: name, Containers: w.containers, Kept: true, Settings: settings, Outside: &Outside{w.resolve, w.dial, w.proxy}}
 }
 
 func (w *world) start(name string, settings Settings) *box {

@@ -59,6 +59,19 @@ func TestTheProxyLeadsTheSandboxsOwnAddressesBackIn(t *testing.T) {
 	}
 }
 
+func TestDockersAddressesAreLocalOnlyWithDocker(t *testing.T) {
+	w := newWorld(t)
+	settings := Settings{Allow: []string{"site.test"}}
+	equal(w, w.start("plain", settings).fetch("GET http://172.17.0.2/").status, http.StatusForbidden)
+	w.containers = true
+	b := w.start("engine", settings)
+	equal(w, b.fetch("GET http://172.17.0.2/").body, "inside 172.17.0.2")
+	equal(w, b.fetch("GET http://10.0.0.2/").status, http.StatusForbidden)
+	if _, dialed := w.traffic(); len(dialed) > 0 {
+		t.Errorf("the gateway dialed %v", dialed)
+	}
+}
+
 func TestLookingUpTheSandboxsOwnNameIsNotLoggedAsRefused(t *testing.T) {
 	w := newWorld(t)
 	b := w.start("box", Settings{Allow: []string{"site.test"}})
