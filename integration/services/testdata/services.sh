@@ -8,7 +8,7 @@ await() { local end=$((SECONDS + 30)); while ((SECONDS < end)); do "$@" >/dev/nu
 gone() { ! pgrep -x "$1"; }
 # Only real users are seen from outside a process, and only their permissions are enforced.
 real() { [ "$USERS" = real ]; }
-runs_as() { if real; then is "$(ps -o user:20= -p "$(pgrep -nx "$1")")" "$2"; fi; }
+runs_as() { if real; then is "$(sudo ps -o user:20= -C "$1" | sort -u | xargs)" "$2"; fi; }
 owned_by() { is "$(sudo stat -c %U "$1")" "$2"; }
 
 first_postgresql() {
@@ -72,7 +72,7 @@ first_nginx() {
 second_nginx() {
 	sudo service nginx start
 	is "$(curl -fsS localhost/kept)" stored
-	runs_as nginx www-data
+	runs_as nginx 'root www-data'
 	owned_by /var/lib/nginx/body www-data
 	sudo service nginx stop
 	await gone nginx
